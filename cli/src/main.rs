@@ -1,0 +1,3 @@
+//! The `einfach` command.
+
+fn main() {}

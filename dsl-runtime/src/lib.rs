@@ -1,0 +1,3 @@
+//! The tensors, gradients and compiler of einfach.
+//!
+//! This crate is an implementation detail of `einfach`, which re-exports what users need.

@@ -1,0 +1,15 @@
+//! The kernel IR: what the compiler hands to a back end.
+
+mod affine;
+mod kernel;
+mod print;
+mod scalar;
+mod term;
+
+pub use affine::{Affine, Bound, Var};
+pub use kernel::{
+    Access, Host, HostFn, Indexed, Kernel, Loop, Nest, Place, Plan, Prefix, Product, Repeat, Sort, Store,
+    View,
+};
+pub use scalar::Scalar;
+pub use term::{Binary, Compare, Fold, Instr, Op, Term, Unary, Val};

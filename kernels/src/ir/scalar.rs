@@ -1,0 +1,106 @@
+//! One cell of any element type.
+
+use std::fmt;
+
+use half::{bf16, f16};
+
+use crate::DType;
+
+/// One cell: its type, and its bits as they lie in memory, extended with zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Scalar {
+    /// The element type.
+    pub dtype: DType,
+    /// The bits.
+    pub bits: u64,
+}
+
+impl Scalar {
+    /// Casts a float: to the nearest float, or toward zero to an integer, saturating, with NaN as 0.
+    pub fn from_f64(dtype: DType, value: f64) -> Scalar {
+        let bits = match dtype {
+            DType::Bool => u64::from(value != 0.0),
+            DType::F16 => f16::from_f64(value).to_bits().into(),
+            DType::BF16 => bf16::from_f64(value).to_bits().into(),
+            DType::F32 => (value as f32).to_bits().into(),
+            DType::F64 => value.to_bits(),
+            _ => {
+                let (least, greatest) = (Scalar::lowest(dtype).to_i128(), Scalar::highest(dtype).to_i128());
+                return Scalar::from_i128(dtype, (value as i128).clamp(least, greatest));
+            }
+        };
+        Scalar { dtype, bits }
+    }
+
+    /// Casts an integer: to the nearest float, or wrapping to an integer.
+    pub fn from_i128(dtype: DType, value: i128) -> Scalar {
+        match dtype {
+            DType::F32 => Scalar { dtype, bits: (value as f32).to_bits().into() },
+            _ if dtype.is_integer() => Scalar { dtype, bits: value as u64 & mask(dtype) },
+            _ => Scalar::from_f64(dtype, value as f64),
+        }
+    }
+
+    /// The least value: −∞, `MIN` or false.
+    pub fn lowest(dtype: DType) -> Scalar {
+        match dtype {
+            _ if dtype.is_float() => Scalar::from_f64(dtype, f64::NEG_INFINITY),
+            _ if dtype.is_signed_integer() => Scalar { dtype, bits: (mask(dtype) >> 1) + 1 },
+            _ => Scalar { dtype, bits: 0 },
+        }
+    }
+
+    /// The greatest value: +∞, `MAX` or true.
+    pub fn highest(dtype: DType) -> Scalar {
+        match dtype {
+            _ if dtype.is_signed_integer() => Scalar { dtype, bits: mask(dtype) >> 1 },
+            _ if dtype.is_unsigned_integer() => Scalar { dtype, bits: mask(dtype) },
+            _ => Scalar::from_f64(dtype, f64::INFINITY),
+        }
+    }
+
+    /// The nearest `f64`.
+    pub fn to_f64(self) -> f64 {
+        match self.dtype {
+            DType::F16 => f16::from_bits(self.bits as u16).to_f64(),
+            DType::BF16 => bf16::from_bits(self.bits as u16).to_f64(),
+            DType::F32 => f32::from_bits(self.bits as u32).into(),
+            DType::F64 => f64::from_bits(self.bits),
+            _ => self.to_i128() as f64,
+        }
+    }
+
+    /// The value of an integer or a bool; a float rounds toward zero.
+    pub fn to_i128(self) -> i128 {
+        let unused = 64 - 8 * self.dtype.size() as u32;
+        match self.dtype {
+            dtype if dtype.is_float() => self.to_f64() as i128,
+            dtype if dtype.is_signed_integer() => ((self.bits << unused) as i64 >> unused).into(),
+            _ => self.bits.into(),
+        }
+    }
+
+    /// Converts as [`Op::Cast`](super::Op::Cast) does.
+    pub fn cast(self, dtype: DType) -> Scalar {
+        if self.dtype.is_float() {
+            Scalar::from_f64(dtype, self.to_f64())
+        } else {
+            Scalar::from_i128(dtype, self.to_i128())
+        }
+    }
+}
+
+fn mask(dtype: DType) -> u64 {
+    u64::MAX >> (64 - 8 * dtype.size())
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.dtype {
+            DType::Bool => (self.bits != 0).fmt(f),
+            DType::F64 => fmt::Debug::fmt(&self.to_f64(), f),
+            dtype if dtype.is_float() => fmt::Debug::fmt(&(self.to_f64() as f32), f),
+            _ => self.to_i128().fmt(f),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! The notation and the shape solver of einfach.

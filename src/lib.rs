@@ -1,0 +1,1 @@
+//! An einsum language embedded in Rust.
