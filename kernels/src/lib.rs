@@ -4,5 +4,6 @@
 
 mod dtype;
 pub mod ir;
+pub mod reference;
 
 pub use dtype::DType;
