@@ -2,8 +2,27 @@
 //!
 //! This crate is an implementation detail of `einfach`. It knows nothing of specs or gradients.
 
+mod argument;
+mod buffer;
+mod cpu;
+mod device;
 mod dtype;
+mod element;
+mod error;
+mod executable;
 pub mod ir;
+mod options;
+mod profile;
 pub mod reference;
+mod verify;
 
+pub use argument::{Input, Output, view_offset};
+pub use buffer::Buffer;
+pub use device::Device;
 pub use dtype::DType;
+pub use element::Element;
+pub use error::Error;
+pub use executable::{Executable, Workspace};
+pub use half::{bf16, f16};
+pub use options::{InstructionSet, Options};
+pub use profile::KernelProfile;

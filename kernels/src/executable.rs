@@ -1,0 +1,133 @@
+//! A plan, verified and compiled for a device.
+
+use std::fmt;
+
+use crate::device::Backend;
+use crate::ir::Plan;
+use crate::{Device, Error, Input, KernelProfile, Options, Output, cpu, profile, verify};
+
+/// A plan, verified and compiled for a device. Several threads may run it at once, each in its own [`Workspace`].
+pub struct Executable {
+    plan: Plan,
+    device: Device,
+    compiled: Compiled,
+}
+
+enum Compiled {
+    Cpu(cpu::Program),
+}
+
+/// The memory in which a run keeps its intermediates. It holds nothing from one run to the next, and
+/// serves any executable of its device that needs no more.
+pub struct Workspace(Arena);
+
+enum Arena {
+    Cpu(cpu::Memory),
+}
+
+impl Workspace {
+    /// A workspace of a given size.
+    pub fn new(device: &Device, bytes: usize) -> Result<Workspace, Error> {
+        match &device.0 {
+            Backend::Cpu => Ok(Workspace(Arena::Cpu(cpu::Memory::for_overwrite(bytes)?))),
+        }
+    }
+
+    /// The size in bytes.
+    pub fn size(&self) -> usize {
+        match &self.0 {
+            Arena::Cpu(memory) => memory.bytes().len(),
+        }
+    }
+}
+
+impl Executable {
+    /// Verifies `plan` and compiles it.
+    pub fn new(plan: Plan, device: &Device, options: &Options) -> Result<Executable, Error> {
+        let alignments = verify::verify(&plan)?;
+        let compiled = match &device.0 {
+            Backend::Cpu => Compiled::Cpu(cpu::Program::new(&plan, alignments, options.resolve()?)?),
+        };
+        Ok(Executable { plan, device: device.clone(), compiled })
+    }
+
+    /// What this was compiled from.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Where it runs.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The size in bytes of the workspace that a run needs.
+    pub fn workspace_size(&self) -> usize {
+        match &self.compiled {
+            Compiled::Cpu(program) => program.workspace_size(),
+        }
+    }
+
+    /// A workspace of that size.
+    pub fn workspace(&self) -> Result<Workspace, Error> {
+        Workspace::new(&self.device, self.workspace_size())
+    }
+
+    /// Runs the plan, without allocating. Each argument must have at least the size that the plan gives it.
+    /// If the arguments or the workspace do not fit, no output is touched.
+    pub fn run<'i, 'o>(
+        &self,
+        inputs: impl IntoIterator<Item = impl Into<Input<'i>>>,
+        outputs: impl IntoIterator<Item = impl Into<Output<'o>>>,
+        workspace: &mut Workspace,
+    ) -> Result<(), Error> {
+        let (inputs, outputs) = (inputs.into_iter(), outputs.into_iter());
+        self.launch(&mut inputs.map(Into::into), &mut outputs.map(Into::into), workspace, None)
+    }
+
+    /// As [`run`](Executable::run), and measures each kernel.
+    pub fn profile<'i, 'o>(
+        &self,
+        inputs: impl IntoIterator<Item = impl Into<Input<'i>>>,
+        outputs: impl IntoIterator<Item = impl Into<Output<'o>>>,
+        workspace: &mut Workspace,
+    ) -> Result<Vec<KernelProfile>, Error> {
+        let (inputs, outputs, mut measured) = (inputs.into_iter(), outputs.into_iter(), Vec::new());
+        self.launch(
+            &mut inputs.map(Into::into),
+            &mut outputs.map(Into::into),
+            workspace,
+            Some(&mut measured),
+        )?;
+        Ok(profile::report(&self.plan.kernels, &mut measured.into_iter()))
+    }
+
+    /// `measured` receives the calls and the time of each kernel, each before its body.
+    fn launch(
+        &self,
+        inputs: &mut dyn Iterator<Item = Input<'_>>,
+        outputs: &mut dyn Iterator<Item = Output<'_>>,
+        workspace: &mut Workspace,
+        measured: Option<&mut Vec<(u64, std::time::Duration)>>,
+    ) -> Result<(), Error> {
+        let (needed, given) = (self.workspace_size(), workspace.size());
+        if given < needed {
+            return Err(Error::WorkspaceTooSmall { needed, given });
+        }
+        match (&self.compiled, &mut workspace.0) {
+            (Compiled::Cpu(program), Arena::Cpu(memory)) => program.run(inputs, outputs, memory, measured),
+        }
+    }
+}
+
+impl fmt::Debug for Executable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Executable({} kernels on {})", self.plan.kernels.len(), self.device)
+    }
+}
+
+impl fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Workspace({} bytes)", self.size())
+    }
+}

@@ -1,0 +1,278 @@
+//! The checks that make a plan safe to run.
+//!
+//! After [`verify`], every view lies inside its place, no kernel writes an input, every term is well typed, and
+//! no index, address or count of points overflows. Back ends rely on that. A plan can still break the rules
+//! about overlap; it then computes wrong numbers, but inside its own memory.
+
+mod term;
+
+use std::ops::Range;
+
+use crate::ir::{
+    Access, Affine, Host, Indexed, Kernel, Loop, Nest, Place, Plan, Prefix, Product, Sort, Var, View,
+};
+use crate::{DType, Error};
+
+/// The deepest that kernels nest.
+pub(crate) const MOST_DEPTH: usize = 64;
+/// The greatest size, index, address in bytes or count of points, which leaves room to add a few.
+const GREATEST: u128 = 1 << 60;
+
+type Checked<T = ()> = Result<T, String>;
+
+fn require(condition: bool, cause: &str) -> Checked {
+    if condition { Ok(()) } else { Err(cause.into()) }
+}
+
+/// The alignment that the plan's views need of each input, and then of each output.
+pub(crate) fn verify(plan: &Plan) -> Result<Vec<usize>, Error> {
+    let alignments = vec![1; plan.inputs.len() + plan.outputs.len()];
+    let mut verifier = Verifier { plan, alignments, counters: Vec::new(), depth: 0, parallel: false };
+    verifier.kernels(&plan.kernels).map_err(Error::InvalidPlan)?;
+    Ok(verifier.alignments)
+}
+
+struct Verifier<'a> {
+    plan: &'a Plan,
+    alignments: Vec<usize>,
+    counters: Vec<usize>,
+    depth: usize,
+    parallel: bool,
+}
+
+impl Verifier<'_> {
+    fn kernels(&mut self, kernels: &[Kernel]) -> Checked {
+        self.depth += 1;
+        if self.depth > MOST_DEPTH {
+            return Err(format!("loops and branches nest more than {MOST_DEPTH} deep"));
+        }
+        for (position, kernel) in kernels.iter().enumerate() {
+            let outermost = self.depth == 1;
+            let locate = |cause| if outermost { format!("in kernel {position}, {cause}") } else { cause };
+            self.kernel(kernel).map_err(locate)?;
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn kernel(&mut self, kernel: &Kernel) -> Checked {
+        let pure = matches!(kernel, Kernel::Nest(_) | Kernel::Product(_) | Kernel::Repeat(_));
+        require(pure || !self.parallel, "a parallel repeat holds more than nests, products and repeats")?;
+        match kernel {
+            Kernel::Nest(nest) => self.nest(nest),
+            Kernel::Product(product) => self.product(product),
+            Kernel::Gather(indexed) => self.indexed(indexed, true),
+            Kernel::Scatter(indexed) | Kernel::ScatterAdd(indexed) => self.indexed(indexed, false),
+            Kernel::Sort(sort) => self.sort(sort),
+            Kernel::Prefix(prefix) => self.prefix(prefix),
+            Kernel::Repeat(repeat) => {
+                require(repeat.count as u128 <= GREATEST, "a repeat has too many rounds")?;
+                let parallel = self.parallel;
+                self.parallel |= repeat.parallel;
+                self.counters.push(repeat.count);
+                self.kernels(&repeat.body)?;
+                self.counters.pop();
+                self.parallel = parallel;
+                Ok(())
+            }
+            Kernel::If { flag, then, otherwise } => {
+                self.flag(flag)?;
+                self.kernels(then)?;
+                self.kernels(otherwise)
+            }
+            Kernel::While { flag, body } => {
+                self.flag(flag)?;
+                self.kernels(body)
+            }
+            Kernel::Host(host) => self.host(host),
+        }
+    }
+
+    /// The bytes of its place that a view spans.
+    fn view(&mut self, view: &View, written: bool) -> Checked<Range<usize>> {
+        let (size, argument) = match view.place {
+            Place::Input(_) if written => return Err("an input is written".into()),
+            Place::Input(index) => (self.plan.inputs.get(index), Some(index)),
+            Place::Output(index) => (self.plan.outputs.get(index), index.checked_add(self.plan.inputs.len())),
+            Place::Workspace => (Some(&self.plan.workspace), None),
+            Place::Scratch => (Some(&self.plan.scratch), None),
+        };
+        let size = *size.ok_or_else(|| format!("there is no {:?}", view.place))?;
+        let cell = view.dtype.size();
+        require(view.dims.len() == view.strides.len(), "a view has unequal numbers of sizes and strides")?;
+        require(view.start.is_multiple_of(cell), "a view starts inside a cell")?;
+        require(view.start as u128 <= GREATEST, "a view starts too far into its place")?;
+        require(view.dims.iter().all(|&dim| dim as u128 <= GREATEST), "an axis is too long")?;
+        if view.dims.contains(&0) {
+            return Ok(0..0);
+        }
+        require(product(view.dims.iter().copied()) <= GREATEST, "a view has too many cells")?;
+        let (mut first, mut last) = (view.start as i128, view.start as i128);
+        for (&dim, &stride) in view.dims.iter().zip(&view.strides) {
+            let reach = ((dim - 1) as i128 * i128::from(stride)).saturating_mul(cell as i128);
+            (first, last) = (first.saturating_add(reach.min(0)), last.saturating_add(reach.max(0)));
+        }
+        if first < 0 || last > size as i128 - cell as i128 {
+            return Err(format!(
+                "a view of {:?} with sizes {:?} leaves its {size} bytes",
+                view.place, view.dims
+            ));
+        }
+        if let Some(argument) = argument {
+            self.alignments[argument] = self.alignments[argument].max(cell);
+        }
+        Ok(first as usize..last as usize + cell)
+    }
+
+    fn dense(&mut self, view: &View, written: bool) -> Checked<Range<usize>> {
+        let span = self.view(view, written)?;
+        let strides = View::dense(view.place, view.start, view.dtype, &view.dims).strides;
+        let agrees = |axis: usize| view.dims[axis] == 1 || view.strides[axis] == strides[axis];
+        require(span.is_empty() || (0..strides.len()).all(agrees), "a view that must be dense is not")?;
+        Ok(span)
+    }
+
+    fn flag(&mut self, flag: &View) -> Checked {
+        self.view(flag, false)?;
+        require(flag.dtype == DType::Bool && flag.cells() == 1, "a flag is not one bool")
+    }
+
+    /// A bound on the size of an expression and of every partial sum of it.
+    fn affine(&self, affine: &Affine, loops: &[usize]) -> Checked<u128> {
+        let mut magnitude = u128::from(affine.offset.unsigned_abs());
+        for &(var, coefficient) in affine.terms() {
+            let extent = match var {
+                Var::Loop(index) => loops.get(index),
+                Var::Counter(depth) => self.counters.get(depth),
+            };
+            let extent = extent.ok_or_else(|| format!("{affine} names {var}, which is not in scope"))?;
+            let reach = u128::from(coefficient.unsigned_abs()) * (*extent).max(1) as u128;
+            magnitude = magnitude.saturating_add(reach);
+        }
+        require(magnitude <= GREATEST, "an index is too large")?;
+        Ok(magnitude)
+    }
+
+    fn access(&mut self, access: &Access, loops: &[usize], written: bool) -> Checked {
+        self.view(&access.view, written)?;
+        require(access.index.len() == access.view.dims.len(), "an index does not have its view's rank")?;
+        let mut cells = 0u128;
+        for (index, stride) in access.index.iter().zip(&access.view.strides) {
+            cells = cells.saturating_add(self.affine(index, loops)? * u128::from(stride.unsigned_abs()));
+        }
+        require(cells <= GREATEST / access.view.dtype.size() as u128, "an address is too large")
+    }
+
+    /// The extents.
+    fn loops(&self, loops: &[Loop]) -> Checked<Vec<usize>> {
+        for limit in loops.iter().filter_map(|each| each.limit.as_ref()) {
+            self.affine(limit, &[])?;
+        }
+        let extents: Vec<usize> = loops.iter().map(|each| each.extent).collect();
+        points(&extents)?;
+        Ok(extents)
+    }
+
+    fn nest(&mut self, nest: &Nest) -> Checked {
+        let loops = self.loops(&nest.loops)?;
+        require(nest.kept <= loops.len(), "more loops are kept than there are")?;
+        nest.reads.iter().try_for_each(|read| self.access(read, &loops, false))?;
+        for bound in &nest.bounds {
+            self.affine(&bound.index, &loops)?;
+            require(bound.size as u128 <= GREATEST, "a bound is too large")?;
+        }
+        term::check(&nest.term, &nest.reads, |index| self.affine(index, &loops).map(drop))?;
+        for store in &nest.stores {
+            self.access(&store.access, &loops, true)?;
+            let dtype = store.access.view.dtype;
+            let value = nest.term.instrs.get(store.value.0).ok_or("a store names no value")?;
+            require(value.dtype == dtype, "a store's value and view differ in type")?;
+            if store.fold.is_some() {
+                require(dtype == dtype.arithmetic(), "a fold is in half precision")?;
+                let mut named = store.access.index.iter().flat_map(Affine::loops);
+                require(named.all(|(index, _)| index < nest.kept), "a folding store names a folded loop")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn product(&mut self, product: &Product) -> Checked {
+        let dtype = product.result.view.dtype;
+        require(matches!(dtype, DType::F32 | DType::F64), "a product is neither f32 nor f64")?;
+        let fits = |operand: &Access| operand.view.dtype.arithmetic() == dtype;
+        require(product.operands.iter().all(fits), "a product's operand and result differ in type")?;
+        self.nest(&product.to_nest())?;
+        product.epilogue.iter().try_for_each(|epilogue| self.nest(epilogue))
+    }
+
+    fn indexed(&mut self, indexed: &Indexed, gather: bool) -> Checked {
+        let Indexed { loops, table, positions, cells } = indexed;
+        points(loops)?;
+        self.access(table, loops, !gather)?;
+        self.access(cells, loops, gather)?;
+        require(table.view.dtype == cells.view.dtype, "a table and its cells differ in type")?;
+        let mut given = vec![false; table.index.len()];
+        for (axis, position) in positions {
+            self.access(position, loops, false)?;
+            require(matches!(position.view.dtype, DType::I32 | DType::I64), "a position is not i32 or i64")?;
+            require(
+                given.get(*axis) == Some(&false),
+                "a position is for no axis, or for one that has another",
+            )?;
+            require(table.index[*axis] == Affine::default(), "an axis has both a position and an index")?;
+            given[*axis] = true;
+        }
+        if loops.contains(&0) || self.counters.contains(&0) {
+            return Ok(());
+        }
+        // A scatter drops every position along an empty axis, but a gather has nothing to clamp them to.
+        let table = table.bounds().zip(given).filter(|&(_, given)| gather || !given).map(|(bound, _)| bound);
+        let mut bounds = table.chain(cells.bounds()).chain(positions.iter().flat_map(|(_, at)| at.bounds()));
+        let extent = |var| match var {
+            Var::Loop(index) => loops[index],
+            Var::Counter(depth) => self.counters[depth],
+        };
+        require(bounds.all(|bound| bound.always_holds(extent)), "a gather or scatter leaves its views")
+    }
+
+    fn sort(&mut self, Sort { keys, order, .. }: &Sort) -> Checked {
+        self.dense(keys, false)?;
+        self.dense(order, true)?;
+        let fits =
+            matches!((&keys.dims[..], &order.dims[..]), ([rows, n], [same, k]) if rows == same && k <= n);
+        require(fits && order.dtype == DType::I64, "a sort's order does not fit its keys")
+    }
+
+    fn prefix(&mut self, Prefix { source, result, .. }: &Prefix) -> Checked {
+        self.dense(source, false)?;
+        self.dense(result, true)?;
+        let fits = source.dims.len() == 3 && source.dims == result.dims && source.dtype == result.dtype;
+        require(fits, "a running fold's result does not fit its source")?;
+        require(source.dtype == source.dtype.arithmetic(), "a running fold is in half precision")
+    }
+
+    fn host(&mut self, host: &Host) -> Checked {
+        let mut spans: Vec<(Place, Range<usize>)> = Vec::new();
+        for (position, view) in host.inputs.iter().chain(&host.outputs).enumerate() {
+            let written = position >= host.inputs.len();
+            let span = self.dense(view, written)?;
+            let overlaps = |(place, other): &(Place, Range<usize>)| {
+                *place == view.place && span.start.max(other.start) < span.end.min(other.end)
+            };
+            require(
+                !written || !spans.iter().any(overlaps),
+                "a host function's output overlaps an argument",
+            )?;
+            spans.push((view.place, span));
+        }
+        Ok(())
+    }
+}
+
+fn product(factors: impl Iterator<Item = usize>) -> u128 {
+    factors.fold(1, |product: u128, factor| product.saturating_mul(factor as u128))
+}
+
+fn points(extents: &[usize]) -> Checked {
+    require(product(extents.iter().map(|&extent| extent.max(1))) <= GREATEST, "a kernel has too many points")
+}
