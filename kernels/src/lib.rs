@@ -11,9 +11,12 @@ mod element;
 mod error;
 mod executable;
 pub mod ir;
+pub mod math;
 mod options;
 mod profile;
 pub mod reference;
+#[cfg(test)]
+mod testing;
 mod verify;
 
 pub use argument::{Input, Output, view_offset};

@@ -1,0 +1,8 @@
+//! Random valid nests, and the check of a back end against the reference.
+
+mod nests;
+mod random;
+mod terms;
+
+pub use nests::{Case, Profile};
+pub use random::Random;
