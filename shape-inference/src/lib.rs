@@ -1,1 +1,34 @@
-//! The notation and the shape solver of einfach.
+//! The notation of einfach, and the solver that infers shapes from it.
+//!
+//! - [`Shape`] is three rows of sizes, and knows the rules of broadcasting, `apply` and `stack`.
+//! - [`Spec`] is a parsed spec or declaration. [`Spec::resolve`] sizes one operation on known shapes
+//!   and gives its product [`Space`].
+//!
+//! Nothing here sees tensor data or Rust tokens, so the macro and the runtime share all of it.
+//!
+//! ```
+//! use einfach_shape_inference::{Shape, Spec};
+//!
+//! let spec: Spec = "2*o+k; k => o".parse()?;
+//! let resolved = spec.resolve(&[&Shape::output(&[9]), &Shape::output(&[3])])?;
+//! assert_eq!(resolved.shape().to_string(), "4");
+//! assert_eq!(resolved.space()?.loops, [4, 3]);
+//! # Ok::<(), einfach_shape_inference::Error>(())
+//! ```
+
+mod bindings;
+mod error;
+mod formula;
+pub mod limits;
+mod resolve;
+mod shape;
+mod space;
+mod spec;
+mod words;
+
+pub use bindings::Bindings;
+pub use error::{Error, ErrorKind};
+pub use resolve::Resolved;
+pub use shape::{Kind, Shape};
+pub use space::{Index, Space};
+pub use spec::{Spec, syntax};

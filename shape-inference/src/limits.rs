@@ -1,0 +1,16 @@
+//! What a spec or a shape may not exceed. Within these, every index expression fits an `i64` with 7 bits to spare.
+
+/// The bytes in the text of a spec, a declaration or a shape.
+pub const MAX_SPEC_BYTES: usize = 4096;
+
+/// The operands of one spec.
+pub const MAX_OPERANDS: usize = 256;
+
+/// The axes of one tensor.
+pub const MAX_AXES: usize = 64;
+
+/// The cells of one tensor, with an empty axis counted as 1. It also bounds every size and every number in a spec.
+pub const MAX_CELLS: usize = 1 << 48;
+
+/// The cells that the windows of a spec may range over in one tensor, padding included.
+pub const MAX_PADDED_CELLS: usize = 1 << 56;

@@ -1,0 +1,102 @@
+//! From the parsed form back to notation, and to Rust source for the macro.
+
+use std::fmt;
+
+use super::Spec;
+use super::parse::uses_names;
+use super::syntax::{Axis, Form, Number, RowName, Span, Syntax};
+use crate::Kind;
+
+impl Spec {
+    /// A Rust expression that gives this spec from a `static`, with its holes empty.
+    ///
+    /// `this_crate` is the path under which the caller's code reaches this crate.
+    pub fn to_rust(&self, this_crate: &str) -> String {
+        let Syntax { text, role, sides, axes, members, labels, rows, pins, holes } = self.syntax();
+        // The derived `Debug` of each table is the expression that builds it.
+        format!(
+            "{{ use {this_crate}::syntax::prelude::*; static SYNTAX: Syntax = Syntax {{ text: Borrowed({text:?}), \
+             role: {role:?}, sides: Borrowed(&{sides:?}), axes: Borrowed(&{axes:?}), members: Borrowed(&{members:?}), \
+             labels: Borrowed(&{labels:?}), rows: Borrowed(&{rows:?}), pins: Borrowed(&{pins:?}), \
+             holes: Borrowed(&{holes:?}) }}; Spec::from_static(&SYNTAX) }}"
+        )
+    }
+
+    fn show_side(&self, side: usize, separator: &str) -> String {
+        let mut words = Vec::new();
+        for (kind, end) in Kind::WRITTEN.into_iter().zip([" |", " ->", ""]) {
+            let axes: Vec<String> =
+                self.row(side, kind).iter().map(|&axis| self.show_axis(axis, kind)).collect();
+            if !axes.is_empty() {
+                words.push(axes.join(separator) + end);
+            }
+        }
+        words.join(" ")
+    }
+
+    fn show_axis(&self, Axis(form, span): Axis, kind: Kind) -> String {
+        let label = |label| self.show_label(label, span);
+        let unless = |number, usual, before: &str, after: &str| match self.value(number) {
+            Some(value) if value == usual => String::new(),
+            _ => format!("{before}{}{after}", self.show_number(number)),
+        };
+        let scaled = |factor, name| unless(factor, 1, "", "*") + &label(name);
+        let members =
+            |run| self.members(run).iter().map(|&member| self.show_axis(member, kind)).collect::<Vec<_>>();
+        match form {
+            Form::Label(name) => label(name),
+            Form::Bracketed(name) => format!("[{}]", label(name)),
+            Form::Fixed(number) => self.show_number(number),
+            Form::Strided { stride, label, offset } => scaled(stride, label) + &unless(offset, 0, "+", ""),
+            Form::Window { stride, outer, edges, dilation, inner, padding } => {
+                let sign =
+                    ["+", "=+", "~+", "~=+"][usize::from(edges.centred) + 2 * usize::from(edges.loose)];
+                scaled(stride, outer) + sign + &scaled(dilation, inner) + &unless(padding, 0, "-", "")
+            }
+            Form::Group(run) => format!("({})", members(run).join(", ")),
+            Form::Parts(run) => members(run).join("^"),
+            Form::Row(row) if self.syntax().rows[usize::from(row)] == RowName::Dots(kind) => "...".into(),
+            Form::Row(row) => format!("..{}..", self.row_name(row)),
+        }
+    }
+
+    fn show_label(&self, label: u16, axis: Span) -> String {
+        match self.syntax().pins.iter().find(|pin| pin.0 == label && axis.covers(pin.2)) {
+            Some(pin) => format!("{}:{}", self.label_name(label), self.show_number(pin.1)),
+            None => self.label_name(label).into(),
+        }
+    }
+
+    pub(crate) fn show_number(&self, number: Number) -> String {
+        match (self.value(number), number) {
+            (None, Number::Hole(hole)) => format!("{{{}}}", self.at(self.syntax().holes[usize::from(hole)])),
+            (value, _) => value.unwrap_or_default().to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = self.is_declaration() || uses_names(self.text());
+        let mut sides: Vec<String> = (0..self.syntax().sides.len())
+            .map(|side| self.show_side(side, if names { ", " } else { "" }))
+            .collect();
+        // Without a comma anywhere, `height => height` would read as letters.
+        if names
+            && !self.is_declaration()
+            && !sides.iter().any(|side| uses_names(side))
+            && let Some(side) = sides.iter_mut().find(|side| !side.is_empty())
+        {
+            side.insert(side.find(' ').unwrap_or(side.len()), ',');
+        }
+        let (operands, result) = sides.split_at(self.operand_count());
+        let result = result.first().map_or(String::new(), |result| format!(" => {result}"));
+        f.pad((operands.join("; ") + &result).trim())
+    }
+}
+
+impl fmt::Debug for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Spec({self})")
+    }
+}

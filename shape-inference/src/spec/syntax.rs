@@ -1,0 +1,135 @@
+//! The parsed form of a spec: flat tables of `Copy` values, so that the macro can emit them as a `static`.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::Kind;
+
+/// A range of bytes in the text of a spec, or of entries in one of the tables of a [`Syntax`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Span(pub u16, pub u16);
+
+impl Span {
+    pub(crate) fn new(range: Range<usize>) -> Span {
+        Span(range.start as u16, range.end as u16)
+    }
+
+    /// The same range, to index with.
+    pub fn range(self) -> Range<usize> {
+        self.0.into()..self.1.into()
+    }
+
+    pub(crate) fn covers(self, other: Span) -> bool {
+        self.0 <= other.0 && other.1 <= self.1
+    }
+
+    /// Whether a caret stands under this byte. An empty span gets one too.
+    pub(crate) fn marks(self, at: usize) -> bool {
+        at == self.0.into() || self.range().contains(&at)
+    }
+}
+
+/// A number in a spec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Number {
+    /// Digits.
+    Literal(usize),
+    /// `{name}`: an entry of [`Syntax::holes`].
+    Hole(u16),
+}
+
+/// How a window meets the ends of its axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Edges {
+    /// `=`: padded by half the span.
+    pub centred: bool,
+    /// `~`: up to a stride less one cells may be left over.
+    pub loose: bool,
+}
+
+/// What an axis is. A `u16` is an entry of [`Syntax::labels`] unless it says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// `i` or `_`.
+    Label(u16),
+    /// `[v]`: the positions come from data.
+    Bracketed(u16),
+    /// A position in a spec, a size in a declaration, or a skipped part.
+    Fixed(Number),
+    /// `stride*label+offset`.
+    #[allow(missing_docs)]
+    Strided { stride: Number, label: u16, offset: Number },
+    /// `stride*outer+dilation*inner-padding`.
+    #[allow(missing_docs)]
+    Window { stride: Number, outer: u16, edges: Edges, dilation: Number, inner: u16, padding: Number },
+    /// `(a, b)`: entries of [`Syntax::members`], each a label or a row variable.
+    Group(Span),
+    /// `a^b^3`: entries of [`Syntax::members`], each a label or a number.
+    Parts(Span),
+    /// `...` or `..name..`: an entry of [`Syntax::rows`].
+    Row(u16),
+}
+
+/// An axis, or a member of one, and its place in the text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Axis(pub Form, pub Span);
+
+/// `label:size`, and its place in the text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Pin(pub u16, pub Number, pub Span);
+
+/// The name of a row variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RowName {
+    /// `...`, which is named after the kind of its row.
+    Dots(Kind),
+    /// `..name..`, and where the name is in the text.
+    Named(Span),
+}
+
+/// An operand or the result: where its batch, input and output rows start in [`Syntax::axes`] and where the last
+/// ends, then its place in the text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Side(pub [u16; 4], pub Span);
+
+/// What a text is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// `operand; operand => result`.
+    Operation,
+    /// `operand; operand`, as `softmax` and `put` take.
+    OperandsOnly,
+    /// One shape, in which a number is a size.
+    Declaration,
+}
+
+/// A parsed text.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Syntax {
+    /// The text as it was written.
+    pub text: Cow<'static, str>,
+    /// What the text is for.
+    pub role: Role,
+    /// The operands, then the result if there is one.
+    pub sides: Cow<'static, [Side]>,
+    /// The axes of all sides, as they are written.
+    pub axes: Cow<'static, [Axis]>,
+    /// The members of groups and the parts of `^` axes.
+    pub members: Cow<'static, [Axis]>,
+    /// Where each label first stands. Every `_` is a label of its own.
+    pub labels: Cow<'static, [Span]>,
+    /// The row variables.
+    pub rows: Cow<'static, [RowName]>,
+    /// The pins.
+    pub pins: Cow<'static, [Pin]>,
+    /// Where the name in each distinct hole first stands.
+    pub holes: Cow<'static, [Span]>,
+}
+
+/// The names that the source from [`Spec::to_rust`](crate::Spec::to_rust) uses.
+pub mod prelude {
+    pub use std::borrow::Cow::Borrowed;
+
+    pub use super::{Axis, Edges, Form::*, Number::*, Pin, Role::*, RowName::*, Side, Span, Syntax};
+    pub use crate::{Kind::*, Spec};
+}
