@@ -1,0 +1,47 @@
+//! The checks of a spec that need no shapes.
+
+use einfach_shape_inference::{self as inference, ErrorKind, Spec};
+use proc_macro2::Span;
+use syn::{Error, LitStr, Result};
+
+use crate::parse::literal::hole_value;
+use crate::parse::names::Rule;
+use crate::parse::steps::Use;
+
+/// Shows the parser's or the solver's message at `span`.
+pub fn report(error: &inference::Error, span: Span) -> Error {
+    Error::new(span, error)
+}
+
+pub fn declaration(shape: &LitStr) -> Result<Spec> {
+    let parsed = Spec::parse_declaration(&shape.value()).and_then(|spec| with_valid_holes(spec, shape));
+    parsed.map_err(|error| report(&error, shape.span()))
+}
+
+/// The spec of an operation, if it is written out and suits the operation.
+pub fn of_use(used: &Use) -> Result<Option<Spec>> {
+    let Some(text) = used.spec.as_ref().filter(|_| used.rule != Rule::Stack) else { return Ok(None) };
+    let checked = Spec::parse(&text.value()).and_then(|spec| {
+        let count = used.operands.as_ref().map_or(spec.operand_count(), Vec::len);
+        match used.rule {
+            Rule::Spec => spec.check_contraction(count)?,
+            Rule::Concat => spec.check_concat(count)?,
+            Rule::Take => spec.require_result().and(spec.require_operands(count))?,
+            Rule::Put => spec.require_no_result().and(spec.require_operands(count))?,
+            _ => spec.require_no_result().and(spec.require_operands(1)).and(spec.require_no_brackets())?,
+        }
+        with_valid_holes(spec, text)
+    });
+    checked.map(Some).map_err(|error| report(&error, text.span()))
+}
+
+fn with_valid_holes(spec: Spec, text: &LitStr) -> std::result::Result<Spec, inference::Error> {
+    let invalid = spec.holes().position(|hole| hole_value(hole, text).is_none());
+    match invalid {
+        Some(hole) => {
+            let message = "a hole holds a variable, a field or a constant";
+            Err(spec.error(ErrorKind::Syntax, message, &[spec.syntax().holes[hole]]))
+        }
+        None => Ok(spec),
+    }
+}

@@ -1,0 +1,105 @@
+//! Calls of einfach's operations. The callee stays the user's own identifier.
+
+use proc_macro2::Span;
+use quote::{quote, quote_spanned};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Expr, ExprCall, ExprMethodCall};
+
+use super::declare::labels;
+use super::{Expander, static_spec};
+use crate::parse::literal::formatted;
+use crate::parse::names::{Operation, Slot};
+use crate::parse::syntax::{as_ident, as_number, as_string, cells, is_array, peel_mut};
+
+/// `Operands` is implemented for tuples up to this length. More travel as an array.
+const LONGEST_TUPLE: usize = 8;
+
+impl Expander {
+    pub(super) fn call(&mut self, call: &mut ExprCall) {
+        let Some(operation) = Operation::of(call) else { return visit_mut::visit_expr_call_mut(self, call) };
+        let span = call.paren_token.span.open();
+        let mut arguments = std::mem::take(&mut call.args).into_iter().zip(operation.slots).peekable();
+        while let Some((mut argument, slot)) = arguments.next() {
+            match slot {
+                Slot::Operands => {
+                    let mut operands = vec![argument];
+                    while let Some((next, _)) = arguments.next_if(|(_, slot)| *slot == Slot::Operands) {
+                        operands.push(next);
+                    }
+                    argument = self.operands(operands, span);
+                }
+                Slot::Spec => match as_string(&argument) {
+                    Some(text) => argument = Expr::Verbatim(static_spec(text)),
+                    None => self.cloned(&mut argument),
+                },
+                Slot::Shape => self.shape(&mut argument),
+                Slot::Operand => self.operand(&mut argument, span),
+                Slot::List => self.list(&mut argument, span),
+                Slot::Key => self.cloned(&mut argument),
+                Slot::Label => self.label(&mut argument),
+                Slot::Plain => self.visit_expr_mut(&mut argument),
+            }
+            call.args.push(argument);
+        }
+    }
+
+    pub(super) fn method_call(&mut self, call: &mut ExprMethodCall) {
+        if call.method != "apply" || call.args.len() != 1 {
+            return visit_mut::visit_expr_method_call_mut(self, call);
+        }
+        self.visit_expr_mut(&mut call.receiver);
+        self.operand(&mut call.args[0], call.paren_token.span.open());
+    }
+
+    /// Packs several operands into the one argument that the plain function takes.
+    fn operands(&mut self, mut operands: Vec<Expr>, span: Span) -> Expr {
+        if let [only] = &mut operands[..] {
+            let is_data = is_array(only) && cells(only).into_iter().any(|cell| as_number(cell).is_some());
+            if is_data {
+                self.operand(only, span);
+            } else {
+                self.list(only, span);
+            }
+            return operands.remove(0);
+        }
+        operands.iter_mut().for_each(|operand| self.operand(operand, span));
+        Expr::Verbatim(if operands.len() <= LONGEST_TUPLE {
+            quote_spanned!(span=> (#(#operands),*))
+        } else {
+            quote_spanned!(span=> [#(::einfach::__private::operand(#operands)),*])
+        })
+    }
+
+    /// An argument that holds the operands itself.
+    fn list(&mut self, list: &mut Expr, span: Span) {
+        match peel_mut(list) {
+            Expr::Tuple(tuple) => tuple.elems.iter_mut().for_each(|operand| self.operand(operand, span)),
+            Expr::Array(array) => {
+                // An array's elements need one type, but a `Tensor` may stand beside a `&Tensor`.
+                for operand in &mut array.elems {
+                    self.operand(operand, span);
+                    *operand = Expr::Verbatim(quote_spanned!(span=> ::einfach::__private::operand(#operand)));
+                }
+            }
+            _ => self.cloned(list),
+        }
+    }
+
+    fn shape(&mut self, shape: &mut Expr) {
+        match as_string(shape) {
+            Some(text) if text.value().contains('{') => {
+                let text = formatted(text);
+                *shape = Expr::Verbatim(quote!(#text.as_str()));
+            }
+            _ => self.visit_expr_mut(shape),
+        }
+    }
+
+    fn label(&mut self, label: &mut Expr) {
+        let Some(name) = as_ident(label) else { return self.visit_expr_mut(label) };
+        let (span, text, labels) = (name.span(), name.to_string(), labels());
+        let text = text.trim_start_matches("r#");
+        self.uses_labels = true;
+        *label = Expr::Verbatim(quote_spanned!(span=> ::einfach::__private::Labels::label(&#labels, #text)));
+    }
+}

@@ -1,0 +1,401 @@
+//! Follows values through functions, `let`s and control flow, and records the steps of each function.
+//!
+//! Whatever cannot be followed for certain, such as a `mut` variable, a field or the result of a
+//! branch, is a new unknown value at each use. So the steps never say more than the code does.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use syn::spanned::Spanned;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Block, Error, Expr, FnArg, Local, Macro, Pat, PatType, ReturnType, Signature, Stmt, Type};
+
+use super::declared::{Declared, take_shape};
+use super::scope::{Found, Scope};
+use super::steps::{Operand, Program, Role, Step, Value};
+use super::syntax::{as_ident, visit_macro_arguments};
+
+/// Reads a macro's input. It leaves two marks for the expansion: a name that the user has
+/// shadowed is put in an invisible group, and a declaration in the wrong place is removed.
+pub fn read(statements: &mut [Stmt]) -> Program {
+    let mut reader = Reader::default();
+    if let [Stmt::Expr(whole, None)] = statements {
+        reader.check_array(whole);
+    }
+    reader.statements(statements);
+    reader.program.functions.push(reader.steps);
+    reader.program
+}
+
+#[derive(Default)]
+pub(super) struct Reader {
+    pub program: Program,
+    pub scope: Scope,
+    /// The steps so far of the innermost function or branch.
+    pub steps: Vec<Step>,
+    /// The declared result of the innermost function or closure.
+    returned: Option<Declared>,
+    /// How many `return`s, `break`s and `continue`s have been seen.
+    exits: usize,
+    /// The text of every shape declared so far.
+    shapes: Vec<String>,
+    values: usize,
+}
+
+impl Reader {
+    pub fn new_value(&mut self) -> Value {
+        self.values += 1;
+        Value(self.values)
+    }
+
+    /// Whether some declaration mentions `name`.
+    pub fn has_label(&self, name: &syn::Ident) -> bool {
+        let is_separator = |c: char| !c.is_alphanumeric() && !"_{}".contains(c);
+        self.shapes.iter().flat_map(|shape| shape.split(is_separator)).any(|word| name == word)
+    }
+
+    /// Reads an expression, and tells what it gives.
+    pub fn expr(&mut self, expr: &mut Expr) -> Found {
+        match expr {
+            Expr::Paren(inner) => return self.expr(&mut inner.expr),
+            Expr::Group(inner) => return self.expr(&mut inner.expr),
+            Expr::Reference(inner) if inner.mutability.is_none() => return self.expr(&mut inner.expr),
+            Expr::Tuple(tuple) => return Found::Tuple(tuple.elems.iter_mut().map(|e| self.expr(e)).collect()),
+            Expr::Block(block) if block.label.is_none() => return self.block(&mut block.block),
+            Expr::Path(_) => return as_ident(expr).and_then(|name| self.scope.get(name)).cloned().unwrap_or_default(),
+            Expr::Lit(_) | Expr::Unary(_) | Expr::Binary(_) => return self.operator(expr),
+            Expr::Call(call) => return self.call(call),
+            Expr::MethodCall(call) => return self.method_call(call),
+            Expr::Block(block) => self.branch(false, |reader| drop(reader.block(&mut block.block))),
+            Expr::If(branch) => {
+                let mark = self.scope.enter();
+                self.expr(&mut branch.cond);
+                self.branch(true, |reader| drop(reader.block(&mut branch.then_branch)));
+                self.scope.leave(mark);
+                if let Some((_, otherwise)) = &mut branch.else_branch {
+                    self.branch(true, |reader| drop(reader.expr(otherwise)));
+                }
+            }
+            Expr::Match(choice) => {
+                self.expr(&mut choice.expr);
+                for arm in &mut choice.arms {
+                    self.branch(true, |reader| {
+                        reader.bind(&mut arm.pat, Found::Unknown);
+                        reader.expr(&mut arm.body);
+                    });
+                }
+            }
+            Expr::Let(test) => {
+                self.expr(&mut test.expr);
+                self.bind(&mut test.pat, Found::Unknown);
+            }
+            Expr::ForLoop(repeat) => {
+                self.expr(&mut repeat.expr);
+                self.branch(false, |reader| {
+                    reader.bind(&mut repeat.pat, Found::Unknown);
+                    reader.block(&mut repeat.body);
+                });
+            }
+            Expr::While(repeat) => self.branch(true, |reader| {
+                reader.expr(&mut repeat.cond);
+                reader.block(&mut repeat.body);
+            }),
+            Expr::Loop(repeat) => self.branch(false, |reader| drop(reader.block(&mut repeat.body))),
+            Expr::Closure(closure) => self.deferred(|reader| {
+                for argument in &mut closure.inputs {
+                    match argument {
+                        Pat::Type(typed) => reader.typed(typed, Found::Unknown, Role::Argument),
+                        other => reader.bind(other, Found::Unknown),
+                    }
+                }
+                reader.expect(&mut closure.output);
+                let found = reader.expr(&mut closure.body);
+                reader.give_back(found, || tail_span(&closure.body));
+            }),
+            Expr::Async(block) => self.deferred(|reader| drop(reader.block(&mut block.block))),
+            Expr::Return(exit) => {
+                if let Some(value) = &mut exit.expr {
+                    let found = self.expr(value);
+                    self.give_back(found, || value.span());
+                }
+                self.exits += 1;
+            }
+            Expr::Break(_) | Expr::Continue(_) => {
+                visit_mut::visit_expr_mut(self, expr);
+                self.exits += 1;
+            }
+            Expr::Const(_) => {}
+            _ => visit_mut::visit_expr_mut(self, expr),
+        }
+        Found::Unknown
+    }
+
+    fn block(&mut self, block: &mut Block) -> Found {
+        let mark = self.scope.enter();
+        let found = self.statements(&mut block.stmts);
+        self.scope.leave(mark);
+        found
+    }
+
+    fn statements(&mut self, statements: &mut [Stmt]) -> Found {
+        self.scope.bind_statements(statements);
+        let mut tail = Found::Unknown;
+        for statement in statements {
+            tail = Found::Unknown;
+            match statement {
+                // Conditional compilation may remove it, or offer another in its place.
+                Stmt::Local(local) if local.attrs.iter().any(|attribute| attribute.path().is_ident("cfg")) => {
+                    self.branch(true, |reader| reader.local(local));
+                    self.bind(&mut local.pat, Found::Unknown);
+                }
+                Stmt::Local(local) => self.local(local),
+                Stmt::Expr(expr, None) => tail = self.expr(expr),
+                other => self.visit_stmt_mut(other),
+            }
+        }
+        tail
+    }
+
+    fn local(&mut self, local: &mut Local) {
+        let mut found = Found::Unknown;
+        if let Some(init) = &mut local.init {
+            found = self.expr(&mut init.expr);
+            if let Some((_, otherwise)) = &mut init.diverge {
+                self.branch(true, |reader| drop(reader.expr(otherwise)));
+            }
+        }
+        match &mut local.pat {
+            Pat::Type(typed) if local.init.is_some() => self.typed(typed, found, Role::Let),
+            Pat::Type(typed) => {
+                self.visit_type_mut(&mut typed.ty);
+                self.bind(&mut typed.pat, found);
+            }
+            other => self.bind(other, found),
+        }
+    }
+
+    /// Reads code that may not run, in a scope of its own.
+    pub fn branch(&mut self, is_guarded: bool, read: impl FnOnce(&mut Self)) {
+        let (outer, mark, exits) = (std::mem::take(&mut self.steps), self.scope.enter(), self.exits);
+        read(self);
+        self.scope.leave(mark);
+        let steps = std::mem::replace(&mut self.steps, outer);
+        if !steps.is_empty() {
+            self.steps.push(Step::Branch { steps, is_guarded });
+        }
+        if self.exits != exits {
+            self.steps.push(Step::Exit);
+        }
+    }
+
+    /// Reads a closure or an `async` block, whose `return`s are its own.
+    fn deferred(&mut self, read: impl FnOnce(&mut Self)) {
+        let (returned, exits) = (self.returned.take(), self.exits);
+        self.branch(false, |reader| {
+            read(reader);
+            reader.exits = exits;
+        });
+        self.returned = returned;
+    }
+
+    fn function(&mut self, signature: &mut Signature, body: Option<&mut Block>) {
+        if signature.constness.is_some() {
+            return self.visit_signature_mut(signature);
+        }
+        let (steps, returned, exits) = (std::mem::take(&mut self.steps), self.returned.take(), self.exits);
+        let mark = self.scope.enter();
+        for argument in &mut signature.inputs {
+            if let FnArg::Typed(typed) = argument {
+                self.typed(typed, Found::Unknown, Role::Argument);
+            }
+        }
+        self.expect(&mut signature.output);
+        if let Some(body) = body {
+            let found = self.block(body);
+            if let Some(Stmt::Expr(tail, None)) = body.stmts.last() {
+                self.give_back(found, || tail.span());
+            }
+        }
+        self.scope.leave(mark);
+        self.program.functions.push(std::mem::replace(&mut self.steps, steps));
+        (self.returned, self.exits) = (returned, exits);
+    }
+
+    fn expect(&mut self, output: &mut ReturnType) {
+        if let ReturnType::Type(_, ty) = output {
+            self.returned = self.declarations(ty, Declared::take_owned);
+        }
+    }
+
+    fn give_back(&mut self, found: Found, span: impl FnOnce() -> Span) {
+        if let Some(declared) = self.returned.clone() {
+            self.declare(&declared, found, None, Role::Result, Some(span()));
+        }
+    }
+
+    fn typed(&mut self, typed: &mut PatType, found: Found, role: Role) {
+        let name = match &*typed.pat {
+            Pat::Ident(name) => Some(name.ident.to_string()),
+            _ => None,
+        };
+        let found = match self.declarations(&mut typed.ty, Declared::take) {
+            Some(declared) => self.declare(&declared, found, name, role, None),
+            None => self.of_type(&typed.ty, found),
+        };
+        self.bind(&mut typed.pat, found);
+    }
+
+    /// What a type that declares no shape adds to what is known.
+    fn of_type(&mut self, ty: &Type, found: Found) -> Found {
+        const NUMBERS: [&str; 12] =
+            ["f32", "f64", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize"];
+        match (ty, found) {
+            (Type::Reference(reference), found) if reference.mutability.is_none() => {
+                self.of_type(&reference.elem, found)
+            }
+            (Type::Reference(_), _) => Found::Unknown,
+            (Type::Path(path), Found::Unknown) if path.path.is_ident("Tensor") => Found::Tensor(self.new_value()),
+            (Type::Path(path), Found::Unknown) if NUMBERS.iter().any(|name| path.path.is_ident(name)) => {
+                self.number()
+            }
+            (_, found) => found,
+        }
+    }
+
+    /// The declarations of a type. If any is misplaced, that is reported and the type loses them all.
+    fn declarations(&mut self, ty: &mut Type, take: fn(&mut Type) -> Option<Declared>) -> Option<Declared> {
+        let (mut rest, errors) = (ty.clone(), self.program.errors.len());
+        let declared = take(&mut rest);
+        self.visit_type_mut(&mut rest);
+        if self.program.errors.len() > errors {
+            *ty = rest;
+            return None;
+        }
+        for shape in declared.iter().flat_map(Declared::shapes) {
+            self.shapes.push(shape.value());
+            self.steps.push(Step::Shape(shape.clone()));
+        }
+        declared
+    }
+
+    fn declare(&mut self, declared: &Declared, found: Found, name: Option<String>, role: Role, span: Option<Span>) -> Found {
+        match declared {
+            Declared::Tensor(shape) | Declared::Borrowed(shape) => {
+                let value = self.value_of(&found);
+                let (shape, span) = (shape.clone(), span.unwrap_or(shape.span()));
+                self.steps.push(Step::Declare { operand: Operand { value, name }, shape, role, span });
+                Found::Tensor(value)
+            }
+            Declared::Tuple(elements) => {
+                let mut parts = if let Found::Tuple(parts) = found { parts } else { Vec::new() }.into_iter();
+                let mut element = |element: &Option<Declared>| {
+                    let part = parts.next().unwrap_or_default();
+                    let Some(declared) = element else { return part };
+                    self.declare(declared, part, None, role, span)
+                };
+                Found::Tuple(elements.iter().map(&mut element).collect())
+            }
+            Declared::Mapped(inner) | Declared::List(inner) => {
+                let part = if let Found::Wrapped(part) = found { *part } else { Found::Unknown };
+                self.declare(inner, part, name, role, span);
+                Found::Unknown
+            }
+            Declared::BorrowedOption(shape) | Declared::BorrowedSlice(shape) => {
+                self.declare(&Declared::Tensor(shape.clone()), Found::Unknown, name, role, span);
+                Found::Unknown
+            }
+        }
+    }
+
+    fn bind(&mut self, pattern: &mut Pat, found: Found) {
+        match (pattern, found) {
+            (Pat::Ident(name), found) if name.mutability.is_none() && name.subpat.is_none() => {
+                self.scope.bind(&name.ident, found);
+            }
+            (Pat::Tuple(tuple), Found::Tuple(parts))
+                if tuple.elems.len() == parts.len() && !tuple.elems.iter().any(|p| matches!(p, Pat::Rest(_))) =>
+            {
+                tuple.elems.iter_mut().zip(parts).for_each(|(pattern, part)| self.bind(pattern, part));
+            }
+            (Pat::Type(typed), _) => self.bind(&mut typed.pat, Found::Unknown),
+            (other, _) => self.visit_pat_mut(other),
+        }
+    }
+
+    /// Forgets the variables that a macro mentions, since it may bind them anew.
+    fn forget(&mut self, tokens: TokenStream) {
+        for token in tokens {
+            match token {
+                TokenTree::Group(group) => self.forget(group.stream()),
+                TokenTree::Ident(name) if self.scope.get(&name).is_some() => self.scope.bind(&name, Found::Unknown),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The default walk, for the syntax that neither binds nor gives a tensor.
+impl VisitMut for Reader {
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        self.expr(expr);
+    }
+
+    fn visit_block_mut(&mut self, block: &mut Block) {
+        self.block(block);
+    }
+
+    fn visit_pat_ident_mut(&mut self, pattern: &mut syn::PatIdent) {
+        self.scope.bind(&pattern.ident, Found::Unknown);
+        visit_mut::visit_pat_ident_mut(self, pattern);
+    }
+
+    fn visit_stmt_macro_mut(&mut self, statement: &mut syn::StmtMacro) {
+        let mac = &mut statement.mac;
+        let only_reads = mac.path.get_ident().is_some_and(|name| name.to_string().contains("assert"));
+        if !visit_macro_arguments(mac, |argument| drop(self.expr(argument))) && !only_reads {
+            self.forget(mac.tokens.clone());
+        }
+    }
+
+    fn visit_macro_mut(&mut self, mac: &mut Macro) {
+        visit_macro_arguments(mac, |argument| drop(self.expr(argument)));
+    }
+
+    fn visit_item_fn_mut(&mut self, function: &mut syn::ItemFn) {
+        self.function(&mut function.sig, Some(&mut function.block));
+    }
+
+    fn visit_impl_item_fn_mut(&mut self, function: &mut syn::ImplItemFn) {
+        self.function(&mut function.sig, Some(&mut function.block));
+    }
+
+    fn visit_trait_item_fn_mut(&mut self, function: &mut syn::TraitItemFn) {
+        self.function(&mut function.sig, function.default.as_mut());
+    }
+
+    fn visit_item_mod_mut(&mut self, module: &mut syn::ItemMod) {
+        let mark = self.scope.enter();
+        module.content.iter().flat_map(|(_, items)| items).for_each(|item| self.scope.bind_item(item));
+        visit_mut::visit_item_mod_mut(self, module);
+        self.scope.leave(mark);
+    }
+
+    fn visit_path_segment_mut(&mut self, segment: &mut syn::PathSegment) {
+        if let Some(shape) = take_shape(segment) {
+            let message = "a shape cannot be declared here\n  \
+                a declaration stands on an argument, a result, or a `let` with a value\n  \
+                it may be inside a tuple, an array, `Vec`, `Option` or `Result`\n  \
+                an argument or a `let` may also be `&Tensor`, `Option<&Tensor>` or `&[Tensor]`";
+            self.program.errors.push(Error::new(shape.span(), message));
+        }
+        visit_mut::visit_path_segment_mut(self, segment);
+    }
+
+    fn visit_attribute_mut(&mut self, _: &mut syn::Attribute) {}
+}
+
+/// Where the value of a closure's body is written.
+fn tail_span(body: &Expr) -> Span {
+    match body {
+        Expr::Block(block) => block.block.stmts.last().map_or_else(|| body.span(), Spanned::span),
+        _ => body.span(),
+    }
+}

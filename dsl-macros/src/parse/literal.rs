@@ -1,0 +1,48 @@
+//! The holes of a spec that is written as a string literal.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{Expr, LitStr};
+
+/// What stands in each `{hole}`, in the order of the text.
+fn holes(text: &str) -> impl Iterator<Item = &str> {
+    text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.trim()))
+}
+
+/// The Rust expression of each distinct hole, in order of first appearance.
+pub fn hole_values(text: &LitStr) -> Vec<TokenStream> {
+    let value = text.value();
+    let mut distinct = Vec::new();
+    for hole in holes(&value) {
+        if !distinct.contains(&hole) {
+            distinct.push(hole);
+        }
+    }
+    distinct.into_iter().map(|hole| size(hole, text)).collect()
+}
+
+/// The text with its holes filled, as an expression of type `String`.
+pub fn formatted(text: &LitStr) -> TokenStream {
+    let value = text.value();
+    let sizes: Vec<_> = holes(&value).map(|hole| size(hole, text)).collect();
+    let mut pieces = value.split('{');
+    let mut template = pieces.next().unwrap_or_default().replace('}', "");
+    for (_, after) in pieces.filter_map(|piece| piece.split_once('}')) {
+        template += "{}";
+        template += &after.replace('}', "");
+    }
+    quote!(::std::format!(#template, #(::core::convert::identity::<usize>(#sizes)),*))
+}
+
+/// `name`, `self.field` or `Self::CONSTANT` as an expression that sees what the literal sees.
+pub fn hole_value(hole: &str, text: &LitStr) -> Option<TokenStream> {
+    match LitStr::new(hole, text.span()).parse().ok()? {
+        place @ (Expr::Path(_) | Expr::Field(_)) => Some(quote!(#place)),
+        _ => None,
+    }
+}
+
+fn size(hole: &str, text: &LitStr) -> TokenStream {
+    // The check reports a malformed hole.
+    hole_value(hole, text).unwrap_or_else(|| quote!(1))
+}

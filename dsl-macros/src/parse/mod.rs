@@ -1,0 +1,12 @@
+//! Reads Rust's syntax, and finds what in it concerns tensors.
+
+pub mod declared;
+mod flow;
+pub mod literal;
+pub mod names;
+mod scope;
+pub mod steps;
+pub mod syntax;
+mod uses;
+
+pub use flow::read;

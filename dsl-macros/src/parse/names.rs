@@ -1,0 +1,162 @@
+//! The names that the macro recognises. A new name would change what callers' code means, so the list is final.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use syn::{Expr, ExprCall};
+
+/// What an operation expects at one place of its argument list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    /// A spec, or one side of one.
+    Spec,
+    /// The shape of a tensor that is being made.
+    Shape,
+    /// One tensor or number.
+    Operand,
+    /// One or more operands, which the plain function takes as a tuple.
+    Operands,
+    /// An array or `Vec` of operands.
+    List,
+    /// A random key.
+    Key,
+    /// The bare name of a declared label.
+    Label,
+    /// Anything else. It moves and borrows as usual.
+    Plain,
+}
+
+/// How the shape of an operation's result follows from its arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// The broadcast of all operands.
+    Pointwise,
+    /// The shape of the first operand.
+    Like,
+    /// `w.apply(x)`.
+    Apply,
+    /// A whole spec.
+    Spec,
+    /// A whole spec, applied to each operand in turn.
+    Concat,
+    /// A whole spec whose first operand has bracketed labels.
+    Take,
+    /// Operands alone, the first with bracketed labels. The result is like the first.
+    Put,
+    /// One side that describes the first operand. The result is like that operand.
+    Along,
+    /// One side that describes the first operand. The result has a shape of its own.
+    Across,
+    /// The operands are alike, and the result gains an axis.
+    Stack,
+    /// No axes.
+    Scalar,
+    /// Known only at run time.
+    Opaque,
+}
+
+/// Operations that share an argument list and a shape rule.
+#[derive(Debug)]
+pub struct Family {
+    /// The names, separated by spaces.
+    pub names: &'static str,
+    pub slots: &'static [Slot],
+    pub rule: Rule,
+}
+
+const fn family(names: &'static str, slots: &'static [Slot], rule: Rule) -> Family {
+    Family { names, slots, rule }
+}
+
+/// Every recognised operation.
+pub static FAMILIES: &[Family] = {
+    use Slot::{Key, Label, List, Operand, Operands, Plain, Shape, Spec};
+    &[
+        family(
+            "abs sign floor ceil round trunc square recip sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p \
+             sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc sigmoid log_sigmoid relu \
+             gelu gelu_tanh silu softplus is_nan is_finite is_infinite stop_gradient",
+            &[Operand],
+            Rule::Pointwise,
+        ),
+        family(
+            "pow minimum maximum atan2 hypot logaddexp rem_euclid leaky_relu elu",
+            &[Operand, Operand],
+            Rule::Pointwise,
+        ),
+        family("select clamp fma", &[Operand, Operand, Operand], Rule::Pointwise),
+        family("zeros_like ones_like", &[Operand], Rule::Like),
+        family("full_like", &[Operand, Plain], Rule::Like),
+        family(
+            "einsum outer_sum einmax einmin einmax_first einmin_first tropical tropical_first min_plus \
+             min_plus_first log_einsum select_by mean",
+            &[Spec, Operands],
+            Rule::Spec,
+        ),
+        family("einmap", &[Spec, Operands, Plain], Rule::Spec),
+        family("concat", &[Spec, Operands], Rule::Concat),
+        family(
+            "sum product sum_of_squares l1_norm l2_norm logsumexp variance sample_variance any all",
+            &[Spec, Operand],
+            Rule::Spec,
+        ),
+        family("reduce", &[Spec, Operand, Plain, Plain], Rule::Spec),
+        family(
+            "softmax log_softmax cumsum sort sort_descending argsort argsort_descending",
+            &[Spec, Operand],
+            Rule::Along,
+        ),
+        family("tril triu", &[Spec, Operand, Operand], Rule::Along),
+        family("tril_by triu_by", &[Spec, Operand, Operand, Operand], Rule::Along),
+        family("argmax argmin", &[Spec, Operand], Rule::Across),
+        family("top_k", &[Spec, Operand, Plain], Rule::Across),
+        family("in_top_k", &[Spec, Operand, Operand, Plain], Rule::Across),
+        family("categorical categorical_probs", &[Spec, Key, Operand], Rule::Across),
+        family("take", &[Spec, Operand, Operands], Rule::Take),
+        family("put put_add", &[Spec, Operand, Operands, Operand], Rule::Put),
+        family("stack", &[Plain, List], Rule::Stack),
+        family("dim", &[Label], Rule::Scalar),
+        family("cross_entropy", &[Operand, Operand], Rule::Scalar),
+        family("cross_entropy_each", &[Operand, Operand], Rule::Opaque),
+        family("stretch cholesky", &[Operand], Rule::Opaque),
+        family("solve_triangular", &[Operand, Operand, Plain], Rule::Opaque),
+        family("one_hot", &[Operand, Plain, Plain], Rule::Opaque),
+        family("zeros ones", &[Shape, Plain], Rule::Opaque),
+        family("full", &[Shape, Plain, Plain], Rule::Opaque),
+        family("normal", &[Key, Shape, Plain], Rule::Opaque),
+        family("uniform randint", &[Key, Shape, Plain, Plain], Rule::Opaque),
+        family("bernoulli", &[Key, Shape, Operand], Rule::Opaque),
+        family("permutation", &[Key, Plain], Rule::Opaque),
+    ]
+};
+
+/// A call of one of einfach's operations.
+#[derive(Clone, Debug)]
+pub struct Operation {
+    pub name: String,
+    pub rule: Rule,
+    /// One slot for each argument of the call.
+    pub slots: Vec<Slot>,
+}
+
+impl Operation {
+    /// Recognises a call by its bare name. With another number of arguments it is somebody else's function.
+    pub fn of(call: &ExprCall) -> Option<Self> {
+        let Expr::Path(callee) = &*call.func else { return None };
+        let name = callee.path.get_ident().filter(|_| callee.qself.is_none())?.to_string();
+        let family = family_of(&name)?;
+        let spare = call.args.len().checked_sub(family.slots.len())?;
+        let repeats = |slot| if slot == Slot::Operands { spare + 1 } else { 1 };
+        let slots: Vec<Slot> =
+            family.slots.iter().flat_map(|&slot| std::iter::repeat_n(slot, repeats(slot))).collect();
+        (slots.len() == call.args.len()).then_some(Self { name, rule: family.rule, slots })
+    }
+}
+
+/// The family that `name` belongs to.
+pub fn family_of(name: &str) -> Option<&'static Family> {
+    static BY_NAME: LazyLock<HashMap<&str, &Family>> = LazyLock::new(|| {
+        FAMILIES.iter().flat_map(|family| family.names.split(' ').map(move |name| (name, family))).collect()
+    });
+    BY_NAME.get(name).copied()
+}

@@ -1,0 +1,161 @@
+//! `#[derive(Tree)]`.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{Data, DeriveInput, Error, Field, Fields, Ident, Member, Result, parse_quote};
+
+/// A struct, or one variant of an enum.
+struct Case<'a> {
+    path: TokenStream,
+    fields: Vec<Part<'a>>,
+}
+
+struct Part<'a> {
+    field: &'a Field,
+    member: Member,
+    variable: Ident,
+    /// `#[tree(static)]`: a setting that selects a trace, and holds no tensors.
+    is_static: bool,
+}
+
+pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
+    let cases = match &input.data {
+        Data::Struct(data) => vec![Case::new(quote!(Self), &data.fields)?],
+        Data::Enum(data) if !data.variants.is_empty() => {
+            let case = |variant: &syn::Variant| {
+                let name = &variant.ident;
+                quote!(Self::#name)
+            };
+            data.variants.iter().map(|variant| Case::new(case(variant), &variant.fields)).collect::<Result<_>>()?
+        }
+        _ => return Err(Error::new(input.ident.span(), "a tree is a struct, or an enum with variants")),
+    };
+
+    let mut generics = input.generics.clone();
+    if generics.type_params().next().is_some() {
+        generics.make_where_clause().predicates.extend(bounds(input, &cases));
+    }
+    let (parameters, arguments, conditions) = generics.split_for_impl();
+    let name = &input.ident;
+    let patterns: Vec<_> = cases.iter().map(Case::pattern).collect();
+    let is_enum = matches!(input.data, Data::Enum(_));
+    let visits = cases.iter().enumerate().map(|(variant, case)| case.visit(is_enum.then_some(variant)));
+    let changes = cases.iter().map(Case::visit_mut);
+    let rebuilds = cases.iter().map(Case::rebuild);
+    let (visitor, f) = (visitor(), callback());
+    Ok(quote! {
+        #[automatically_derived]
+        #[allow(unused_variables)]
+        impl #parameters ::einfach::Tree for #name #arguments #conditions {
+            fn visit<'tree>(&'tree self, #visitor: &mut ::einfach::Visitor<'tree>) {
+                match self { #(#patterns => { #visits })* }
+            }
+
+            fn visit_mut(&mut self, #f: &mut dyn ::core::ops::FnMut(&mut ::einfach::Tensor)) {
+                match self { #(#patterns => { #changes })* }
+            }
+
+            fn rebuild(&self, #f: &mut dyn ::core::ops::FnMut(&::einfach::Tensor) -> ::einfach::Tensor) -> Self {
+                match self { #(#patterns => #rebuilds,)* }
+            }
+        }
+    })
+}
+
+/// A type parameter has to be a tree if a field that is one mentions it, and a constant likewise.
+fn bounds(input: &DeriveInput, cases: &[Case]) -> Vec<syn::WherePredicate> {
+    let mut bounds = Vec::new();
+    for parameter in input.generics.type_params().map(|parameter| &parameter.ident) {
+        for part in cases.iter().flat_map(|case| &case.fields) {
+            let ty = &part.field.ty;
+            if !mentions(quote!(#ty), parameter) || mentions(quote!(#ty), &input.ident) {
+                continue;
+            }
+            bounds.push(if part.is_static {
+                parse_quote!(#ty: ::core::clone::Clone + ::core::cmp::Eq + ::core::hash::Hash
+                    + ::core::marker::Send + ::core::marker::Sync + 'static)
+            } else {
+                parse_quote!(#ty: ::einfach::Tree)
+            });
+        }
+    }
+    bounds
+}
+
+impl<'a> Case<'a> {
+    fn new(path: TokenStream, fields: &'a Fields) -> Result<Self> {
+        let part = |(position, (field, member))| {
+            let variable = format_ident!("field{position}", span = Span::mixed_site().located_at(type_span(field)));
+            Ok(Part { field, member, variable, is_static: is_static(field)? })
+        };
+        Ok(Self { path, fields: fields.iter().zip(fields.members()).enumerate().map(part).collect::<Result<_>>()? })
+    }
+
+    fn pattern(&self) -> TokenStream {
+        let path = &self.path;
+        let fields = self.fields.iter().map(|Part { member, variable, .. }| quote!(#member: #variable));
+        quote!(#path { #(#fields),* })
+    }
+
+    fn visit(&self, variant: Option<usize>) -> TokenStream {
+        let visitor = visitor();
+        let variant = variant.map(|variant| quote!(#visitor.constant(&#variant);));
+        let fields = self.fields.iter().map(|Part { member, variable, is_static, .. }| match member {
+            _ if *is_static => quote!(#visitor.constant(#variable);),
+            Member::Named(name) => {
+                let name = name.unraw().to_string();
+                quote!(#visitor.field(#name, #variable);)
+            }
+            Member::Unnamed(position) => quote!(#visitor.item(#position, #variable);),
+        });
+        quote!(#variant #(#fields)*)
+    }
+
+    fn visit_mut(&self) -> TokenStream {
+        let f = callback();
+        let trees = self.fields.iter().filter(|part| !part.is_static).map(|part| &part.variable);
+        quote!(#(::einfach::Tree::visit_mut(#trees, #f);)*)
+    }
+
+    fn rebuild(&self) -> TokenStream {
+        let (path, f) = (&self.path, callback());
+        let fields = self.fields.iter().map(|Part { field, member, variable, is_static }| match is_static {
+            true => quote_spanned!(type_span(field)=> #member: ::core::clone::Clone::clone(#variable)),
+            false => quote!(#member: ::einfach::Tree::rebuild(#variable, #f)),
+        });
+        quote!(#path { #(#fields),* })
+    }
+}
+
+fn is_static(field: &Field) -> Result<bool> {
+    let mut found = false;
+    for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("tree")) {
+        attribute
+            .parse_args::<syn::Token![static]>()
+            .map_err(|_| Error::new_spanned(attribute, "the only attribute of a tree's field is `#[tree(static)]`"))?;
+        found = true;
+    }
+    Ok(found)
+}
+
+fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+    tokens.into_iter().any(|token| match token {
+        proc_macro2::TokenTree::Group(group) => mentions(group.stream(), name),
+        proc_macro2::TokenTree::Ident(found) => found == *name,
+        _ => false,
+    })
+}
+
+fn type_span(field: &Field) -> Span {
+    field.ty.span()
+}
+
+fn visitor() -> Ident {
+    Ident::new("visitor", Span::mixed_site())
+}
+
+fn callback() -> Ident {
+    Ident::new("f", Span::mixed_site())
+}
