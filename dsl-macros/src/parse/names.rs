@@ -80,7 +80,8 @@ pub static FAMILIES: &[Family] = {
             Rule::Pointwise,
         ),
         family(
-            "pow minimum maximum atan2 hypot logaddexp rem_euclid leaky_relu elu",
+            "pow minimum maximum atan2 hypot logaddexp rem_euclid leaky_relu elu equal not_equal less less_equal \
+             greater greater_equal",
             &[Operand, Operand],
             Rule::Pointwise,
         ),
