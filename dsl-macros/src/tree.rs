@@ -16,8 +16,16 @@ struct Part<'a> {
     field: &'a Field,
     member: Member,
     variable: Ident,
+    role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Tree,
+    /// `#[tree(state)]`: running statistics, which are not trained.
+    State,
     /// `#[tree(static)]`: a setting that selects a trace, and holds no tensors.
-    is_static: bool,
+    Static,
 }
 
 pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
@@ -73,7 +81,7 @@ fn bounds(input: &DeriveInput, cases: &[Case]) -> Vec<syn::WherePredicate> {
             if !mentions(quote!(#ty), parameter) || mentions(quote!(#ty), &input.ident) {
                 continue;
             }
-            bounds.push(if part.is_static {
+            bounds.push(if part.role == Role::Static {
                 parse_quote!(#ty: ::core::clone::Clone + ::core::cmp::Eq + ::core::hash::Hash
                     + ::core::marker::Send + ::core::marker::Sync + 'static)
             } else {
@@ -88,7 +96,7 @@ impl<'a> Case<'a> {
     fn new(path: TokenStream, fields: &'a Fields) -> Result<Self> {
         let part = |(position, (field, member))| {
             let variable = format_ident!("field{position}", span = Span::mixed_site().located_at(type_span(field)));
-            Ok(Part { field, member, variable, is_static: is_static(field)? })
+            Ok(Part { field, member, variable, role: role(field)? })
         };
         Ok(Self { path, fields: fields.iter().zip(fields.members()).enumerate().map(part).collect::<Result<_>>()? })
     }
@@ -102,42 +110,49 @@ impl<'a> Case<'a> {
     fn visit(&self, variant: Option<usize>) -> TokenStream {
         let visitor = visitor();
         let variant = variant.map(|variant| quote!(#visitor.constant(&#variant);));
-        let fields = self.fields.iter().map(|Part { member, variable, is_static, .. }| match member {
-            _ if *is_static => quote!(#visitor.constant(#variable);),
-            Member::Named(name) => {
-                let name = name.unraw().to_string();
-                quote!(#visitor.field(#name, #variable);)
+        let fields = self.fields.iter().map(|Part { member, variable, role, .. }| {
+            let name = match member {
+                Member::Named(name) => name.unraw().to_string(),
+                Member::Unnamed(position) => position.index.to_string(),
+            };
+            match role {
+                Role::Tree => quote!(#visitor.field(#name, #variable);),
+                Role::State => quote!(#visitor.state(#name, #variable);),
+                Role::Static => quote!(#visitor.constant(#variable);),
             }
-            Member::Unnamed(position) => quote!(#visitor.item(#position, #variable);),
         });
         quote!(#variant #(#fields)*)
     }
 
     fn visit_mut(&self) -> TokenStream {
         let f = callback();
-        let trees = self.fields.iter().filter(|part| !part.is_static).map(|part| &part.variable);
+        let trees = self.fields.iter().filter(|part| part.role != Role::Static).map(|part| &part.variable);
         quote!(#(::einfach::Tree::visit_mut(#trees, #f);)*)
     }
 
     fn rebuild(&self) -> TokenStream {
         let (path, f) = (&self.path, callback());
-        let fields = self.fields.iter().map(|Part { field, member, variable, is_static }| match is_static {
-            true => quote_spanned!(type_span(field)=> #member: ::core::clone::Clone::clone(#variable)),
-            false => quote!(#member: ::einfach::Tree::rebuild(#variable, #f)),
+        let fields = self.fields.iter().map(|Part { field, member, variable, role }| match role {
+            Role::Static => quote_spanned!(type_span(field)=> #member: ::core::clone::Clone::clone(#variable)),
+            _ => quote!(#member: ::einfach::Tree::rebuild(#variable, #f)),
         });
         quote!(#path { #(#fields),* })
     }
 }
 
-fn is_static(field: &Field) -> Result<bool> {
-    let mut found = false;
+fn role(field: &Field) -> Result<Role> {
+    let mut role = Role::Tree;
     for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("tree")) {
-        attribute
-            .parse_args::<syn::Token![static]>()
-            .map_err(|_| Error::new_spanned(attribute, "the only attribute of a tree's field is `#[tree(static)]`"))?;
-        found = true;
+        role = match attribute.parse_args_with(Ident::parse_any) {
+            Ok(word) if word == "static" && role == Role::Tree => Role::Static,
+            Ok(word) if word == "state" && role == Role::Tree => Role::State,
+            _ => {
+                let message = "a field of a tree takes one of `#[tree(static)]` and `#[tree(state)]`";
+                return Err(Error::new_spanned(attribute, message));
+            }
+        };
     }
-    Ok(found)
+    Ok(role)
 }
 
 fn mentions(tokens: TokenStream, name: &Ident) -> bool {
