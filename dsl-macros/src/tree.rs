@@ -36,7 +36,10 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
                 let name = &variant.ident;
                 quote!(Self::#name)
             };
-            data.variants.iter().map(|variant| Case::new(case(variant), &variant.fields)).collect::<Result<_>>()?
+            data.variants
+                .iter()
+                .map(|variant| Case::new(case(variant), &variant.fields))
+                .collect::<Result<_>>()?
         }
         _ => return Err(Error::new(input.ident.span(), "a tree is a struct, or an enum with variants")),
     };
@@ -95,10 +98,14 @@ fn bounds(input: &DeriveInput, cases: &[Case]) -> Vec<syn::WherePredicate> {
 impl<'a> Case<'a> {
     fn new(path: TokenStream, fields: &'a Fields) -> Result<Self> {
         let part = |(position, (field, member))| {
-            let variable = format_ident!("field{position}", span = Span::mixed_site().located_at(type_span(field)));
+            let variable =
+                format_ident!("field{position}", span = Span::mixed_site().located_at(type_span(field)));
             Ok(Part { field, member, variable, role: role(field)? })
         };
-        Ok(Self { path, fields: fields.iter().zip(fields.members()).enumerate().map(part).collect::<Result<_>>()? })
+        Ok(Self {
+            path,
+            fields: fields.iter().zip(fields.members()).enumerate().map(part).collect::<Result<_>>()?,
+        })
     }
 
     fn pattern(&self) -> TokenStream {
@@ -133,7 +140,9 @@ impl<'a> Case<'a> {
     fn rebuild(&self) -> TokenStream {
         let (path, f) = (&self.path, callback());
         let fields = self.fields.iter().map(|Part { field, member, variable, role }| match role {
-            Role::Static => quote_spanned!(type_span(field)=> #member: ::core::clone::Clone::clone(#variable)),
+            Role::Static => {
+                quote_spanned!(type_span(field)=> #member: ::core::clone::Clone::clone(#variable))
+            }
             _ => quote!(#member: ::einfach::Tree::rebuild(#variable, #f)),
         });
         quote!(#path { #(#fields),* })

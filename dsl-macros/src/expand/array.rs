@@ -32,7 +32,9 @@ fn float_suffix(array: &Expr) -> Option<String> {
             (Some(number), _) if number.suffix().starts_with('f') => return Some(number.suffix().into()),
             (Some(Lit::Float(_)), _) => unsuffixed = Some("f32".into()),
             // `f64::INFINITY` says as much as a suffix.
-            (_, Expr::Path(constant)) if constant.path.segments[0].ident == "f64" => return Some("f64".into()),
+            (_, Expr::Path(constant)) if constant.path.segments[0].ident == "f64" => {
+                return Some("f64".into());
+            }
             (_, Expr::Binary(_)) if has_float(cell) => unsuffixed = Some("f32".into()),
             _ => {}
         }

@@ -4,7 +4,9 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, ExprReturn, FnArg, Ident, LitStr, Local, Pat, PatType, ReturnType, Signature, Stmt, Type};
+use syn::{
+    Block, Expr, ExprReturn, FnArg, Ident, LitStr, Local, Pat, PatType, ReturnType, Signature, Stmt, Type,
+};
 
 use super::{Expander, hidden, static_spec, static_spec_with};
 use crate::parse::declared::Declared;
@@ -71,7 +73,8 @@ impl Expander {
             let nested = quote!(let #labels = ::einfach::__private::Labels::nested(&#labels););
             *closure.body = syn::parse_quote!({ #nested #body });
             if closure.capture.is_some() {
-                *expr = Expr::Verbatim(quote!({ let #labels = ::core::clone::Clone::clone(&#labels); #closure }));
+                *expr =
+                    Expr::Verbatim(quote!({ let #labels = ::core::clone::Clone::clone(&#labels); #closure }));
             }
         }
     }
@@ -181,7 +184,8 @@ impl Returned {
 
 /// An expression like the variable `value`, with its tensors checked, and a statement that it may need first.
 fn checked(declared: &Declared, value: &Ident, name: &str) -> (Option<TokenStream>, TokenStream) {
-    let check = |shape: &LitStr, value: &Ident| declaration(static_spec(shape), quote!(#value), name, shape.span());
+    let check =
+        |shape: &LitStr, value: &Ident| declaration(static_spec(shape), quote!(#value), name, shape.span());
     let (each, kept) = (hidden("each"), hidden("kept"));
     let (keep, borrow) = match declared {
         Declared::Borrowed(shape) => (check(shape, value), quote!(&#kept)),
@@ -191,7 +195,10 @@ fn checked(declared: &Declared, value: &Ident, name: &str) -> (Option<TokenStrea
         }
         Declared::BorrowedSlice(shape) => {
             let check = check(shape, &each);
-            (quote!(#value.iter().map(|#each| #check).collect::<::std::vec::Vec<_>>()), quote!(#kept.as_slice()))
+            (
+                quote!(#value.iter().map(|#each| #check).collect::<::std::vec::Vec<_>>()),
+                quote!(#kept.as_slice()),
+            )
         }
         _ => return (None, owned(declared, value, name, None, &mut static_spec)),
     };
@@ -209,7 +216,8 @@ fn owned(
     let each = hidden("each");
     match declared {
         Declared::Tuple(elements) => {
-            let parts: Vec<_> = (0..elements.len()).map(|position| hidden(&format!("part{position}"))).collect();
+            let parts: Vec<_> =
+                (0..elements.len()).map(|position| hidden(&format!("part{position}"))).collect();
             let checked = elements.iter().zip(&parts).map(|(element, part)| match element {
                 Some(element) => owned(element, part, name, span, spec),
                 None => part.to_token_stream(),

@@ -58,9 +58,13 @@ impl Reader {
             Expr::Paren(inner) => return self.expr(&mut inner.expr),
             Expr::Group(inner) => return self.expr(&mut inner.expr),
             Expr::Reference(inner) if inner.mutability.is_none() => return self.expr(&mut inner.expr),
-            Expr::Tuple(tuple) => return Found::Tuple(tuple.elems.iter_mut().map(|e| self.expr(e)).collect()),
+            Expr::Tuple(tuple) => {
+                return Found::Tuple(tuple.elems.iter_mut().map(|e| self.expr(e)).collect());
+            }
             Expr::Block(block) if block.label.is_none() => return self.block(&mut block.block),
-            Expr::Path(_) => return as_ident(expr).and_then(|name| self.scope.get(name)).cloned().unwrap_or_default(),
+            Expr::Path(_) => {
+                return as_ident(expr).and_then(|name| self.scope.get(name)).cloned().unwrap_or_default();
+            }
             Expr::Lit(_) | Expr::Unary(_) | Expr::Binary(_) => return self.operator(expr),
             Expr::Call(call) => return self.call(call),
             Expr::MethodCall(call) => return self.method_call(call),
@@ -142,7 +146,9 @@ impl Reader {
             tail = Found::Unknown;
             match statement {
                 // Conditional compilation may remove it, or offer another in its place.
-                Stmt::Local(local) if local.attrs.iter().any(|attribute| attribute.path().is_ident("cfg")) => {
+                Stmt::Local(local)
+                    if local.attrs.iter().any(|attribute| attribute.path().is_ident("cfg")) =>
+                {
                     self.branch(true, |reader| reader.local(local));
                     self.bind(&mut local.pat, Found::Unknown);
                 }
@@ -252,7 +258,9 @@ impl Reader {
                 self.of_type(&reference.elem, found)
             }
             (Type::Reference(_), _) => Found::Unknown,
-            (Type::Path(path), Found::Unknown) if path.path.is_ident("Tensor") => Found::Tensor(self.new_value()),
+            (Type::Path(path), Found::Unknown) if path.path.is_ident("Tensor") => {
+                Found::Tensor(self.new_value())
+            }
             (Type::Path(path), Found::Unknown) if NUMBERS.iter().any(|name| path.path.is_ident(name)) => {
                 self.number()
             }
@@ -276,7 +284,14 @@ impl Reader {
         declared
     }
 
-    fn declare(&mut self, declared: &Declared, found: Found, name: Option<String>, role: Role, span: Option<Span>) -> Found {
+    fn declare(
+        &mut self,
+        declared: &Declared,
+        found: Found,
+        name: Option<String>,
+        role: Role,
+        span: Option<Span>,
+    ) -> Found {
         match declared {
             Declared::Tensor(shape) | Declared::Borrowed(shape) => {
                 let value = self.value_of(&found);
@@ -311,7 +326,8 @@ impl Reader {
                 self.scope.bind(&name.ident, found);
             }
             (Pat::Tuple(tuple), Found::Tuple(parts))
-                if tuple.elems.len() == parts.len() && !tuple.elems.iter().any(|p| matches!(p, Pat::Rest(_))) =>
+                if tuple.elems.len() == parts.len()
+                    && !tuple.elems.iter().any(|p| matches!(p, Pat::Rest(_))) =>
             {
                 tuple.elems.iter_mut().zip(parts).for_each(|(pattern, part)| self.bind(pattern, part));
             }
@@ -325,7 +341,9 @@ impl Reader {
         for token in tokens {
             match token {
                 TokenTree::Group(group) => self.forget(group.stream()),
-                TokenTree::Ident(name) if self.scope.get(&name).is_some() => self.scope.bind(&name, Found::Unknown),
+                TokenTree::Ident(name) if self.scope.get(&name).is_some() => {
+                    self.scope.bind(&name, Found::Unknown)
+                }
                 _ => {}
             }
         }

@@ -40,7 +40,12 @@ pub struct Use {
 pub enum Step {
     /// A shape that has to be well formed, whether or not a value ever meets it.
     Shape(LitStr),
-    Declare { operand: Operand, shape: LitStr, role: Role, span: Span },
+    Declare {
+        operand: Operand,
+        shape: LitStr,
+        role: Role,
+        span: Span,
+    },
     /// A value without axes.
     Number(Value),
     Use(Use),
@@ -48,7 +53,10 @@ pub enum Step {
     Dim(Ident),
     /// Code that may not run, so what it says about shapes holds only inside it.
     /// A guarded one runs on a condition, which may be that two labels are equal.
-    Branch { steps: Vec<Step>, is_guarded: bool },
+    Branch {
+        steps: Vec<Step>,
+        is_guarded: bool,
+    },
     /// The code may have left by now, so the rest is guarded.
     Exit,
 }

@@ -9,7 +9,9 @@ use super::flow::Reader;
 use super::names::{Operation, Rule, Slot};
 use super::scope::Found;
 use super::steps::{Operand, Step, Use, Value};
-use super::syntax::{Operator, array_lengths, as_ident, as_number, as_string, cells, is_array, peel, peel_mut};
+use super::syntax::{
+    Operator, array_lengths, as_ident, as_number, as_string, cells, is_array, peel, peel_mut,
+};
 
 impl Reader {
     pub fn number(&mut self) -> Found {
@@ -141,7 +143,14 @@ impl Reader {
         }
         let (result, span) = (self.new_value(), call.func.span());
         let gives_pair = name == "top_k";
-        self.steps.push(Step::Use(Use { name, rule, spec, operands: is_counted.then_some(operands), result, span }));
+        self.steps.push(Step::Use(Use {
+            name,
+            rule,
+            spec,
+            operands: is_counted.then_some(operands),
+            result,
+            span,
+        }));
         if gives_pair { Found::Tuple(vec![Found::Tensor(result); 2]) } else { Found::Tensor(result) }
     }
 
@@ -180,7 +189,9 @@ fn variable_name(expr: &Expr) -> Option<String> {
     match peel(expr) {
         Expr::Reference(inner) => variable_name(&inner.expr),
         Expr::MethodCall(call) if call.method == "clone" => variable_name(&call.receiver),
-        Expr::Field(field) => Some(format!("{}.{}", variable_name(&field.base)?, field.member.to_token_stream())),
+        Expr::Field(field) => {
+            Some(format!("{}.{}", variable_name(&field.base)?, field.member.to_token_stream()))
+        }
         other => as_ident(other).map(ToString::to_string),
     }
 }
