@@ -14,6 +14,7 @@ pub struct KernelProfile {
     /// How often it ran.
     pub calls: u64,
     /// The time of all calls, its body included. Inside a parallel repeat it is summed over the threads.
+    /// A parallel repeat that is the whole body of another has none of its own.
     pub time: Duration,
     /// The arithmetic operations of all calls, with every loop at its full extent. Its body is not included.
     pub flops: u64,

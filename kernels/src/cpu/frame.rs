@@ -99,10 +99,15 @@ impl<'a> Frame<'a> {
             let frame = Frame { threads: 1, ..*self };
             (0..blocks).for_each(|block| work(&frame, block));
         } else {
-            pool::run(self.threads, blocks, &|seat, block| {
-                let private = self.private.wrapping_add(seat * self.seat_size);
-                work(&Frame { private, threads: 1, ..*self }, block);
-            });
+            self.share(blocks, |frame, blocks| blocks.for_each(|block| work(frame, block)));
         }
+    }
+
+    /// As [`for_each`](Frame::for_each), but `work` is called once on each thread, with the blocks that fall to it.
+    pub fn share(&self, blocks: usize, work: impl Fn(&Frame<'a>, &mut dyn Iterator<Item = usize>) + Sync) {
+        pool::run(self.threads, blocks, &|seat, blocks| {
+            let private = self.private.wrapping_add(seat * self.seat_size);
+            work(&Frame { private, threads: 1, ..*self }, blocks);
+        });
     }
 }

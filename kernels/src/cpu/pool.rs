@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
-use std::{hint, ptr};
+use std::{hint, iter, ptr};
 
 use smallvec::SmallVec;
 
@@ -41,6 +41,9 @@ static HELPERS: [Helper; MOST_THREADS - 1] = [const {
     }
 }; MOST_THREADS - 1];
 
+/// What a thread does, given its seat and the blocks that fall to it.
+type Work<'a> = dyn Fn(usize, &mut dyn Iterator<Item = usize>) + Sync + 'a;
+
 /// One thread's part in a job.
 #[repr(align(64))]
 struct Seat<'a> {
@@ -48,7 +51,7 @@ struct Seat<'a> {
     end: usize,
     index: usize,
     seats: usize,
-    work: &'a (dyn Fn(usize, usize) + Sync),
+    work: &'a Work<'a>,
     panicked: AtomicBool,
 }
 
@@ -62,9 +65,9 @@ pub(crate) fn reserve(threads: usize) {
     }
 }
 
-/// Calls `work(seat, block)` once for each block. No two calls at one time have the same `seat < threads`.
-pub(crate) fn run(threads: usize, blocks: usize, work: &(dyn Fn(usize, usize) + Sync)) {
-    let count = threads.min(blocks);
+/// Calls `work` at most once for each seat below `threads`. Between them, the calls get each block once.
+pub(crate) fn run(threads: usize, blocks: usize, work: &Work) {
+    let count = threads.min(blocks.max(1));
     let mut seats = SmallVec::<[Seat; MOST_THREADS]>::new();
     let first_block = |index: usize| (blocks as u128 * index as u128 / count as u128) as usize;
     for index in 0..count {
@@ -86,14 +89,13 @@ pub(crate) fn run(threads: usize, blocks: usize, work: &(dyn Fn(usize, usize) + 
 }
 
 fn take_blocks(seats: &[Seat], own: usize) {
-    for seat in seats[own..].iter().chain(&seats[..own]) {
-        while seat.next.load(Relaxed) < seat.end {
-            let block = seat.next.fetch_add(1, Relaxed);
-            if block < seat.end {
-                (seat.work)(own, block);
-            }
-        }
-    }
+    let mut blocks = seats[own..].iter().chain(&seats[..own]).flat_map(|seat| {
+        iter::from_fn(|| {
+            let left = seat.next.load(Relaxed) < seat.end;
+            left.then(|| seat.next.fetch_add(1, Relaxed)).filter(|&block| block < seat.end)
+        })
+    });
+    (seats[own].work)(own, &mut blocks);
 }
 
 /// Seats that helpers may be looking at. Dropping this waits until none is, even in a panic.
@@ -185,10 +187,12 @@ mod tests {
             for blocks in (0..300).map(|round| round % 37) {
                 let visits: Vec<AtomicUsize> = (0..blocks).map(|_| 0.into()).collect();
                 let occupied: Vec<AtomicBool> = (0..threads).map(|_| false.into()).collect();
-                run(threads, blocks, &|seat, block| {
+                run(threads, blocks, &|seat, blocks| {
                     assert!(!occupied[seat].swap(true, SeqCst));
-                    (0..50).for_each(|_| hint::spin_loop());
-                    visits[block].fetch_add(1, Relaxed);
+                    for block in blocks {
+                        (0..50).for_each(|_| hint::spin_loop());
+                        visits[block].fetch_add(1, Relaxed);
+                    }
                     occupied[seat].store(false, SeqCst);
                 });
                 assert!(visits.iter().all(|count| count.load(Relaxed) == 1));

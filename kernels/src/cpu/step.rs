@@ -1,5 +1,6 @@
 //! Prepared kernels, and the control flow that runs them.
 
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::slice;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -33,26 +34,22 @@ enum Action {
     Indexed(Box<CompiledIndexed>),
     Sort(Box<Sort>),
     Prefix(Box<Prefix>),
-    Repeat {
-        count: usize,
-        body: Vec<Step>,
-    },
-    /// A repeat whose rounds are each one thread's work.
-    Parallel {
-        count: usize,
-        rounds_per_block: usize,
-        body: Vec<Step>,
-    },
-    If {
-        flag: View,
-        then: Vec<Step>,
-        otherwise: Vec<Step>,
-    },
-    While {
-        flag: View,
-        body: Vec<Step>,
-    },
+    Repeat { count: usize, body: Vec<Step> },
+    Parallel(Parallel),
+    If { flag: View, then: Vec<Step>, otherwise: Vec<Step> },
+    While { flag: View, body: Vec<Step> },
     Host(Host),
+}
+
+/// Directly nested parallel repeats, whose rounds are numbered together and are each one thread's work.
+struct Parallel {
+    /// The position of the outermost in the plan's listing.
+    number: usize,
+    /// The outermost first.
+    counts: Vec<usize>,
+    rounds: usize,
+    rounds_per_block: usize,
+    body: Vec<Step>,
 }
 
 /// Turns kernels into steps.
@@ -95,7 +92,7 @@ impl Preparer {
             Kernel::ScatterAdd(this) => indexed(this, Transfer::ScatterAdd),
             Kernel::Sort(sort) => Action::Sort(Box::new(sort.clone())),
             Kernel::Prefix(prefix) => Action::Prefix(Box::new(prefix.clone())),
-            Kernel::Repeat(repeat) => self.repeat(repeat),
+            Kernel::Repeat(repeat) => self.repeat(repeat, number),
             Kernel::If { flag, then, otherwise } => {
                 Action::If { flag: flag.clone(), then: self.steps(then), otherwise: self.steps(otherwise) }
             }
@@ -113,18 +110,30 @@ impl Preparer {
         Step { number, action }
     }
 
-    fn repeat(&mut self, &Repeat { count, parallel, ref body }: &Repeat) -> Action {
-        let shares_rounds = parallel && count > 1 && !self.serial;
-        self.serial |= shares_rounds;
-        self.counters.push(count);
-        let steps = self.steps(body);
-        self.counters.pop();
-        if !shares_rounds {
-            return Action::Repeat { count, body: steps };
+    fn repeat(&mut self, repeat: &Repeat, number: usize) -> Action {
+        let (mut counts, mut rounds, mut body) = (vec![repeat.count], repeat.count, &repeat.body);
+        let shareable = repeat.parallel && !self.serial;
+        while let [Kernel::Repeat(inner)] = &body[..]
+            && shareable
+            && inner.parallel
+            && let Some(more) = rounds.checked_mul(inner.count).filter(|&more| more <= 1 << 60)
+        {
+            counts.push(inner.count);
+            (rounds, body) = (more, &inner.body);
+            self.count += 1;
         }
-        self.serial = false;
+        let (serial, depth) = (self.serial, self.counters.len());
+        self.serial |= shareable && rounds > 1;
+        self.counters.extend(&counts);
+        let steps = self.steps(body);
+        self.counters.truncate(depth);
+        self.serial = serial;
+        if !shareable {
+            return Action::Repeat { count: repeat.count, body: steps };
+        }
         let worthwhile = (BLOCK_WORK / work(body).max(1.0)).ceil() as usize;
-        Action::Parallel { count, rounds_per_block: worthwhile.max(count.div_ceil(MOST_BLOCKS)), body: steps }
+        let rounds_per_block = worthwhile.max(rounds.div_ceil(MOST_BLOCKS)).max(1);
+        Action::Parallel(Parallel { number, counts, rounds, rounds_per_block, body: steps })
     }
 }
 
@@ -191,17 +200,8 @@ impl Runner<'_> {
                 Action::Indexed(indexed) => indexed.run(frame),
                 Action::Sort(this) => sort::run(this, frame),
                 Action::Prefix(this) => prefix::run(this, frame),
-                Action::Repeat { count, body } => return self.rounds(0..*count, body, frame),
-                &Action::Parallel { count, rounds_per_block, ref body } => {
-                    frame.for_each(count.div_ceil(rounds_per_block), |frame, block| {
-                        let scratch = frame.private.wrapping_add(self.seat_scratch);
-                        let shared = frame.private.wrapping_add(self.seat_shared);
-                        let first = block * rounds_per_block;
-                        let rounds = first..count.min(first + rounds_per_block);
-                        let outcome = self.rounds(rounds, body, &Frame { scratch, shared, ..*frame });
-                        debug_assert!(outcome.is_ok(), "only a host function can fail");
-                    });
-                }
+                Action::Repeat { count, body } => return self.rounds(&[*count], 0..*count, body, frame),
+                Action::Parallel(parallel) => return self.share(parallel, frame),
                 Action::If { flag, then, otherwise } => {
                     return self.run(if *frame.origin(flag) != 0 { then } else { otherwise }, frame);
                 }
@@ -217,18 +217,45 @@ impl Runner<'_> {
     }
 
     #[inline(never)]
+    unsafe fn share(&self, parallel: &Parallel, frame: &Frame) -> Result<(), Error> {
+        let &Parallel { number, ref counts, rounds, rounds_per_block, ref body } = parallel;
+        for (depth, inner) in (1..counts.len()).zip(self.tallies.iter().skip(number + 1)) {
+            inner.calls.fetch_add(counts[..depth].iter().product::<usize>() as u64, Relaxed);
+        }
+        if rounds == 1 {
+            // SAFETY: the caller's promise. The one round was prepared to share its own work.
+            return unsafe { self.rounds(counts, 0..1, body, frame) };
+        }
+        frame.for_each(rounds.div_ceil(rounds_per_block), |frame, block| {
+            let scratch = frame.private.wrapping_add(self.seat_scratch);
+            let shared = frame.private.wrapping_add(self.seat_shared);
+            let rounds = block * rounds_per_block..rounds.min((block + 1) * rounds_per_block);
+            // SAFETY: the caller's promise. The seat has what a step needs when it runs alone.
+            let outcome = unsafe { self.rounds(counts, rounds, body, &Frame { scratch, shared, ..*frame }) };
+            debug_assert!(outcome.is_ok(), "only a host function can fail");
+        });
+        Ok(())
+    }
+
+    /// Runs some rounds, in row-major order, of nested repeats with these counts.
+    #[inline(never)]
     unsafe fn rounds(
         &self,
-        rounds: std::ops::Range<usize>,
+        counts: &[usize],
+        rounds: Range<usize>,
         body: &[Step],
         frame: &Frame,
     ) -> Result<(), Error> {
+        let depth = frame.counters.len();
         let mut counters = SmallVec::<[i64; MOST_DEPTH]>::new();
         counters.extend_from_slice(frame.counters);
-        counters.push(0);
-        for round in rounds {
-            counters[frame.counters.len()] = round as i64;
-            // SAFETY: the caller's promise, and the counter stays below the count that was verified.
+        counters.resize(depth + counts.len(), 0);
+        for mut round in rounds {
+            for (counter, count) in counters[depth + 1..].iter_mut().zip(&counts[1..]).rev() {
+                (*counter, round) = ((round % count) as i64, round / count);
+            }
+            counters[depth] = round as i64;
+            // SAFETY: the caller's promise, and each counter stays below the count that was verified.
             unsafe { self.run(body, &Frame { counters: &counters, ..*frame }) }?;
         }
         Ok(())

@@ -1,0 +1,281 @@
+//! One thread's work on blocks of a product: its tables of offsets, its packed operands, and the tiles.
+//!
+//! A slab of B is packed into panels and stays in the second-level cache while all rows of A pass by. Tables and
+//! panels are kept from one block to the next, so small blocks cost little and threads can share work finely.
+
+use std::ops::Range;
+use std::slice;
+
+use super::layout::{A, B, C, Layout};
+use super::machine::{Machine, STRIP};
+use super::pack::{Side, Way};
+use super::tile::Panel;
+use super::walk::progression;
+use crate::cpu::memory::LINE;
+
+/// The offsets of a block along one role, in the two arrays that have it: in place, and in their dense copies.
+struct Tables<'a> {
+    held: Range<usize>,
+    in_place: [&'a mut [isize]; 2],
+    dense: [&'a mut [isize]; 2],
+}
+
+impl Tables<'_> {
+    /// From array `which` to its copy.
+    fn side(&self, which: usize) -> Side<'_> {
+        Side { from: &self.in_place[which][..self.held.len()], to: &self.dense[which][..self.held.len()] }
+    }
+
+    fn used(&self, which: usize, dense: bool) -> *const isize {
+        if dense { self.dense[which].as_ptr() } else { self.in_place[which].as_ptr() }
+    }
+}
+
+pub(super) struct Worker<'a> {
+    layout: &'a Layout,
+    machine: &'a Machine,
+    clipped: &'a [usize],
+    b_in_place: bool,
+    /// In A and C.
+    rows: Tables<'a>,
+    /// In A and B.
+    depth: Tables<'a>,
+    /// In B and C.
+    columns: Tables<'a>,
+    /// The dense copies of A, B and C.
+    dense: [*mut u8; 3],
+    /// The matrix whose current slab is packed, or null.
+    packed_b: *const u8,
+}
+
+/// The bytes of the tables, and of the copies of A, B and C.
+fn regions(layout: &Layout, machine: &Machine) -> [usize; 4] {
+    let Layout { slab, height, width, .. } = *layout;
+    let padded = |len: usize| len.next_multiple_of(machine.lanes) + machine.lanes;
+    let a = if layout.pack_a.is_some() { padded(height) * padded(slab) } else { 0 };
+    let b = if layout.b_in_place && machine.free_masks {
+        0
+    } else {
+        slab * width.next_multiple_of(machine.panel().min(width))
+    };
+    let c = if layout.buffer_c.is_some() { height * padded(width) } else { 0 };
+    [4 * (slab + height + width) * size_of::<isize>(), a * machine.cell, b * machine.cell, c * machine.cell]
+        .map(|bytes| bytes.next_multiple_of(LINE))
+}
+
+/// The private memory of a worker, in bytes.
+pub(super) fn needs(layout: &Layout, machine: &Machine) -> usize {
+    regions(layout, machine).iter().sum()
+}
+
+impl<'a> Worker<'a> {
+    /// # Safety
+    ///
+    /// `memory` is aligned, meets the [`needs`], and is this worker's for as long as it lives.
+    #[inline]
+    pub unsafe fn new(
+        layout: &'a Layout,
+        machine: &'a Machine,
+        clipped: &'a [usize],
+        memory: *mut u8,
+    ) -> Self {
+        let [tables, a, b, _] = regions(layout, machine);
+        // SAFETY: the caller's promise; any bits are an offset.
+        let mut entries =
+            unsafe { slice::from_raw_parts_mut(memory.cast::<isize>(), tables / size_of::<isize>()) };
+        let mut role = |len: usize| {
+            let mut table = || entries.split_off_mut(..len).expect("there is room for the tables");
+            Tables { held: 0..0, in_place: [table(), table()], dense: [table(), table()] }
+        };
+        let (rows, depth, columns) = (role(layout.height), role(layout.slab), role(layout.width));
+        // Without masks, a last vector that is partly filled would be read past its end.
+        let readable = machine.free_masks || layout.b_columns.len(clipped).is_multiple_of(machine.lanes);
+        let dense = [tables, tables + a, tables + a + b].map(|offset| memory.wrapping_add(offset));
+        let (b_in_place, packed_b) = (layout.b_in_place && readable, std::ptr::null());
+        Worker { layout, machine, clipped, b_in_place, rows, depth, columns, dense, packed_b }
+    }
+
+    /// The steps in bytes along the rows and the depth of packed A.
+    fn a_steps(&self) -> [isize; 2] {
+        let Machine { cell, lanes, .. } = *self.machine;
+        // An odd number of vectors keeps lines out of each other's cache sets.
+        let line = |len: usize| (len.div_ceil(lanes) | 1) * lanes * cell;
+        match self.layout.pack_a {
+            Some(packing) if packing.along_first => [cell, line(self.layout.height)],
+            _ => [line(self.layout.slab), cell],
+        }
+        .map(|step| step as isize)
+    }
+
+    /// The columns of a panel of packed B.
+    fn panel(&self) -> usize {
+        self.machine.panel().min(self.layout.width)
+    }
+
+    /// Turns to at most `layout.height` rows.
+    #[inline]
+    pub fn select_rows(&mut self, rows: Range<usize>) {
+        if self.rows.held == rows {
+            return;
+        }
+        let (layout, len) = (self.layout, rows.len());
+        layout.a_rows.fill(rows.start, self.clipped, &mut self.rows.in_place[0][..len]);
+        layout.c_rows.fill(rows.start, self.clipped, &mut self.rows.in_place[1][..len]);
+        if layout.pack_a.is_some() {
+            progression(0, self.a_steps()[0], &mut self.rows.dense[0][..len]);
+        }
+        if layout.buffer_c.is_some() {
+            let line =
+                (layout.width.div_ceil(self.machine.lanes) | 1) * self.machine.lanes * self.machine.cell;
+            progression(0, line as isize, &mut self.rows.dense[1][..len]);
+        }
+        self.rows.held = rows;
+    }
+
+    /// Turns to a depth of at most `layout.slab`.
+    #[inline]
+    pub fn select_depth(&mut self, depth: Range<usize>) {
+        if self.depth.held == depth {
+            return;
+        }
+        let (layout, len) = (self.layout, depth.len());
+        layout.a_depth.fill(depth.start, self.clipped, &mut self.depth.in_place[0][..len]);
+        if layout.pack_a.is_some() {
+            progression(0, self.a_steps()[1], &mut self.depth.dense[0][..len]);
+        }
+        if !self.b_in_place {
+            layout.b_depth.fill(depth.start, self.clipped, &mut self.depth.in_place[1][..len]);
+            progression(0, (self.panel() * self.machine.cell) as isize, &mut self.depth.dense[1][..len]);
+        }
+        (self.depth.held, self.packed_b) = (depth, std::ptr::null());
+    }
+
+    /// Turns to at most `layout.width` columns, from the start of a vector.
+    #[inline]
+    pub fn select_columns(&mut self, columns: Range<usize>) {
+        if self.columns.held == columns {
+            return;
+        }
+        let (layout, len, cell, panel) = (self.layout, columns.len(), self.machine.cell, self.panel());
+        layout.c_columns.fill(columns.start, self.clipped, &mut self.columns.in_place[1][..len]);
+        if layout.buffer_c.is_some() {
+            progression(0, cell as isize, &mut self.columns.dense[1][..len]);
+        }
+        if !self.b_in_place {
+            layout.b_columns.fill(columns.start, self.clipped, &mut self.columns.in_place[0][..len]);
+            for (at, table) in self.columns.dense[0][..len].chunks_mut(panel).enumerate() {
+                progression((at * panel * layout.slab * cell) as isize, cell as isize, table);
+            }
+        }
+        (self.columns.held, self.packed_b) = (columns, std::ptr::null());
+    }
+
+    /// Computes the selected block, of which the rows and the columns are not empty.
+    ///
+    /// # Safety
+    ///
+    /// The processor has the machine's instructions, and the selected points lead from `matrices` to cells of A,
+    /// B and C. No other thread touches those of C.
+    #[inline]
+    pub unsafe fn multiply(&mut self, matrices: [*mut u8; 3], accumulate: bool) {
+        let (layout, machine) = (self.layout, self.machine);
+        // SAFETY: the caller's promise covers the tables in place, and `regions` those of the copies.
+        unsafe {
+            if !self.b_in_place && self.packed_b != matrices[B] {
+                self.pack_b(matrices[B]);
+            }
+            if let Some(packing) = layout.pack_a {
+                let (rows, depth) = (self.rows.side(0), self.depth.side(0));
+                let (outer, inner) = if packing.along_first { (depth, rows) } else { (rows, depth) };
+                machine.copy_from(layout.dtypes[A])(matrices[A], self.dense[A], outer, inner, packing.way);
+            }
+            let Some(packing) = layout.buffer_c else { return self.tiles(matrices, accumulate) };
+            let (copy, rows, columns) =
+                (machine.copy_from(layout.dtypes[C]), self.rows.side(1), self.columns.side(1));
+            if accumulate {
+                copy(matrices[C], self.dense[C], rows, columns, packing.way);
+            }
+            self.tiles([matrices[A], matrices[B], self.dense[C]], accumulate);
+            let (rows, columns) = (rows.reversed(), columns.reversed());
+            match packing.way {
+                Way::Transposed { .. } => {
+                    copy(self.dense[C], matrices[C], columns, rows, Way::Transposed { period: 1 })
+                }
+                way => copy(self.dense[C], matrices[C], rows, columns, way),
+            }
+        }
+    }
+
+    unsafe fn pack_b(&mut self, b: *const u8) {
+        let (depth, columns) = (self.depth.side(1), self.columns.side(0));
+        let spare_lanes = columns.to.len().wrapping_neg() & (self.machine.lanes - 1);
+        // SAFETY: as for `multiply`. Panels hold whole vectors.
+        unsafe {
+            // Stale lanes are never stored, but subnormal ones would slow the arithmetic down.
+            if let (false, 1.., Some(&last)) = (self.machine.free_masks, spare_lanes, columns.to.last()) {
+                let spare = self.dense[B].offset(last).add(self.machine.cell);
+                depth
+                    .to
+                    .iter()
+                    .for_each(|&line| spare.offset(line).write_bytes(0, spare_lanes * self.machine.cell));
+            }
+            self.machine.copy_from(self.layout.dtypes[B])(
+                b,
+                self.dense[B],
+                depth,
+                columns,
+                self.layout.pack_b.way,
+            );
+        }
+        self.packed_b = b;
+    }
+
+    #[inline(always)]
+    unsafe fn tiles(&self, [a, b, c]: [*mut u8; 3], accumulate: bool) {
+        let (layout, machine) = (self.layout, self.machine);
+        let (rows, columns) = (self.rows.held.len(), self.columns.held.len());
+        let (a_dense, c_dense) = (layout.pack_a.is_some(), layout.buffer_c.is_some());
+        let (b, b_step, b_column) = if self.b_in_place {
+            let step = layout.b_depth.step();
+            let first =
+                self.depth.held.start as isize * step + (self.columns.held.start * machine.cell) as isize;
+            (b.wrapping_offset(first), step, machine.cell)
+        } else {
+            (self.dense[B], (self.panel() * machine.cell) as isize, layout.slab * machine.cell)
+        };
+        let mut panel = Panel {
+            a: if a_dense { self.dense[A] } else { a },
+            a_rows: self.rows.used(0, a_dense),
+            a_depth: self.depth.used(0, a_dense),
+            depth: self.depth.held.len(),
+            b,
+            b_step,
+            c,
+            c_rows: self.rows.used(1, c_dense),
+            c_columns: std::ptr::null(),
+            last_lanes: 0,
+            accumulate,
+        };
+        let mut strip = 0;
+        while strip < rows {
+            let (end, mut column) = (rows.min(strip + STRIP), 0);
+            while column < columns {
+                let last = machine.panel().min(columns - column) - 1;
+                panel.b = b.wrapping_add(column * b_column);
+                panel.c_columns = self.columns.used(1, c_dense).wrapping_add(column);
+                panel.last_lanes = (last & (machine.lanes - 1)) + 1;
+                let tiles = machine.tiles[last >> machine.lanes.trailing_zeros()];
+                let mut row = strip;
+                while row < end {
+                    let fitting = tiles.iter().find(|tile| tile.0 >= end - row);
+                    let &(height, tile) = fitting.unwrap_or(&tiles[tiles.len() - 1]);
+                    // SAFETY: the tables cover these rows and columns.
+                    unsafe { tile(&panel, row, height.min(end - row)) };
+                    row += height;
+                }
+                column += last + 1;
+            }
+            strip = end;
+        }
+    }
+}

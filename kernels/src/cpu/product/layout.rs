@@ -1,0 +1,231 @@
+//! A product as a batch of matrix products `C[row, column] = A[row, depth] · B[depth, column]`.
+//!
+//! The microkernel broadcasts cells of A, and takes vectors along the columns of B and C. Either operand can be B.
+//! Both ways are laid out, each with its own order of loops and its own copies, and the cheaper by a rough count
+//! of cycles is kept.
+
+use super::machine::{Machine, STRIP};
+use super::pack::Way;
+use super::walk::{Axis, Walk};
+use crate::DType;
+
+pub(super) const A: usize = 0;
+pub(super) const B: usize = 1;
+pub(super) const C: usize = 2;
+
+/// The most terms that are summed in registers. Longer sums are made of such slabs, which keeps them accurate.
+const DEEPEST_SLAB: usize = 1024;
+/// The most columns of a block.
+const WIDEST: usize = 1024;
+const FIRST_LEVEL_CACHE: usize = 32 << 10;
+
+/// How a matrix is copied to or from a dense block.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Packing {
+    /// Whether the dense block runs along the matrix's first side, rather than its second.
+    pub along_first: bool,
+    pub way: Way,
+    /// Cycles for each cell.
+    cost: f64,
+}
+
+impl Packing {
+    /// For a block that runs along `inner`.
+    fn new(outer: &Walk, inner: &Walk, cell: usize, lanes: usize) -> Packing {
+        let filled = |run: usize| run as f64 / run.div_ceil(lanes) as f64;
+        let straight = inner.neighbours(cell).filter(|&(period, _)| period == 1);
+        let straight = straight.map(|(_, run)| (Way::Straight, 2.0 / filled(run)));
+        let transposed = outer.neighbours(cell).map(|(period, run)| {
+            let square = filled(run.min(DEEPEST_SLAB.div_ceil(period))) * filled(inner.most());
+            (Way::Transposed { period }, 4.0 * lanes as f64 / square)
+        });
+        let ways = [straight, transposed].into_iter().flatten();
+        let (way, cost) =
+            ways.fold((Way::Cells, 1.5), |best, next| if next.1 < best.1 { next } else { best });
+        Packing { along_first: false, way, cost }
+    }
+
+    /// For a block that may run along either side.
+    fn either(first: &Walk, second: &Walk, cell: usize, lanes: usize) -> Packing {
+        let along_first = Packing { along_first: true, ..Packing::new(second, first, cell, lanes) };
+        let along_second = Packing::new(first, second, cell, lanes);
+        if along_first.cost < along_second.cost { along_first } else { along_second }
+    }
+}
+
+/// The loops of each role, from the inside out.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Roles {
+    pub batch: Vec<Axis>,
+    pub rows: Vec<Axis>,
+    pub columns: Vec<Axis>,
+    pub depth: Vec<Axis>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Layout {
+    /// Whether A is the product's second operand.
+    pub swapped: bool,
+    /// Of A, B and C.
+    pub dtypes: [DType; 3],
+    pub roles: Roles,
+    pub batch: [Walk; 3],
+    pub a_rows: Walk,
+    pub a_depth: Walk,
+    pub b_depth: Walk,
+    pub b_columns: Walk,
+    pub c_rows: Walk,
+    pub c_columns: Walk,
+    /// How A, as rows by depth, is packed, unless it is read in place.
+    pub pack_a: Option<Packing>,
+    /// How B, as depth by columns, is packed when it is.
+    pub pack_b: Packing,
+    /// Whether B is better read in place.
+    pub b_in_place: bool,
+    /// How C, as rows by columns, is read into a block, unless tiles are stored in place.
+    pub buffer_c: Option<Packing>,
+    /// The greatest depth, rows and columns of a block.
+    pub slab: usize,
+    pub height: usize,
+    pub width: usize,
+    /// The estimate for one thread.
+    pub cycles: f64,
+}
+
+impl Layout {
+    /// `kept` and `folded` have strides for the first operand, the second and the result, as `dtypes` has types.
+    pub fn choose(kept: &[Axis], folded: &[Axis], dtypes: [DType; 3], machine: &Machine) -> Layout {
+        let [straight, swapped] = [false, true].map(|swapped| {
+            let orient = |axis: &Axis| Axis { strides: in_order(axis.strides, swapped), ..*axis };
+            let mut roles = Roles { depth: folded.iter().map(orient).collect(), ..Roles::default() };
+            for axis in kept.iter().map(orient) {
+                match axis.strides {
+                    [_, 0, _] => roles.rows.push(axis),
+                    [0, _, _] => roles.columns.push(axis),
+                    _ => roles.batch.push(axis),
+                }
+            }
+            let dtypes = in_order(dtypes, swapped);
+            roles.order(dtypes, machine);
+            Layout::new(roles, swapped, dtypes, machine)
+        });
+        if swapped.cycles < straight.cycles { swapped } else { straight }
+    }
+
+    /// The same loops, with C dense in their order.
+    pub fn with_dense_result(&self, machine: &Machine) -> Layout {
+        let mut roles = self.roles.clone();
+        let mut stride = machine.cell as isize;
+        for axis in roles.columns.iter_mut().chain(&mut roles.rows).chain(&mut roles.batch) {
+            axis.strides[C] = stride;
+            stride *= axis.extent as isize;
+        }
+        Layout::new(roles, self.swapped, self.dtypes, machine)
+    }
+
+    fn new(roles: Roles, swapped: bool, dtypes: [DType; 3], machine: &Machine) -> Layout {
+        let Machine { cell, lanes, .. } = *machine;
+        let [a_rows, c_rows] = [A, C].map(|array| Walk::new(&roles.rows, array));
+        let [a_depth, b_depth] = [A, B].map(|array| Walk::new(&roles.depth, array));
+        let [b_columns, c_columns] = [B, C].map(|array| Walk::new(&roles.columns, array));
+        let (rows, depth, columns) = (a_rows.most(), a_depth.most(), b_columns.most());
+
+        // Each step of such an A is a new cache line, and they are too far apart to be prefetched or to stay.
+        let a_step = a_depth.step().unsigned_abs();
+        let a_scattered = a_step >= 1024 && a_step.saturating_mul(depth) > machine.cache / 2;
+        let pack_a = (dtypes[A].size() != cell || (a_scattered && a_rows.neighbours(cell).is_some()))
+            .then(|| Packing::either(&a_rows, &a_depth, dtypes[A].size(), lanes));
+        let deepest = if a_step > cell { DEEPEST_SLAB / 2 } else { DEEPEST_SLAB };
+        let slab = depth.div_ceil(depth.div_ceil(deepest)).next_multiple_of(16).min(depth);
+
+        let pack_b = Packing::new(&b_depth, &b_columns, dtypes[B].size(), lanes);
+        let b_step = b_depth.step().unsigned_abs();
+        let b_is_panel = b_step <= machine.panel() * cell && b_step.is_multiple_of(lanes * cell);
+        let b_in_place = dtypes[B].size() == cell
+            && (b_depth.is_one_stride() && b_columns.is_one_stride() && b_columns.step() == cell as isize)
+            && (b_is_panel || rows <= STRIP / 2 || b_step.saturating_mul(slab) <= FIRST_LEVEL_CACHE);
+
+        let buffer_c =
+            (!c_columns.is_vectors(cell, lanes)).then(|| Packing::new(&c_rows, &c_columns, cell, lanes));
+
+        let panels = (machine.cache / (slab * cell)).min(WIDEST) / machine.panel();
+        let width = (panels.max(1) * machine.panel()).min(columns.next_multiple_of(lanes));
+        let strips = if pack_a.is_some() { 1 } else { ((16 << 10) / (2 * STRIP * width)).clamp(1, 8) };
+        let height = (2 * STRIP * strips).min(rows);
+
+        let vectors = columns.div_ceil(lanes);
+        let (m, k, n) = (rows as f64, depth as f64, columns as f64);
+        // Two multiplications a cycle. Narrow panels wait on loads, and low tiles on the previous step.
+        let step = (rows.next_multiple_of(2) as f64 * (vectors as f64 + 0.15) / 2.0)
+            .max(4.0 * vectors.div_ceil(4) as f64);
+        let a_cost = pack_a.map_or(if a_scattered { 1.0 } else { 0.0 }, |packing| packing.cost);
+        let b_cost = if b_in_place { 0.0 } else { pack_b.cost };
+        let c_cost = 1.5 / lanes as f64 + buffer_c.map_or(0.0, |packing| packing.cost);
+        let copies = a_cost * m * k * columns.div_ceil(width) as f64
+            + b_cost * k * n
+            + c_cost * m * n * depth.div_ceil(slab) as f64;
+        let batch = [A, B, C].map(|array| Walk::new(&roles.batch, array));
+        let cycles = batch[C].most() as f64 * (k * step + copies + 60.0);
+        Layout {
+            swapped,
+            dtypes,
+            roles,
+            batch,
+            a_rows,
+            a_depth,
+            b_depth,
+            b_columns,
+            c_rows,
+            c_columns,
+            pack_a,
+            pack_b,
+            b_in_place,
+            buffer_c,
+            slab,
+            height,
+            width,
+            cycles,
+        }
+    }
+}
+
+/// Puts what belongs to the first operand, the second and the result in the order A, B, C.
+pub(super) fn in_order<T>([first, second, result]: [T; 3], swapped: bool) -> [T; 3] {
+    if swapped { [second, first, result] } else { [first, second, result] }
+}
+
+impl Roles {
+    /// Orders the loops of each role so that a block uses whole cache lines of both arrays that it runs through.
+    fn order(&mut self, dtypes: [DType; 3], machine: &Machine) {
+        let size = |axes: &[Axis]| axes.iter().map(|axis| axis.extent).product::<usize>();
+        let (rows, depth, columns) = (size(&self.rows), size(&self.depth), size(&self.columns));
+        let is_unit = |axis: &Axis, array: usize| axis.strides[array] == dtypes[array].size() as isize;
+        let arrange = |axes: &mut [Axis], larger: usize, units: [usize; 2]| {
+            axes.sort_by_key(|axis| {
+                let stride = axis.strides[larger].unsigned_abs().wrapping_sub(1);
+                (!is_unit(axis, units[0]), !is_unit(axis, units[1]), stride)
+            });
+        };
+        self.batch.sort_by_key(|axis| axis.strides[C].unsigned_abs());
+        let by_rows = if depth >= columns { [A, C] } else { [C, A] };
+        arrange(
+            &mut self.rows,
+            by_rows[0],
+            if self.columns.iter().any(|axis| is_unit(axis, C)) { [by_rows[0]; 2] } else { [C, A] },
+        );
+        arrange(&mut self.columns, if depth > rows { B } else { C }, [C, B]);
+        arrange(&mut self.depth, if rows >= columns { A } else { B }, [A, B]);
+
+        // A slab must reach far enough along the second loop for B to be transposed from it.
+        if let [first, second, ..] = self.depth[..]
+            && is_unit(&second, B)
+            && first.clip.is_none()
+            && first.extent * machine.lanes > DEEPEST_SLAB
+            && let Some(part) = (8..=DEEPEST_SLAB / machine.lanes).rev().find(|part| first.extent % part == 0)
+        {
+            self.depth[0].extent = part;
+            let strides = first.strides.map(|stride| stride * part as isize);
+            self.depth.insert(2, Axis { extent: first.extent / part, strides, ..first });
+        }
+    }
+}

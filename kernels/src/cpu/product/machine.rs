@@ -1,0 +1,132 @@
+//! The microkernels and copies of each instruction set, as tables of functions.
+//!
+//! Only these leaves are generic. The driver works in bytes, and exists once.
+
+use half::{bf16, f16};
+
+use super::pack::{self, CopyFn, Same, Side, Source, Way};
+use super::tile::{self, MaxPlus, MinPlus, Panel, Semiring, SumProduct, TileFn};
+use super::vector::{Vector, portable};
+use crate::ir::Fold;
+use crate::{DType, InstructionSet};
+
+/// A multiple of the rows of every panel's tallest tile.
+pub(super) const STRIP: usize = 24;
+
+/// What one instruction set offers for one semiring and one type of cell.
+#[derive(Clone, Copy)]
+pub(super) struct Machine {
+    /// The size of a cell in bytes.
+    pub cell: usize,
+    pub lanes: usize,
+    pub free_masks: bool,
+    /// The bytes of packed B that stay in the second-level cache of processors with these instructions.
+    pub cache: usize,
+    /// For panels of 1, 2 and more vectors: the tiles and their rows, the lowest first.
+    pub tiles: &'static [&'static [(usize, TileFn)]],
+    copy: CopyFn,
+    /// From `f16` and from `bf16`, to `f32`.
+    widen: [CopyFn; 2],
+}
+
+impl Machine {
+    pub fn new(instruction_set: InstructionSet, dtype: DType, fold: Fold) -> Machine {
+        match instruction_set {
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx512 => avx512::select(dtype, fold),
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx2 => avx2::select(dtype, fold),
+            _ => anywhere::select(dtype, fold),
+        }
+    }
+
+    /// The columns of a full panel.
+    pub fn panel(&self) -> usize {
+        self.tiles.len() * self.lanes
+    }
+
+    /// The copy from cells of this type.
+    pub fn copy_from(&self, dtype: DType) -> CopyFn {
+        match dtype {
+            DType::F16 => self.widen[0],
+            DType::BF16 => self.widen[1],
+            _ => self.copy,
+        }
+    }
+}
+
+macro_rules! machine {
+    (
+        $name:ident: $single:ty, $double:ty, $(features $features:literal,)? cache $cache:expr,
+        tiles $($vectors:literal x [$($rows:literal),*]),*
+    ) => {
+        mod $name {
+            use super::*;
+
+            $(#[target_feature(enable = $features)])?
+            unsafe fn tile<V: Vector, S: Semiring, const ROWS: usize, const VECTORS: usize>(
+                panel: &Panel,
+                first: usize,
+                rows: usize,
+            ) {
+                // SAFETY: the caller's promise.
+                unsafe { tile::tile::<V, S, ROWS, VECTORS>(panel, first, rows) }
+            }
+
+            $(#[target_feature(enable = $features)])?
+            unsafe fn copy<V: Vector, S: Source<V>>(from: *const u8, to: *mut u8, outer: Side, inner: Side, way: Way) {
+                // SAFETY: the caller's promise.
+                unsafe { pack::copy::<V, S>(from, to, outer, inner, way) }
+            }
+
+            fn machine<V: Vector, S: Semiring>() -> Machine {
+                Machine {
+                    cell: size_of::<V::Cell>(),
+                    lanes: V::LANES,
+                    free_masks: V::FREE_MASKS,
+                    cache: $cache,
+                    tiles: const { &[$(&[$(($rows, tile::<V, S, $rows, $vectors> as TileFn)),*]),*] },
+                    copy: copy::<V, Same>,
+                    widen: [copy::<$single, f16>, copy::<$single, bf16>],
+                }
+            }
+
+            pub fn select(dtype: DType, fold: Fold) -> Machine {
+                match (dtype, fold) {
+                    (DType::F64, Fold::Sum) => machine::<$double, SumProduct>(),
+                    (DType::F64, Fold::Max) => machine::<$double, MaxPlus>(),
+                    (DType::F64, Fold::Min) => machine::<$double, MinPlus>(),
+                    (_, Fold::Sum) => machine::<$single, SumProduct>(),
+                    (_, Fold::Max) => machine::<$single, MaxPlus>(),
+                    (_, Fold::Min) => machine::<$single, MinPlus>(),
+                }
+            }
+        }
+    };
+}
+
+#[cfg(target_arch = "x86_64")]
+machine! {
+    avx512: std::arch::x86_64::__m512, std::arch::x86_64::__m512d,
+    features "avx512f,avx512bw,avx512dq,avx512vl,fma,f16c,bmi2", cache 512 << 10,
+    tiles 1 x [4, 8, 12], 2 x [4, 8, 12], 3 x [2, 4, 8], 4 x [2, 4, 6]
+}
+
+#[cfg(target_arch = "x86_64")]
+machine! {
+    avx2: std::arch::x86_64::__m256, std::arch::x86_64::__m256d, features "avx2,fma,f16c,bmi2", cache 192 << 10,
+    tiles 1 x [4, 8], 2 x [2, 4, 6]
+}
+
+// NEON has 32 registers, and SSE2 has 16.
+#[cfg(target_arch = "aarch64")]
+machine! {
+    anywhere: portable::F32x4, portable::F64x2, cache 256 << 10,
+    tiles 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
+}
+
+#[cfg(not(target_arch = "aarch64"))]
+machine! {
+    anywhere: portable::F32x4, portable::F64x2, cache 192 << 10,
+    tiles 1 x [4, 8], 2 x [2, 4]
+}

@@ -1,0 +1,255 @@
+//! Copies between two matrices that are both described by tables of offsets.
+//!
+//! This one routine packs both operands, widens half precision, and moves a result that the microkernel cannot
+//! store directly. It finds runs of neighbouring cells in the tables themselves, so a [`Way`] that suits the
+//! layout badly is only slow.
+
+#![allow(clippy::needless_range_loop, reason = "iterator adapters are not reliably inlined and unrolled")]
+
+use half::{bf16, f16};
+
+use super::vector::{MOST_LANES, Vector, Widening};
+
+/// The offsets in bytes along one side of the matrix, in the source and in the target.
+#[derive(Clone, Copy)]
+pub(super) struct Side<'a> {
+    pub from: &'a [isize],
+    pub to: &'a [isize],
+}
+
+impl Side<'_> {
+    pub fn reversed(self) -> Self {
+        Side { from: self.to, to: self.from }
+    }
+}
+
+/// Where to look for neighbouring cells.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Way {
+    /// Along the inner side, in the source and the target alike.
+    Straight,
+    /// Along the inner side in the target, but `period` entries apart on the outer side in the source.
+    Transposed { period: usize },
+    /// Nowhere.
+    Cells,
+}
+
+pub(super) type CopyFn = unsafe fn(from: *const u8, to: *mut u8, outer: Side, inner: Side, way: Way);
+
+/// A type of cell that loads as `V`.
+pub(super) trait Source<V: Vector> {
+    const SIZE: isize;
+    unsafe fn cell(from: *const u8) -> V::Cell;
+    unsafe fn vector(from: *const u8) -> V;
+    /// Reads only the first `lanes`, which `mask` selects.
+    unsafe fn part(from: *const u8, lanes: usize, mask: V::Mask) -> V;
+}
+
+/// The vector's own type of cell.
+pub(super) struct Same;
+
+impl<V: Vector> Source<V> for Same {
+    const SIZE: isize = size_of::<V::Cell>() as isize;
+
+    #[inline(always)]
+    unsafe fn cell(from: *const u8) -> V::Cell {
+        // SAFETY: the caller gives a cell.
+        unsafe { *from.cast() }
+    }
+    #[inline(always)]
+    unsafe fn vector(from: *const u8) -> V {
+        // SAFETY: the caller gives a whole vector, and has the instructions.
+        unsafe { V::load(from.cast()) }
+    }
+    #[inline(always)]
+    unsafe fn part(from: *const u8, _: usize, mask: V::Mask) -> V {
+        // SAFETY: the caller gives these lanes, and has the instructions.
+        unsafe { V::load_masked(from.cast(), mask) }
+    }
+}
+
+macro_rules! half_source {
+    ($half:ty, $load:ident) => {
+        impl<V: Widening> Source<V> for $half {
+            const SIZE: isize = 2;
+
+            #[inline(always)]
+            unsafe fn cell(from: *const u8) -> f32 {
+                // SAFETY: the caller gives a cell.
+                unsafe { *from.cast::<$half>() }.to_f32()
+            }
+            #[inline(always)]
+            unsafe fn vector(from: *const u8) -> V {
+                // SAFETY: the caller gives a whole vector, and has the instructions.
+                unsafe { V::$load(from.cast()) }
+            }
+            #[inline(always)]
+            unsafe fn part(from: *const u8, lanes: usize, _: V::Mask) -> V {
+                let mut cells = [<$half>::ZERO; MOST_LANES];
+                // SAFETY: the caller gives these lanes, and has the instructions.
+                unsafe {
+                    cells.as_mut_ptr().copy_from_nonoverlapping(from.cast(), lanes);
+                    V::$load(cells.as_ptr())
+                }
+            }
+        }
+    };
+}
+
+half_source!(f16, load_f16);
+half_source!(bf16, load_bf16);
+
+/// A [`CopyFn`].
+///
+/// # Safety
+///
+/// The processor has `V`'s instructions, the tables of a side are equally long, and each sum of an outer and an
+/// inner offset leads to a cell.
+#[inline(always)]
+pub(super) unsafe fn copy<V: Vector, S: Source<V>>(
+    from: *const u8,
+    to: *mut u8,
+    outer: Side,
+    inner: Side,
+    way: Way,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match way {
+            Way::Straight => straight::<V, S>(from, to, outer, inner),
+            Way::Transposed { period } => transposed::<V, S>(from, to, outer, inner, period),
+            Way::Cells => {
+                for line in 0..outer.from.len() {
+                    let (from, to) =
+                        (from.wrapping_offset(outer.from[line]), to.wrapping_offset(outer.to[line]));
+                    for (&source, &target) in inner.from.iter().zip(inner.to) {
+                        *to.wrapping_offset(target).cast() = S::cell(from.wrapping_offset(source));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// How many entries, `period` apart and from the first on, lead to neighbouring cells: from 1 to `LANES`.
+#[inline(always)]
+fn run<V: Vector>(table: &[isize], period: usize, cell: isize) -> usize {
+    if period == 1 && table.len() >= V::LANES {
+        let mut differences = 0;
+        for lane in 0..V::LANES {
+            differences |= table[lane].wrapping_sub(table[0]) ^ (lane as isize * cell);
+        }
+        if differences == 0 {
+            return V::LANES;
+        }
+    }
+    let mut len = 1;
+    while len < V::LANES
+        && len * period < table.len()
+        && table[len * period] == table[0] + len as isize * cell
+    {
+        len += 1;
+    }
+    len
+}
+
+#[inline(always)]
+unsafe fn straight<V: Vector, S: Source<V>>(from: *const u8, to: *mut u8, outer: Side, inner: Side) {
+    // Several runs are copied from each line in turn, so that the source is read in long stretches.
+    const RUNS: usize = 32;
+    let mut next = 0;
+    while next < inner.from.len() {
+        let (mut runs, mut count) = ([(0, 0, 0); RUNS], 0);
+        while count < RUNS && next < inner.from.len() {
+            let lanes = run::<V>(&inner.from[next..], 1, S::SIZE);
+            let lanes = lanes.min(run::<V>(&inner.to[next..], 1, <Same as Source<V>>::SIZE));
+            runs[count] = (inner.from[next], inner.to[next], lanes);
+            (count, next) = (count + 1, next + lanes);
+        }
+        for (&source, &target) in outer.from.iter().zip(outer.to) {
+            let (from, to) = (from.wrapping_offset(source), to.wrapping_offset(target));
+            for &(source, target, lanes) in &runs[..count] {
+                let (from, to) = (from.wrapping_offset(source), to.wrapping_offset(target).cast());
+                // SAFETY: the tables lead to each of these lanes.
+                unsafe {
+                    if lanes == V::LANES {
+                        S::vector(from).store(to);
+                    } else {
+                        S::part(from, lanes, V::mask(lanes)).store_masked(to, V::mask(lanes));
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn transposed<V: Vector, S: Source<V>>(
+    from: *const u8,
+    to: *mut u8,
+    outer: Side,
+    inner: Side,
+    period: usize,
+) {
+    let mut next = 0;
+    while next < inner.from.len() {
+        let lines = run::<V>(&inner.to[next..], 1, <Same as Source<V>>::SIZE);
+        let mut sources = [from; MOST_LANES];
+        for line in 0..V::LANES {
+            sources[line] = from.wrapping_offset(inner.from[next + line.min(lines - 1)]);
+        }
+        let to = to.wrapping_offset(inner.to[next]);
+        for phase in 0..period.min(outer.from.len()) {
+            let mut at = phase;
+            while at < outer.from.len() {
+                let (lanes, offset) = (run::<V>(&outer.from[at..], period, S::SIZE), outer.from[at]);
+                // SAFETY: the tables lead to `lanes` cells on each of `lines` lines, and `run` found an entry for each.
+                unsafe {
+                    let targets = outer.to[at..].as_ptr();
+                    let mut square = [V::splat(0f32.into()); MOST_LANES];
+                    if lanes == V::LANES && lines == V::LANES {
+                        for line in 0..V::LANES {
+                            square[line] = S::vector(sources[line].wrapping_offset(offset));
+                        }
+                        let square = transpose(square);
+                        for lane in 0..V::LANES {
+                            square[lane].store(to.wrapping_offset(*targets.add(lane * period)).cast());
+                        }
+                    } else {
+                        for line in 0..V::LANES {
+                            square[line] =
+                                S::part(sources[line].wrapping_offset(offset), lanes, V::mask(lanes));
+                        }
+                        let square = transpose(square);
+                        for lane in 0..lanes {
+                            let to = to.wrapping_offset(*targets.add(lane * period));
+                            square[lane].store_masked(to.cast(), V::mask(lines));
+                        }
+                    }
+                }
+                at += lanes * period;
+            }
+        }
+        next += lines;
+    }
+}
+
+/// Transposes the first `LANES` vectors, by one perfect shuffle for each bit of a lane's number.
+#[inline(always)]
+unsafe fn transpose<V: Vector>(square: [V; MOST_LANES]) -> [V; MOST_LANES] {
+    // SAFETY: the caller has the instructions.
+    unsafe { shuffle(shuffle(shuffle(shuffle(square, 0), 1), 2), 3) }
+}
+
+#[inline(always)]
+unsafe fn shuffle<V: Vector>(square: [V; MOST_LANES], bit: u32) -> [V; MOST_LANES] {
+    let mut shuffled = square;
+    if 1 << bit < V::LANES {
+        for line in 0..V::LANES / 2 {
+            // SAFETY: the caller has the instructions.
+            [shuffled[2 * line], shuffled[2 * line + 1]] =
+                unsafe { square[line].zip(square[line + V::LANES / 2]) };
+        }
+    }
+    shuffled
+}

@@ -1,0 +1,155 @@
+//! The microkernel: a tile of the result, held in registers while the folded loops run.
+//!
+//! A cell of A is found by adding two offsets from tables, one for its row and one for its depth. That costs one
+//! scalar load for each step, and lets the kernel read A in place whatever its loops and strides: a convolution's
+//! patches are never unrolled.
+
+#![allow(clippy::needless_range_loop, reason = "iterator adapters are not reliably inlined and unrolled")]
+
+use super::vector::Vector;
+
+/// The operands of one panel of tiles. All offsets are in bytes.
+pub(super) struct Panel {
+    pub a: *const u8,
+    pub a_rows: *const isize,
+    pub a_depth: *const isize,
+    pub depth: usize,
+    /// The panel's vectors at depth 0, side by side.
+    pub b: *const u8,
+    pub b_step: isize,
+    pub c: *mut u8,
+    pub c_rows: *const isize,
+    /// An offset for each column. Those of a vector's lanes are consecutive.
+    pub c_columns: *const isize,
+    /// The lanes of the last vector that belong to the result.
+    pub last_lanes: usize,
+    /// Whether the result is folded into what C holds.
+    pub accumulate: bool,
+}
+
+/// Computes `rows` rows of a panel, from `first` on.
+pub(super) type TileFn = unsafe fn(panel: &Panel, first: usize, rows: usize);
+
+/// The arithmetic of a product.
+pub(super) trait Semiring {
+    const NEUTRAL: f32;
+    /// Folds in the term of `a` and `b`.
+    unsafe fn step<V: Vector>(total: V, a: V, b: V) -> V;
+    /// Folds two totals, and keeps a NaN in the `earlier`.
+    unsafe fn join<V: Vector>(total: V, earlier: V) -> V;
+}
+
+macro_rules! semiring {
+    ($(#[$doc:meta])* $name:ident: $neutral:expr, $fold:ident, |$total:ident, $a:ident, $b:ident| $step:expr) => {
+        $(#[$doc])*
+        pub(super) struct $name;
+
+        impl Semiring for $name {
+            const NEUTRAL: f32 = $neutral;
+
+            #[inline(always)]
+            unsafe fn step<V: Vector>($total: V, $a: V, $b: V) -> V {
+                // SAFETY: the caller has the instructions.
+                unsafe { $step }
+            }
+            #[inline(always)]
+            unsafe fn join<V: Vector>(total: V, earlier: V) -> V {
+                // SAFETY: the caller has the instructions.
+                unsafe { total.$fold(earlier) }
+            }
+        }
+    };
+}
+
+semiring!(SumProduct: 0.0, add, |total, a, b| a.mul_add(b, total));
+semiring!(
+    /// Right only where no term is NaN.
+    MaxPlus: f32::NEG_INFINITY, max, |total, a, b| total.max(a.add(b))
+);
+semiring!(
+    /// Right only where no term is NaN.
+    MinPlus: f32::INFINITY, min, |total, a, b| total.min(a.add(b))
+);
+
+/// A [`TileFn`] for 1 to `ROWS` rows of `VECTORS` vectors.
+///
+/// # Safety
+///
+/// The processor has `V`'s instructions, and the panel's offsets lead to cells of its operands. Unless masks are
+/// free, all lanes of B's last vector can be read.
+#[inline(always)]
+pub(super) unsafe fn tile<V: Vector, S: Semiring, const ROWS: usize, const VECTORS: usize>(
+    panel: &Panel,
+    first: usize,
+    rows: usize,
+) {
+    // SAFETY: the caller's promise. Rows past the last repeat it, and are not stored.
+    unsafe {
+        let mask = V::mask(panel.last_lanes);
+        let mut a = [panel.a; ROWS];
+        for row in 0..ROWS {
+            a[row] = panel.a.wrapping_offset(*panel.a_rows.add(first + row.min(rows - 1)));
+        }
+        let neutral = V::splat(S::NEUTRAL.into());
+        let mut totals = [[neutral; VECTORS]; ROWS];
+        let mut b = panel.b;
+        for &offset in std::slice::from_raw_parts(panel.a_depth, panel.depth) {
+            let mut vectors = [neutral; VECTORS];
+            for at in 0..VECTORS {
+                let from = b.cast::<V::Cell>().add(at * V::LANES);
+                let masked = V::FREE_MASKS && at == VECTORS - 1;
+                vectors[at] = if masked { V::load_masked(from, mask) } else { V::load(from) };
+            }
+            for row in 0..ROWS {
+                let cell = V::splat(*a[row].wrapping_offset(offset).cast());
+                for at in 0..VECTORS {
+                    totals[row][at] = S::step(totals[row][at], cell, vectors[at]);
+                }
+            }
+            b = b.wrapping_offset(panel.b_step);
+        }
+
+        let mut columns = [panel.c; VECTORS];
+        for at in 0..VECTORS {
+            columns[at] = panel.c.wrapping_offset(*panel.c_columns.add(at * V::LANES));
+        }
+        let (c_rows, accumulate, whole) =
+            (panel.c_rows.add(first), panel.accumulate, panel.last_lanes == V::LANES);
+        // A loop over the rows would be too long for the compiler to unroll, and would push the totals to memory.
+        macro_rules! store_rows {
+            ($($row:literal)*) => {$(
+                if $row < ROWS && $row < rows {
+                    store_row::<V, S, VECTORS>(totals[$row % ROWS], columns, *c_rows.add($row), accumulate, whole, mask);
+                }
+            )*};
+        }
+        const { assert!(ROWS <= 12) };
+        store_rows!(0 1 2 3 4 5 6 7 8 9 10 11);
+    }
+}
+
+#[inline(always)]
+unsafe fn store_row<V: Vector, S: Semiring, const VECTORS: usize>(
+    mut totals: [V; VECTORS],
+    columns: [*mut u8; VECTORS],
+    row: isize,
+    accumulate: bool,
+    whole: bool,
+    mask: V::Mask,
+) {
+    // SAFETY: as for `tile`.
+    unsafe {
+        if accumulate {
+            for at in 0..VECTORS {
+                let from = columns[at].wrapping_offset(row).cast();
+                let earlier =
+                    if whole || at < VECTORS - 1 { V::load(from) } else { V::load_masked(from, mask) };
+                totals[at] = S::join(totals[at], earlier);
+            }
+        }
+        for at in 0..VECTORS {
+            let to = columns[at].wrapping_offset(row).cast();
+            if whole || at < VECTORS - 1 { totals[at].store(to) } else { totals[at].store_masked(to, mask) }
+        }
+    }
+}

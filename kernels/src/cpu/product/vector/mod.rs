@@ -1,0 +1,46 @@
+//! The few vector operations that products need, for each instruction set.
+//!
+//! These are `std::arch` intrinsics rather than a portable library because the edges of small products live on
+//! masked loads and stores. Everything here, and everything generic over it, must be inlined into a function
+//! that enables the instructions, so none of it uses closures.
+
+pub(super) mod portable;
+#[cfg(target_arch = "x86_64")]
+pub(super) mod x86;
+
+/// The most lanes of any vector.
+pub(super) const MOST_LANES: usize = 16;
+
+/// A vector of floats. Every method needs its instruction set, and pointers to the lanes that it touches.
+pub(super) trait Vector: Copy {
+    type Cell: Copy + From<f32>;
+    /// Selects the first lanes.
+    type Mask: Copy;
+    const LANES: usize;
+    /// Whether a masked load costs no more than a plain one.
+    const FREE_MASKS: bool;
+
+    /// `lanes` is from 1 to `LANES`.
+    unsafe fn mask(lanes: usize) -> Self::Mask;
+    unsafe fn splat(cell: Self::Cell) -> Self;
+    unsafe fn load(from: *const Self::Cell) -> Self;
+    /// The other lanes are 0.
+    unsafe fn load_masked(from: *const Self::Cell, mask: Self::Mask) -> Self;
+    unsafe fn store(self, to: *mut Self::Cell);
+    unsafe fn store_masked(self, to: *mut Self::Cell, mask: Self::Mask);
+    unsafe fn add(self, other: Self) -> Self;
+    /// `self × factor + term`.
+    unsafe fn mul_add(self, factor: Self, term: Self) -> Self;
+    /// `other` where either is NaN.
+    unsafe fn max(self, other: Self) -> Self;
+    /// `other` where either is NaN.
+    unsafe fn min(self, other: Self) -> Self;
+    /// The lanes of both in turn.
+    unsafe fn zip(self, other: Self) -> [Self; 2];
+}
+
+/// A vector of `f32` that can be loaded from half precision.
+pub(super) trait Widening: Vector<Cell = f32> {
+    unsafe fn load_f16(from: *const half::f16) -> Self;
+    unsafe fn load_bf16(from: *const half::bf16) -> Self;
+}
