@@ -5,6 +5,7 @@ mod kernel;
 mod print;
 mod scalar;
 mod term;
+mod walk;
 
 pub use affine::{Affine, Bound, Var};
 pub use kernel::{

@@ -194,6 +194,32 @@ impl Term {
         }
     }
 
+    /// Drops the steps that no root needs, and renumbers the roots and the reads. Tells which of the `reads` are left.
+    pub fn prune<'a>(&mut self, roots: impl IntoIterator<Item = &'a mut Val>, reads: usize) -> Vec<bool> {
+        let roots: Vec<&mut Val> = roots.into_iter().collect();
+        let (mut live, mut used) = (vec![false; self.instrs.len()], vec![false; reads]);
+        roots.iter().for_each(|root| live[root.0] = true);
+        for (position, instr) in self.instrs.iter().enumerate().rev() {
+            if live[position] {
+                instr.op.operands().for_each(|operand| live[operand.0] = true);
+                if let Op::Read(read) = instr.op {
+                    used[read] = true;
+                }
+            }
+        }
+        let mut moved = Vec::with_capacity(live.len());
+        for (instr, live) in std::mem::take(&mut self.instrs).into_iter().zip(live) {
+            moved.push(Val(self.instrs.len()));
+            match instr.op {
+                _ if !live => continue,
+                Op::Read(read) => self.read(used[..read].iter().filter(|used| **used).count(), instr.dtype),
+                op => self.push(op.map_operands(|operand| moved[operand.0]), instr.dtype),
+            };
+        }
+        roots.into_iter().for_each(|root| *root = moved[root.0]);
+        used
+    }
+
     /// Appends the cell of a read.
     pub fn read(&mut self, read: usize, dtype: DType) -> Val {
         self.push(Op::Read(read), dtype)

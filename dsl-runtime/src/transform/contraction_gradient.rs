@@ -1,0 +1,127 @@
+//! The gradient of a contraction: the same loops, with the result and one operand changing places.
+//!
+//! The gate of a max is computed again at each point, so nothing of the product space's size is stored.
+
+use einfach_kernels::DType;
+use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Op, Scalar, Val};
+
+use super::slopes::pull_back;
+use crate::graph::{Contraction, Graph, Id, Ties, cells};
+
+impl Graph {
+    /// The cotangent of each input of the contraction `id` that is `wanted`.
+    pub(super) fn contraction_vjp(&mut self, id: Id, cotangent: Id, wanted: &[bool]) -> Vec<Option<Id>> {
+        let (mut body, mut inputs) = self.reopen(id);
+        let (root, operands) = (body.value, inputs.len());
+        let pointwise = body.is_pointwise(self, &inputs, self.dims(id));
+        let seed = match body.fold {
+            Fold::Sum => self.read_result(&mut body, &mut inputs, cotangent),
+            Fold::Max | Fold::Min => self.gate(id, cotangent, &mut body, &mut inputs),
+        };
+        let known = if pointwise { self.read_result(&mut body, &mut inputs, id) } else { root };
+        let is_read = |value| matches!(body.term.op(value), Op::Read(_));
+        let slopes = match *body.term.op(root) {
+            // An ordinary product, which the microkernel can run.
+            Op::Binary(Binary::Mul, a, b) if !pointwise && operands == 2 && (a.0, b.0) == (0, 1) && is_read(a) && is_read(b) => {
+                [b, a].map(|other| Some(body.term.binary(Binary::Mul, seed, other))).to_vec()
+            }
+            _ => pull_back(&mut body.term, root, known, seed, operands),
+        };
+
+        let gradient = |operand: usize| {
+            let value = slopes[operand].filter(|_| wanted[operand])?;
+            let (mut body, mut reads) = (body.clone(), inputs.clone());
+            (body.fold, body.value, body.write) = (Fold::Sum, value, body.reads[operand].clone());
+            // A cell that stands for several tied points of the other operand counts once for each.
+            for other in (0..operands).filter(|&other| other != operand) {
+                self.weigh_by_ties(&mut body, &mut reads, other);
+            }
+            body.prune(self, &mut reads);
+            let (dtype, dims) = self.array_type(inputs[operand]);
+            let wide = self.contract(body, reads, &dims);
+            Some(self.cast(wide, dtype))
+        };
+        (0..operands).map(gradient).collect()
+    }
+
+    /// A copy of a node's contraction to build on, and its inputs.
+    fn reopen(&self, id: Id) -> (Contraction, Vec<Id>) {
+        let contraction = self.contraction(id).expect("the node is a contraction").clone();
+        (Contraction { ties: Ties::All, partial: false, ..contraction }, self.node(id).inputs.clone())
+    }
+
+    /// Reads an array with the result's dimensions at the cell that each point writes.
+    fn read_result(&self, body: &mut Contraction, inputs: &mut Vec<Id>, array: Id) -> Val {
+        let cell = body.read_also(self, inputs, array, body.write.clone());
+        body.term.cast(cell, self.dtype(array).arithmetic())
+    }
+
+    /// Whether a point's term equals its cell of the result `id`.
+    fn wins(&self, id: Id, body: &mut Contraction, inputs: &mut Vec<Id>) -> Val {
+        let result = self.read_result(body, inputs, id);
+        body.term.compare(Compare::Eq, body.value, result)
+    }
+
+    /// The cotangent at the points that win, and 0 at the others.
+    fn gate(&mut self, id: Id, cotangent: Id, body: &mut Contraction, inputs: &mut Vec<Id>) -> Val {
+        let (dtype, dims) = self.array_type(id);
+        let (fold, constant) = (body.fold, self.stop_gradient(id));
+        let cotangent = self.map(&dims, &[constant, cotangent], |term, cells| {
+            let (neutral, zero) = (term.constant(fold.neutral(dtype)), term.number(cells[1], 0.0));
+            let empty = term.compare(Compare::Eq, cells[0], neutral);
+            term.select(empty, zero, cells[1])
+        });
+        let wins = match self.contraction(id).map(|contraction| contraction.ties) {
+            Some(Ties::First) => {
+                let first = self.first_winner(id);
+                let (first, own) = (self.read_result(body, inputs, first), rank(body));
+                body.term.compare(Compare::Eq, own, first)
+            }
+            _ => self.wins(id, body, inputs),
+        };
+        let cotangent = self.read_result(body, inputs, cotangent);
+        let zero = body.term.number(cotangent, 0.0);
+        body.term.select(wins, cotangent, zero)
+    }
+
+    /// For each cell of a max or min, the least rank of a point that wins it.
+    fn first_winner(&mut self, id: Id) -> Id {
+        let (mut body, mut inputs) = self.reopen(id);
+        let (wins, own) = (self.wins(id, &mut body, &mut inputs), rank(&mut body));
+        let never = body.term.constant(Scalar::highest(body.term.dtype(own)));
+        (body.fold, body.value) = (Fold::Min, body.term.select(wins, own, never));
+        let (_, dims) = self.array_type(id);
+        self.contract(body, inputs, &dims)
+    }
+
+    /// If a read is an inner step of a max or min, multiplies the term by the number of points that tie in its cell.
+    fn weigh_by_ties(&mut self, body: &mut Contraction, inputs: &mut Vec<Id>, read: usize) {
+        let id = inputs[read];
+        if !self.contraction(id).is_some_and(|inner| inner.partial && inner.ties == Ties::All) {
+            return;
+        }
+        // The depth of this recursion is the number of operands of one spec at most.
+        let (mut inner, mut inner_inputs) = self.reopen(id);
+        let operands = inner_inputs.len();
+        let wins = self.wins(id, &mut inner, &mut inner_inputs);
+        let [one, zero] = [1.0, 0.0].map(|number| inner.term.number(inner.value, number));
+        (inner.fold, inner.value) = (Fold::Sum, inner.term.select(wins, one, zero));
+        (0..operands).for_each(|read| self.weigh_by_ties(&mut inner, &mut inner_inputs, read));
+        let (_, dims) = self.array_type(id);
+        let count = self.contract(inner, inner_inputs, &dims);
+        let count = self.stop_gradient(count);
+
+        let count = body.read_also(self, inputs, count, body.reads[read].clone());
+        body.value = body.term.binary(Binary::Mul, body.value, count);
+    }
+}
+
+/// The row-major position of a point among those that may share its cell of the result.
+fn rank(body: &mut Contraction) -> Val {
+    let is_folded = |&index: &usize| !body.write.iter().any(|axis| axis.as_loop() == Some(index));
+    let folded: Vec<usize> = (0..body.loops.len()).filter(is_folded).collect();
+    let extents: Vec<usize> = folded.iter().map(|&index| body.loops[index]).collect();
+    let dtype = if cells(&extents) < i32::MAX as usize { DType::I32 } else { DType::I64 };
+    let digits = folded.iter().zip(extents);
+    body.term.index(digits.fold(Affine::default(), |rank, (&index, extent)| rank * extent as i64 + Affine::of_loop(index)), dtype)
+}
