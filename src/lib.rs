@@ -1,1 +1,43 @@
-//! An einsum language embedded in Rust.
+//! An einsum language embedded in Rust, with inferred shapes, exact gradients and fused kernels.
+//!
+//! ```
+//! use einfach::prelude::*;
+//!
+//! fn main() -> einfach::Result<()> {
+//!     let a = tensor!([[1.0, 2.0], [3.0, 4.0]]);
+//!     let b = Tensor::from(ndarray::array![[5.0f32, 6.0], [7.0, 8.0]]);
+//!     let c = tensor!(einsum("ij;jk=>ik", a, b) + 1.0);
+//!     let da = tensor!(einmax("ij=>", c)).grad(&a);
+//!     let (c, da) = (c, da).eval()?;
+//!     assert_eq!(c.to_vec::<f32>()?, [20.0, 23.0, 44.0, 51.0]);
+//!     assert_eq!(da.to_vec::<f32>()?, [0.0, 0.0, 6.0, 8.0]);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! - A [`Tensor`] has batch, input and output axes. Operations only build a graph, and never fail: a mistake
+//!   comes out as an [`Error`], with its file and line, when a value or a shape is read.
+//! - [`einsum`] and its kin take a spec, which [`tensor!`] and [`op`] check when the crate compiles.
+//! - [`Tensor::grad`] builds more graph, and [`jit`] compiles a function of [`Tree`](trait@Tree)s once for many calls.
+
+extern crate self as einfach;
+
+pub use einfach_macros::{Tree, op, tensor};
+#[doc(hidden)]
+pub use einfach_runtime::__private;
+pub use einfach_runtime::operations::*;
+pub use einfach_runtime::{
+    CellFunction, DType, Device, DeviceError, Element, Error, ErrorKind, IntoSpec, Jit, Kind, Operands,
+    Options, Result, Shape, Static, Tensor, Tree, TreeRef, Visitor, bf16, f16,
+};
+/// The version of `ndarray` whose arrays tensors are made from.
+pub use ndarray;
+
+/// What nearly every program uses: the macros, the operations and the main types.
+pub mod prelude {
+    pub use einfach_runtime::operations::*;
+    pub use ndarray::s;
+
+    pub use crate::Kind::{Batch, Input, Output};
+    pub use crate::{DType, Device, Jit, Shape, Static, Tensor, Tree, op, tensor};
+}

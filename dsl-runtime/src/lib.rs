@@ -1,7 +1,72 @@
 //! The tensors, gradients and compiler of einfach.
 //!
 //! This crate is an implementation detail of `einfach`, which re-exports what users need.
+//!
+//! A [`Tensor`] is a node of the graph that users build. Reading one lists its history (`listing`), finds its
+//! shapes (`solve`), turns it into a [`graph`] of primitives (`lower`), and compiles ([`passes`]) and runs that
+//! (`computation`).
 
+mod cache;
+mod computation;
+mod control;
+mod convert;
+mod data;
+mod derivative;
+mod error;
+mod eval;
+mod formula;
 pub mod graph;
+mod jit;
+mod listing;
+mod lower;
+mod node;
+mod notation;
+mod operators;
+#[path = "ops_stand_in.rs"]
+mod ops;
+mod options;
+#[path = "passes_stand_in.rs"]
 pub mod passes;
+mod placement;
+mod pointwise;
+mod read;
+mod shaping;
+mod solve;
+mod spec;
 pub mod transform;
+mod tree;
+mod types;
+
+#[doc(hidden)]
+#[path = "private/mod.rs"]
+pub mod __private;
+
+pub use einfach_kernels::{DType, Device, Element, Error as DeviceError, bf16, f16};
+pub use einfach_shape_inference::{Kind, Shape};
+
+pub use self::error::{Error, ErrorKind, Result};
+pub use self::jit::Jit;
+pub use self::node::Tensor;
+pub use self::notation::CellFunction;
+pub use self::operations::*;
+pub use self::options::Options;
+pub use self::spec::{IntoSpec, Operands};
+pub use self::tree::{Static, Tree, TreeRef, Visitor};
+
+/// Every operation on tensors.
+pub mod operations {
+    pub use crate::__private::labels::dim;
+    pub use crate::control::{checkpoint, cond, debug_print, host_function, scan, vmap, while_loop};
+    pub use crate::convert::wrap;
+    pub use crate::derivative::custom_gradient;
+    pub use crate::jit::jit;
+    pub use crate::notation::{
+        concat, einmap, einmax, einmax_first, einmin, einmin_first, einsum, log_einsum, mean, min_plus,
+        min_plus_first, outer_sum, select_by, stack, tropical, tropical_first,
+    };
+    pub use crate::operators::{
+        equal, greater, greater_equal, less, less_equal, not_equal, select, stop_gradient,
+    };
+    pub use crate::ops::*;
+    pub use crate::shaping::{offsets, stretch};
+}

@@ -1,0 +1,212 @@
+//! A lowered graph on a device, and running it on data. `eval`, `jit` and `Program` all stand on this.
+
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, Mutex};
+
+use einfach_kernels::{Buffer, DType, Device, Executable, Workspace};
+use einfach_shape_inference::Shape;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use crate::cache::{Cache, Signature, lock};
+use crate::data::Data;
+use crate::graph::Graph;
+use crate::listing::Listing;
+use crate::node::Op;
+use crate::passes::{self, Target, Trace};
+use crate::{Options, Result, Tensor, lower, solve};
+
+/// How many ways of donating and laying out its inputs one graph stays compiled for.
+const MAX_VARIANTS: usize = 8;
+
+/// The graph of a listing's roots.
+pub(crate) struct Prepared {
+    /// Takes the arguments, then the values of `captures`, and gives the roots.
+    pub graph: Graph,
+    pub captures: Vec<usize>,
+    pub shapes: Vec<Shape>,
+    pub fingerprints: Vec<u64>,
+}
+
+impl Prepared {
+    pub fn new(listing: &Listing, arguments: &[Tensor]) -> Result<Prepared> {
+        let shapes = solve::shapes(listing)?;
+        let fingerprints = solve::fingerprints(listing, &shapes);
+        let is_given = |at: usize| {
+            let node = listing.tensors[at].node();
+            let is_current = |value: &crate::node::Value| {
+                matches!(node.op, Op::Data) || value.fingerprint == fingerprints[at]
+            };
+            listing.has_value(at) && node.value.get().is_some_and(is_current)
+        };
+        let given: Vec<bool> = (0..listing.len()).map(is_given).collect();
+        let lower::Lowered { graph, captures, .. } = lower::lower(listing, &shapes, &given, arguments)?;
+        Ok(Prepared { graph, captures, shapes, fingerprints })
+    }
+
+    /// The shapes of the roots.
+    pub fn result_shapes<'a>(&'a self, listing: &'a Listing) -> impl Iterator<Item = Shape> + 'a {
+        listing.roots.iter().map(|&root| self.shapes[root].clone())
+    }
+}
+
+/// The cells of the listed tensors at `captures`.
+pub(crate) fn captured<'a>(listing: &'a Listing, captures: &'a [usize]) -> impl Iterator<Item = Data> + 'a {
+    captures.iter().filter_map(|&at| listing.tensors[at].data().cloned())
+}
+
+/// Compiles `graph`, and says which of its outputs are updates of inputs.
+pub(crate) fn compile(
+    graph: &Graph,
+    device: &Device,
+    options: &Options,
+    mut choices: passes::Options,
+    trace: &mut Trace,
+) -> Result<(Executable, Vec<Option<usize>>)> {
+    choices.optimize = options.optimizes();
+    choices.target = if device.is_cpu() { Target::Cpu } else { Target::Gpu };
+    let passes::Compiled { plan, in_place } = passes::compile(graph, &choices, trace);
+    Ok((Executable::new(plan, device, &options.for_kernels())?, in_place))
+}
+
+/// A graph that is compiled when it first runs, and again for each new way of passing its inputs.
+pub(crate) struct Computation {
+    graph: Graph,
+    device: Device,
+    options: Options,
+    results: Vec<(Source, Shape)>,
+    /// The inputs that have the size of some output, and so are worth donating.
+    reusable: Vec<bool>,
+    variants: Cache<Signature, Arc<Variant>>,
+}
+
+/// Where a result comes from. Results may share their cells, with each other or with an input.
+#[derive(Clone, Copy)]
+enum Source {
+    Input(usize),
+    Output(usize),
+}
+
+struct Variant {
+    executable: Executable,
+    in_place: Vec<Option<usize>>,
+    /// What stands for an input that is passed as an output.
+    empty: Buffer,
+}
+
+/// Workspaces that wait for the next run, one for each thread that has run at the same time as the others.
+#[derive(Default)]
+pub(crate) struct Workspaces(Mutex<Vec<(Device, Workspace)>>);
+
+impl Computation {
+    pub fn new(mut graph: Graph, shapes: Vec<Shape>, device: Device, options: Options) -> Computation {
+        let mut sources: FxHashMap<_, _> =
+            graph.inputs.iter().enumerate().map(|(at, &id)| (id, Source::Input(at))).collect();
+        let mut results = Vec::with_capacity(shapes.len());
+        for (id, shape) in std::mem::take(&mut graph.outputs).into_iter().zip(shapes) {
+            let source = sources.entry(id).or_insert_with(|| {
+                graph.outputs.push(id);
+                Source::Output(graph.outputs.len() - 1)
+            });
+            results.push((*source, shape));
+        }
+        let sizes: FxHashSet<usize> = graph.outputs.iter().map(|&id| graph.bytes(id)).collect();
+        let reusable = graph.inputs.iter().map(|&id| sizes.contains(&graph.bytes(id))).collect();
+        Computation { graph, device, options, results, reusable, variants: Cache::new(MAX_VARIANTS) }
+    }
+
+    /// Runs the graph. An input whose buffer nobody else holds may be taken for a result, but not before all that
+    /// can fail ahead of the kernels has passed.
+    pub fn run(
+        &self,
+        inputs: &mut [Option<Data>],
+        workspaces: Option<&Workspaces>,
+    ) -> Result<SmallVec<[Data; 2]>> {
+        let passed_on = |(source, shape): &(Source, Shape)| match *source {
+            Source::Input(at) => inputs[at].as_ref().map(|data| data.with_kinds(shape.clone())),
+            Source::Output(_) => None,
+        };
+        let passed_on: SmallVec<[Data; 2]> = self.results.iter().filter_map(passed_on).collect();
+        if self.graph.outputs.is_empty() {
+            return Ok(passed_on);
+        }
+        let outputs = self.execute(inputs, workspaces)?;
+        let outputs: SmallVec<[Arc<Buffer>; 4]> = outputs.into_iter().map(Arc::new).collect();
+        let mut passed_on = passed_on.into_iter();
+        let result = |(source, shape): &(Source, Shape)| match *source {
+            Source::Input(_) => passed_on.next(),
+            Source::Output(at) => Some(Data {
+                buffer: Arc::clone(&outputs[at]),
+                dtype: self.dtype(at),
+                shape: shape.clone(),
+                layout: None,
+            }),
+        };
+        Ok(self.results.iter().filter_map(result).collect())
+    }
+
+    fn dtype(&self, output: usize) -> DType {
+        self.graph.dtype(self.graph.outputs[output])
+    }
+
+    fn execute(
+        &self,
+        inputs: &mut [Option<Data>],
+        workspaces: Option<&Workspaces>,
+    ) -> Result<SmallVec<[Buffer; 4]>> {
+        if !self.device.is_cpu() {
+            for data in inputs.iter_mut().flatten() {
+                *data = data.to(&self.device)?;
+            }
+        }
+        let variant = self.variant(inputs)?;
+        let mut outputs = SmallVec::<[Buffer; 4]>::with_capacity(self.graph.outputs.len());
+        for (&id, in_place) in self.graph.outputs.iter().zip(&variant.in_place) {
+            outputs.push(match in_place {
+                Some(_) => Buffer::default(),
+                None => Buffer::for_overwrite(&self.device, self.graph.bytes(id))?,
+            });
+        }
+        let spare = workspaces.and_then(|workspaces| lock(&workspaces.0).pop());
+        let fits = |(device, workspace): &(Device, Workspace)| {
+            *device == self.device && workspace.size() >= variant.executable.workspace_size()
+        };
+        let mut workspace =
+            spare.filter(fits).map_or_else(|| variant.executable.workspace(), |spare| Ok(spare.1))?;
+
+        for (output, in_place) in outputs.iter_mut().zip(&variant.in_place) {
+            if let Some(donated) = in_place.and_then(|at| inputs[at].take()) {
+                *output = Arc::into_inner(donated.buffer).expect("only a buffer with one holder is donated");
+            }
+        }
+        let buffers = inputs.iter().map(|input| input.as_ref().map_or(&variant.empty, |data| &*data.buffer));
+        variant.executable.run(buffers, &mut outputs, &mut workspace)?;
+        if let Some(workspaces) = workspaces {
+            lock(&workspaces.0).push((self.device.clone(), workspace));
+        }
+        Ok(outputs)
+    }
+
+    fn variant(&self, inputs: &[Option<Data>]) -> Result<Arc<Variant>> {
+        let is_donated = |(data, &reusable): (&Data, &bool)| {
+            reusable && data.layout.is_none() && Arc::strong_count(&data.buffer) == 1
+        };
+        let donated: SmallVec<[bool; 32]> =
+            inputs.iter().flatten().zip(&self.reusable).map(is_donated).collect();
+        let mut key = Signature::default();
+        for (data, &donated) in inputs.iter().flatten().zip(&donated) {
+            key.write_u8(u8::from(donated) + 2 * u8::from(data.layout.is_some()));
+            data.layout.iter().for_each(|layout| layout.hash(&mut key));
+        }
+        if let Some(variant) = self.variants.get(&key) {
+            return Ok(variant);
+        }
+        let input_layouts = inputs.iter().flatten().map(|data| data.layout.as_deref().cloned()).collect();
+        let choices = passes::Options { donated: donated.to_vec(), input_layouts, ..Default::default() };
+        let (executable, in_place) =
+            compile(&self.graph, &self.device, &self.options, choices, &mut Trace::default())?;
+        let variant = Arc::new(Variant { executable, in_place, empty: Buffer::zeroed(&self.device, 0)? });
+        self.variants.insert(key, Arc::clone(&variant), 1);
+        Ok(variant)
+    }
+}

@@ -1,0 +1,285 @@
+//! Control flow in the graph, and the other operations that trace a function.
+//!
+//! Each closure runs once, on tensors that stand for its arguments. They are tied to the real ones by shape, so one
+//! run of the solver sees through all bodies, and a parameter may be made inside a loop.
+
+use std::panic::Location;
+use std::sync::{Arc, Mutex};
+
+use einfach_kernels::DType;
+use einfach_shape_inference::Shape;
+
+use crate::cache::lock;
+use crate::error::At;
+use crate::node::{Call, HostFunction, Op, Relation};
+use crate::tree::{counterparts, failed, filled};
+use crate::{Error, ErrorKind, IntoSpec, Result, Tensor, Tree};
+
+/// Folds `step` over the leading batch axis of `sequences`, which it does not see. Gives the last carry, and the
+/// outputs of all steps along a new leading batch axis.
+///
+/// `step` is traced once, so the time to compile does not grow with the number of steps. It is differentiable,
+/// and its gradient keeps one carry for each step.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let xs = Tensor::from([1.0f32, 2.0, 3.0]);
+/// let (total, running) = scan(Tensor::from(0.0), xs, |sum, x| (&sum + &x, sum + x));
+/// assert_eq!((total.item::<f32>()?, running.to_vec::<f32>()?), (6.0, vec![1.0, 3.0, 6.0]));
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[track_caller]
+pub fn scan<C: Tree, X: Tree, Y: Tree>(init: C, sequences: X, step: impl FnOnce(C, X) -> (C, Y)) -> (C, Y) {
+    let mut body = Body::begin();
+    let (carry, outputs) = step(body.bind(&init, Relation::Same), body.bind(&sequences, Relation::Step));
+    let given =
+        body.give_like(&carry, &init, "the carry that a step of `scan` returns and the one that it takes");
+    body.give(&outputs);
+    let (carries, sequences) = (init.tensors(), aligned(&sequences, "scan"));
+    let (count, first) = (carries.len(), sequences[0].clone());
+    let operands =
+        [given.map_or_else(Tensor::from, |()| body.end())].into_iter().chain(carries).chain(sequences);
+    let call = Tensor::build(Op::Call(Call::Scan { carries: count }), operands);
+    (results_of(&call, 0, &init), stacked_results_of(&call, count, &outputs, &first))
+}
+
+/// Applies `function` to each sample along the leading batch axis of `batches`, which it does not see.
+/// The samples are computed together, as batched kernels.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let w = Tensor::from([1.0f32, 1.0]);
+/// let samples = Tensor::from(ndarray::array![[1.0f32, 2.0], [3.0, 4.0]]);
+/// let gradients = vmap(samples, |x| einsum("i;i;i=>", (&w, &x, &x)).grad(&w));
+/// assert_eq!(gradients.to_vec::<f32>()?, [1.0, 4.0, 9.0, 16.0]);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[track_caller]
+pub fn vmap<X: Tree, Y: Tree>(batches: X, function: impl FnOnce(X) -> Y) -> Y {
+    let mut body = Body::begin();
+    let results = function(body.bind(&batches, Relation::Step));
+    body.give(&results);
+    let batches = aligned(&batches, "vmap");
+    let first = batches[0].clone();
+    let call = Tensor::build(Op::Call(Call::Vmap), [body.end()].into_iter().chain(batches));
+    stacked_results_of(&call, 0, &results, &first)
+}
+
+/// Replaces the carry by `step` of it for as long as `test` of it, a scalar, is not zero.
+/// It has no gradient; [`scan`] does.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let power = while_loop(Tensor::from(1), |n| less(n, 100), |n| n * 3);
+/// assert_eq!(power.item::<i32>()?, 243);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[track_caller]
+pub fn while_loop<C: Tree>(init: C, test: impl FnOnce(C) -> Tensor, step: impl FnOnce(C) -> C) -> C {
+    let mut condition = Body::begin();
+    let goes_on = test(condition.bind(&init, Relation::Same));
+    condition.give(
+        &goes_on.declared_as("the test of `while_loop` must be a scalar", &Shape::scalar()).cast(DType::Bool),
+    );
+    let condition = condition.end();
+
+    let mut body = Body::begin();
+    let carry = step(body.bind(&init, Relation::Same));
+    let given = body.give_like(
+        &carry,
+        &init,
+        "the carry that a step of `while_loop` returns and the one that it takes",
+    );
+    let bodies = [condition, given.map_or_else(Tensor::from, |()| body.end())];
+    results_of(&Tensor::build(Op::Call(Call::WhileLoop), bodies.into_iter().chain(init.tensors())), 0, &init)
+}
+
+/// What `then` gives if the scalar `flag` is not zero, and else what `otherwise` gives. Only that branch runs.
+/// It is differentiable.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let x = Tensor::from(-3.0);
+/// assert_eq!(cond(less(&x, 0.0), || -&x, || &x * 10.0).item::<f32>()?, 3.0);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[track_caller]
+pub fn cond<R: Tree>(flag: impl Into<Tensor>, then: impl FnOnce() -> R, otherwise: impl FnOnce() -> R) -> R {
+    let flag = flag.into().declared_as("the flag of `cond` must be a scalar", &Shape::scalar());
+    let mut first = Body::begin();
+    let results = then();
+    first.give(&results);
+    let first = first.end();
+
+    let mut second = Body::begin();
+    let given = second.give_like(
+        &otherwise(),
+        &results,
+        "the results of the second branch of `cond` and of the first",
+    );
+    let operands = [first, given.map_or_else(Tensor::from, |()| second.end()), flag];
+    results_of(&Tensor::build(Op::Call(Call::Cond), operands), 0, &results)
+}
+
+/// What `function` gives. A gradient computes its intermediates again, rather than keeping them.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let x = Tensor::from(2.0);
+/// let y = checkpoint(|| &x * &x * &x);
+/// assert_eq!(y.grad(&x).item::<f32>()?, 12.0);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[track_caller]
+pub fn checkpoint<R: Tree>(function: impl FnOnce() -> R) -> R {
+    let mut body = Body::begin();
+    let results = function();
+    body.give(&results);
+    results_of(&Tensor::build(Op::Call(Call::Checkpoint), [body.end()]), 0, &results)
+}
+
+/// Calls `function` on the values of `arguments` in each run that needs its results, which have the shapes and
+/// types of `like`. The values of `like` are not computed.
+///
+/// It has no gradient, unless [`custom_gradient`](crate::custom_gradient) gives it one, and cannot be saved.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let x = Tensor::from([3, 1, 2]);
+/// let sorted = host_function("sort", x.clone(), &x, |x| {
+///     let mut cells = x.to_vec::<i32>()?;
+///     cells.sort();
+///     Ok(Tensor::from(cells))
+/// });
+/// assert_eq!((sorted * 2).to_vec::<i32>()?, [2, 4, 6]);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[track_caller]
+pub fn host_function<A: Tree + Send + 'static, R: Tree + Send + 'static>(
+    name: &str,
+    arguments: A,
+    like: &R,
+    function: impl Fn(A) -> Result<R> + Send + Sync + 'static,
+) -> R {
+    let outlines = Mutex::new((arguments.map(|_| Tensor::vacant()), like.map(|_| Tensor::vacant())));
+    let run = Arc::new(move |values: Vec<Tensor>| {
+        let arguments = filled(&lock(&outlines).0, values);
+        let results = function(arguments)?;
+        let results =
+            counterparts(&lock(&outlines).1, &results, "the results that it declares and that it returns")?;
+        Ok(results.into_iter().cloned().collect())
+    });
+    let arguments = arguments.tensors();
+    let call = Call::Host { arguments: arguments.len(), function: HostFunction { name: name.into(), run } };
+    results_of(&Tensor::build(Op::Call(call), arguments.into_iter().chain(like.tensors())), 0, like)
+}
+
+/// `x`, which each run that needs the result prints to standard error after `label`.
+#[track_caller]
+pub fn debug_print(label: &str, x: impl Into<Tensor>) -> Tensor {
+    Tensor::build(Op::Print(label.into()), [x.into()])
+}
+
+/// A function that is being traced.
+pub(crate) struct Body {
+    scope: Tensor,
+    arguments: Vec<Tensor>,
+    results: Vec<Tensor>,
+    at: At,
+}
+
+impl Body {
+    #[track_caller]
+    pub fn begin() -> Body {
+        Body {
+            scope: Tensor::build(Op::Scope, []),
+            arguments: Vec::new(),
+            results: Vec::new(),
+            at: Location::caller(),
+        }
+    }
+
+    /// Adds an argument for each tensor of `like`.
+    pub fn bind<T: Tree>(&mut self, like: &T, relation: Relation) -> T {
+        like.map(|source| {
+            let argument =
+                Tensor::build_at(Op::Bound(relation), [self.scope.clone(), source.clone()].into(), self.at);
+            self.arguments.push(argument.clone());
+            argument
+        })
+    }
+
+    /// Adds results.
+    pub fn give(&mut self, results: &impl Tree) {
+        self.results.extend(results.tensors());
+    }
+
+    /// Adds results that must have the structure, shapes and types of `like`. `what` names the two for a message.
+    pub fn give_like<T: Tree>(&mut self, results: &T, like: &T, what: &str) -> Result<()> {
+        let models = counterparts(results, like, what).map_err(|error| error.at(self.at))?;
+        for (result, model) in results.tensors().into_iter().zip(models) {
+            let (given, wanted) = (result.dtype()?, model.dtype()?);
+            let is_adaptable = !result.ty().is_typed() && (wanted.is_float() || given.is_integer());
+            if given != wanted && !is_adaptable {
+                let message = format!(
+                    "{what} must have one type, but they are {given} and {wanted}; `cast` one of them"
+                );
+                return Err(Error::new(ErrorKind::Type, message).at(self.at));
+            }
+            let result = if given == wanted { result } else { result.cast(wanted) };
+            let op = Op::Like(format!("{what} must have one shape").into());
+            self.results.push(Tensor::build_at(op, [result, model.clone()].into(), self.at));
+        }
+        Ok(())
+    }
+
+    pub fn end(self) -> Tensor {
+        let op = Op::Body { arguments: self.arguments.len() };
+        Tensor::build_at(
+            op,
+            [self.scope].into_iter().chain(self.arguments).chain(self.results).collect(),
+            self.at,
+        )
+    }
+}
+
+/// The tensors of `tree`, of which there is at least one, and which must agree on their leading batch axis.
+#[track_caller]
+fn aligned(tree: &impl Tree, operation: &str) -> Vec<Tensor> {
+    let mut tensors = tree.tensors();
+    let Some(first) = tensors.first().cloned() else {
+        let message = format!("`{operation}` needs a tensor to take its leading batch axis from");
+        return vec![Error::new(ErrorKind::Argument, message).into()];
+    };
+    let shapes = ["size, ... | ... -> ...", "size, ..b.. | ..i.. -> ..o.."];
+    let shapes: Vec<_> = shapes.into_iter().filter_map(|shape| shape.into_declaration().ok()).collect();
+    for tensor in &mut tensors[1..] {
+        let subject = format!("the tensors of `{operation}` must agree on their leading batch axis").into();
+        *tensor =
+            Tensor::build(Op::Declare { subject, shapes: shapes.clone() }, [tensor.clone(), first.clone()]);
+    }
+    tensors
+}
+
+/// The results of `call` from `first`, with the shapes and types of `like`.
+pub(crate) fn results_of<T: Tree>(call: &Tensor, first: usize, like: &T) -> T {
+    results(call, first, like, None)
+}
+
+/// As [`results_of`], after the leading batch axis of `sequence`.
+fn stacked_results_of<T: Tree>(call: &Tensor, first: usize, like: &T, sequence: &Tensor) -> T {
+    results(call, first, like, Some(sequence))
+}
+
+fn results<T: Tree>(call: &Tensor, first: usize, like: &T, sequence: Option<&Tensor>) -> T {
+    if let Some(error) = call.error() {
+        return failed(like, error.clone());
+    }
+    let (relation, mut position) =
+        (if sequence.is_some() { Relation::Stacked } else { Relation::Same }, first);
+    like.map(|model| {
+        position += 1;
+        let operands = [call, model].into_iter().chain(sequence).cloned().collect();
+        Tensor::build_at(Op::Result(position - 1, relation), operands, call.node().at)
+    })
+}

@@ -1,0 +1,185 @@
+//! Tensors from numbers, vectors and ndarrays.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use einfach_kernels::{Buffer, DType, Device, Element, bf16, f16};
+use einfach_shape_inference::Shape;
+use ndarray::{Array, ArrayBase, ArrayRef, ArrayView, Dimension};
+
+use crate::data::{Data, byte_size};
+use crate::node::Known;
+use crate::passes::Layout;
+use crate::types::Number;
+use crate::{Error, ErrorKind, Result, Tensor};
+
+/// Takes over an array's memory without a copy, whatever its strides. Its uses split its dimensions into kinds;
+/// with no demand they are all output axes. `Tensor::from` does the same.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let w = wrap(ndarray::Array2::<f32>::ones((10, 64)));
+/// let x = wrap(ndarray::Array2::<f32>::ones((32, 64))).rebatch();
+/// assert_eq!(w.apply(x).shape()?, "32|10");
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[track_caller]
+pub fn wrap<T: Element, D: Dimension>(array: Array<T, D>) -> Tensor {
+    let shape = Shape::output(array.shape());
+    let is_dense = array.is_standard_layout();
+    let strides = array.strides().iter().map(|&stride| stride as i64).collect();
+    let (mut cells, offset) = array.into_raw_vec_and_offset();
+    let layout = match offset {
+        Some(offset) if offset > 0 || !is_dense => Some(Arc::new(Layout { offset, strides })),
+        _ => {
+            cells.truncate(shape.cells());
+            None
+        }
+    };
+    wrapped(Data { buffer: Arc::new(Buffer::from_vec(cells)), dtype: T::DTYPE, shape, layout })
+        .unwrap_or_else(Tensor::from)
+}
+
+#[track_caller]
+fn wrapped(data: Data) -> Result<Tensor> {
+    data.shape.check_limits()?;
+    let known = Known::wrapped(data.shape.dims());
+    Ok(Tensor::of_data(data, known, Location::caller()))
+}
+
+impl Tensor {
+    /// Wraps `cells`, in row-major order, without a copy.
+    ///
+    /// ```
+    /// # use einfach::prelude::*;
+    /// assert_eq!(Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], &[2, 3]).shape()?, "2,3");
+    /// assert!(Tensor::from_vec(vec![1, 2, 3], &[2, 3]).shape().is_err());
+    /// # Ok::<(), einfach::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn from_vec<T: Element>(cells: Vec<T>, dims: &[usize]) -> Tensor {
+        Tensor::from_buffer(Buffer::from_vec(cells), T::DTYPE, dims)
+    }
+
+    /// Wraps the value of `f` at each position, which it is given in row-major order.
+    ///
+    /// ```
+    /// # use einfach::prelude::*;
+    /// let table = Tensor::from_fn(&[2, 3], |at| (10 * at[0] + at[1]) as i32);
+    /// assert_eq!(table.to_vec::<i32>()?, [0, 1, 2, 10, 11, 12]);
+    /// # Ok::<(), einfach::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn from_fn<T: Element>(dims: &[usize], mut f: impl FnMut(&[usize]) -> T) -> Tensor {
+        let fill = |bytes: &mut [u8]| {
+            let mut position = vec![0; dims.len()];
+            for cell in bytes.chunks_exact_mut(size_of::<T>()) {
+                cell.copy_from_slice(bytemuck::bytes_of(&f(&position)));
+                for (index, &size) in position.iter_mut().zip(dims).rev() {
+                    *index = if *index + 1 < size { *index + 1 } else { 0 };
+                    if *index > 0 {
+                        break;
+                    }
+                }
+            }
+            Ok(())
+        };
+        Tensor::from_bytes(T::DTYPE, dims, fill).unwrap_or_else(Tensor::from)
+    }
+
+    /// Wraps new memory, which `fill` overwrites.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn from_bytes(
+        dtype: DType,
+        dims: &[usize],
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Tensor> {
+        let shape = Shape::output(dims);
+        let mut buffer = Buffer::for_overwrite(&Device::cpu(), byte_size(dtype, &shape)?)?;
+        fill(buffer.bytes_mut().unwrap_or_default())?;
+        wrapped(Data::dense(buffer, dtype, shape))
+    }
+
+    /// Wraps dense cells.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn from_buffer(buffer: Buffer, dtype: DType, dims: &[usize]) -> Tensor {
+        let shape = Shape::output(dims);
+        match byte_size(dtype, &shape) {
+            Ok(bytes) if bytes == buffer.len() => wrapped(Data::dense(buffer, dtype, shape)),
+            Ok(_) => {
+                let (wanted, given) = (shape.cells(), buffer.len() / dtype.size());
+                let message = format!("the dimensions {dims:?} hold {wanted} cells, but {given} are given");
+                Err(Error::new(ErrorKind::Shape, message))
+            }
+            Err(error) => Err(error),
+        }
+        .unwrap_or_else(Tensor::from)
+    }
+}
+
+macro_rules! conversions {
+    ($($(#[$doc:meta])* [$($generics:tt)*] $source:ty, |$value:ident| $tensor:expr;)*) => {$(
+        $(#[$doc])*
+        impl<$($generics)*> From<$source> for Tensor {
+            #[track_caller]
+            fn from($value: $source) -> Tensor {
+                $tensor
+            }
+        }
+    )*};
+}
+
+conversions! {
+    /// See [`wrap`].
+    [T: Element, D: Dimension] Array<T, D>, |array| wrap(array);
+    /// Wraps a copy.
+    [T: Element, D: Dimension] &ArrayRef<T, D>, |array| match array.as_slice() {
+        Some(cells) => copied(cells, array.shape()),
+        None => wrap(array.to_owned()),
+    };
+    /// Wraps a copy.
+    [T: Element, D: Dimension] ArrayView<'_, T, D>, |view| Tensor::from(&*view);
+    /// Wraps a copy.
+    [T: Element, S: ndarray::Data<Elem = T>, D: Dimension] &ArrayBase<S, D>, |array| Tensor::from(array.view());
+    /// Wraps the vector's memory as one axis.
+    [T: Element] Vec<T>, |cells| {
+        let dims = [cells.len()];
+        Tensor::from_vec(cells, &dims)
+    };
+    /// Wraps a copy, as one axis.
+    [T: Element] &[T], |cells| copied(cells, &[cells.len()]);
+    /// Wraps a copy, as one axis.
+    [T: Element] &Vec<T>, |cells| copied(cells, &[cells.len()]);
+    /// Wraps the cells as one axis.
+    [T: Element, const N: usize] [T; N], |cells| copied(&cells, &[N]);
+    /// A bool scalar.
+    [] bool, |flag| Tensor::from(u8::from(flag)).cast(DType::Bool);
+    /// An `f16` scalar.
+    [] f16, |value| Tensor::from(value.to_f64()).cast(DType::F16);
+    /// A `bf16` scalar.
+    [] bf16, |value| Tensor::from(value.to_f64()).cast(DType::BF16);
+}
+
+#[track_caller]
+fn copied<T: Element>(cells: &[T], dims: &[usize]) -> Tensor {
+    match Buffer::from_slice(&Device::cpu(), cells) {
+        Ok(buffer) => Tensor::from_buffer(buffer, T::DTYPE, dims),
+        Err(error) => Error::from(error).into(),
+    }
+}
+
+macro_rules! numbers {
+    ($($source:ty),* => |$value:ident| $number:expr) => {
+        conversions! {$(
+            /// A number, which has no element type until it meets a tensor.
+            [] $source, |$value| Tensor::number($number);
+            /// A number, which has no element type until it meets a tensor.
+            [] &$source, |value| Tensor::from(*value);
+        )*}
+    };
+}
+
+numbers!(f32, f64 => |value| Number::Float(f64::from(value).to_bits()));
+numbers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize => |value| Number::Integer(value as i128));

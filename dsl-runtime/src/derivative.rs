@@ -1,0 +1,135 @@
+//! Derivatives. Each is one node, which becomes more graph once shapes are solved, so they nest.
+
+use crate::control::{Body, results_of, vmap};
+use crate::node::{Call, Op, Relation};
+use crate::tree::{TreeRef, counterparts, failed};
+use crate::{Result, Tensor, Tree, stop_gradient};
+
+impl Tensor {
+    /// The gradient of this scalar by each of `targets`, in its shape and type. An unused target gets zeros.
+    ///
+    /// ```
+    /// # use einfach::prelude::*;
+    /// let (a, b) = (Tensor::from(3.0), Tensor::from(5.0));
+    /// let (da, db) = (&a * &a * &b).grad((&a, &b));
+    /// assert_eq!((da.item::<f32>()?, db.item::<f32>()?), (30.0, 9.0));
+    /// assert_eq!(da.grad(&a).item::<f32>()?, 10.0);
+    /// # Ok::<(), einfach::Error>(())
+    /// ```
+    ///
+    /// It is a mistake if this is not a float scalar, or depends on no target.
+    #[track_caller]
+    pub fn grad<T: TreeRef>(&self, targets: T) -> T::Owned {
+        let targets = targets.to_tree();
+        let call = Tensor::build(Op::Call(Call::Grad), [self.clone()].into_iter().chain(targets.tensors()));
+        results_of(&call, 0, &targets)
+    }
+
+    /// The derivative of each cell by each cell of each target.
+    ///
+    /// Its dimensions are this tensor's and then the target's, which are its input row, so that it is the
+    /// linear map that [`apply`](Tensor::apply) takes.
+    ///
+    /// ```
+    /// # use einfach::prelude::*;
+    /// let x = Tensor::from([1.0f32, 2.0]);
+    /// let jacobian = (&x * &x).jacobian(&x);
+    /// assert_eq!(jacobian.shape()?, "2->2");
+    /// assert_eq!(jacobian.to_vec::<f32>()?, [2.0, 0.0, 0.0, 4.0]);
+    /// # Ok::<(), einfach::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn jacobian<T: TreeRef>(&self, targets: T) -> T::Owned {
+        let (targets, at) = (targets.to_tree(), std::panic::Location::caller());
+        let basis = Tensor::build(Op::Basis, [self.clone()]);
+        let rows = vmap(basis, |cotangent| vjp_at(self, &targets, &cotangent, at));
+        rows.map(|rows| Tensor::build_at(Op::Jacobian, [rows.clone(), self.clone()].into(), at))
+    }
+
+    /// The second derivatives of this scalar by `target`: the [`jacobian`](Tensor::jacobian) of its gradient.
+    #[track_caller]
+    pub fn hessian(&self, target: &Tensor) -> Tensor {
+        self.grad(target).jacobian(target)
+    }
+}
+
+#[track_caller]
+pub(crate) fn vjp<R: Tree, T: Tree>(results: &R, targets: &T, cotangents: &R) -> T {
+    vjp_at(results, targets, cotangents, std::panic::Location::caller())
+}
+
+fn vjp_at<R: Tree, T: Tree>(results: &R, targets: &T, cotangents: &R, at: crate::error::At) -> T {
+    let reason = "a cotangent must have the shape of its result";
+    let call = paired(results, cotangents, "the results and their cotangents", reason, at).map(|pairs| {
+        let call = Call::Vjp { results: pairs.len() / 2 };
+        Tensor::build_at(Op::Call(call), pairs.into_iter().chain(targets.tensors()).collect(), at)
+    });
+    results_of(&call.unwrap_or_else(Tensor::from), 0, targets)
+}
+
+#[track_caller]
+pub(crate) fn jvp<R: Tree, T: Tree>(results: &R, targets: &T, tangents: &T) -> R {
+    let (at, reason) = (std::panic::Location::caller(), "a tangent must have the shape of its target");
+    let call = paired(targets, tangents, "the targets and their tangents", reason, at).map(|pairs| {
+        let call = Call::Jvp { targets: pairs.len() / 2 };
+        Tensor::build_at(Op::Call(call), pairs.into_iter().chain(results.tensors()).collect(), at)
+    });
+    results_of(&call.unwrap_or_else(Tensor::from), 0, results)
+}
+
+/// The tensors of `tree`, then those of `partners`, each of which must have the shape of its counterpart.
+fn paired<T: Tree>(
+    tree: &T,
+    partners: &T,
+    what: &str,
+    reason: &'static str,
+    at: crate::error::At,
+) -> Result<Vec<Tensor>> {
+    let (mut tensors, partners) =
+        (tree.tensors(), counterparts(tree, partners, what).map_err(|error| error.at(at))?);
+    for (position, partner) in partners.into_iter().enumerate() {
+        tensors.push(Tensor::build_at(
+            Op::Like(reason.into()),
+            [partner.clone(), tensors[position].clone()].into(),
+            at,
+        ));
+    }
+    Ok(tensors)
+}
+
+/// `forward(arguments)`, whose gradient by the arguments is `backward(arguments, results, cotangents)`.
+///
+/// A tensor that `forward` captures gets its ordinary gradient.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let x = Tensor::from(2.75).cast(DType::F32);
+/// // The straight-through estimator: it rounds, but has the slope of the identity.
+/// let y = custom_gradient(x.clone(), |x| x.cast(DType::I32).cast(DType::F32), |_x, _y, dy| dy);
+/// assert_eq!((y.item::<f32>()?, y.grad(&x).item::<f32>()?), (2.0, 1.0));
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[track_caller]
+pub fn custom_gradient<A: Tree, R: Tree>(
+    arguments: A,
+    forward: impl FnOnce(A) -> R,
+    backward: impl FnOnce(A, R, R) -> A,
+) -> R {
+    let results = forward(arguments.map(|argument| stop_gradient(argument)));
+    let mut body = Body::begin();
+    let own = (
+        body.bind(&arguments, Relation::Same),
+        body.bind(&results, Relation::Same),
+        body.bind(&results, Relation::Same),
+    );
+    let gradients = backward(own.0, own.1, own.2);
+    if let Err(error) =
+        body.give_like(&gradients, &arguments, "the gradients of `custom_gradient` and its arguments")
+    {
+        return failed(&results, error);
+    }
+    let (arguments, tensors) = (arguments.tensors(), results.tensors());
+    let call = Call::CustomGradient { arguments: arguments.len() };
+    let call = Tensor::build(Op::Call(call), [body.end()].into_iter().chain(arguments).chain(tensors));
+    results_of(&call, 0, &results)
+}

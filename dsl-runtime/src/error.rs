@@ -1,0 +1,231 @@
+//! The one error type.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+use einfach_shape_inference as inference;
+
+/// A place in the user's code.
+pub(crate) type At = &'static Location<'static>;
+
+/// The result of anything that can fail in einfach.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What sort of mistake or fault an [`Error`] reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A spec or a declaration is malformed, or is for another number of operands.
+    Spec,
+    /// Shapes contradict each other, or nothing fixes a size.
+    Shape,
+    /// An operation does not take this element type.
+    Type,
+    /// An argument is missing, repeated or out of range.
+    Argument,
+    /// Something is past a stated limit, or memory cannot be had.
+    Limit,
+    /// A value was read, or left its function, while it was being traced.
+    Tracing,
+    /// A derivative does not exist.
+    Gradient,
+    /// A device is missing or has failed, or tensors are on two devices.
+    Device,
+    /// A file cannot be read or written, or is damaged.
+    File,
+    /// A host function failed.
+    Host,
+}
+
+/// A mistake or a fault, with the file and line of the operation that met it.
+///
+/// Building a graph never fails: a mistake travels with the tensor, and comes out when that is read.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let (a, b) = (Tensor::from([1.0f32, 2.0]), Tensor::from([1.0f32, 2.0, 3.0]));
+/// let error = einsum("i;i=>", (a, b)).shape().unwrap_err();
+/// assert_eq!(error.kind(), einfach::ErrorKind::Shape);
+/// assert_eq!((error.label(), error.sizes()), (Some("i"), Some([2, 3])));
+/// ```
+#[derive(Clone)]
+pub struct Error(Arc<Facts>);
+
+#[derive(Clone)]
+struct Facts {
+    kind: ErrorKind,
+    cause: Cause,
+    /// What was being done, which is printed before the cause.
+    context: Option<String>,
+    location: At,
+    related: Vec<At>,
+}
+
+#[derive(Clone)]
+enum Cause {
+    Message(String),
+    Inference(inference::Error),
+}
+
+impl Error {
+    /// An error at the caller's line.
+    #[track_caller]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error::of(kind, Cause::Message(message.into()))
+    }
+
+    #[track_caller]
+    fn of(kind: ErrorKind, cause: Cause) -> Error {
+        Error(Arc::new(Facts {
+            kind,
+            cause,
+            context: None,
+            location: Location::caller(),
+            related: Vec::new(),
+        }))
+    }
+
+    /// The same error at another place.
+    #[must_use]
+    pub fn at(mut self, location: &'static Location<'static>) -> Error {
+        Arc::make_mut(&mut self.0).location = location;
+        self
+    }
+
+    /// Names another operation that has a part in the mistake.
+    pub(crate) fn also_at(mut self, location: At) -> Error {
+        if location != self.0.location && !self.0.related.contains(&location) {
+            Arc::make_mut(&mut self.0).related.push(location);
+        }
+        self
+    }
+
+    /// Says what was being done.
+    pub(crate) fn context(mut self, context: impl fmt::Display) -> Error {
+        let facts = Arc::make_mut(&mut self.0);
+        let inner = facts.context.as_ref().map_or(String::new(), |inner| format!(": {inner}"));
+        facts.context = Some(format!("{context}{inner}"));
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Error {
+        Arc::make_mut(&mut self.0).kind = kind;
+        self
+    }
+
+    /// What sort of mistake this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The text, without the places in the code.
+    pub fn message(&self) -> String {
+        let context = self.0.context.as_ref().map_or(String::new(), |context| format!("{context}: "));
+        match &self.0.cause {
+            Cause::Message(message) => format!("{context}{message}"),
+            Cause::Inference(error) => format!("{context}{error}"),
+        }
+    }
+
+    /// The operation that met the mistake.
+    pub fn location(&self) -> &'static Location<'static> {
+        self.0.location
+    }
+
+    /// The other operations that have a part in it, such as the earlier of two uses that conflict.
+    pub fn related_locations(&self) -> &[&'static Location<'static>] {
+        &self.0.related
+    }
+
+    /// The text of the spec or declaration at fault.
+    pub fn spec(&self) -> Option<&str> {
+        self.inference()?.spec()
+    }
+
+    /// The spec that was probably meant.
+    pub fn suggestion(&self) -> Option<&str> {
+        self.inference()?.suggestion()
+    }
+
+    /// The label whose size is at fault.
+    pub fn label(&self) -> Option<&str> {
+        self.inference()?.label()
+    }
+
+    /// The positions of the operands at fault, from 0.
+    pub fn operands(&self) -> &[usize] {
+        self.inference().map_or(&[], inference::Error::operands)
+    }
+
+    /// The two sizes, or numbers of axes, that disagree.
+    pub fn sizes(&self) -> Option<[usize; 2]> {
+        self.inference()?.sizes()
+    }
+
+    fn inference(&self) -> Option<&inference::Error> {
+        match &self.0.cause {
+            Cause::Inference(error) => Some(error),
+            Cause::Message(_) => None,
+        }
+    }
+}
+
+impl From<inference::Error> for Error {
+    #[track_caller]
+    fn from(error: inference::Error) -> Error {
+        let kind = match error.kind() {
+            inference::ErrorKind::Syntax | inference::ErrorKind::Operands => ErrorKind::Spec,
+            inference::ErrorKind::Limit => ErrorKind::Limit,
+            _ => ErrorKind::Shape,
+        };
+        Error::of(kind, Cause::Inference(error))
+    }
+}
+
+impl From<einfach_kernels::Error> for Error {
+    #[track_caller]
+    fn from(error: einfach_kernels::Error) -> Error {
+        use einfach_kernels::Error::*;
+        let kind = match error {
+            OutOfMemory { .. } | InvalidPlan(_) => ErrorKind::Limit,
+            Option(_) | Argument(_) | WorkspaceTooSmall { .. } => ErrorKind::Argument,
+            Host { .. } => ErrorKind::Host,
+            _ => ErrorKind::Device,
+        };
+        Error::new(kind, error.to_string())
+    }
+}
+
+/// Gives a bare message its kind, where the error types of a callee vary.
+pub(crate) trait IntoError {
+    fn into_error(self, kind: ErrorKind) -> Error;
+}
+
+impl IntoError for String {
+    fn into_error(self, kind: ErrorKind) -> Error {
+        Error::new(kind, self)
+    }
+}
+
+impl<E: Into<Error>> IntoError for E {
+    fn into_error(self, _: ErrorKind) -> Error {
+        self.into()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n  at {}", self.message(), self.0.location)?;
+        self.0.related.iter().try_for_each(|location| write!(f, "\n  and {location}"))
+    }
+}
+
+/// The same text as `Display`, since this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}

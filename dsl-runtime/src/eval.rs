@@ -1,0 +1,124 @@
+//! Computing tensors, with a cache of the programs of graphs that were seen before.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use einfach_kernels::{Buffer, Device};
+use einfach_shape_inference::Shape;
+use smallvec::SmallVec;
+
+use crate::cache::{Cache, Signature};
+use crate::computation::{Computation, Prepared, captured};
+use crate::data::Data;
+use crate::error::{At, IntoError};
+use crate::listing::Listing;
+use crate::node::{Op, Value};
+use crate::tree::SAME_TENSORS;
+use crate::{Error, ErrorKind, Options, Result, Tensor, Tree, placement};
+
+/// What a cached program weighs besides its operations, in operations.
+const PROGRAM_WEIGHT: usize = 64;
+
+/// Room for about 500 small programs, or one of 32,000 operations.
+static PROGRAMS: Cache<Signature, Arc<Seen>> = Cache::new(1 << 15);
+
+/// How to compute a graph, given any listing with its signature.
+struct Seen {
+    computation: Computation,
+    captures: Vec<usize>,
+    /// That of the first root.
+    fingerprint: u64,
+}
+
+type Inputs = SmallVec<[Option<Data>; 4]>;
+
+/// The program for `roots`, and its inputs.
+fn look_up(roots: &[Tensor], at: At) -> Result<(Arc<Seen>, Inputs)> {
+    let listing = Listing::of_values(roots)?;
+    let signature = listing.signature();
+    let seen = match PROGRAMS.get(&signature) {
+        Some(seen) => seen,
+        None => {
+            let prepared = Prepared::new(&listing, &[]).map_err(|error| blame_reader(error, at))?;
+            let (shapes, device) =
+                (prepared.result_shapes(&listing).collect(), placement::device(&listing, &[])?);
+            let seen = Arc::new(Seen {
+                computation: Computation::new(prepared.graph, shapes, device, Options::new()),
+                captures: prepared.captures,
+                fingerprint: prepared.fingerprints[listing.roots[0]],
+            });
+            PROGRAMS.insert(signature, Arc::clone(&seen), PROGRAM_WEIGHT + listing.len());
+            seen
+        }
+    };
+    let inputs = captured(&listing, &seen.captures).map(Some).collect();
+    Ok((seen, inputs))
+}
+
+/// A value that is read while it is traced is the mistake of the line that reads it.
+pub(crate) fn blame_reader(error: Error, reader: At) -> Error {
+    let origin = error.location();
+    if error.kind() == ErrorKind::Tracing { error.at(reader).also_at(origin) } else { error }
+}
+
+/// The value of one tensor.
+pub(crate) fn alone(tensor: &Tensor, at: At) -> Result<Value> {
+    if let Some(data) = scalar(tensor) {
+        return Ok(Value { data: data?, fingerprint: 0 });
+    }
+    let (seen, mut inputs) = look_up(std::slice::from_ref(tensor), at)?;
+    let data = seen.computation.run(&mut inputs, None).map_err(|error| error.at(at))?.swap_remove(0);
+    Ok(Value { data, fingerprint: seen.fingerprint })
+}
+
+/// Replaces each tensor that is not plain data by its value. After an error the tree is of no use.
+#[track_caller]
+pub(crate) fn in_place(tree: &mut impl Tree) -> Result<()> {
+    let at = Location::caller();
+    let mut lazy = SmallVec::<[Tensor; 4]>::new();
+    tree.visit_mut(&mut |tensor| {
+        if matches!(tensor.op(), Op::Data) {
+            return;
+        }
+        let ready = tensor.data().filter(|_| tensor.known().closed().is_some()).cloned().map(Ok);
+        match ready.or_else(|| scalar(tensor)) {
+            Some(Ok(data)) => *tensor = Tensor::closed(data, tensor.node().at),
+            Some(Err(error)) => lazy.push(error.into()),
+            None => lazy.push(std::mem::replace(tensor, Tensor::vacant())),
+        }
+    });
+    if lazy.is_empty() {
+        return Ok(());
+    }
+    let (seen, mut inputs) = look_up(&lazy, at)?;
+    // What only these histories held is now held only by `inputs`, and so can be donated.
+    drop(lazy);
+    let mut results = seen.computation.run(&mut inputs, None).map_err(|error| error.at(at))?.into_iter();
+    tree.visit_mut(&mut |tensor| {
+        if !matches!(tensor.op(), Op::Data) {
+            *tensor = Tensor::closed(results.next().expect(SAME_TENSORS), at);
+        }
+    });
+    Ok(())
+}
+
+/// The value of a number, or of its cast, which needs no program. So a rate that changes compiles nothing.
+fn scalar(tensor: &Tensor) -> Option<Result<Data>> {
+    let dtype = tensor.ty().dtype();
+    let (number, fits) = match tensor.op() {
+        Op::Number(number) => (*number, number.check_fits(dtype)),
+        Op::Cast(_) => (tensor.node().operands[0].as_number()?, Ok(())),
+        _ => return None,
+    };
+    let bits = number.to_scalar(dtype).bits.to_ne_bytes();
+    let bytes =
+        if cfg!(target_endian = "little") { &bits[..dtype.size()] } else { &bits[8 - dtype.size()..] };
+    let buffer = fits
+        .map_err(|e| e.into_error(ErrorKind::Type))
+        .and_then(|()| Ok(Buffer::from_bytes(&Device::cpu(), bytes)?));
+    Some(
+        buffer
+            .map(|buffer| Data::dense(buffer, dtype, Shape::scalar()))
+            .map_err(|error| error.at(tensor.node().at)),
+    )
+}

@@ -1,0 +1,173 @@
+//! A user's pointwise closure, traced into data that can be checked, saved, and written into a term.
+
+use einfach_kernels::DType;
+use einfach_kernels::ir::{Term, Val};
+use einfach_shape_inference::Shape;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::node::{Known, Op};
+use crate::pointwise::{Cell, Function};
+use crate::types::{Number, Type, dtype_name};
+use crate::{Error, ErrorKind, Result, Tensor};
+
+/// A function of cells, as steps that each use earlier ones. The last is the result.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Formula(Vec<Step>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Step {
+    /// The cell of an operand, in this type.
+    Cell(usize, #[serde(with = "dtype_name")] DType),
+    /// The cell of an operand that has no type yet.
+    Untyped(usize),
+    Number(Number),
+    Cast(usize, #[serde(with = "dtype_name")] DType),
+    Call(FunctionRef, Vec<usize>),
+}
+
+/// Under another name, so that serde does not try to borrow it from its input.
+type FunctionRef = &'static Function;
+
+impl Formula {
+    /// Runs `f` on scalars of these types. Also gives the tensors that it captured, which are further cells.
+    #[track_caller]
+    pub fn trace(dtypes: &[DType], f: impl FnOnce(&[Tensor]) -> Tensor) -> Result<(Formula, Vec<Tensor>)> {
+        let at = std::panic::Location::caller();
+        let start = crate::node::next_serial();
+        let scalar = |&dtype| Tensor::argument(dtype, Known::Closed(Shape::scalar()), at);
+        let cells: Vec<Tensor> = dtypes.iter().map(scalar).collect();
+        let result = f(&cells);
+        result.check()?;
+
+        let mut made = FxHashMap::default();
+        let mut pending = vec![&result];
+        while let Some(tensor) = pending.pop() {
+            let serial = tensor.node().serial;
+            if made.insert(serial, tensor).is_none() && serial > start {
+                pending.extend(&tensor.node().operands);
+            }
+        }
+        let mut made: Vec<(u64, &Tensor)> = made.into_iter().collect();
+        made.sort_unstable_by_key(|&(serial, _)| serial);
+
+        let mut tracer = Tracer { cells: cells.len(), ..Tracer::default() };
+        for (position, (cell, &dtype)) in cells.iter().zip(dtypes).enumerate() {
+            tracer.push(cell, Step::Cell(position, dtype));
+        }
+        made.into_iter().try_for_each(|(_, tensor)| tracer.follow(tensor))?;
+        let last = tracer.step(&result);
+        if last + 1 != tracer.steps.len() {
+            tracer.steps.push(tracer.steps[last].clone());
+        }
+        Ok((Formula(tracer.steps), tracer.captured))
+    }
+
+    /// The type of the result, for cells of these types.
+    pub fn check(&self, cells: &[Type]) -> Result<Type, String> {
+        self.types(cells)?.pop().ok_or_else(|| "the function has no steps".to_owned())
+    }
+
+    fn types(&self, cells: &[Type]) -> Result<Vec<Type>, String> {
+        let mut types: Vec<Type> = Vec::with_capacity(self.0.len());
+        let get = |types: &[Type], at: usize| {
+            types.get(at).copied().ok_or("the function uses a value that it lacks")
+        };
+        for step in &self.0 {
+            types.push(match step {
+                Step::Cell(cell, dtype) => get(cells, *cell).map(|_| Type::Of(*dtype))?,
+                Step::Untyped(cell) if get(cells, *cell)?.dtype().is_float() => Type::Float,
+                Step::Untyped(_) => Type::Integer,
+                Step::Number(number) => number.ty(),
+                Step::Cast(value, dtype) => get(&types, *value).map(|_| Type::Of(*dtype))?,
+                Step::Call(function, values) => {
+                    let operands: Result<Vec<Type>, _> =
+                        values.iter().map(|&value| get(&types, value)).collect();
+                    function.types(&operands?)?.1
+                }
+            });
+        }
+        Ok(types)
+    }
+
+    /// Appends the function to `term`, once [`check`](Formula::check) has passed. Half precision stays in `f32`.
+    pub fn emit(&self, term: &mut Term, cells: &[Val]) -> Val {
+        let given: Vec<Type> = cells.iter().map(|&cell| term.dtype(cell).into()).collect();
+        let types = self.types(&given).expect("the formula was checked");
+        let mut values: Vec<Cell> = Vec::with_capacity(types.len());
+        for (step, ty) in self.0.iter().zip(&types) {
+            let wide = ty.held().arithmetic();
+            values.push(match step {
+                Step::Number(number) => Cell::Number(*number),
+                Step::Cell(cell, _) | Step::Untyped(cell) => Cell::Value(term.cast(cells[*cell], wide)),
+                Step::Cast(value, dtype) => {
+                    let rounded = values[*value].cast(term, *dtype);
+                    Cell::Value(term.cast(rounded, wide))
+                }
+                Step::Call(function, operands) => {
+                    let operand_types: Vec<Type> = operands.iter().map(|&operand| types[operand]).collect();
+                    let (dtypes, _) = function.types(&operand_types).expect("the formula was checked");
+                    let operands: Vec<Cell> = operands.iter().map(|&operand| values[operand]).collect();
+                    Cell::Value(function.emit(term, &operands, &dtypes, wide))
+                }
+            });
+        }
+        values[values.len() - 1].cast(term, types[types.len() - 1].held().arithmetic())
+    }
+}
+
+#[derive(Default)]
+struct Tracer {
+    cells: usize,
+    steps: Vec<Step>,
+    step_of: FxHashMap<u64, usize>,
+    /// The serials of the tensors that depend on a cell.
+    varying: rustc_hash::FxHashSet<u64>,
+    captured: Vec<Tensor>,
+}
+
+impl Tracer {
+    fn push(&mut self, tensor: &Tensor, step: Step) {
+        self.varying.insert(tensor.node().serial);
+        self.step_of.insert(tensor.node().serial, self.steps.len());
+        self.steps.push(step);
+    }
+
+    /// Records `tensor` if it depends on a cell.
+    fn follow(&mut self, tensor: &Tensor) -> Result<()> {
+        let node = tensor.node();
+        if !node.operands.iter().any(|operand| self.varying.contains(&operand.node().serial)) {
+            return Ok(());
+        }
+        let operands: Vec<usize> = node.operands.iter().map(|operand| self.step(operand)).collect();
+        let step = match node.op {
+            Op::Pointwise(function) => Step::Call(function, operands),
+            Op::Cast(dtype) => Step::Cast(operands[0], dtype),
+            _ => {
+                let message =
+                    format!("a function of cells must be pointwise, but this one uses `{}`", node.op.name());
+                return Err(Error::new(ErrorKind::Argument, message).at(node.at));
+            }
+        };
+        self.push(tensor, step);
+        Ok(())
+    }
+
+    /// The step that gives `tensor`, which is captured if it has none.
+    fn step(&mut self, tensor: &Tensor) -> usize {
+        *self.step_of.entry(tensor.node().serial).or_insert_with(|| {
+            let cell = self.cells + self.captured.len();
+            self.steps.push(match (tensor.op(), tensor.ty()) {
+                (Op::Number(number), _) => Step::Number(*number),
+                (_, ty) => {
+                    self.captured.push(
+                        tensor.declared_as("a tensor that a function of cells captures", &Shape::scalar()),
+                    );
+                    if ty.is_typed() { Step::Cell(cell, ty.dtype()) } else { Step::Untyped(cell) }
+                }
+            });
+            self.steps.len() - 1
+        })
+    }
+}

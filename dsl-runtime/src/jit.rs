@@ -1,0 +1,234 @@
+//! Functions that are traced and compiled once, and then called many times.
+
+use std::fmt;
+use std::hash::Hash;
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use smallvec::SmallVec;
+
+use crate::cache::Cache;
+use crate::computation::{Computation, Prepared, Workspaces, captured};
+use crate::data::Data;
+use crate::error::At;
+use crate::listing::Listing;
+use crate::node::{CONCRETE, Op, next_serial};
+use crate::tree::{SAME_TENSORS, Structure, TreeRef, filled};
+use crate::{Options, Result, Tensor, Tree, Visitor, eval, placement};
+
+/// How many traces one function keeps.
+const MAX_TRACES: usize = 64;
+
+/// Compiles `function` once for each combination of shapes, element types and [`Static`](crate::Static) values
+/// that it is called with. The tensors that it captures become constants.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let descend = jit(|(w, rate): (Tensor, Tensor)| {
+///     let loss = einsum("i;i=>", (&w, &w));
+///     (&w - rate * loss.grad(&w), loss)
+/// });
+/// let mut w = Tensor::from([4.0f32]).with_shape("1");
+/// for rate in [0.25, 0.125] {
+///     descend.update(&mut w, Tensor::from(rate))?;
+/// }
+/// assert_eq!((w.item::<f32>()?, descend.traces()), (1.5, 1));
+/// # Ok::<(), einfach::Error>(())
+/// ```
+pub fn jit<A: Tree, R: Tree>(function: impl Fn(A) -> R + Send + Sync + 'static) -> Jit<A, R> {
+    Jit::new(Box::new(function), Options::new())
+}
+
+/// A function from one tree to another, which [`jit`] makes. Several threads may call it at once.
+///
+/// It keeps the 64 traces that were used last.
+pub struct Jit<A, R> {
+    function: Box<dyn Fn(A) -> R + Send + Sync>,
+    options: Options,
+    cache: Cache<Structure, Arc<Trace<R>>>,
+    traces: AtomicUsize,
+    workspaces: Workspaces,
+}
+
+struct Trace<R> {
+    computation: Computation,
+    constants: Vec<Data>,
+    /// The result without its tensors.
+    outline: R,
+}
+
+type Inputs = SmallVec<[Option<Data>; 4]>;
+
+impl<A: Tree, R: Tree> Jit<A, R> {
+    fn new(function: Box<dyn Fn(A) -> R + Send + Sync>, options: Options) -> Jit<A, R> {
+        let (cache, workspaces) = (Cache::new(MAX_TRACES), Workspaces::default());
+        Jit { function, options, cache, traces: AtomicUsize::new(0), workspaces }
+    }
+
+    /// The same function, compiled with other options.
+    #[must_use]
+    pub fn with_options(self, options: Options) -> Jit<A, R> {
+        Jit::new(self.function, options)
+    }
+
+    /// How often the function has been traced. If this grows with the calls, a shape or a static value is changing.
+    pub fn traces(&self) -> usize {
+        self.traces.load(Ordering::Relaxed)
+    }
+
+    /// Runs the function. A tensor of `arguments` that nobody else holds may give its memory to a result.
+    ///
+    /// Inside another trace, the function becomes part of that one.
+    ///
+    /// # Errors
+    /// A mistake in an argument or in the function, or a fault of the device.
+    #[track_caller]
+    pub fn call(&self, mut arguments: A) -> Result<R> {
+        let at = Location::caller();
+        let mut key = Key::of(Visitor::over(&arguments));
+        if let Key::Lazy = key {
+            eval::in_place(&mut arguments)?;
+            key = Key::of(Visitor::over(&arguments));
+        }
+        let Some(trace) = self.trace(key, || (&arguments).to_tree(), at)? else {
+            return Ok((self.function)(arguments));
+        };
+        let mut inputs = Inputs::new();
+        arguments.visit_mut(&mut |tensor| inputs.push(tensor.data().cloned()));
+        drop(arguments);
+        let results = self.run(&trace, &mut inputs, at)?;
+        Ok(filled(&trace.outline, results))
+    }
+
+    /// The trace for `key`, or `None` if the call is part of an outer trace.
+    fn trace(&self, key: Key, arguments: impl FnOnce() -> A, at: At) -> Result<Option<Arc<Trace<R>>>> {
+        let Key::Ready(key) = key else { return Ok(None) };
+        if let Some(trace) = self.cache.get(&key) {
+            return Ok(Some(trace));
+        }
+        let (arguments, start) = (arguments(), next_serial());
+        let stand_ins = stand_ins(&arguments, at);
+        let inputs = stand_ins.tensors();
+        let results = (self.function)(stand_ins);
+        let roots = results.tensors();
+        if roots.iter().any(|root| root.node().trace < start) {
+            return Ok(None);
+        }
+
+        let listing = Listing::of_values(&roots)?;
+        let prepared = Prepared::new(&listing, &inputs).map_err(|error| eval::blame_reader(error, at))?;
+        let device =
+            placement::device(&listing, &inputs.iter().zip(&arguments.tensors()).collect::<Vec<_>>())?;
+        let constants = captured(&listing, &prepared.captures).map(|data| data.to(&device));
+        let constants = constants.collect::<Result<_>>().map_err(|error| error.at(at))?;
+        let shapes = prepared.result_shapes(&listing).collect();
+        let computation = Computation::new(prepared.graph, shapes, device, self.options.clone());
+        let trace = Arc::new(Trace { computation, constants, outline: results.map(|_| Tensor::vacant()) });
+        self.traces.fetch_add(1, Ordering::Relaxed);
+        self.cache.insert(key, Arc::clone(&trace), 1);
+        Ok(Some(trace))
+    }
+
+    fn run(
+        &self,
+        trace: &Trace<R>,
+        inputs: &mut Inputs,
+        at: At,
+    ) -> Result<impl Iterator<Item = Tensor> + use<A, R>> {
+        inputs.extend(trace.constants.iter().cloned().map(Some));
+        let results = trace.computation.run(inputs, Some(&self.workspaces)).map_err(|error| error.at(at))?;
+        Ok(results.into_iter().map(move |data| Tensor::closed(data, at)))
+    }
+}
+
+impl<S: Tree, I: Tree, O: Tree> Jit<(S, I), (S, O)> {
+    /// Calls a function from `(state, input)` to `(state, output)`, and replaces the state by the new one, in the
+    /// same memory where it can.
+    ///
+    /// # Errors
+    /// As for [`call`](Jit::call). An error that is found before the kernels run leaves the state as it was.
+    #[track_caller]
+    pub fn update(&self, state: &mut S, mut input: I) -> Result<O> {
+        let at = Location::caller();
+        let key_of = |state: &S, input: &I| {
+            let mut visitor = Visitor::new();
+            visitor.item(0, state);
+            visitor.item(1, input);
+            Key::of(visitor)
+        };
+        let mut key = key_of(state, &input);
+        if let Key::Lazy = key {
+            eval::in_place(&mut input)?;
+            key = key_of(state, &input);
+        }
+        if let Key::Lazy = key {
+            *state = (&*state).to_tree().eval()?;
+            key = key_of(state, &input);
+        }
+        let Some(trace) = self.trace(key, || (&*state, &input).to_tree(), at)? else {
+            let output;
+            (*state, output) = (self.function)(((&*state).to_tree(), input));
+            return Ok(output);
+        };
+
+        let mut inputs = Inputs::new();
+        state.visit_mut(&mut |tensor| inputs.push(tensor.lend()));
+        input.visit_mut(&mut |tensor| inputs.push(tensor.data().cloned()));
+        drop(input);
+        match self.run(&trace, &mut inputs, at) {
+            Ok(mut results) => {
+                *state = filled(&trace.outline.0, &mut results);
+                Ok(filled(&trace.outline.1, results))
+            }
+            Err(error) => {
+                let mut lent = inputs.into_iter();
+                state.visit_mut(&mut |tensor| match lent.next().expect(SAME_TENSORS) {
+                    Some(data) => tensor.restore(data),
+                    None => {
+                        *tensor =
+                            error.clone().context("this tensor gave its memory to a call that failed").into()
+                    }
+                });
+                Err(error)
+            }
+        }
+    }
+}
+
+impl<A, R> fmt::Debug for Jit<A, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Jit")
+            .field("options", &self.options)
+            .field("traces", &self.traces)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What selects a trace.
+#[expect(clippy::large_enum_variant, reason = "a warm call keeps its key on the stack")]
+enum Key {
+    Ready(Structure),
+    /// Some argument has yet to be computed.
+    Lazy,
+    /// Some argument is being traced itself.
+    Traced,
+}
+
+impl Key {
+    fn of(visitor: Visitor) -> Key {
+        let Visitor { tensors, mut structure, .. } = visitor;
+        if tensors.iter().any(|tensor| tensor.node().trace != CONCRETE) {
+            return Key::Traced;
+        }
+        for tensor in tensors {
+            let (Op::Data, Some(data)) = (tensor.op(), tensor.data()) else { return Key::Lazy };
+            (tensor.known(), data.dtype, data.device()).hash(&mut structure.outline);
+        }
+        Key::Ready(structure)
+    }
+}
+
+fn stand_ins<A: Tree>(arguments: &A, at: At) -> A {
+    arguments.map(|tensor| Tensor::argument(tensor.ty().dtype(), tensor.known().clone(), at))
+}

@@ -1,0 +1,204 @@
+//! Lowering the operations that have several results: control flow, transformations and host functions.
+
+use std::sync::Arc;
+
+use einfach_kernels::{Buffer, DType, Device};
+use einfach_shape_inference::Shape;
+
+use super::{Lowered, Region, malformed};
+use crate::data::Data;
+use crate::error::At;
+use crate::graph::{ArrayType, Graph, Id};
+use crate::node::{Call, HostFunction};
+use crate::{Error, ErrorKind, Result, Tensor};
+
+impl<'a> Region<'a> {
+    pub(super) fn call(&mut self, at: usize, call: &Call) -> Result<Vec<Id>> {
+        let context = self.context;
+        let (bodies, operands) = context.listing.operands(at).split_at(call.bodies());
+        let bodies: Vec<&Lowered> = bodies.iter().map(|body| &context.bodies[body]).collect();
+        let mut captures: Vec<usize> = bodies.iter().flat_map(|body| &body.captures).copied().collect();
+        captures.sort_unstable();
+        captures.dedup();
+        let constants: Vec<Id> = captures.iter().map(|&at| self.held(at)).collect();
+        let closures = Closures { bodies, captures, types: self.graph.array_types(&constants), constants };
+
+        match *call {
+            Call::Grad => self.grad(operands[0], &operands[1..]),
+            Call::Vjp { results } => {
+                self.vjp(&operands[..results], &operands[results..2 * results], &operands[2 * results..])
+            }
+            Call::Jvp { targets } => {
+                self.jvp(&operands[..targets], &operands[targets..2 * targets], &operands[2 * targets..])
+            }
+            Call::Scan { carries } => {
+                let (carries, sequences) =
+                    (self.typed(&operands[..carries]), self.typed(&operands[carries..]));
+                let (steps, items) = self.leading_axis(&sequences)?;
+                let carried = self.graph.array_types(&carries);
+                let body = closures.close(0, &carried, &items)?;
+                require(body.array_types(&body.outputs).starts_with(&carried))?;
+                Ok(self.graph.scan(body, &carries, &closures.constants, &sequences, steps, false))
+            }
+            Call::WhileLoop => {
+                let carries = self.typed(operands);
+                let carried = self.graph.array_types(&carries);
+                let (test, body) = (closures.close(0, &carried, &[])?, closures.close(1, &carried, &[])?);
+                require(test.array_types(&test.outputs) == [(DType::Bool, Vec::new())])?;
+                require(body.array_types(&body.outputs) == carried)?;
+                Ok(self.graph.while_loop(test, body, &carries, &closures.constants))
+            }
+            Call::Cond => {
+                let (then, otherwise) = (closures.close(0, &[], &[])?, closures.close(1, &[], &[])?);
+                require(self.shape(operands[0]).rank() == 0)?;
+                require(then.array_types(&then.outputs) == otherwise.array_types(&otherwise.outputs))?;
+                let flag = self.cast(operands[0], DType::Bool);
+                Ok(self.graph.cond(flag, then, otherwise, &closures.constants))
+            }
+            Call::Vmap => {
+                let batches = self.typed(operands);
+                let (size, samples) = self.leading_axis(&batches)?;
+                let body = closures.close(0, &samples, &[])?;
+                let batched = batches.iter().map(|&id| (id, true));
+                let arguments: Vec<_> =
+                    batched.chain(closures.constants.iter().map(|&id| (id, false))).collect();
+                Ok(self.graph.vmap(&body, &arguments, size))
+            }
+            Call::Checkpoint => Ok(self.graph.checkpoint(closures.close(0, &[], &[])?, &closures.constants)),
+            Call::CustomGradient { arguments } => {
+                let (arguments, results) =
+                    (self.typed(&operands[..arguments]), self.typed(&operands[arguments..]));
+                let types = self.graph.array_types(&[&arguments[..], &results, &results].concat());
+                let rule = closures.close(0, &types, &[])?;
+                require(rule.array_types(&rule.outputs) == types[..arguments.len()])?;
+                Ok(self.with_gradient(&arguments, &results, &closures.constants, &rule))
+            }
+            Call::Host { arguments, ref function } => {
+                let inputs = self.typed(&operands[..arguments]);
+                Ok(self.host(
+                    function,
+                    &inputs,
+                    &operands[..arguments],
+                    &operands[arguments..],
+                    self.tensor(at).node().at,
+                ))
+            }
+        }
+    }
+
+    /// The size of the leading axis that `arrays` share, and their types without it.
+    fn leading_axis(&self, arrays: &[Id]) -> Result<(usize, Vec<ArrayType>)> {
+        let size = *self.graph.dims(arrays[0]).first().ok_or_else(malformed)?;
+        require(arrays.iter().all(|&id| self.graph.dims(id).first() == Some(&size)))?;
+        Ok((
+            size,
+            arrays.iter().map(|&id| (self.graph.dtype(id), self.graph.dims(id)[1..].to_vec())).collect(),
+        ))
+    }
+
+    /// `results` again, whose cotangents also go to `arguments` by `rule`. Their own history keeps its gradient,
+    /// which is how a tensor that the forward function captured gets one.
+    fn with_gradient(&mut self, arguments: &[Id], results: &[Id], constants: &[Id], rule: &Graph) -> Vec<Id> {
+        let inputs = [arguments, results, constants].concat();
+        let (own_results, own_constants) =
+            (arguments.len()..arguments.len() + results.len(), inputs.len() - constants.len()..inputs.len());
+        let forward = Graph::function(&self.graph.array_types(&inputs), |_, own| own[own_results].to_vec());
+        let backward = Graph::function(
+            &self.graph.array_types(&[&inputs[..], results, results].concat()),
+            |graph, own| {
+                let (outcome, constants) = (&own[inputs.len()..], &own[own_constants]);
+                let mut gradients =
+                    graph.inline(rule, &[&own[..arguments.len()], outcome, constants].concat());
+                gradients.extend(&outcome[results.len()..]);
+                gradients.extend(constants.iter().map(|&constant| graph.zeros_like(constant)));
+                gradients
+            },
+        );
+        self.graph.custom_gradient(forward, backward, &inputs)
+    }
+
+    /// Calls `function` on `inputs`, which are like `arguments`, for tensors like `results`.
+    fn host(
+        &mut self,
+        function: &HostFunction,
+        inputs: &[Id],
+        arguments: &[usize],
+        results: &[usize],
+        at: At,
+    ) -> Vec<Id> {
+        let describe = |tensors: &[usize]| -> Vec<(DType, Shape)> {
+            tensors.iter().map(|&at| (self.tensor(at).ty().dtype(), self.shape(at).clone())).collect()
+        };
+        let (arguments, results, run) = (describe(arguments), describe(results), Arc::clone(&function.run));
+        let types: Vec<ArrayType> =
+            results.iter().map(|(dtype, shape)| (*dtype, shape.dims().to_vec())).collect();
+        let on_bytes = move |inputs: &[&[u8]], outputs: &mut [&mut [u8]]| -> Result<()> {
+            let tensor = |(bytes, (dtype, shape)): (&&[u8], &(DType, Shape))| {
+                Ok(Tensor::closed(
+                    Data::dense(Buffer::from_bytes(&Device::cpu(), bytes)?, *dtype, shape.clone()),
+                    at,
+                ))
+            };
+            let returned = run(inputs.iter().zip(&arguments).map(tensor).collect::<Result<_>>()?)?;
+            for ((returned, (dtype, shape)), output) in returned.iter().zip(&results).zip(outputs) {
+                let data = returned.read()?;
+                if (data.dtype, data.shape.dims()) != (*dtype, shape.dims()) {
+                    let message =
+                        format!("it returned {}[{}] in place of {dtype}[{shape}]", data.dtype, data.shape);
+                    return Err(Error::new(ErrorKind::Host, message));
+                }
+                output.copy_from_slice(&data.dense_bytes()?);
+            }
+            Ok(())
+        };
+        let on_bytes = move |inputs: &[&[u8]], outputs: &mut [&mut [u8]]| {
+            on_bytes(inputs, outputs).map_err(|error| error.message())
+        };
+        self.graph.host(&function.name, Arc::new(on_bytes), inputs, &types)
+    }
+
+    /// A host function that prints its argument and returns it, with the gradient of the identity.
+    pub(super) fn print(&mut self, label: &Arc<str>, operand: usize) -> Id {
+        let label = Arc::clone(label);
+        let run = Arc::new(move |tensors: Vec<Tensor>| {
+            eprintln!("{label}: {}", tensors[0]);
+            Ok(tensors)
+        });
+        let x = self.typed(&[operand])[0];
+        let detached = self.graph.stop_gradient(x);
+        let function = HostFunction { name: "debug_print".into(), run };
+        let printed =
+            self.host(&function, &[detached], &[operand], &[operand], self.tensor(operand).node().at);
+        let rule = Graph::function(&self.graph.array_types(&[x; 3]), |_, own| vec![own[2]]);
+        self.with_gradient(&[x], &printed, &[], &rule)[0]
+    }
+}
+
+/// The bodies of one call, and all that any of them captures.
+struct Closures<'a> {
+    bodies: Vec<&'a Lowered>,
+    captures: Vec<usize>,
+    constants: Vec<Id>,
+    types: Vec<ArrayType>,
+}
+
+impl Closures<'_> {
+    /// A body as a graph that takes some of its arguments, then all the captures, then its other arguments.
+    fn close(&self, which: usize, before: &[ArrayType], after: &[ArrayType]) -> Result<Graph> {
+        let Lowered { graph: body, captures, .. } = self.bodies[which];
+        let arguments = &body.inputs[..body.inputs.len() - captures.len()];
+        require(body.array_types(arguments) == [before, after].concat())?;
+        Ok(Graph::function(&[before, &self.types, after].concat(), |graph, own| {
+            let (leading, rest) = own.split_at(before.len());
+            let (constants, trailing) = rest.split_at(self.types.len());
+            let captured = captures
+                .iter()
+                .map(|capture| constants[self.captures.partition_point(|other| other < capture)]);
+            graph.inline(body, &leading.iter().chain(trailing).copied().chain(captured).collect::<Vec<_>>())
+        }))
+    }
+}
+
+fn require(fits: bool) -> Result<()> {
+    if fits { Ok(()) } else { Err(malformed()) }
+}

@@ -1,0 +1,243 @@
+//! From tensors with solved shapes to the [`Graph`] of primitives.
+//!
+//! Each traced body becomes a graph of its own, whose inputs are its arguments and then what it captures. An inner
+//! body is listed before its outer one, so one loop lowers them all.
+
+mod calls;
+mod derivatives;
+mod operations;
+
+use std::collections::BinaryHeap;
+
+use einfach_kernels::DType;
+use einfach_shape_inference::Shape;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) use operations::space;
+
+use crate::graph::{Graph, Id};
+use crate::listing::Listing;
+use crate::node::Op;
+use crate::types::Number;
+use crate::{Error, ErrorKind, Result, Tensor};
+
+/// How deep bodies may lie in each other. The passes recurse that far.
+const MAX_NESTING: usize = 32;
+
+/// A graph, and the listed tensors that are its inputs after the arguments.
+pub(crate) struct Lowered {
+    pub graph: Graph,
+    pub captures: Vec<usize>,
+    depth: usize,
+}
+
+/// Lowers the roots of `listing` as a function of `arguments`. Tensors that are `given` have their cells already.
+pub(crate) fn lower(
+    listing: &Listing,
+    shapes: &[Shape],
+    given: &[bool],
+    arguments: &[Tensor],
+) -> Result<Lowered> {
+    let is_target = vec![false; listing.len()];
+    let mut context = Context { listing, shapes, given, is_target, bodies: FxHashMap::default() };
+    let mut is_live = vec![false; listing.len()];
+    listing.roots.iter().for_each(|&root| is_live[root] = true);
+    for at in (0..listing.len()).rev() {
+        if is_live[at] {
+            context.reads(at).iter().for_each(|&operand| is_live[operand] = true);
+            context.targets(at).iter().for_each(|&target| context.is_target[target] = true);
+        }
+    }
+    for at in (0..listing.len()).filter(|&at| is_live[at]) {
+        if let Op::Body { arguments } = *context.op(at) {
+            let body = context.body(at, arguments)?;
+            context.bodies.insert(at, body);
+        }
+    }
+
+    let mut region = Region::new(&context);
+    for argument in arguments {
+        let dims = argument.known().shape().map_or(&[][..], Shape::dims);
+        let input = region.graph.input(argument.ty().dtype(), dims);
+        region.ids.extend(listing.position(argument).map(|at| (at, input)));
+    }
+    let lowered = region.finish(&listing.roots, |_| true)?;
+    match lowered.captures.iter().find(|&&at| !given[at]) {
+        Some(&at) => Err(has_no_value(listing.tensors[at])),
+        None => Ok(lowered),
+    }
+}
+
+fn has_no_value(tensor: &Tensor) -> Error {
+    let message = match tensor.op() {
+        Op::Parameter(name, _) => format!(
+            "the parameter `{name}` has no value while `Params::init` infers shapes, so nothing that depends on it can be read"
+        ),
+        _ => "this value depends on an argument of a function that is being traced, so it cannot be read, nor used \
+              outside that function; return it, or show it with `debug_print`"
+            .to_owned(),
+    };
+    Error::new(ErrorKind::Tracing, message).at(tensor.node().at)
+}
+
+/// What all the graphs of one listing share.
+struct Context<'a> {
+    listing: &'a Listing<'a>,
+    shapes: &'a [Shape],
+    given: &'a [bool],
+    is_target: Vec<bool>,
+    bodies: FxHashMap<usize, Lowered>,
+}
+
+impl<'a> Context<'a> {
+    fn op(&self, at: usize) -> &'a Op {
+        self.listing.tensors[at].op()
+    }
+
+    /// The operands whose values a tensor needs.
+    fn reads(&self, at: usize) -> &'a [usize] {
+        let operands = self.listing.operands(at);
+        if self.given[at] { &[] } else { &operands[self.op(at).reads(operands.len())] }
+    }
+
+    /// As `reads`, but a body needs only what it captures.
+    fn needs(&self, at: usize) -> &[usize] {
+        self.bodies.get(&at).map_or_else(|| self.reads(at), |body| &body.captures)
+    }
+
+    fn targets(&self, at: usize) -> &'a [usize] {
+        let operands = self.listing.operands(at);
+        &operands[self.op(at).targets(operands.len())]
+    }
+
+    /// The number that a tensor is, if it can be written into the terms that use it.
+    fn literal(&self, at: usize) -> Option<Number> {
+        self.listing.tensors[at].as_number().filter(|_| !self.is_target[at])
+    }
+
+    /// What `results` need, in order: the tensors that are computed `inside`, and those where that ends.
+    fn reach(&self, results: &[usize], inside: impl Fn(usize) -> bool) -> (Vec<usize>, Vec<usize>) {
+        let mut pending: BinaryHeap<usize> = results.iter().copied().collect();
+        let (mut members, mut frontier, mut last) = (Vec::new(), Vec::new(), None);
+        while let Some(at) = pending.pop() {
+            if last.replace(at) == Some(at) || self.literal(at).is_some() {
+                continue;
+            }
+            let is_member = match self.op(at) {
+                Op::Bound(_) | Op::Argument | Op::Parameter(..) => false,
+                Op::Body { .. } => true,
+                _ => !self.given[at] && inside(at),
+            };
+            if is_member {
+                members.push(at);
+                pending.extend(self.needs(at));
+            } else {
+                frontier.push(at);
+            }
+        }
+        members.reverse();
+        frontier.reverse();
+        (members, frontier)
+    }
+
+    fn body(&self, at: usize, arguments: usize) -> Result<Lowered> {
+        let operands = self.listing.operands(at);
+        let (scope, bound, results) = (operands[0], &operands[1..=arguments], &operands[1 + arguments..]);
+        // A derivative by a captured tensor goes through all that follows from it, so the body repeats that work.
+        let (members, _) = self.reach(results, |at| at > scope);
+        let targets = members.iter().flat_map(|&member| self.targets(member)).copied();
+        let targets: FxHashSet<usize> = targets.filter(|&target| target < scope).collect();
+        let mut repeated = FxHashSet::default();
+        for at in targets.iter().min().map_or(scope, |first| first + 1)..scope {
+            if self.needs(at).iter().any(|need| targets.contains(need) || repeated.contains(need)) {
+                repeated.insert(at);
+            }
+        }
+
+        let mut region = Region::new(self);
+        for &argument in bound {
+            region.input(argument);
+        }
+        let lowered = region.finish(results, |at| at > scope || repeated.contains(&at))?;
+        if lowered.depth > MAX_NESTING {
+            let message = format!("control flow and transformations nest at most {MAX_NESTING} deep");
+            return Err(Error::new(ErrorKind::Limit, message).at(self.listing.tensors[at].node().at));
+        }
+        Ok(lowered)
+    }
+}
+
+/// One graph that is being built.
+struct Region<'a> {
+    context: &'a Context<'a>,
+    graph: Graph,
+    ids: FxHashMap<usize, Id>,
+    /// The results of each call.
+    results: FxHashMap<usize, Vec<Id>>,
+}
+
+impl<'a> Region<'a> {
+    fn new(context: &'a Context<'a>) -> Region<'a> {
+        Region { context, graph: Graph::default(), ids: FxHashMap::default(), results: FxHashMap::default() }
+    }
+
+    fn input(&mut self, at: usize) {
+        let input = self.graph.input(self.tensor(at).ty().held(), self.context.shapes[at].dims());
+        self.ids.insert(at, input);
+    }
+
+    fn finish(mut self, results: &[usize], inside: impl Fn(usize) -> bool) -> Result<Lowered> {
+        let context = self.context;
+        let (members, mut captures) = context.reach(results, inside);
+        captures.retain(|at| !self.ids.contains_key(at));
+        captures.iter().for_each(|&at| self.input(at));
+        let mut depth = 0;
+        for at in members {
+            let lowered = match context.op(at) {
+                Op::Body { .. } => {
+                    depth = depth.max(context.bodies[&at].depth + 1);
+                    continue;
+                }
+                Op::Call(call) => self.call(at, call).map(|results| drop(self.results.insert(at, results))),
+                _ => self.operation(at).map(|id| {
+                    let id = if context.is_target[at] { self.graph.identity(id) } else { id };
+                    self.ids.insert(at, id);
+                }),
+            };
+            lowered.map_err(|error| context.op(at).explain(error).at(self.tensor(at).node().at))?;
+        }
+        self.graph.outputs = self.typed(results);
+        Ok(Lowered { graph: self.graph, captures, depth })
+    }
+
+    fn tensor(&self, at: usize) -> &'a Tensor {
+        self.context.listing.tensors[at]
+    }
+
+    fn shape(&self, at: usize) -> &'a Shape {
+        &self.context.shapes[at]
+    }
+
+    /// A tensor that has been lowered, in the given type.
+    fn cast(&mut self, at: usize, dtype: DType) -> Id {
+        match self.context.literal(at) {
+            Some(number) => self.graph.fill(number.to_scalar(dtype), &[]),
+            None => self.graph.cast(self.ids[&at], dtype),
+        }
+    }
+
+    /// A tensor that has been lowered, with a number at its full precision.
+    fn held(&mut self, at: usize) -> Id {
+        self.cast(at, self.tensor(at).ty().held())
+    }
+
+    /// Tensors that have been lowered, in the types that a reader sees.
+    fn typed(&mut self, tensors: &[usize]) -> Vec<Id> {
+        tensors.iter().map(|&at| self.cast(at, self.tensor(at).ty().dtype())).collect()
+    }
+}
+
+/// The error for operands that no function of the library would have put together.
+fn malformed() -> Error {
+    Error::new(ErrorKind::Shape, "its operands and results do not fit each other")
+}

@@ -1,0 +1,265 @@
+//! `Tensor`: a handle to a node of the graph that users build.
+//!
+//! A node knows its type at once, and its shape at once if its operands know theirs. The rest is left to the solver.
+
+mod op;
+mod rule;
+mod typing;
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use einfach_kernels::DType;
+use einfach_shape_inference::Shape;
+use smallvec::SmallVec;
+
+pub(crate) use op::{Call, HostFunction, Op, Reduction, Relation};
+pub(crate) use rule::{Rule, bind};
+
+use crate::data::Data;
+use crate::error::At;
+use crate::types::{Number, Type};
+use crate::{Error, Result};
+
+/// An array with batch, input and output axes: a cheap, immutable handle that threads may share.
+///
+/// Operations only build a graph, and never fail. Reading a value compiles and runs the graph, and gives
+/// any mistake in it as an [`Error`].
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let a = Tensor::from(ndarray::array![[1.0f32, 2.0], [3.0, 4.0]]);
+/// let trace = einsum("ii=>", &a) * 2.0;
+/// assert_eq!(trace.item::<f32>()?, 10.0);
+/// assert_eq!(trace.grad(&a).to_vec::<f32>()?, [2.0, 0.0, 0.0, 2.0]);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+///
+/// Numbers have no element type until they meet a tensor; alone they are `f32` or `i32`. Between tensors,
+/// bool < integer < float: the higher kind wins, and then the wider type.
+#[derive(Clone)]
+pub struct Tensor(Arc<Node>);
+
+pub(crate) type Operands = SmallVec<[Tensor; 2]>;
+
+pub(crate) struct Node {
+    pub op: Op,
+    pub operands: Operands,
+    pub ty: Type,
+    pub known: Known,
+    pub at: At,
+    /// Grows with each node that is made, so operands have lower ones than their users.
+    pub serial: u64,
+    /// The serial of the outermost unfinished trace that this depends on, or [`CONCRETE`].
+    pub trace: u64,
+    pub value: OnceLock<Value>,
+}
+
+/// The [`Node::trace`] of a tensor that can be computed.
+pub(crate) const CONCRETE: u64 = u64::MAX;
+
+/// What a node knows of its shape without the solver.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Known {
+    /// No use can change this shape, nor any upstream on which the value depends.
+    Closed(Shape),
+    /// These dimensions, as output axes, which uses may split into other kinds.
+    Wrapped(Shape),
+    /// It waits for the kinds of wrapped data, or for a dynamic size.
+    Pending,
+    /// It may widen to what its uses ask.
+    Open,
+}
+
+impl Known {
+    pub fn wrapped(dims: &[usize]) -> Known {
+        if dims.is_empty() { Known::Closed(Shape::scalar()) } else { Known::Wrapped(Shape::output(dims)) }
+    }
+
+    pub fn closed(&self) -> Option<&Shape> {
+        if let Known::Closed(shape) = self { Some(shape) } else { None }
+    }
+
+    /// The shape, unless a use splits it otherwise.
+    pub fn shape(&self) -> Option<&Shape> {
+        if let Known::Closed(shape) | Known::Wrapped(shape) = self { Some(shape) } else { None }
+    }
+}
+
+/// The cells of a node, as they are when it is read alone.
+pub(crate) struct Value {
+    pub data: Data,
+    /// A digest of the shapes that the solver gave its history. Another graph may use `data` if it finds the same.
+    pub fingerprint: u64,
+}
+
+pub(crate) fn next_serial() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+impl Tensor {
+    /// Applies `op`. The result carries the first error of the operands, or the one that `op` finds in them.
+    #[track_caller]
+    pub(crate) fn build(op: Op, operands: impl IntoIterator<Item = Tensor>) -> Tensor {
+        Tensor::build_at(op, operands.into_iter().collect(), Location::caller())
+    }
+
+    pub(crate) fn build_at(op: Op, operands: Operands, at: At) -> Tensor {
+        if let Some(failed) = operands.iter().find(|operand| operand.error().is_some()) {
+            return failed.clone();
+        }
+        let checked = op.result_type(&operands).and_then(|ty| Ok((ty, op.known(&operands)?)));
+        let (ty, known) = match checked {
+            Ok(checked) => checked,
+            Err(error) => return op.explain(error).at(at).into(),
+        };
+        let serial = next_serial();
+        let inherited = operands.iter().map(|operand| operand.0.trace).min().unwrap_or(CONCRETE);
+        let trace = match op {
+            Op::Scope => serial,
+            Op::Parameter(..) => 0,
+            Op::Body { .. } if inherited == operands[0].0.serial => CONCRETE,
+            // The other operands may lie inside the call's bodies, but give only a shape.
+            Op::Result(..) => operands[0].0.trace,
+            _ => inherited,
+        };
+        let value = op.shared_value(&operands, &known).map_or_else(OnceLock::new, OnceLock::from);
+        Tensor(Arc::new(Node { op, operands, ty, known, at, serial, trace, value }))
+    }
+
+    fn leaf(op: Op, ty: Type, known: Known, value: OnceLock<Value>, at: At) -> Tensor {
+        let serial = next_serial();
+        let trace = if matches!(op, Op::Argument) { serial } else { CONCRETE };
+        Tensor(Arc::new(Node { op, operands: Operands::new(), ty, known, at, serial, trace, value }))
+    }
+
+    /// Data with its kinds.
+    pub(crate) fn closed(data: Data, at: At) -> Tensor {
+        let known = Known::Closed(data.shape.clone());
+        Tensor::of_data(data, known, at)
+    }
+
+    pub(crate) fn of_data(data: Data, known: Known, at: At) -> Tensor {
+        Tensor::leaf(Op::Data, data.dtype.into(), known, Value { data, fingerprint: 0 }.into(), at)
+    }
+
+    /// What stands for an argument while a function is traced.
+    pub(crate) fn argument(dtype: DType, known: Known, at: At) -> Tensor {
+        Tensor::leaf(Op::Argument, dtype.into(), known, OnceLock::new(), at)
+    }
+
+    #[track_caller]
+    pub(crate) fn number(number: Number) -> Tensor {
+        let scalar = Known::Closed(Shape::scalar());
+        Tensor::leaf(Op::Number(number), number.ty(), scalar, OnceLock::new(), Location::caller())
+    }
+
+    /// What holds a tensor's place in a tree, and keeps nothing alive.
+    pub(crate) fn vacant() -> Tensor {
+        static VACANT: LazyLock<Tensor> = LazyLock::new(|| Tensor::number(Number::Integer(0)));
+        VACANT.clone()
+    }
+
+    pub(crate) fn node(&self) -> &Node {
+        &self.0
+    }
+
+    pub(crate) fn op(&self) -> &Op {
+        &self.0.op
+    }
+
+    pub(crate) fn ty(&self) -> Type {
+        self.0.ty
+    }
+
+    pub(crate) fn known(&self) -> &Known {
+        &self.0.known
+    }
+
+    pub(crate) fn error(&self) -> Option<&Error> {
+        if let Op::Failed(failure) = &self.0.op { Some(&failure.0) } else { None }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.error().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// The cells, if they have been computed.
+    pub(crate) fn data(&self) -> Option<&Data> {
+        self.0.value.get().map(|value| &value.data)
+    }
+
+    /// The number that this is, if it is nothing more.
+    pub(crate) fn as_number(&self) -> Option<Number> {
+        if let Op::Number(number) = self.0.op { Some(number) } else { None }
+    }
+
+    /// The cells, if this is data without a history.
+    pub(crate) fn ready(&self) -> Option<Data> {
+        self.data().filter(|_| matches!(self.0.op, Op::Data)).cloned()
+    }
+
+    /// The cells of a tensor that has been computed. A leaf that nobody else holds gives them up, until
+    /// [`restore`](Tensor::restore).
+    pub(crate) fn lend(&mut self) -> Option<Data> {
+        match Arc::get_mut(&mut self.0) {
+            Some(Node { op: Op::Data, value, .. }) => value.take().map(|value| value.data),
+            _ => self.data().cloned(),
+        }
+    }
+
+    pub(crate) fn restore(&mut self, data: Data) {
+        self.0.value.get_or_init(|| Value { data, fingerprint: 0 });
+    }
+
+    /// The element type.
+    ///
+    /// # Errors
+    /// The first mistake in the tensor's history that is known without solving its shape.
+    pub fn dtype(&self) -> Result<DType> {
+        self.check().map(|()| self.0.ty.dtype())
+    }
+}
+
+/// A tensor that carries an error, as do all that are computed from it.
+impl From<Error> for Tensor {
+    fn from(error: Error) -> Tensor {
+        let at = error.location();
+        Tensor::leaf(Op::Failed(op::Opaque(error)), Type::Float, Known::Pending, OnceLock::new(), at)
+    }
+}
+
+impl From<&Tensor> for Tensor {
+    fn from(tensor: &Tensor) -> Tensor {
+        tensor.clone()
+    }
+}
+
+/// Never computes, and shows what is known so far.
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(error) = self.error() {
+            return write!(f, "Tensor(error: {})", error.message());
+        }
+        write!(f, "Tensor({}, {}, ", self.0.op.name(), self.0.ty.dtype())?;
+        match self.0.known.shape().or(self.data().map(|data| &data.shape)) {
+            Some(shape) => write!(f, "\"{shape}\")"),
+            None => f.write_str("shape not yet solved)"),
+        }
+    }
+}
+
+/// Unlinks a history with a loop, since it may be far deeper than the stack.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let mut pending = std::mem::take(&mut self.operands);
+        while let Some(operand) = pending.pop() {
+            if let Some(mut node) = Arc::into_inner(operand.0) {
+                pending.append(&mut node.operands);
+            }
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! What each operation says about shapes, and the shape that it has at once when its operands have theirs.
+
+use std::sync::LazyLock;
+
+use einfach_shape_inference::syntax::Form;
+use einfach_shape_inference::{self as inference, Bindings, Kind, Shape, Spec};
+use smallvec::SmallVec;
+
+use super::{Known, Op, Relation, Value};
+use crate::error::IntoError;
+use crate::{Error, ErrorKind, Result, Tensor};
+
+/// A constraint between a node's shape and those of its operands.
+pub(crate) enum Rule<'a> {
+    Scalar,
+    Open,
+    Parameter(&'a str),
+    Stretch,
+    Reshape,
+    Broadcast,
+    Apply,
+    Stack(Kind),
+    /// It equals each of `count` operands from `first`.
+    Equal {
+        first: usize,
+        count: usize,
+    },
+    /// The spec's operands are the node's from `first`. Without a result in the spec, the node is like the first.
+    Spec {
+        spec: Spec,
+        first: usize,
+    },
+    /// Each operand has its declared shape. The node is the first of them, or else a scalar.
+    Declared {
+        shapes: &'a [Spec],
+        scalar: bool,
+    },
+    /// It follows from the operands' shapes, by [`Op::computed_ranks`] and [`Op::computed_shape`].
+    Computed,
+}
+
+impl Op {
+    pub fn rule(&self) -> Rule<'_> {
+        static STEP: LazyLock<Spec> =
+            LazyLock::new(|| own_spec("steps, ... | ... -> ... => ... | ... -> ..."));
+        static STACKED: LazyLock<Spec> = LazyLock::new(|| {
+            own_spec("... | ... -> ...; steps, ..b.. | ..i.. -> ..o.. => steps, ... | ... -> ...")
+        });
+        match self {
+            Op::Number(_) | Op::Scope | Op::Body { .. } | Op::Call(_) => Rule::Scalar,
+            Op::Offsets(_) => Rule::Open,
+            Op::Parameter(name, _) => Rule::Parameter(name),
+            Op::Stretch => Rule::Stretch,
+            Op::Reshape => Rule::Reshape,
+            Op::Pointwise(_) => Rule::Broadcast,
+            Op::Apply => Rule::Apply,
+            Op::Stack(kind) => Rule::Stack(*kind),
+            Op::Cast(_) | Op::StopGradient | Op::Print(_) | Op::On(_) => Rule::Equal { first: 0, count: 1 },
+            Op::Like(_) => Rule::Equal { first: 0, count: 2 },
+            Op::Spec(_, spec) | Op::Einmap(spec, _) => Rule::Spec { spec: spec.clone(), first: 0 },
+            Op::Primitive(primitive) => {
+                primitive.spec().map_or(Rule::Computed, |spec| Rule::Spec { spec, first: 0 })
+            }
+            Op::Declare { shapes, .. } => Rule::Declared { shapes, scalar: false },
+            Op::Size { shapes, .. } => Rule::Declared { shapes, scalar: true },
+            Op::Split(_) | Op::Basis | Op::Jacobian => Rule::Computed,
+            Op::Bound(relation) | Op::Result(_, relation) => match relation {
+                Relation::Same => Rule::Equal { first: 1, count: 1 },
+                Relation::Step => Rule::Spec { spec: STEP.clone(), first: 1 },
+                Relation::Stacked => Rule::Spec { spec: STACKED.clone(), first: 1 },
+            },
+            Op::Failed(_) | Op::Data | Op::Argument => unreachable!("leaves are made with their shapes"),
+        }
+    }
+
+    pub(super) fn known(&self, operands: &[Tensor]) -> Result<Known> {
+        if let (Op::Split(_), Some(shape)) = (self, operands.first().and_then(|x| x.known().shape())) {
+            return self.computed_shape(std::slice::from_ref(shape)).map(Known::Closed);
+        }
+        let rule = self.rule();
+        let shapes: Option<SmallVec<[&Shape; 4]>> = operands.iter().map(|x| x.known().closed()).collect();
+        if let Some(shapes) = shapes {
+            return Ok(self.closed_shape(&rule, &shapes)?.map_or(Known::Open, Known::Closed));
+        }
+        let opens = match &rule {
+            Rule::Stretch | Rule::Reshape => true,
+            Rule::Spec { spec, .. } => has_free_axes(spec),
+            _ => false,
+        };
+        let open = opens || operands.iter().any(|operand| *operand.known() == Known::Open);
+        Ok(if open { Known::Open } else { Known::Pending })
+    }
+
+    /// The shape that `rule` gives, unless it leaves something to the uses of the result.
+    pub fn closed_shape(&self, rule: &Rule, shapes: &[&Shape]) -> Result<Option<Shape>> {
+        Ok(Some(match *rule {
+            Rule::Scalar => Shape::scalar(),
+            Rule::Open | Rule::Parameter(_) | Rule::Stretch | Rule::Reshape => return Ok(None),
+            Rule::Broadcast => shapes.iter().try_fold(Shape::scalar(), |all, &shape| match all.rank() {
+                0 => Ok(shape.clone()),
+                _ => all.broadcast(shape),
+            })?,
+            Rule::Apply => shapes[0].apply(shapes[1])?,
+            Rule::Stack(kind) => Shape::stack(kind, shapes)?,
+            Rule::Equal { first, count } => {
+                let (shape, other) = (shapes[first], shapes[first + count - 1]);
+                if shape != other {
+                    let message = format!("{} differs from {}", shape.quoted(), other.quoted());
+                    return Err(Error::new(ErrorKind::Shape, message));
+                }
+                shape.clone()
+            }
+            Rule::Spec { ref spec, first } => match spec.resolve(&shapes[first..][..spec.operand_count()]) {
+                Ok(_) if !spec.has_result() => shapes[first].clone(),
+                Ok(_) if spec.has_free_row() => return Ok(None),
+                Ok(resolved) => resolved.into_shape(),
+                Err(error) if error.kind() == inference::ErrorKind::Undetermined => return Ok(None),
+                Err(error) => return Err(error.into()),
+            },
+            Rule::Declared { shapes: declarations, scalar } => {
+                bind(declarations, shapes)?;
+                if scalar { Shape::scalar() } else { shapes[0].clone() }
+            }
+            Rule::Computed => {
+                self.computed_shape(&shapes.iter().map(|&shape| shape.clone()).collect::<Vec<_>>())?
+            }
+        }))
+    }
+
+    /// The numbers of batch, input and output axes of a [`Rule::Computed`] operation.
+    pub fn computed_ranks(&self, operands: &[[usize; 3]]) -> Result<[usize; 3]> {
+        match (self, operands) {
+            (Op::Primitive(primitive), _) => {
+                primitive.ranks(operands).map_err(|e| e.into_error(ErrorKind::Shape))
+            }
+            (Op::Split(declaration), [ranks]) => split_ranks(declaration, ranks.iter().sum()),
+            (Op::Basis, &[[batch, input, output]]) => Ok([batch + 1, input, output]),
+            (Op::Jacobian, &[gradients, [batch, input, output]]) => {
+                Ok([batch, gradients.iter().sum::<usize>().saturating_sub(1), output + input])
+            }
+            _ => unreachable!("only these shapes are computed"),
+        }
+    }
+
+    /// The shape of a [`Rule::Computed`] operation.
+    pub fn computed_shape(&self, operands: &[Shape]) -> Result<Shape> {
+        let shape = match (self, operands) {
+            (Op::Primitive(primitive), _) => {
+                primitive.shape(operands).map_err(|e| e.into_error(ErrorKind::Shape))?
+            }
+            (Op::Split(declaration), [shape]) => {
+                let [batch, _, output] = split_ranks(declaration, shape.rank())?;
+                let (batch, rest) = shape.dims().split_at(batch);
+                let split = Shape::new(batch, &rest[output..], &rest[..output]);
+                Bindings::default().declare(declaration, &split)?;
+                split
+            }
+            (Op::Basis, [shape]) => {
+                shape.with_row(Kind::Batch, &[&[shape.cells()], shape.row(Kind::Batch)].concat())
+            }
+            (Op::Jacobian, [gradients, result]) => {
+                let (batch, rest) = result.dims().split_at(result.row(Kind::Batch).len());
+                Shape::new(batch, gradients.dims().get(1..).unwrap_or_default(), rest)
+            }
+            _ => unreachable!("only these shapes are computed"),
+        };
+        shape.check_limits()?;
+        Ok(shape)
+    }
+
+    /// The value of an operation that only renames the axes of cells which are there already.
+    pub(super) fn shared_value(&self, operands: &[Tensor], known: &Known) -> Option<Value> {
+        let (Op::Split(_) | Op::Declare { .. }, Known::Closed(shape)) = (self, known) else { return None };
+        let data = operands[0].data().filter(|_| operands[0].ty().is_typed())?;
+        Some(Value { data: data.with_kinds(shape.clone()), fingerprint: 0 })
+    }
+}
+
+/// Checks shapes against their declarations, the earliest of which stands last.
+pub(crate) fn bind(declarations: &[Spec], shapes: &[&Shape]) -> Result<Bindings> {
+    let mut bindings = Bindings::default();
+    let mut waiting: SmallVec<[usize; 4]> = (0..shapes.len()).rev().collect();
+    // A label of `(a, b)` may get its size from a later declaration.
+    loop {
+        let mut unsettled = SmallVec::new();
+        for &which in &waiting {
+            if !bindings.declare(&declarations[which], shapes[which])? {
+                unsettled.push(which);
+            }
+        }
+        if unsettled.is_empty() || unsettled.len() == waiting.len() {
+            return Ok(bindings);
+        }
+        waiting = unsettled;
+    }
+}
+
+/// Splits `rank` axes as a declaration asks. Spare ones are output axes if they can be, and else batch axes.
+fn split_ranks(declaration: &Spec, rank: usize) -> Result<[usize; 3]> {
+    let is_variable = |kind| declaration.row(0, kind).iter().any(|axis| matches!(axis.0, Form::Row(_)));
+    let mut ranks = Kind::WRITTEN.map(|kind| declaration.row(0, kind).len() - usize::from(is_variable(kind)));
+    let named: usize = ranks.iter().sum();
+    let variable = [Kind::Output, Kind::Batch, Kind::Input].into_iter().find(|&kind| is_variable(kind));
+    match (rank.checked_sub(named), variable) {
+        (Some(0), _) => {}
+        (Some(spare), Some(kind)) => ranks[kind as usize] += spare,
+        _ => {
+            let least = if variable.is_some() { "at least " } else { "" };
+            let axes = if named == 1 { "axis" } else { "axes" };
+            let message = format!("this shape has {least}{named} {axes}, but the tensor has {rank}");
+            return Err(declaration.error(inference::ErrorKind::Rank, message, &[]).into());
+        }
+    }
+    Ok(ranks)
+}
+
+/// Whether the result has an axis that neither an operand nor a pin names.
+fn has_free_axes(spec: &Spec) -> bool {
+    let syntax = spec.syntax();
+    let in_operands = syntax.sides[spec.operand_count().saturating_sub(1)].1.range().end;
+    let is_pinned = |label: usize| syntax.pins.iter().any(|pin| usize::from(pin.0) == label);
+    let mut labels = syntax.labels.iter().enumerate();
+    spec.has_free_row()
+        || labels.any(|(label, first)| first.range().start >= in_operands && !is_pinned(label))
+}
+
+fn own_spec(text: &str) -> Spec {
+    Spec::parse(text).expect("the spec is well formed")
+}

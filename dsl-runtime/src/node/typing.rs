@@ -1,0 +1,135 @@
+//! The checks of an operation that need no shapes, and the type of its result.
+//!
+//! A saved program may pair any operation with any operands, so nothing here is taken on trust.
+
+use einfach_kernels::DType;
+use smallvec::SmallVec;
+
+use super::{Call, Op, Reduction, Relation};
+use crate::error::IntoError;
+use crate::pointwise::Signature;
+use crate::types::Type;
+use crate::{Error, ErrorKind, Result, Tensor};
+
+impl Op {
+    pub(super) fn result_type(&self, operands: &[Tensor]) -> Result<Type> {
+        if !self.takes(operands) {
+            return Err(Error::new(
+                ErrorKind::Argument,
+                format!("it cannot take these {} operands", operands.len()),
+            ));
+        }
+        let types: SmallVec<[Type; 4]> = operands.iter().map(Tensor::ty).collect();
+        let mistyped = |message: String| Error::new(ErrorKind::Type, message);
+        Ok(match self {
+            Op::Number(number) => number.ty(),
+            Op::Offsets(dtype) | Op::Cast(dtype) | Op::Parameter(_, dtype) => Type::Of(*dtype),
+            Op::Pointwise(function) => {
+                let (dtypes, result) = function.types(&types).map_err(mistyped)?;
+                let promoted = match function.signature {
+                    Signature::Exact(..) => &[],
+                    _ => &dtypes[..],
+                };
+                for (operand, &dtype) in operands.iter().zip(promoted) {
+                    if let Op::Number(number) = operand.op() {
+                        number.check_fits(dtype).map_err(mistyped)?;
+                    }
+                }
+                result
+            }
+            Op::Spec(reduction, spec) => {
+                reduction.check(spec, operands.len())?;
+                reduction.result_type(&types).map_err(mistyped)?
+            }
+            Op::Einmap(spec, formula) => {
+                spec.check_contraction(spec.operand_count().min(operands.len()))?;
+                formula.check(&types).map_err(mistyped)?.numeric()
+            }
+            Op::Apply => Type::promote_all(&types).map_err(mistyped)?.numeric(),
+            Op::Stack(_) => Type::promote_all(&types).map_err(mistyped)?,
+            Op::Primitive(primitive) => {
+                let (_, result) =
+                    primitive.types(&types).map_err(|error| error.into_error(ErrorKind::Type))?;
+                if let Some(spec) = primitive.spec() {
+                    spec.require_operands(spec.operand_count().min(operands.len()))?;
+                }
+                result.into()
+            }
+            Op::StopGradient | Op::Stretch | Op::Reshape | Op::Split(_) | Op::Declare { .. } => types[0],
+            Op::Like(_) | Op::Jacobian | Op::On(_) => types[0],
+            Op::Basis | Op::Print(_) => types[0].dtype().into(),
+            Op::Bound(_) | Op::Result(..) => types[1].dtype().into(),
+            Op::Size { .. } => Type::Integer,
+            Op::Scope | Op::Body { .. } | Op::Call(_) => DType::Bool.into(),
+            Op::Failed(_) | Op::Data | Op::Argument => unreachable!("leaves are made with their types"),
+        })
+    }
+
+    /// Whether these are as many operands as it takes, with a scope, a body or a call just where it takes one.
+    fn takes(&self, operands: &[Tensor]) -> bool {
+        let count = operands.len();
+        let is_scope = |operand: &Tensor| matches!(operand.op(), Op::Scope);
+        let is_body = |operand: &Tensor| matches!(operand.op(), Op::Body { .. });
+        let is_call = |operand: &Tensor| matches!(operand.op(), Op::Call(_));
+        let sources = |relation| if relation == Relation::Stacked { 3 } else { 2 };
+        let (fits, special) = match *self {
+            Op::Number(_) | Op::Offsets(_) | Op::Parameter(..) | Op::Scope => (count == 0, 0),
+            Op::Cast(_) | Op::StopGradient | Op::Stretch | Op::Reshape | Op::Split(_) => (count == 1, 0),
+            Op::Basis | Op::Print(_) | Op::On(_) => (count == 1, 0),
+            Op::Apply | Op::Like(_) | Op::Jacobian => (count == 2, 0),
+            Op::Declare { ref shapes, .. } | Op::Size { ref shapes, .. } => {
+                (count > 0 && count == shapes.len(), 0)
+            }
+            Op::Bound(relation) => (count == sources(relation) && is_scope(&operands[0]), 1),
+            Op::Result(_, relation) => (count == sources(relation) && is_call(&operands[0]), 1),
+            Op::Body { arguments } => {
+                let is_own = |argument: &Tensor| {
+                    matches!(argument.op(), Op::Bound(_))
+                        && argument.node().operands[0].node().serial == operands[0].node().serial
+                };
+                (count > arguments && is_scope(&operands[0]) && operands[1..=arguments].iter().all(is_own), 1)
+            }
+            Op::Call(ref call) => {
+                let least = match *call {
+                    Call::Grad | Call::Cond | Call::Vmap => 1,
+                    Call::Vjp { results: pairs } | Call::Jvp { targets: pairs } => pairs.saturating_mul(2),
+                    Call::Scan { carries } => carries.saturating_add(1),
+                    Call::CustomGradient { arguments } | Call::Host { arguments, .. } => arguments,
+                    Call::WhileLoop | Call::Checkpoint => 0,
+                };
+                let bodies = call.bodies();
+                (count >= least.saturating_add(bodies) && operands[..bodies].iter().all(is_body), bodies)
+            }
+            _ => (true, 0),
+        };
+        fits && !operands[special..]
+            .iter()
+            .any(|operand| is_scope(operand) || is_body(operand) || is_call(operand))
+    }
+}
+
+impl Reduction {
+    fn check(self, spec: &einfach_shape_inference::Spec, operands: usize) -> Result<()> {
+        match self {
+            Reduction::Concat => spec.check_concat(operands)?,
+            _ => spec.check_contraction(operands)?,
+        }
+        let hint = match self {
+            Reduction::SelectBy if operands != 3 => "it takes a predicate and two branches",
+            _ if self.is_extreme() && operands != 1 => {
+                "it takes one operand; `tropical` and `min_plus` add several"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::Spec, format!("{hint}, but the spec has {operands}")))
+    }
+
+    fn result_type(self, types: &[Type]) -> Result<Type, String> {
+        Ok(match self {
+            Reduction::SelectBy => Type::promote_all(&types[1..])?.numeric().dtype().into(),
+            Reduction::LogEinsum | Reduction::Mean => Type::promote_all(types)?.floating(),
+            _ if self == Reduction::Concat || self.is_extreme() => Type::promote_all(types)?,
+            _ => Type::promote_all(types)?.numeric(),
+        })
+    }
+}

@@ -1,0 +1,38 @@
+//! What the macros expand to, and what the other crates of einfach need. None of it is a stable interface.
+
+mod compare;
+pub(crate) mod labels;
+mod literal;
+
+pub use einfach_kernels::Buffer;
+use einfach_kernels::DType;
+pub use einfach_shape_inference as shapes;
+use einfach_shape_inference::Shape;
+
+pub use self::compare::*;
+pub use self::labels::{Label, Labels};
+pub use self::literal::*;
+pub use crate::data::Data;
+use crate::listing::Listing;
+use crate::node::Op;
+pub use crate::spec::StaticSpec;
+use crate::{Result, Tensor, solve};
+
+/// A new parameter of a model: an open tensor that has no value.
+#[track_caller]
+pub fn parameter(name: &str, dtype: DType) -> Tensor {
+    Tensor::build(Op::Parameter(name.into(), dtype), [])
+}
+
+/// `x`, which must have the shape of `other`, and is computed on its device.
+#[track_caller]
+pub fn shaped_like(x: &Tensor, other: &Tensor) -> Tensor {
+    x.shaped_like(other)
+}
+
+/// The shapes of `wanted`, solved in one graph with `roots`.
+pub fn solve_shapes(roots: &[Tensor], wanted: &[Tensor]) -> Result<Vec<Shape>> {
+    let listing = Listing::of_shapes(wanted.iter().chain(roots))?;
+    let shapes = solve::shapes(&listing)?;
+    Ok(listing.roots[..wanted.len()].iter().map(|&root| shapes[root].clone()).collect())
+}

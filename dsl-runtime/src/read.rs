@@ -1,0 +1,147 @@
+//! Asking a tensor for its shape, its device and its cells.
+
+use std::panic::Location;
+
+use einfach_kernels::{Device, Element};
+use einfach_shape_inference::Shape;
+use ndarray::ArrayD;
+
+use crate::data::Data;
+use crate::error::At;
+use crate::listing::Listing;
+use crate::node::{CONCRETE, Known, Op};
+use crate::{Error, ErrorKind, Result, Tensor, eval, placement, solve};
+
+impl Tensor {
+    /// The shape, solved from this tensor's history. It computes no cell, and works while tracing.
+    ///
+    /// # Errors
+    /// The first mistake in the history, or a size that nothing fixes.
+    pub fn shape(&self) -> Result<Shape> {
+        if let Some(shape) = self.known().shape().or(self.data().map(|data| &data.shape)) {
+            return Ok(shape.clone());
+        }
+        let listing = Listing::of_shapes([self])?;
+        Ok(solve::shapes(&listing)?.swap_remove(listing.roots[0]))
+    }
+
+    /// Where the cells are, or would be computed.
+    ///
+    /// # Errors
+    /// The first mistake in the history, such as data on two devices.
+    pub fn device(&self) -> Result<Device> {
+        match self.data() {
+            Some(data) => Ok(data.device()),
+            None => placement::device(&Listing::of_values([self])?, &[]),
+        }
+    }
+
+    /// The cells in row-major order. Like every read, it keeps the value and the history.
+    ///
+    /// # Errors
+    /// The first mistake in the history, or a `T` that is not the element type.
+    #[track_caller]
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        let data = self.read_as::<T>()?;
+        let bytes = data.buffer.bytes().unwrap_or_default();
+        let mut cells = Vec::new();
+        if cells.try_reserve_exact(data.shape.cells()).is_err() {
+            return Err(einfach_kernels::Error::OutOfMemory { bytes: bytes.len() }.into());
+        }
+        match data.buffer.cells() {
+            Some(valid) => cells.extend_from_slice(valid),
+            // A file may hold any byte but 0 for true.
+            None => cells.extend(bytes.chunks_exact(size_of::<T>()).map(|cell| {
+                let read = bytemuck::checked::try_pod_read_unaligned::<T>;
+                read(cell).or_else(|_| read(&[1])).unwrap_or_default()
+            })),
+        }
+        Ok(cells)
+    }
+
+    /// The value of a tensor that has one cell.
+    ///
+    /// # Errors
+    /// As [`to_vec`](Tensor::to_vec), or another number of cells.
+    #[track_caller]
+    pub fn item<T: Element>(&self) -> Result<T> {
+        let data = self.read_as::<T>()?;
+        if data.shape.cells() != 1 {
+            let message = format!("`item` needs one cell, but the shape is `{}`; use `to_vec`", data.shape);
+            return Err(Error::new(ErrorKind::Shape, message));
+        }
+        match data.buffer.cells() {
+            Some(&[cell]) => Ok(cell),
+            _ => Ok(self.to_vec()?[0]),
+        }
+    }
+
+    /// The cells as an ndarray, whose dimensions are in memory order: batch, output, input.
+    ///
+    /// # Errors
+    /// As [`to_vec`](Tensor::to_vec).
+    #[track_caller]
+    pub fn to_array<T: Element>(&self) -> Result<ArrayD<T>> {
+        let cells = self.to_vec()?;
+        let array = ArrayD::from_shape_vec(self.shape()?.dims(), cells);
+        Ok(array.expect("a shape within the limits fits an ndarray"))
+    }
+
+    /// The shape and the cells.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn cells(&self) -> Result<(Shape, Data)> {
+        self.read().map(|data| (data.shape.clone(), data.clone()))
+    }
+
+    /// Computes the cells, unless they are there already.
+    #[track_caller]
+    pub(crate) fn read(&self) -> Result<&Data> {
+        if let Some(data) = self.data() {
+            return Ok(data);
+        }
+        let value = eval::alone(self, Location::caller())?;
+        Ok(&self.node().value.get_or_init(|| value).data)
+    }
+
+    /// Dense cells of type `T` on the host. Numbers take that type if it holds their kind.
+    #[track_caller]
+    fn read_as<T: Element>(&self) -> Result<Data> {
+        let dtype = self.dtype()?;
+        let is_adaptable =
+            !self.ty().is_typed() && (T::DTYPE.is_float() || dtype.is_integer() && T::DTYPE.is_integer());
+        if dtype == T::DTYPE {
+            self.read()?.on_host()
+        } else if is_adaptable {
+            self.cast(T::DTYPE).read()?.on_host()
+        } else {
+            let message = format!("the tensor holds {dtype}, not {}; `cast` converts it", T::DTYPE);
+            Err(Error::new(ErrorKind::Type, message))
+        }
+    }
+
+    /// See [`Tree::to`](crate::Tree::to).
+    pub(crate) fn moved_to(&self, device: &Device, at: At) -> Tensor {
+        let moved = || {
+            let listing = Listing::of_values([self])?;
+            let is_placed = |tensor: &&Tensor| tensor.data().is_some() || matches!(tensor.op(), Op::On(_));
+            if self.node().trace != CONCRETE || !listing.tensors.iter().any(is_placed) {
+                return Ok(Tensor::build_at(
+                    Op::On(device.clone()),
+                    [self.clone()].into_iter().collect(),
+                    at,
+                ));
+            }
+            if self.device()? == *device {
+                return Ok(self.clone());
+            }
+            let data = self.read()?.to(device).map_err(|error| error.at(at))?;
+            let known = match self.known() {
+                wrapped @ Known::Wrapped(_) => wrapped.clone(),
+                _ => Known::Closed(data.shape.clone()),
+            };
+            Ok(Tensor::of_data(data, known, at))
+        };
+        moved().unwrap_or_else(|error: Error| error.into())
+    }
+}

@@ -1,0 +1,118 @@
+//! Open tensors, and the operations that give a tensor its shape.
+
+use std::borrow::Cow;
+
+use einfach_kernels::{DType, Device};
+use einfach_shape_inference::{Shape, Spec};
+
+use crate::node::{Known, Op};
+use crate::{Error, IntoSpec, Tensor};
+
+/// `x`, broadcast to whatever shape its uses ask for.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let a = Tensor::from(ndarray::array![[1.0f32, 2.0], [3.0, 4.0]]);
+/// assert_eq!(einsum("ij;j=>i", (a, stretch(1.0))).to_vec::<f32>()?, [3.0, 7.0]);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[track_caller]
+pub fn stretch(x: impl Into<Tensor>) -> Tensor {
+    Tensor::build(Op::Stretch, [x.into()])
+}
+
+/// An `i64` tensor of whatever shape its uses ask for, in which each cell holds its own row-major position.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let x = Tensor::from([10.0f32, 10.0, 10.0]);
+/// assert_eq!((x + 0.5 * offsets()).to_vec::<f32>()?, [10.0, 10.5, 11.0]);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[track_caller]
+pub fn offsets() -> Tensor {
+    Tensor::build(Op::Offsets(DType::I64), [])
+}
+
+impl Tensor {
+    /// The same cells in row-major order, in whatever shape its uses ask for.
+    ///
+    /// ```
+    /// # use einfach::prelude::*;
+    /// let x = Tensor::from([1, 2, 3, 4, 5, 6]);
+    /// assert_eq!(x.reshape().with_shape("2 | _").shape()?, "2|3");
+    /// # Ok::<(), einfach::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn reshape(&self) -> Tensor {
+        Tensor::build(Op::Reshape, [self.clone()])
+    }
+
+    /// The same dimensions, with the first as the batch row and the rest as the output row.
+    #[track_caller]
+    pub fn rebatch(&self) -> Tensor {
+        match "_ | ...".into_declaration() {
+            Ok(declaration) => Tensor::build(Op::Split(declaration), [self.clone()]),
+            Err(error) => error.into(),
+        }
+    }
+
+    /// Gives the dimensions their kinds, or an open tensor its shape. No cell moves.
+    ///
+    /// `shape` is a declaration, in which a number is a size. Memory order is batch, output, input.
+    ///
+    /// ```
+    /// # use einfach::prelude::*;
+    /// let w = Tensor::from(ndarray::Array2::<f32>::zeros((10, 64)));
+    /// assert_eq!(w.with_shape("_ -> _").shape()?, "64->10");
+    /// assert_eq!(stretch(0.0).with_shape("2 | 3").shape()?, "2|3");
+    /// # Ok::<(), einfach::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn with_shape(&self, shape: impl IntoSpec) -> Tensor {
+        match shape.into_declaration() {
+            Ok(declaration) if *self.known() == Known::Open => self.declare("in `with_shape`", declaration),
+            Ok(declaration) => Tensor::build(Op::Split(declaration), [self.clone()]),
+            Err(error) => error.into(),
+        }
+    }
+
+    #[track_caller]
+    fn declare(&self, subject: &'static str, declaration: Spec) -> Tensor {
+        Tensor::build(Op::Declare { subject: subject.into(), shapes: vec![declaration] }, [self.clone()])
+    }
+
+    /// This tensor, which must have `shape`.
+    #[track_caller]
+    pub(crate) fn declared(&self, shape: &Shape) -> Tensor {
+        self.declared_as("the tensor must have this shape", shape)
+    }
+
+    #[track_caller]
+    pub(crate) fn declared_as(&self, subject: &'static str, shape: &Shape) -> Tensor {
+        if self.known().closed() == Some(shape) {
+            return self.clone();
+        }
+        match shape.check_limits().map_err(Error::from).and(shape.to_string().into_declaration()) {
+            Ok(declaration) => self.declare(subject, declaration),
+            Err(error) => error.at(std::panic::Location::caller()).into(),
+        }
+    }
+
+    /// This tensor, which must have the shape of `other`. It runs on the device of `other`, but does not read it.
+    #[track_caller]
+    pub(crate) fn shaped_like(&self, other: &Tensor) -> Tensor {
+        self.like(other, "the shapes must be equal")
+    }
+
+    #[track_caller]
+    pub(crate) fn like(&self, other: &Tensor, reason: impl Into<Cow<'static, str>>) -> Tensor {
+        Tensor::build(Op::Like(reason.into()), [self.clone(), other.clone()])
+    }
+
+    /// This tensor, in a graph that must run on `device`.
+    #[track_caller]
+    pub(crate) fn on(&self, device: &Device) -> Tensor {
+        Tensor::build(Op::On(device.clone()), [self.clone()])
+    }
+}

@@ -1,0 +1,176 @@
+//! Element types, untyped numbers, and what they promote to.
+
+use std::fmt;
+
+use einfach_kernels::DType;
+use einfach_kernels::ir::Scalar;
+use serde::{Deserialize, Serialize};
+
+/// The type of a tensor. What is computed from numbers alone has none until it meets a tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Type {
+    Of(DType),
+    Integer,
+    Float,
+}
+
+impl Type {
+    /// The type that a reader sees.
+    pub fn dtype(self) -> DType {
+        match self {
+            Type::Of(dtype) => dtype,
+            Type::Integer => DType::I32,
+            Type::Float => DType::F32,
+        }
+    }
+
+    /// The type that holds the value inside a graph, where numbers keep their full precision.
+    pub fn held(self) -> DType {
+        match self {
+            Type::Of(dtype) => dtype,
+            Type::Integer => DType::I64,
+            Type::Float => DType::F64,
+        }
+    }
+
+    pub fn is_typed(self) -> bool {
+        matches!(self, Type::Of(_))
+    }
+
+    /// This type, or the float type that integers become.
+    pub fn floating(self) -> Type {
+        match self {
+            Type::Integer => Type::Float,
+            Type::Of(dtype) if !dtype.is_float() => Type::Of(DType::F32),
+            float => float,
+        }
+    }
+
+    /// This type, or the integer type that counts bools.
+    pub fn numeric(self) -> Type {
+        if self == Type::Of(DType::Bool) { Type::Of(DType::I32) } else { self }
+    }
+
+    /// The type in which `a` and `b` meet.
+    pub fn promote(a: Type, b: Type) -> Result<Type, String> {
+        Ok(match (a, b) {
+            (Type::Of(a), Type::Of(b)) => Type::Of(promote_dtypes(a, b)?),
+            (Type::Float, other) | (other, Type::Float) => other.floating(),
+            (Type::Integer, other) | (other, Type::Integer) => other.numeric(),
+        })
+    }
+
+    /// The type in which all of `types` meet, whatever their order.
+    pub fn promote_all(types: &[Type]) -> Result<Type, String> {
+        // Floats go first, since they hold integers that have no common integer type, and numbers last.
+        let turn = |ty: Type| match ty {
+            Type::Of(dtype) if dtype.is_float() => 0,
+            Type::Of(_) => 1,
+            _ => 2,
+        };
+        let mut ordered = (0..3).flat_map(|now| types.iter().copied().filter(move |&ty| turn(ty) == now));
+        let first = ordered.next().ok_or("it needs at least one operand")?;
+        ordered.try_fold(first, Type::promote)
+    }
+}
+
+impl From<DType> for Type {
+    fn from(dtype: DType) -> Type {
+        Type::Of(dtype)
+    }
+}
+
+fn promote_dtypes(a: DType, b: DType) -> Result<DType, String> {
+    let kind = |dtype: DType| u8::from(dtype.is_integer()) + 2 * u8::from(dtype.is_float());
+    let [low, high] = if (kind(a), a.size()) <= (kind(b), b.size()) { [a, b] } else { [b, a] };
+    if low == high || kind(low) < kind(high) {
+        return Ok(high);
+    }
+    if high.is_float() {
+        return Ok(if high.size() == 2 { DType::F32 } else { high });
+    }
+    if low.is_signed_integer() == high.is_signed_integer() {
+        return Ok(high);
+    }
+    let [signed, unsigned] = if low.is_signed_integer() { [low, high] } else { [high, low] };
+    [DType::I16, DType::I32, DType::I64]
+        .into_iter()
+        .find(|wide| wide.size() >= signed.size() && wide.size() > unsigned.size())
+        .ok_or_else(|| format!("no integer type holds both {unsigned} and {signed}; cast one of them"))
+}
+
+/// A number written in a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) enum Number {
+    Integer(i128),
+    /// The bits of an `f64`, so that NaN equals itself.
+    Float(u64),
+}
+
+impl Number {
+    pub fn ty(self) -> Type {
+        match self {
+            Number::Integer(_) => Type::Integer,
+            Number::Float(_) => Type::Float,
+        }
+    }
+
+    pub fn to_scalar(self, dtype: DType) -> Scalar {
+        match self {
+            Number::Integer(value) => Scalar::from_i128(dtype, value),
+            Number::Float(bits) => Scalar::from_f64(dtype, f64::from_bits(bits)),
+        }
+    }
+
+    /// Refuses an integer that would silently wrap where it meets `dtype`.
+    pub fn check_fits(self, dtype: DType) -> Result<(), String> {
+        match self {
+            Number::Integer(value) if dtype.is_integer() && self.to_scalar(dtype).to_i128() != value => {
+                Err(format!("the number {value} does not fit in {dtype}; cast to a wider type"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Number::Integer(value) => value.fmt(f),
+            Number::Float(bits) => fmt::Debug::fmt(&f64::from_bits(bits), f),
+        }
+    }
+}
+
+impl From<Number> for String {
+    fn from(number: Number) -> String {
+        number.to_string()
+    }
+}
+
+impl TryFrom<String> for Number {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Number, String> {
+        let float = |_| text.parse().map(|value: f64| Number::Float(value.to_bits()));
+        text.parse().map(Number::Integer).or_else(float).map_err(|_| format!("{text:?} is not a number"))
+    }
+}
+
+/// Saves a [`DType`] by its name: `#[serde(with = "crate::types::dtype_name")]`.
+pub(crate) mod dtype_name {
+    use einfach_kernels::DType;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(dtype: &DType, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(dtype.name())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<DType, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        let found = DType::ALL.iter().copied().find(|dtype| dtype.name() == name);
+        found.ok_or_else(|| D::Error::custom(format!("{name:?} is not an element type")))
+    }
+}
