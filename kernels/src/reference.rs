@@ -2,6 +2,8 @@
 //!
 //! The compiler folds constants with [`apply`], and the tests hold every fast path against [`run_nest`].
 
+use half::{bf16, f16};
+
 use crate::DType;
 use crate::ir::{Access, Binary, Bound, Compare, Fold, Nest, Op, Place, Scalar, Unary, Val, Var};
 
@@ -24,8 +26,18 @@ pub fn apply(op: &Op, dtype: DType, operand: impl Fn(Val) -> Scalar) -> Scalar {
             }
         }
         Op::Select(condition, a, b) => operand(if operand(condition).bits != 0 { a } else { b }),
-        Op::Cast(a) => operand(a).cast(dtype),
+        Op::Cast(a) => cast(operand(a), dtype),
         Op::Bitcast(a) => Scalar { dtype, bits: operand(a).bits },
+    }
+}
+
+/// Converts a value. The way to half precision leads through `f32`.
+fn cast(a: Scalar, dtype: DType) -> Scalar {
+    let single = || f32::from_bits(a.cast(DType::F32).bits as u32);
+    match dtype {
+        DType::F16 => Scalar { dtype, bits: f16::from_f32(single()).to_bits().into() },
+        DType::BF16 => Scalar { dtype, bits: bf16::from_f32(single()).to_bits().into() },
+        _ => a.cast(dtype),
     }
 }
 

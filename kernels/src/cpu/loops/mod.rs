@@ -1,54 +1,119 @@
-//! Fused loops, run point by point.
+//! Fused loops: runs a [`Nest`] as generated machine code, or in a tile interpreter.
+//!
+//! A nest becomes a [`space::Space`] of loops and byte addresses around a [`formula::Formula`]. Then
+//! [`shape`] picks the block of points that is computed at once, and [`schedule`] orders, cuts and shares out the
+//! loops. Either path runs the result, and both round every pointwise step alike.
+
+mod formula;
+#[cfg(target_arch = "x86_64")]
+mod generate;
+mod interpret;
+mod schedule;
+mod shape;
+mod space;
+#[cfg(test)]
+mod tests;
 
 use super::{Frame, Needs, Setup};
-use crate::ir::{Nest, Place, Scalar};
-use crate::{DType, Error, reference};
+use crate::ir::Nest;
+use crate::{Error, InstructionSet};
+use interpret::Interpreter;
+use schedule::Schedule;
+use shape::Machine;
+use space::Space;
 
+/// Compiles the nests of one plan, whose machine code shares one mapping.
 #[derive(Default)]
-pub(crate) struct Compiler;
+pub(crate) struct Compiler {
+    #[cfg(target_arch = "x86_64")]
+    generator: generate::Generator,
+}
 
-pub(crate) struct Code;
+/// The machine code of a plan.
+pub(crate) struct Code {
+    #[cfg(target_arch = "x86_64")]
+    mapping: generate::Mapping,
+}
 
-pub(crate) struct CompiledNest(Nest);
+pub(crate) struct CompiledNest {
+    passes: Vec<Pass>,
+    partial_bytes: usize,
+}
+
+enum Pass {
+    #[cfg(target_arch = "x86_64")]
+    Generated(generate::Call),
+    Interpreted(Box<Interpreter>),
+}
 
 impl Compiler {
-    pub fn add(&mut self, nest: &Nest, _: &Setup) -> CompiledNest {
-        CompiledNest(nest.clone())
+    pub fn add(&mut self, nest: &Nest, setup: &Setup) -> CompiledNest {
+        let (machine, scale) = match setup.instruction_set {
+            InstructionSet::Avx512 => (Machine { lanes: 16, registers: 32 }, true),
+            // Generated AVX2 has no instruction that scales, so it takes the basic steps.
+            set => {
+                (Machine { lanes: 8, registers: 16 }, set == InstructionSet::Portable || !setup.generate_code)
+            }
+        };
+        let space = Space::new(nest, setup.counters, scale);
+        let (schedules, partial_bytes) =
+            space.map(|space| schedule::plan(space, machine, setup.serial)).unwrap_or_default();
+        CompiledNest {
+            passes: schedules.into_iter().map(|schedule| self.pass(schedule, setup)).collect(),
+            partial_bytes,
+        }
+    }
+
+    fn pass(&mut self, schedule: Schedule, setup: &Setup) -> Pass {
+        #[cfg(target_arch = "x86_64")]
+        if setup.generate_code
+            && let Some(call) = self.generator.add(&schedule, setup.instruction_set)
+        {
+            return Pass::Generated(call);
+        }
+        Pass::Interpreted(Box::new(Interpreter::new(schedule, setup.instruction_set)))
     }
 
     pub fn finish(self) -> Result<Code, Error> {
-        Ok(Code)
+        Ok(Code {
+            #[cfg(target_arch = "x86_64")]
+            mapping: self.generator.finish()?,
+        })
     }
 }
 
 impl CompiledNest {
     pub fn needs(&self) -> Needs {
-        Needs::default()
+        let private = self.passes.iter().map(|pass| match pass {
+            #[cfg(target_arch = "x86_64")]
+            Pass::Generated(_) => 0,
+            Pass::Interpreted(interpreter) => interpreter.private_bytes(),
+        });
+        Needs { shared: self.partial_bytes, private: private.max().unwrap_or(0) }
     }
 
     /// # Safety
     ///
-    /// `frame` belongs to the verified plan that this was made from, and meets its needs.
-    pub unsafe fn run(&self, _: &Code, frame: &Frame) {
-        let counters: Vec<usize> = frame.counters.iter().map(|&round| round as usize).collect();
-        reference::run_nest(&self.0, &counters, &mut Verified(frame));
-    }
-}
-
-struct Verified<'a>(&'a Frame<'a>);
-
-impl reference::Cells for Verified<'_> {
-    fn load(&mut self, place: Place, byte: usize, dtype: DType) -> Scalar {
-        let mut bits = [0; 8];
-        // SAFETY: the cell lies in a verified view.
-        unsafe { self.0.base(place).add(byte).copy_to(bits.as_mut_ptr(), dtype.size()) };
-        Scalar { dtype, bits: u64::from_le_bytes(bits) }
-    }
-
-    fn store(&mut self, place: Place, byte: usize, value: Scalar) {
-        // SAFETY: the cell lies in a verified view that may be written.
-        unsafe {
-            self.0.base(place).add(byte).copy_from(value.bits.to_le_bytes().as_ptr(), value.dtype.size())
-        };
+    /// `frame` belongs to the verified plan that this was made from, and meets its needs. `code` comes from the
+    /// compiler that made this.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub unsafe fn run(&self, code: &Code, frame: &Frame) {
+        for pass in &self.passes {
+            match pass {
+                #[cfg(target_arch = "x86_64")]
+                Pass::Generated(call) => {
+                    // SAFETY: the caller's promise, and each task runs once.
+                    frame.for_each(call.task_count(), |frame, task| unsafe {
+                        call.run(&code.mapping, frame, task)
+                    });
+                }
+                Pass::Interpreted(interpreter) => {
+                    // SAFETY: the caller's promise, and each task runs once.
+                    frame.for_each(interpreter.task_count(), |frame, task| unsafe {
+                        interpreter.run(frame, task)
+                    });
+                }
+            }
+        }
     }
 }

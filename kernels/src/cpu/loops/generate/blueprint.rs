@@ -1,0 +1,228 @@
+//! All that the code of a kernel depends on.
+//!
+//! Every address, index and guard is a *cursor*: a number that the caller starts off and that each loop moves by a
+//! fixed step. A guard shortens the innermost loop that it names, so it costs nothing at each point. Only where
+//! lanes would need different loops, or a cell that gets no term must still be written, does it become a mask.
+
+use super::super::formula::{Formula, Step};
+use super::super::schedule::Schedule;
+use super::super::space::{Folding, Origin, Stream};
+use crate::DType;
+use crate::ir::{Affine, Bound, Op, Val, Var};
+
+/// A loop runs only where `cursor + coefficient × position >= 0`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Clip {
+    pub cursor: usize,
+    pub coefficient: i64,
+}
+
+/// A loop. Levels are numbered from the outermost.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Level {
+    pub extent: usize,
+    pub fresh: bool,
+    pub clips: Vec<Clip>,
+}
+
+/// The lanes where `cursor < size` in the unsigned `dtype`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Mask {
+    pub cursor: usize,
+    pub size: usize,
+    pub dtype: DType,
+}
+
+/// A stream of cells.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Port {
+    pub cursor: usize,
+    pub dtype: DType,
+    /// How many levels must be entered before the address is right and valid.
+    pub depth: usize,
+    pub masks: Vec<Mask>,
+    /// Whether the kernel writes these cells.
+    pub written: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Blueprint {
+    pub avx512: bool,
+    pub levels: Vec<Level>,
+    pub first_folded: usize,
+    pub vector_level: usize,
+    pub vectors: usize,
+    pub row_level: Option<usize>,
+    pub rows: usize,
+    /// For each cursor, its step along each level.
+    pub steps: Vec<Vec<i64>>,
+    pub formula: Formula,
+    /// The cursor of each index in the formula.
+    pub indices: Vec<(Val, usize)>,
+    pub reads: Vec<Port>,
+    /// The guards on a point that no clip covers.
+    pub masks: Vec<Mask>,
+    pub outputs: Vec<(Port, Val, Option<Folding>)>,
+}
+
+/// The first value of a cursor.
+pub struct Start {
+    pub origin: Option<Origin>,
+    /// Its loops are those of the tasks, numbered from 0.
+    pub offset: Affine,
+}
+
+impl Blueprint {
+    pub fn new(schedule: &Schedule, avx512: bool) -> (Blueprint, Vec<Start>) {
+        let Schedule { space, shape, order, .. } = schedule;
+        let level = |&axis: &usize| Level {
+            extent: space.axes[axis].extent,
+            fresh: space.axes[axis].fresh,
+            clips: Vec::new(),
+        };
+        let mut levels: Vec<Level> = order.iter().map(level).collect();
+        let (first_folded, folds) = (schedule.first_folded(), space.foldings().next().is_some());
+        if folds && first_folded == levels.len() {
+            // Guards need a folded loop to empty.
+            levels.push(Level { extent: 1, fresh: false, clips: Vec::new() });
+        }
+        let mut planner = Planner { schedule, folds, levels, steps: Vec::new(), starts: Vec::new() };
+        for (level, &axis) in order.iter().enumerate() {
+            for limit in &space.axes[axis].limits {
+                planner.clip(level, limit.clone() + -1 - Affine::of_loop(axis));
+            }
+        }
+        let mut masks = Vec::new();
+        for guard in &space.guards {
+            match planner.clipped_level(guard) {
+                Some(level) => {
+                    planner.clip(level, guard.index.clone());
+                    planner.clip(level, -guard.index.clone() + (guard.size as i64 - 1));
+                }
+                None => masks.push(planner.mask(guard)),
+            }
+        }
+        let reads = space.reads.iter().map(|read| planner.port(read, true)).collect();
+        let outputs =
+            space.outputs.iter().map(|it| (planner.port(&it.stream, false), it.value, it.folding)).collect();
+        let indices = space.formula.steps.iter().enumerate().filter_map(|(value, (step, _))| match step {
+            Step::Basic(Op::Index(index)) => Some((Val(value), planner.cursor(None, index))),
+            _ => None,
+        });
+        let indices = indices.collect();
+        let level_of =
+            |axis| order.iter().position(|&other| other == axis).expect("unrolled loops are no tasks");
+        let blueprint = Blueprint {
+            avx512,
+            levels: planner.levels,
+            first_folded,
+            vector_level: level_of(shape.vector_axis),
+            vectors: shape.vectors,
+            row_level: shape.row_axis.map(level_of),
+            rows: shape.rows,
+            steps: planner.steps,
+            formula: space.formula.clone(),
+            indices,
+            reads,
+            masks,
+            outputs,
+        };
+        (blueprint, planner.starts)
+    }
+
+    /// The 32-bit lanes of a vector.
+    pub fn lanes(&self) -> usize {
+        if self.avx512 { 16 } else { 8 }
+    }
+}
+
+/// How many levels must be entered before a cursor with these steps has its value.
+pub fn depth_of(steps: &[i64]) -> usize {
+    steps.iter().rposition(|&step| step != 0).map_or(0, |level| level + 1)
+}
+
+struct Planner<'a> {
+    schedule: &'a Schedule,
+    folds: bool,
+    levels: Vec<Level>,
+    steps: Vec<Vec<i64>>,
+    starts: Vec<Start>,
+}
+
+impl Planner<'_> {
+    fn steps_of(&self, affine: &Affine) -> Vec<i64> {
+        let mut steps: Vec<i64> =
+            self.schedule.order.iter().map(|&axis| affine.coefficient(Var::Loop(axis))).collect();
+        steps.resize(self.levels.len(), 0);
+        steps
+    }
+
+    fn cursor(&mut self, origin: Option<Origin>, affine: &Affine) -> usize {
+        let offset = affine.substitute(|var| match var {
+            Var::Loop(axis) => self
+                .schedule
+                .tasks
+                .iter()
+                .position(|&task| task == axis)
+                .map(Affine::of_loop)
+                .unwrap_or_default(),
+            counter => counter.into(),
+        });
+        let steps = self.steps_of(affine);
+        let same = |(start, other): (&Start, &Vec<i64>)| {
+            start.origin == origin && start.offset == offset && *other == steps
+        };
+        self.starts.iter().zip(&self.steps).position(same).unwrap_or_else(|| {
+            self.starts.push(Start { origin, offset });
+            self.steps.push(steps);
+            self.steps.len() - 1
+        })
+    }
+
+    /// Keeps `level` to where `affine >= 0`.
+    fn clip(&mut self, level: usize, mut affine: Affine) {
+        if affine.range(|var| self.schedule.space.extent(var)).0 >= 0 {
+            return;
+        }
+        let mut coefficient = 0;
+        if let Some(&axis) = self.schedule.order.get(level) {
+            coefficient = affine.coefficient(Var::Loop(axis));
+            affine = affine - Affine::of_loop(axis) * coefficient;
+        }
+        let cursor = self.cursor(None, &affine);
+        self.levels[level].clips.push(Clip { cursor, coefficient });
+    }
+
+    /// The level that a guard on a point shortens, unless it must be a mask.
+    fn clipped_level(&self, guard: &Bound) -> Option<usize> {
+        let (first_folded, vector_axis) = (self.schedule.first_folded(), self.schedule.shape.vector_axis);
+        let innermost = depth_of(&self.steps_of(&guard.index)).saturating_sub(1);
+        let level = if self.folds { innermost.max(first_folded) } else { innermost };
+        let across_lanes = guard.index.coefficient(Var::Loop(vector_axis)) != 0;
+        (!across_lanes || self.schedule.order.get(level) == Some(&vector_axis)).then_some(level)
+    }
+
+    fn mask(&mut self, guard: &Bound) -> Mask {
+        let (least, greatest) = guard.index.range(|var| self.schedule.space.extent(var));
+        let small = [least, greatest, guard.size as i128].iter().all(|&value| i32::try_from(value).is_ok());
+        Mask {
+            cursor: self.cursor(None, &guard.index),
+            size: guard.size,
+            dtype: if small { DType::U32 } else { DType::U64 },
+        }
+    }
+
+    fn port(&mut self, stream: &Stream, read: bool) -> Port {
+        let cursor = self.cursor(Some(stream.origin), &stream.address);
+        let (mut depth, mut masks) = (depth_of(&self.steps[cursor]), Vec::new());
+        for guard in &stream.guards {
+            match self.clipped_level(guard).filter(|_| read) {
+                Some(level) => depth = depth.max(level + 1),
+                None => masks.push(self.mask(guard)),
+            }
+        }
+        let mut stores = self.schedule.space.outputs.iter().map(|output| &output.stream);
+        let written = stores.any(|store| store.origin == stream.origin && store.address == stream.address);
+        Port { cursor, dtype: stream.dtype, depth, masks, written }
+    }
+}

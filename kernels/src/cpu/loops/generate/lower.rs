@@ -1,0 +1,449 @@
+//! Unrolls a blueprint into loops of instructions.
+
+use smallvec::SmallVec;
+
+use super::super::formula::Step;
+use super::super::space::Folding;
+use super::arithmetic::{Vector, is_wide};
+use super::blueprint::{Blueprint, Mask, Port, depth_of};
+use super::builder::{Builder, Pool};
+use super::instruction::{Address, Control, Form, Instruction, Item, Listing, Value};
+use super::memory::{Cells, Lanes};
+use crate::DType;
+use crate::ir::{Binary, Compare, Fold, Op, Scalar, Val};
+
+/// How many vectors go through the formula side by side. More would only use up registers.
+const INTERLEAVED: usize = 4;
+
+/// One vector of a block.
+#[derive(Clone, Copy)]
+struct Spot {
+    row: usize,
+    vector: usize,
+}
+
+/// For each output that folds, an accumulator for each row and vector of a block.
+type Totals = Vec<Vec<Vec<Vector>>>;
+
+struct Lowering<'a> {
+    blueprint: &'a Blueprint,
+    builder: Builder<'a>,
+    /// The rows of the block at hand.
+    rows: usize,
+    /// The lanes that exist in each vector of the block at hand.
+    vectors: Vec<Lanes>,
+}
+
+pub fn lower(blueprint: &Blueprint, pool: &mut Pool) -> Listing {
+    let mut lowering =
+        Lowering { blueprint, builder: Builder::new(blueprint.avx512, pool), rows: 1, vectors: Vec::new() };
+    lowering.kept(0);
+    lowering.builder.finish()
+}
+
+impl Lowering<'_> {
+    /// Lowers `body` for a block of `size` positions along `level`. If `ragged`, fewer may be left.
+    fn block(&mut self, level: usize, size: usize, ragged: bool, body: &dyn Fn(&mut Self)) -> Vec<Item> {
+        self.builder.open();
+        let lanes = self.blueprint.lanes();
+        if level == self.blueprint.vector_level {
+            let mask = ragged.then(|| {
+                let left = self.builder.broadcast(level + 1, Address::Left(level), false);
+                let positions = self.builder.table(4, |lane| lane as u64);
+                Vector::Narrow(self.builder.compare(Compare::Lt, false, DType::I32, positions, left))
+            });
+            self.vectors = (0..size)
+                .step_by(lanes)
+                .map(|start| Lanes { count: lanes.min(size - start), mask })
+                .collect();
+        } else if Some(level) == self.blueprint.row_level {
+            self.rows = size;
+        }
+        body(self);
+        self.builder.close()
+    }
+
+    /// Lowers the loop of `level`: whole blocks first, and then what is left.
+    fn each(&mut self, level: usize, body: &dyn Fn(&mut Self)) {
+        let Blueprint { vector_level, row_level, vectors, rows, .. } = *self.blueprint;
+        let (extent, lanes) = (self.blueprint.levels[level].extent, self.blueprint.lanes());
+        let step = match level {
+            _ if level == vector_level => vectors * lanes,
+            _ if Some(level) == row_level => rows,
+            _ => 1,
+        };
+        let control = |control| Item::Control(level, control);
+        let mut items = Vec::new();
+        if self.blueprint.levels[level].clips.is_empty() {
+            let (rounds, rest) = (extent / step, extent % step);
+            let moved = if rounds > 1 || rest > 0 { (rounds * step) as i64 } else { 0 };
+            if rounds > 1 {
+                items.extend(
+                    [Control::Count(extent), Control::Top { unless_below: None, rounds }].map(control),
+                );
+                items.extend(self.block(level, step, false, body));
+                items.push(control(Control::Bottom { step, need: step }));
+            } else if rounds == 1 {
+                items.extend(self.block(level, step, false, body));
+                items.extend((moved != 0).then(|| control(Control::Advance(moved))));
+            }
+            if rest > 0 {
+                items.extend(self.block(level, rest, false, body));
+            }
+            items.extend((moved != 0).then(|| control(Control::Advance(-moved))));
+        } else {
+            // Each loop's step, and the positions that it needs.
+            let mut loops = vec![(step, step)];
+            if level == vector_level {
+                loops.push((lanes, 1));
+            } else {
+                loops.extend([(4, 4), (1, 1)].into_iter().filter(|&(smaller, _)| smaller < step));
+            }
+            items.push(control(Control::Enter));
+            let mut left = extent;
+            for (step, need) in loops.into_iter().filter(|&(_, need)| need <= extent) {
+                items.push(control(Control::Top { unless_below: Some(need), rounds: left.div_ceil(step) }));
+                items.extend(self.block(level, step, need < step, body));
+                items.push(control(Control::Bottom { step, need }));
+                left = step.div_ceil(2);
+            }
+            items.push(control(Control::Leave));
+        }
+        self.builder.extend(items);
+    }
+
+    fn kept(&mut self, level: usize) {
+        if level < self.blueprint.first_folded {
+            return self.each(level, &|this| this.kept(level + 1));
+        }
+        let across_lanes = self.blueprint.vector_level >= level;
+        let totals = self.totals(if across_lanes { self.blueprint.vectors } else { self.vectors.len() });
+        self.folded(level, &totals);
+        for ((port, folding), rows) in self.foldings().zip(&totals) {
+            for (row, totals) in rows.iter().enumerate() {
+                if across_lanes {
+                    let total = self.fold_vectors(folding, totals);
+                    self.finish(
+                        port,
+                        folding,
+                        Spot { row, vector: 0 },
+                        Lanes { count: 1, mask: None },
+                        total,
+                    );
+                } else {
+                    for (vector, &total) in totals.iter().enumerate() {
+                        self.finish(port, folding, Spot { row, vector }, self.vectors[vector], total);
+                    }
+                }
+            }
+        }
+    }
+
+    fn folded(&mut self, level: usize, totals: &Totals) {
+        match self.blueprint.levels.get(level) {
+            None => self.points(totals),
+            Some(this) if !this.fresh => self.each(level, &|this| this.folded(level + 1, totals)),
+            Some(_) => self.each(level, &|this| {
+                let parts = this.totals(totals[0][0].len());
+                this.folded(level + 1, &parts);
+                for (((_, folding), totals), parts) in this.foldings().zip(totals).zip(&parts) {
+                    for (&total, &part) in totals.iter().flatten().zip(parts.iter().flatten()) {
+                        this.fold_in(
+                            folding,
+                            total,
+                            part,
+                            Lanes { count: this.blueprint.lanes(), mask: None },
+                        );
+                    }
+                }
+            }),
+        }
+    }
+}
+
+impl<'a> Lowering<'a> {
+    fn foldings(&self) -> impl Iterator<Item = (&'a Port, Folding)> + use<'a> {
+        self.blueprint.outputs.iter().filter_map(|(port, _, folding)| Some((port, (*folding)?)))
+    }
+
+    fn totals(&mut self, vectors: usize) -> Totals {
+        let of_output = |(_, folding): (_, Folding)| {
+            let (neutral, wide) = (self.builder.scalar(folding.neutral), is_wide(folding.neutral.dtype));
+            let mut total = |_| Vector::build(wide, |_| self.builder.accumulator(neutral));
+            (0..self.rows).map(|_| (0..vectors).map(&mut total).collect()).collect()
+        };
+        self.blueprint
+            .outputs
+            .iter()
+            .filter_map(|(port, _, folding)| Some((port, (*folding)?)))
+            .map(of_output)
+            .collect()
+    }
+
+    fn fold_in(&mut self, folding: Folding, total: Vector, terms: Vector, lanes: Lanes) {
+        let (op, dtype, builder) = (folding.fold.binary(), folding.neutral.dtype, &mut self.builder);
+        for (part, (&total, &terms)) in total.parts().iter().zip(terms.parts()).enumerate() {
+            let mask = builder.mask_of(lanes, is_wide(dtype), part);
+            let updated = match (mask, builder.opcode(op, dtype)) {
+                (Some(mask), Some(add)) if builder.avx512 && op == Binary::Add => builder.compute(
+                    Instruction::of_two(add, total, terms)
+                        .masked(Form::Merging, mask)
+                        .and_third(Form::Merging, total),
+                ),
+                (Some(mask), _) => {
+                    let neutral = builder.scalar(folding.neutral);
+                    let terms = match op {
+                        Binary::Add => builder.keep(is_wide(dtype), mask, terms),
+                        _ => builder.select(is_wide(dtype), mask, terms, neutral),
+                    };
+                    builder.binary(op, dtype, terms, total)
+                }
+                (None, _) => builder.binary(op, dtype, terms, total),
+            };
+            builder.assign(total, updated);
+        }
+    }
+
+    /// The fold of all lanes of `totals`, in every lane.
+    fn fold_vectors(&mut self, folding: Folding, totals: &[Vector]) -> Vector {
+        let (op, dtype) = (folding.fold.binary(), folding.neutral.dtype);
+        let mut values: Vec<_> = totals.iter().flat_map(Vector::parts).copied().collect();
+        while values.len() > 1 {
+            let join = |pair: &[_]| pair.iter().copied().reduce(|a, b| self.builder.binary(op, dtype, a, b));
+            values = values.chunks(2).filter_map(join).collect();
+        }
+        let total = self.builder.fold_lanes(op, dtype, values[0]);
+        Vector::build(is_wide(dtype), |_| total)
+    }
+
+    fn finish(&mut self, port: &Port, folding: Folding, spot: Spot, lanes: Lanes, mut total: Vector) {
+        let (cells, lanes) = (self.cells(port, spot), self.within(lanes, &port.masks, spot));
+        if folding.accumulate {
+            let before = self.builder.load(Cells { depth: self.builder.depth(), ..cells }, lanes, false);
+            total = self.zip(before, total, |builder, a, b| {
+                builder.binary(folding.fold.binary(), folding.neutral.dtype, a, b)
+            });
+        }
+        self.builder.save(cells, lanes, total);
+    }
+
+    /// How far a cursor moves from the block's first point to a spot, and from lane to lane.
+    fn travel(&self, cursor: usize, spot: Spot) -> (i64, i64) {
+        let steps = &self.blueprint.steps[cursor];
+        let (down, across) =
+            (self.blueprint.row_level.map_or(0, |level| steps[level]), steps[self.blueprint.vector_level]);
+        (down * spot.row as i64 + across * (spot.vector * self.blueprint.lanes()) as i64, across)
+    }
+
+    fn cells(&self, port: &Port, spot: Spot) -> Cells {
+        let (offset, stride) = self.travel(port.cursor, spot);
+        Cells { cursor: port.cursor, offset, stride, dtype: port.dtype, depth: port.depth }
+    }
+
+    /// The value of a cursor in each lane.
+    fn index(&mut self, cursor: usize, dtype: DType, spot: Spot) -> Vector {
+        let ((offset, stride), builder) = (self.travel(cursor, spot), &mut self.builder);
+        let start = builder.broadcast(
+            depth_of(&self.blueprint.steps[cursor]),
+            Address::Cursor(cursor),
+            is_wide(dtype),
+        );
+        Vector::build(is_wide(dtype), |part| {
+            let first = part * builder.lanes() / 2;
+            let ramp = builder.table(dtype.size(), |lane| {
+                offset.wrapping_add(stride.wrapping_mul((first + lane) as i64)) as u64
+            });
+            if (offset, stride) == (0, 0) { start } else { builder.binary(Binary::Add, dtype, start, ramp) }
+        })
+    }
+
+    /// Those of `lanes` that are in all of `masks`.
+    fn within(&mut self, mut lanes: Lanes, masks: &[Mask], spot: Spot) -> Lanes {
+        for &Mask { cursor, size, dtype } in masks {
+            let index = self.index(cursor, dtype, spot);
+            let size = self.builder.scalar(Scalar::from_i128(dtype, size as i128));
+            let inside = self.zip(index, index, |builder, index, _| {
+                builder.compare(Compare::Lt, false, dtype, index, size)
+            });
+            lanes.mask = Some(self.builder.both(lanes.mask, inside));
+        }
+        lanes
+    }
+
+    /// Applies `f` register by register. Only masks can differ in width.
+    fn zip(&mut self, a: Vector, b: Vector, f: impl Fn(&mut Builder, Value, Value) -> Value) -> Vector {
+        let b = self.builder.mask_as(b, a.is_wide());
+        Vector::build(a.is_wide(), |part| f(&mut self.builder, a.parts()[part], b.parts()[part]))
+    }
+
+    /// For each vector of the block, the leading rows of a read that are best loaded as a transposed block.
+    fn transposed(&mut self, port: &Port) -> Vec<Vec<Vector>> {
+        let (size, rows) = (port.dtype.size() as i64, self.rows / 4 * 4);
+        let (down, across) = self.travel(port.cursor, Spot { row: 1, vector: 0 });
+        let applies = size >= 4 && down == size && across != 0 && across != size && port.masks.is_empty();
+        let vectors = if applies { self.vectors.len() } else { 0 };
+        let of_vector = |vector: usize| match self.vectors[vector] {
+            Lanes { count, mask: None } => {
+                self.builder.load_transposed(self.cells(port, Spot { row: 0, vector }), count, rows)
+            }
+            _ => Vec::new(),
+        };
+        (0..vectors).map(of_vector).collect()
+    }
+
+    /// The innermost work: the formula and its stores, at every spot of the block.
+    fn points(&mut self, totals: &Totals) {
+        let blueprint = self.blueprint;
+        let transposed: Vec<_> = blueprint.reads.iter().map(|port| self.transposed(port)).collect();
+        let vectors = self.vectors.len();
+        let spots: Vec<Spot> =
+            (0..self.rows * vectors).map(|at| Spot { row: at / vectors, vector: at % vectors }).collect();
+        for spots in spots.chunks(INTERLEAVED) {
+            let mut values: Vec<SmallVec<[Vector; INTERLEAVED]>> =
+                Vec::with_capacity(blueprint.formula.steps.len());
+            for (position, &(ref step, dtype)) in blueprint.formula.steps.iter().enumerate() {
+                let vectors = match step {
+                    Step::Polynomial(x, coefficients) => self.polynomial(&values[x.0], coefficients),
+                    Step::Basic(Op::Read(read)) => {
+                        let ready = |spot: Spot| transposed[*read].get(spot.vector)?.get(spot.row).copied();
+                        spots
+                            .iter()
+                            .map(|&spot| {
+                                ready(spot).unwrap_or_else(|| self.read(&blueprint.reads[*read], spot))
+                            })
+                            .collect()
+                    }
+                    Step::Basic(Op::Index(_)) => {
+                        let cursor = blueprint
+                            .indices
+                            .iter()
+                            .find(|index| index.0 == Val(position))
+                            .expect("it has a cursor")
+                            .1;
+                        spots.iter().map(|&spot| self.index(cursor, dtype, spot)).collect()
+                    }
+                    _ => (0..spots.len())
+                        .map(|at| self.step(step, dtype, &|value| values[value.0][at]))
+                        .collect(),
+                };
+                values.push(vectors);
+            }
+            for (at, &spot) in spots.iter().enumerate() {
+                self.put(spot, totals, &|value| values[value.0][at]);
+            }
+        }
+    }
+
+    fn read(&mut self, port: &Port, spot: Spot) -> Vector {
+        let cells = self.cells(port, spot);
+        // One cell for all lanes is there if any lane is, and so need not wait for the loop over them.
+        let uniform = cells.stride == 0 && port.masks.is_empty();
+        let lanes = if uniform {
+            Lanes { count: 1, mask: None }
+        } else {
+            self.within(self.vectors[spot.vector], &port.masks, spot)
+        };
+        self.builder.load(cells, lanes, !port.written)
+    }
+
+    fn put(&mut self, spot: Spot, totals: &Totals, value: &dyn Fn(Val) -> Vector) {
+        let Blueprint { formula, outputs, masks, .. } = self.blueprint;
+        let lanes = self.within(self.vectors[spot.vector], masks, spot);
+        let mut totals = totals.iter().map(|totals| totals[spot.row][spot.vector]);
+        for &(ref port, result, folding) in outputs {
+            let Some(folding) = folding else {
+                let lanes = self.within(lanes, &port.masks, spot);
+                self.builder.save(self.cells(port, spot), lanes, value(result));
+                continue;
+            };
+            let (total, dtype) = (totals.next().expect("each fold has totals"), folding.neutral.dtype);
+            let whole = lanes.count == self.blueprint.lanes() && lanes.mask.is_none();
+            match formula.op(result).filter(|_| folding.fold == Fold::Sum) {
+                Some(&Op::Binary(Binary::Mul, a, b)) if whole && dtype.is_float() => {
+                    for (part, &total) in total.parts().iter().enumerate() {
+                        let sum = self.builder.fma(
+                            is_wide(dtype),
+                            value(a).parts()[part],
+                            value(b).parts()[part],
+                            total,
+                        );
+                        self.builder.assign(total, sum);
+                    }
+                }
+                Some(&Op::Select(condition, a, b)) if self.is_zero(b) => {
+                    let mask = Some(self.builder.both(lanes.mask, value(condition)));
+                    self.fold_in(folding, total, value(a), Lanes { mask, ..lanes });
+                }
+                _ => self.fold_in(folding, total, value(result), lanes),
+            }
+        }
+    }
+
+    fn is_zero(&self, value: Val) -> bool {
+        self.blueprint.formula.as_const(value).is_some_and(|scalar| scalar.bits == 0)
+    }
+
+    fn polynomial(&mut self, xs: &[Vector], coefficients: &[Scalar]) -> SmallVec<[Vector; INTERLEAVED]> {
+        let (&leading, rest) = coefficients.split_last().expect("a polynomial has coefficients");
+        let (wide, leading) = (is_wide(leading.dtype), self.builder.scalar(leading));
+        let mut sums: SmallVec<_> = xs.iter().map(|_| Vector::build(wide, |_| leading)).collect();
+        for &coefficient in rest.iter().rev() {
+            let coefficient = self.builder.scalar(coefficient);
+            for (sum, &x) in sums.iter_mut().zip(xs) {
+                *sum = self.zip(*sum, x, |builder, sum, x| builder.fma(wide, sum, x, coefficient));
+            }
+        }
+        sums
+    }
+
+    fn step(&mut self, step: &Step, dtype: DType, value: &dyn Fn(Val) -> Vector) -> Vector {
+        let (formula, wide) = (&self.blueprint.formula, is_wide(dtype));
+        let part = |operand: Val, part: usize| value(operand).parts()[part];
+        let is_number = |operand| formula.as_const(operand).is_some_and(|scalar| !scalar.to_f64().is_nan());
+        match *step {
+            Step::Basic(Op::Const(scalar)) => Vector::build(wide, |_| self.builder.scalar(scalar)),
+            Step::Basic(Op::Unary(op, a)) => match formula.op(a) {
+                Some(&Op::Compare(op, a, b)) => self.zip(value(a), value(b), |builder, x, y| {
+                    builder.compare(op, true, formula.dtype(a), x, y)
+                }),
+                _ => self.zip(value(a), value(a), |builder, a, _| builder.unary(op, dtype, a)),
+            },
+            Step::Basic(Op::Binary(op @ (Binary::Max | Binary::Min), a, b))
+                if dtype.is_float() && (is_number(a) || is_number(b)) =>
+            {
+                let (constant, other) = if is_number(a) { (a, b) } else { (b, a) };
+                let opcode = self.builder.opcode(op, dtype).expect("floats have both");
+                self.zip(value(constant), value(other), |builder, a, b| {
+                    builder.compute(Instruction::of_two(opcode, a, b))
+                })
+            }
+            Step::Basic(Op::Binary(op, a, b)) => {
+                self.zip(value(a), value(b), |builder, a, b| builder.binary(op, dtype, a, b))
+            }
+            Step::Basic(Op::Compare(op, a, b)) => self
+                .zip(value(a), value(b), |builder, x, y| builder.compare(op, false, formula.dtype(a), x, y)),
+            Step::Basic(Op::Fma(a, b, c)) => {
+                Vector::build(wide, |at| self.builder.fma(wide, part(a, at), part(b, at), part(c, at)))
+            }
+            Step::Basic(Op::Select(condition, a, b)) if self.is_zero(b) => {
+                self.zip(value(a), value(condition), |builder, a, mask| builder.keep(wide, mask, a))
+            }
+            Step::Basic(Op::Select(condition, a, b)) => {
+                let mask = self.builder.mask_as(value(condition), wide);
+                Vector::build(wide, |at| {
+                    self.builder.select(wide, mask.parts()[at], part(a, at), part(b, at))
+                })
+            }
+            Step::Basic(Op::Cast(a)) => self.builder.cast(value(a), formula.dtype(a), dtype),
+            Step::Basic(Op::Bitcast(a)) => value(a),
+            Step::Scale([x, n, live]) => {
+                let live = self.builder.mask_as(value(live), wide);
+                Vector::build(wide, |at| self.builder.scale(wide, part(x, at), part(n, at), live.parts()[at]))
+            }
+            Step::RoundToHalf(a) => Vector::Narrow(self.builder.round_to_half(part(a, 0))),
+            Step::Basic(Op::Read(_) | Op::Index(_)) | Step::Polynomial(..) => {
+                unreachable!("the caller lowers these")
+            }
+        }
+    }
+}

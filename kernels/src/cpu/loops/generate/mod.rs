@@ -1,0 +1,145 @@
+//! The fast path: x86-64 machine code for AVX-512 and AVX2.
+//!
+//! A schedule becomes a [`Blueprint`], which says nothing of where the arrays lie, so equal layers share their
+//! code. [`lower`] unrolls it into instructions on numbered values, with [`arithmetic`] and [`memory`] picking the
+//! instructions and [`builder`] hoisting and sharing them. [`homes`] decides what keeps a register across loops,
+//! [`allocate`] assigns the others, and [`control`] and [`encode`] write the bytes.
+//!
+//! The encoder is our own since the instructions here differ by three fields, which both instruction sets share.
+
+mod allocate;
+mod arithmetic;
+mod blueprint;
+mod builder;
+mod control;
+mod encode;
+mod homes;
+mod instruction;
+mod lower;
+mod memory;
+
+use std::mem::MaybeUninit;
+use std::sync::LazyLock;
+
+use memmap2::{Mmap, MmapMut};
+use rustc_hash::FxHashMap;
+
+use super::schedule::Schedule;
+use crate::cpu::Frame;
+use crate::ir::Var;
+use crate::{Error, InstructionSet};
+use blueprint::{Blueprint, Start};
+use builder::Pool;
+
+/// The most cursors of a kernel, whose starts are passed on the stack.
+const MOST_CURSORS: usize = 256;
+/// The most loops that tasks are made of. Each at least doubles their number.
+const MOST_TASK_LOOPS: usize = 16;
+
+/// Collects the code of one plan.
+#[derive(Default)]
+pub struct Generator {
+    code: Vec<u8>,
+    pool: Pool,
+    /// Where each kernel starts in `code`.
+    entries: FxHashMap<Blueprint, Option<usize>>,
+}
+
+/// Read-only executable memory: the constants, last to first, and then the code.
+pub struct Mapping {
+    memory: Option<Mmap>,
+    code_start: usize,
+}
+
+/// A kernel and its arguments.
+pub struct Call {
+    entry: usize,
+    starts: Vec<Start>,
+    task_extents: Vec<usize>,
+}
+
+/// Maps `size` bytes that `fill` writes. They are never writable and executable at once.
+fn map_executable(size: usize, fill: impl FnOnce(&mut [u8])) -> std::io::Result<Mmap> {
+    let mut memory = MmapMut::map_anon(size)?;
+    fill(&mut memory);
+    memory.make_exec()
+}
+
+impl Generator {
+    /// `None` if the interpreter must run this.
+    pub fn add(&mut self, schedule: &Schedule, set: InstructionSet) -> Option<Call> {
+        static PERMITTED: LazyLock<bool> = LazyLock::new(|| map_executable(1, |_| ()).is_ok());
+        let avx512 = set == InstructionSet::Avx512;
+        if set == InstructionSet::Portable
+            || !arithmetic::supports(&schedule.space.formula, avx512)
+            || !*PERMITTED
+        {
+            return None;
+        }
+        let (blueprint, starts) = Blueprint::new(schedule, avx512);
+        if starts.len() > MOST_CURSORS || schedule.tasks.len() > MOST_TASK_LOOPS {
+            return None;
+        }
+        let entry = self.entries.entry(blueprint).or_insert_with_key(|blueprint| {
+            let listing = lower::lower(blueprint, &mut self.pool);
+            let start = self.code.len();
+            // Constants are addressed relative to the instruction, within 2 GiB.
+            let in_reach = start + self.pool.bytes() < 1 << 30;
+            let entry = allocate::emit(blueprint, &listing, &mut self.code).filter(|_| in_reach);
+            if entry.is_none() {
+                self.code.truncate(start);
+            }
+            entry
+        });
+        let task_extents = schedule.tasks.iter().map(|&axis| schedule.space.axes[axis].extent).collect();
+        Some(Call { entry: (*entry)?, starts, task_extents })
+    }
+
+    pub fn finish(self) -> Result<Mapping, Error> {
+        let code_start = self.pool.bytes();
+        let bytes = code_start + self.code.len();
+        let fill = |memory: &mut [u8]| {
+            self.pool.write(&mut memory[..code_start]);
+            memory[code_start..].copy_from_slice(&self.code);
+        };
+        let memory = (!self.code.is_empty()).then(|| map_executable(bytes, fill)).transpose();
+        Ok(Mapping { memory: memory.map_err(|_| Error::OutOfMemory { bytes })?, code_start })
+    }
+}
+
+impl Call {
+    #[inline]
+    pub fn task_count(&self) -> usize {
+        self.task_extents.iter().product()
+    }
+
+    /// # Safety
+    ///
+    /// As for [`CompiledNest::run`](super::CompiledNest::run), and no other thread runs this task.
+    #[inline]
+    pub unsafe fn run(&self, mapping: &Mapping, frame: &Frame, mut task: usize) {
+        let mut positions = [0; MOST_TASK_LOOPS];
+        for (position, &extent) in positions.iter_mut().zip(&self.task_extents).rev() {
+            (*position, task) = ((task % extent) as i64, task / extent);
+        }
+        let mut cursors = [MaybeUninit::<i64>::uninit(); MOST_CURSORS];
+        for (cursor, start) in cursors.iter_mut().zip(&self.starts) {
+            let offset = start.offset.eval(|var| match var {
+                Var::Loop(task_loop) => positions[task_loop],
+                Var::Counter(depth) => frame.counters[depth],
+            });
+            cursor.write(
+                offset + start.origin.map_or(0, |origin| origin.base(frame).expose_provenance() as i64),
+            );
+        }
+        let memory = mapping.memory.as_ref().expect("a plan with a call has code");
+        let entry = memory[mapping.code_start + self.entry..].as_ptr();
+        // SAFETY: a kernel of this signature starts there. It reads as many cursors as there are starts, and touches
+        // only cells whose points meet the limits and guards, which lie in verified views.
+        unsafe {
+            std::mem::transmute::<*const u8, unsafe extern "sysv64" fn(*const i64)>(entry)(
+                cursors.as_ptr().cast(),
+            )
+        }
+    }
+}

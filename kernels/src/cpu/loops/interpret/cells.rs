@@ -1,0 +1,124 @@
+//! Moves runs of cells between memory and the lanes of a tile.
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+use super::TILE;
+use crate::DType;
+use crate::ir::Scalar;
+
+/// At most [`TILE`] cells of a storage type, `stride` bytes apart, and as many consecutive lanes.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub cells: *mut u8,
+    pub stride: isize,
+    pub dtype: DType,
+    pub lanes: *mut u8,
+    pub count: usize,
+}
+
+impl Run {
+    /// # Safety
+    ///
+    /// The cells may be read and the lanes written, and all are aligned.
+    pub unsafe fn load(self) {
+        // SAFETY: the caller vouches for the run, and the types are those of its cells and lanes.
+        unsafe {
+            match self.dtype {
+                DType::I8 => self.widen(|cell: i8| i32::from(cell)),
+                DType::U8 => self.widen(|cell: u8| i32::from(cell)),
+                DType::I16 => self.widen(|cell: i16| i32::from(cell)),
+                DType::U16 => self.widen(|cell: u16| i32::from(cell)),
+                DType::F16 => {
+                    let mut halves = [f16::ZERO; TILE];
+                    Run { lanes: halves.as_mut_ptr().cast(), ..self }.widen(|cell: u16| cell);
+                    halves[..self.count].convert_to_f32_slice(self.slice());
+                }
+                dtype if dtype.size() == 4 => self.widen(|cell: u32| cell),
+                _ => self.widen(|cell: u64| cell),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The lanes may be read and the cells written, and all are aligned.
+    pub unsafe fn store(self) {
+        // SAFETY: the caller vouches for the run, and the types are those of its cells and lanes.
+        unsafe {
+            match self.dtype.size() {
+                _ if self.dtype == DType::F16 => {
+                    let mut halves = [f16::ZERO; TILE];
+                    halves[..self.count].convert_from_f32_slice(self.slice());
+                    Run { lanes: halves.as_mut_ptr().cast(), ..self }.narrow(|lane: u16| lane);
+                }
+                1 => self.narrow(|lane: u32| lane as u8),
+                2 => self.narrow(|lane: u32| lane as u16),
+                4 => self.narrow(|lane: u32| lane),
+                _ => self.narrow(|lane: u64| lane),
+            }
+        }
+    }
+
+    unsafe fn slice<'a, Lane>(self) -> &'a mut [Lane] {
+        // SAFETY: the caller vouches for the lanes.
+        unsafe { std::slice::from_raw_parts_mut(self.lanes.cast(), self.count) }
+    }
+
+    unsafe fn widen<Cell: Copy, Lane: Copy>(self, convert: impl Fn(Cell) -> Lane) {
+        // SAFETY: the caller vouches for the run.
+        unsafe {
+            let (cells, lanes) = (self.cells.cast::<Cell>(), self.slice::<Lane>());
+            if self.stride == 0 {
+                lanes.fill(convert(*cells));
+            } else if self.stride == size_of::<Cell>() as isize {
+                lanes.iter_mut().enumerate().for_each(|(at, lane)| *lane = convert(*cells.add(at)));
+            } else {
+                (0..).zip(lanes).for_each(|(at, lane)| *lane = convert(*cells.byte_offset(at * self.stride)));
+            }
+        }
+    }
+
+    unsafe fn narrow<Cell, Lane: Copy>(self, convert: impl Fn(Lane) -> Cell) {
+        // SAFETY: the caller vouches for the run.
+        unsafe {
+            let (cells, lanes) = (self.cells.cast::<Cell>(), self.slice::<Lane>());
+            if self.stride == size_of::<Cell>() as isize {
+                lanes.iter().enumerate().for_each(|(at, &lane)| *cells.add(at) = convert(lane));
+            } else {
+                (0..)
+                    .zip(lanes)
+                    .for_each(|(at, &mut lane)| *cells.byte_offset(at * self.stride) = convert(lane));
+            }
+        }
+    }
+}
+
+/// The bytes of a lane.
+pub fn lane_size(dtype: DType) -> usize {
+    dtype.size().max(4)
+}
+
+/// Sets `count` lanes to `first`, `first + step` and so on, as integers.
+///
+/// # Safety
+///
+/// The lanes may be written, and are aligned.
+pub unsafe fn ramp(lanes: *mut u8, count: usize, first: Scalar, step: i64) {
+    let bits = if first.dtype == DType::Bool { first.bits.wrapping_neg() } else { first.bits };
+    for lane in 0..count {
+        // SAFETY: the caller vouches for the lanes.
+        unsafe {
+            match lane_size(first.dtype) {
+                4 => {
+                    *lanes.cast::<u32>().add(lane) =
+                        (bits as u32).wrapping_add((lane as u32).wrapping_mul(step as u32))
+                }
+                _ => {
+                    *lanes.cast::<u64>().add(lane) =
+                        bits.wrapping_add((lane as u64).wrapping_mul(step as u64))
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! Each step as a plain loop over a tile, which the compiler vectorises once for each instruction set.
+
+use half::f16;
+
+use super::super::formula::Step;
+use crate::DType::{self, Bool, F32, F64, I32, I64, U32, U64};
+use crate::InstructionSet;
+use crate::ir::{Binary, Compare, Fold, Op, Scalar, Unary};
+
+/// Tiles hold whole chunks of this many lanes.
+pub const CHUNK: usize = 16;
+
+/// A result's tile, its operands' tiles, and their length in chunks. The result may be an operand too.
+#[derive(Clone, Copy)]
+pub struct Tiles {
+    pub result: *mut u8,
+    pub operands: [*const u8; 3],
+    pub chunks: usize,
+}
+
+/// A step over tiles. Bools are `u32` lanes of all zeros or all ones.
+pub struct Lanewise(Box<dyn Fn(Tiles) + Send + Sync>);
+
+impl Lanewise {
+    /// # Safety
+    ///
+    /// All four tiles are aligned, initialised and long enough for lanes of the step's types, and the processor
+    /// has the instruction set that this was made for.
+    #[inline]
+    pub unsafe fn run(&self, tiles: Tiles) {
+        (self.0)(tiles);
+    }
+}
+
+/// # Safety
+///
+/// As for [`Lanewise::run`].
+#[inline(always)]
+unsafe fn sweep<A: Copy, B: Copy, C: Copy, R>(
+    tiles: Tiles,
+    f: &impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK],
+) {
+    let [a, b, c] = tiles.operands;
+    for chunk in 0..tiles.chunks {
+        // SAFETY: the tiles are long enough, and any bits are a number.
+        unsafe {
+            let (a, b, c) = (a.cast::<[A; CHUNK]>(), b.cast::<[B; CHUNK]>(), c.cast::<[C; CHUNK]>());
+            tiles.result.cast::<[R; CHUNK]>().add(chunk).write(f(
+                *a.add(chunk),
+                *b.add(chunk),
+                *c.add(chunk),
+            ));
+        }
+    }
+}
+
+fn chunkwise<A: Copy, B: Copy, C: Copy, R>(
+    set: InstructionSet,
+    f: impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK] + Send + Sync + 'static,
+) -> Lanewise {
+    macro_rules! compiled {
+        ($(#[$features:meta])?) => {{
+            $(#[$features])?
+            unsafe fn run<A: Copy, B: Copy, C: Copy, R>(
+                tiles: Tiles,
+                f: &impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK],
+            ) {
+                // SAFETY: the caller vouches for the tiles.
+                unsafe { sweep(tiles, f) }
+            }
+            // SAFETY: only `Lanewise::run` calls this, whose caller vouches for the tiles and the processor.
+            Lanewise(Box::new(move |tiles| unsafe { run(tiles, &f) }))
+        }};
+    }
+    match set {
+        #[cfg(target_arch = "x86_64")]
+        InstructionSet::Avx512 => compiled!(#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]),
+        #[cfg(target_arch = "x86_64")]
+        InstructionSet::Avx2 => compiled!(#[target_feature(enable = "avx2,fma")]),
+        _ => compiled!(),
+    }
+}
+
+fn of_three<A: Copy, B: Copy, C: Copy, R: Copy + Default>(
+    set: InstructionSet,
+    f: impl Fn(A, B, C) -> R + Send + Sync + 'static,
+) -> Lanewise {
+    chunkwise(
+        set,
+        #[inline(always)]
+        move |a: [A; CHUNK], b: [B; CHUNK], c: [C; CHUNK]| {
+            let mut result = [R::default(); CHUNK];
+            for lane in 0..CHUNK {
+                result[lane] = f(a[lane], b[lane], c[lane]);
+            }
+            result
+        },
+    )
+}
+
+fn of_two<A: Copy, R: Copy + Default>(
+    set: InstructionSet,
+    f: impl Fn(A, A) -> R + Send + Sync + 'static,
+) -> Lanewise {
+    of_three(set, move |a, b, ()| f(a, b))
+}
+
+fn of_one<A: Copy, R: Copy + Default>(
+    set: InstructionSet,
+    f: impl Fn(A) -> R + Send + Sync + 'static,
+) -> Lanewise {
+    of_three(set, move |a, (), ()| f(a))
+}
+
+/// Evaluates `$body` with `$T` as the Rust type of `$dtype`, which must be one of those listed.
+macro_rules! typed {
+    ($dtype:expr, $T:ident in $($variant:pat => $type:ty),+; $body:expr) => {
+        match $dtype {
+            $($variant => { type $T = $type; $body })+
+            other => unreachable!("a formula has no such step in {other}"),
+        }
+    };
+    ($dtype:expr, float $T:ident, $body:expr) => { typed!($dtype, $T in F32 => f32, F64 => f64; $body) };
+    ($dtype:expr, bits $T:ident, $body:expr) => {
+        typed!($dtype, $T in Bool | I32 | U32 | F32 => u32, I64 | U64 | F64 => u64; $body)
+    };
+    ($dtype:expr, integer $T:ident, $body:expr) => {
+        typed!($dtype, $T in I32 => i32, U32 => u32, I64 => i64, U64 => u64; $body)
+    };
+    ($dtype:expr, number $T:ident, $body:expr) => {
+        typed!($dtype, $T in I32 => i32, U32 => u32, I64 => i64, U64 => u64, F32 => f32, F64 => f64; $body)
+    };
+}
+
+/// Evaluates `$body` with `$fma` as a multiply-add that rounds once if the instruction set has that.
+macro_rules! with_fma {
+    ($set:expr, $T:ty, $fma:ident, $body:expr) => {
+        if $set != InstructionSet::Portable || cfg!(any(target_arch = "aarch64", target_feature = "fma")) {
+            let $fma = <$T>::mul_add;
+            $body
+        } else {
+            let $fma = |a: $T, b: $T, c: $T| a * b + c;
+            $body
+        }
+    };
+}
+
+fn greater<T: PartialOrd>(a: T, b: T) -> T {
+    if a > b || a.partial_cmp(&a).is_none() { a } else { b }
+}
+
+fn lesser<T: PartialOrd>(a: T, b: T) -> T {
+    if a < b || a.partial_cmp(&a).is_none() { a } else { b }
+}
+
+fn flag(holds: bool) -> u32 {
+    u32::from(holds).wrapping_neg()
+}
+
+/// The code of a step that has operands, the first of type `from`.
+pub fn compile(step: &Step, from: DType, dtype: DType, set: InstructionSet) -> Lanewise {
+    match step {
+        Step::Basic(Op::Unary(op, _)) => unary(*op, dtype, set),
+        Step::Basic(Op::Binary(op, ..)) => binary(*op, dtype, set),
+        Step::Basic(Op::Compare(op, ..)) => match op {
+            Compare::Eq => typed!(from, number T, of_two(set, |a: T, b| flag(a == b))),
+            Compare::Ne => typed!(from, number T, of_two(set, |a: T, b| flag(a != b))),
+            Compare::Lt => typed!(from, number T, of_two(set, |a: T, b| flag(a < b))),
+            Compare::Le => typed!(from, number T, of_two(set, |a: T, b| flag(a <= b))),
+        },
+        Step::Basic(Op::Fma(..)) => typed!(dtype, float T, with_fma!(set, T, fma, of_three(set, fma))),
+        Step::Basic(Op::Select(..)) => {
+            typed!(dtype, bits T, of_three(set, |holds: u32, a: T, b: T| if holds != 0 { a } else { b }))
+        }
+        Step::Basic(Op::Cast(_)) => {
+            typed!(from, number A, typed!(dtype, number R, of_one(set, |a: A| a as R)))
+        }
+        Step::Basic(Op::Bitcast(_)) => typed!(dtype, bits T, of_one(set, |a: T| a)),
+        Step::Basic(op) => unreachable!("{op:?} has no operands"),
+        Step::Scale(_) => typed!(dtype, float T, of_three(set, |x: T, n: T, live: u32| {
+            let (x, n) = if live != 0 { (x, n) } else { (0.0, 0.0) };
+            let digits = T::MANTISSA_DIGITS - 1;
+            let both = (n + ((1i64 << digits) + 2 * i64::from(T::MAX_EXP - 1)) as T).to_bits();
+            x * T::from_bits(both >> 1 << digits) * T::from_bits((both - (both >> 1)) << digits)
+        })),
+        Step::Polynomial(_, coefficients) => polynomial(coefficients, dtype, set),
+        Step::RoundToHalf(_) => of_one(set, |x| f16::from_f32(x).to_f32()),
+    }
+}
+
+fn polynomial(coefficients: &[Scalar], dtype: DType, set: InstructionSet) -> Lanewise {
+    typed!(dtype, float T, {
+        let coefficients: Vec<T> = coefficients.iter().rev().map(|coefficient| coefficient.to_f64() as T).collect();
+        with_fma!(set, T, fma, chunkwise(set, #[inline(always)] move |x: [T; CHUNK], _: [(); CHUNK], _: [(); CHUNK]| {
+            let mut sum = [coefficients[0]; CHUNK];
+            for &coefficient in &coefficients[1..] {
+                for lane in 0..CHUNK {
+                    sum[lane] = fma(sum[lane], x[lane], coefficient);
+                }
+            }
+            sum
+        }))
+    })
+}
+
+fn unary(op: Unary, dtype: DType, set: InstructionSet) -> Lanewise {
+    match op {
+        Unary::Not => of_one(set, |a: u32| !a),
+        Unary::Neg => typed!(dtype, float T, of_one(set, |a: T| -a)),
+        Unary::Abs => typed!(dtype, float T, of_one(set, T::abs)),
+        Unary::Sqrt => typed!(dtype, float T, of_one(set, T::sqrt)),
+        Unary::Floor => typed!(dtype, float T, of_one(set, T::floor)),
+        Unary::Ceil => typed!(dtype, float T, of_one(set, T::ceil)),
+        Unary::Trunc => typed!(dtype, float T, of_one(set, T::trunc)),
+        // The exponential rounds, and `round_ties_even` is a call for each lane under SSE2.
+        Unary::Round => typed!(dtype, float T, of_one(set, |a: T| {
+            let whole = 1.0 / T::EPSILON;
+            if a.abs() < whole { (a.abs() + whole - whole).copysign(a) } else { a }
+        })),
+        _ => unreachable!("{op:?} is expanded"),
+    }
+}
+
+pub fn binary(op: Binary, dtype: DType, set: InstructionSet) -> Lanewise {
+    match op {
+        Binary::Max => typed!(dtype, number T, of_two(set, greater::<T>)),
+        Binary::Min => typed!(dtype, number T, of_two(set, lesser::<T>)),
+        Binary::Add if dtype.is_float() => typed!(dtype, float T, of_two(set, |a: T, b| a + b)),
+        Binary::Sub if dtype.is_float() => typed!(dtype, float T, of_two(set, |a: T, b| a - b)),
+        Binary::Mul if dtype.is_float() => typed!(dtype, float T, of_two(set, |a: T, b| a * b)),
+        Binary::Div if dtype.is_float() => typed!(dtype, float T, of_two(set, |a: T, b| a / b)),
+        Binary::Rem if dtype.is_float() => typed!(dtype, float T, of_two(set, |a: T, b| a % b)),
+        Binary::Add => typed!(dtype, bits T, of_two(set, T::wrapping_add)),
+        Binary::Sub => typed!(dtype, bits T, of_two(set, T::wrapping_sub)),
+        Binary::Mul => typed!(dtype, bits T, of_two(set, T::wrapping_mul)),
+        Binary::Div => {
+            typed!(dtype, integer T, of_two(set, |a: T, b| if b == 0 { 0 } else { a.wrapping_div(b) }))
+        }
+        Binary::Rem => typed!(dtype, integer T, of_two(set, |a: T, b| a.checked_rem(b).unwrap_or(0))),
+        Binary::And => typed!(dtype, bits T, of_two(set, |a: T, b| a & b)),
+        Binary::Or => typed!(dtype, bits T, of_two(set, |a: T, b| a | b)),
+        Binary::Xor => typed!(dtype, bits T, of_two(set, |a: T, b| a ^ b)),
+        Binary::Shl => typed!(dtype, bits T, of_two(set, |a: T, b| a.wrapping_shl(b as u32))),
+        Binary::Shr => typed!(dtype, integer T, of_two(set, |a: T, b| a.wrapping_shr(b as u32))),
+        Binary::MulHigh => of_two(set, |a: u32, b| ((u64::from(a) * u64::from(b)) >> 32) as u32),
+        Binary::MulOrZero | Binary::Pow => unreachable!("{op:?} is expanded"),
+    }
+}
+
+/// Folds the first `count` lanes at `row`, of which there is at least one, into the first.
+///
+/// # Safety
+///
+/// The lanes are aligned, initialised and the caller's own.
+pub unsafe fn fold_row(fold: Fold, dtype: DType, row: *mut u8, count: usize) {
+    fn halve<T: Copy>(mut lanes: &mut [T], join: impl Fn(T, T) -> T) {
+        while lanes.len() > 1 {
+            let (low, high) = lanes.split_at_mut(lanes.len().div_ceil(2));
+            low.iter_mut().zip(high).for_each(|(low, high)| *low = join(*low, *high));
+            lanes = low;
+        }
+    }
+    // SAFETY: the caller vouches for the lanes.
+    let bytes = unsafe { std::slice::from_raw_parts_mut(row, count * dtype.size()) };
+    match fold {
+        Fold::Max => typed!(dtype, number T, halve(bytemuck::cast_slice_mut(bytes), greater::<T>)),
+        Fold::Min => typed!(dtype, number T, halve(bytemuck::cast_slice_mut(bytes), lesser::<T>)),
+        Fold::Sum if dtype.is_float() => {
+            typed!(dtype, float T, halve(bytemuck::cast_slice_mut(bytes), |a: T, b| a + b))
+        }
+        Fold::Sum => typed!(dtype, bits T, halve(bytemuck::cast_slice_mut(bytes), T::wrapping_add)),
+    }
+}

@@ -1,0 +1,248 @@
+//! How the loops of a nest are ordered, cut and shared between threads.
+//!
+//! Kept loops run outside folded ones, so a cell's accumulator lives in a register. Every choice follows from
+//! the nest and the instruction set alone, so the number of threads cannot change a bit of the result.
+
+use super::formula::{Formula, Step};
+use super::shape::{Machine, Shape, transposing_axis};
+use super::space::{Axis, Folding, Origin, Output, Space, Stream};
+use crate::ir::{Affine, Fold, Op, Val};
+
+/// The work, in instructions times lanes, that is worth a task: about two microseconds.
+const GRAIN: usize = 1 << 18;
+const MOST_TASKS: usize = 128;
+/// The most terms that one accumulator adds before its total moves into another.
+const RUN: usize = 512;
+/// Bytes that a core cannot expect to find in its own cache on a second visit.
+const BEYOND_CACHE: usize = 1 << 19;
+/// The terms in a chunk of a fold whose reads do not fit in the cache.
+const CHUNK: usize = 32;
+/// The side of a block of a large transpose, in cells.
+const TRANSPOSE_BLOCK: usize = 64;
+
+/// One pass over a space.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub space: Space,
+    pub shape: Shape,
+    /// Kept loops without limits. Each of their points is one task, which runs the other loops.
+    pub tasks: Vec<usize>,
+    /// The other loops, the outermost first. The vector loop is the last of the kept or of the folded ones.
+    pub order: Vec<usize>,
+}
+
+/// The passes that run `space`, and the bytes of partial folds between them.
+pub fn plan(space: Space, machine: Machine, serial: bool) -> (Vec<Schedule>, usize) {
+    let mut first = Schedule::new(space, machine);
+    let chunks = if serial { Vec::new() } else { first.cut_into_chunks() };
+    let (mut passes, bytes) = match chunks.is_empty() {
+        true => (vec![first], 0),
+        false => {
+            let (rest, bytes) = first.keep_partial_folds(&chunks);
+            (vec![first, Schedule::new(rest, machine)], bytes)
+        }
+    };
+    for pass in &mut passes {
+        pass.block_transposes();
+        pass.shorten_sums();
+        if !serial {
+            pass.share_out();
+        }
+    }
+    (passes, bytes)
+}
+
+/// A size from `least` up that divides `extent`, or else `least`. Both are multiples of `step`.
+fn even_size(extent: usize, least: usize, step: usize) -> usize {
+    let least = least.next_multiple_of(step);
+    (least..least + least / 2)
+        .step_by(step)
+        .take(64)
+        .find(|&size| extent.is_multiple_of(size))
+        .unwrap_or(least)
+}
+
+impl Schedule {
+    fn new(space: Space, machine: Machine) -> Schedule {
+        let shape = Shape::choose(&space, machine);
+        let reach = |axis: usize| {
+            space.streams().map(|stream| u128::from(stream.stride(axis).unsigned_abs())).sum::<u128>()
+        };
+        let mut order: Vec<usize> = (0..space.axes.len()).collect();
+        order.sort_by_cached_key(|&axis| {
+            (space.axes[axis].folded, axis == shape.vector_axis, Some(axis) == shape.row_axis, !reach(axis))
+        });
+        Schedule { space, shape, tasks: Vec::new(), order }
+    }
+
+    pub fn task_count(&self) -> usize {
+        self.tasks.iter().map(|&axis| self.space.axes[axis].extent).product()
+    }
+
+    /// Where the folded loops begin in `order`.
+    pub fn first_folded(&self) -> usize {
+        self.order.partition_point(|&axis| !self.space.axes[axis].folded)
+    }
+
+    /// The tasks that the work would fill.
+    fn tasks_wanted(&self) -> usize {
+        let Schedule { space, shape, .. } = self;
+        let extent = space.axes[shape.vector_axis].extent;
+        let lanes = (space.points(false) * space.points(true) / extent)
+            .saturating_mul(extent.next_multiple_of(shape.lanes));
+        let access = |stream: &Stream| match stream.stride(shape.vector_axis) {
+            0 => 0,
+            _ if stream.is_dense_along(shape.vector_axis) => 3,
+            _ => 12,
+        };
+        let cost = 1 + space.formula.cost() + space.streams().map(access).sum::<usize>();
+        (lanes.saturating_mul(cost) / GRAIN).clamp(1, MOST_TASKS)
+    }
+
+    /// Splits the loop at `depth` in two neighbours, and returns the outer.
+    fn split(&mut self, depth: usize, least: usize) -> usize {
+        let axis = self.order[depth];
+        let size = even_size(self.space.axes[axis].extent, least, self.shape.step(axis));
+        let outer = self.space.split(axis, size);
+        self.order.insert(depth, outer);
+        outer
+    }
+
+    /// The outer folded loops whose rounds are better folded apart, to be joined in a second pass.
+    ///
+    /// That gives threads work when there are few cells. And where each block of cells would take a thin slice
+    /// from every row of a large array, it lets all blocks finish a few rows before any moves on.
+    fn cut_into_chunks(&mut self) -> Vec<usize> {
+        let Schedule { space, shape, .. } = &*self;
+        let (cells, terms) = (space.points(false), space.points(true));
+        let kept = self.order[..self.first_folded()].iter();
+        let blocks: usize = kept.map(|&axis| space.axes[axis].extent.div_ceil(shape.step(axis))).product();
+        let cell_bytes: usize = space.foldings().map(|folding| folding.neutral.dtype.size()).sum();
+        let touched = |read: &Stream| {
+            let (first, last) = read.address.range(|var| space.extent(var));
+            let cells: usize = read.address.loops().map(|(axis, _)| space.axes[axis].extent).product();
+            ((last - first) as usize).min(cells * read.dtype.size())
+        };
+        let read_bytes = space.reads.iter().map(touched).fold(0, usize::saturating_add);
+
+        let mut wanted = if blocks < 16 { self.tasks_wanted().min(64) } else { 1 };
+        if !space.axes[shape.vector_axis].folded && blocks > 1 && read_bytes > BEYOND_CACHE {
+            let affordable = read_bytes / 16 / cells / cell_bytes.max(1);
+            wanted = wanted.max((terms / CHUNK).min(affordable));
+        }
+        let mut chunks = Vec::new();
+        let mut depth = self.first_folded();
+        while wanted > 1 && depth < self.order.len() {
+            let axis = self.order[depth];
+            let extent = self.space.axes[axis].extent;
+            if extent <= wanted && axis != self.shape.vector_axis {
+                chunks.push(axis);
+                (wanted, depth) = (wanted / extent, depth + 1);
+            } else {
+                if extent > self.shape.step(axis) {
+                    chunks.push(self.split(depth, extent.div_ceil(wanted)));
+                }
+                break;
+            }
+        }
+        chunks
+    }
+
+    /// Makes `chunks` kept loops that fold into memory of their own. Returns the pass that joins them, and its bytes.
+    fn keep_partial_folds(&mut self, chunks: &[usize]) -> (Space, usize) {
+        let kept = self.first_folded();
+        self.order[..kept + chunks.len()].rotate_left(kept);
+        let cell_axes = &self.order[..kept + chunks.len()];
+        let (mut cell, mut cells) = (Affine::default(), 1);
+        let mut axes = vec![Axis::new(1, false); self.space.axes.len()];
+        for &axis in cell_axes.iter().rev() {
+            cell = cell + Affine::of_loop(axis) * cells as i64;
+            cells *= self.space.axes[axis].extent;
+            axes[axis] = self.space.axes[axis].clone();
+            self.space.axes[axis].folded = false;
+        }
+        let (counters, formula) = (self.space.counters.clone(), Formula::default());
+        let mut rest =
+            Space { axes, counters, reads: Vec::new(), guards: Vec::new(), formula, outputs: Vec::new() };
+        let mut bytes = 0;
+        for output in &mut self.space.outputs {
+            let Some(folding) = output.folding else { continue };
+            let (dtype, read) = (folding.neutral.dtype, rest.reads.len());
+            let address = cell.clone() * dtype.size() as i64 + bytes as i64;
+            let stream = Stream { origin: Origin::Partials, dtype, address, guards: Vec::new() };
+            bytes += (cells * dtype.size()).next_multiple_of(64);
+            rest.reads.push(stream.clone());
+            rest.formula.steps.push((Step::Basic(Op::Read(read)), dtype));
+            let partial = Output {
+                stream,
+                value: output.value,
+                folding: Some(Folding { accumulate: false, ..folding }),
+            };
+            rest.outputs.push(Output { value: Val(read), ..std::mem::replace(output, partial) });
+        }
+        rest.coalesce();
+        (rest, bytes)
+    }
+
+    /// Walks a large transpose in square blocks, so that neither side keeps too many pages and lines open.
+    fn block_transposes(&mut self) {
+        let Shape { vector_axis, row_axis, .. } = self.shape;
+        let transposes =
+            |read| row_axis.is_some() && transposing_axis(&self.space, read, vector_axis) == row_axis;
+        if self.space.axes[vector_axis].folded || !self.space.reads.iter().any(transposes) {
+            return;
+        }
+        let mut rows_at = self.first_folded() - 2;
+        for inner in 0..2 {
+            let depth = rows_at + inner;
+            if self.space.axes[self.order[depth]].extent >= 2 * TRANSPOSE_BLOCK {
+                self.split(depth, TRANSPOSE_BLOCK);
+                self.order[rows_at..=depth].rotate_right(1);
+                rows_at += 1;
+            }
+        }
+    }
+
+    /// Turns long sums of floats into sums of sums, as one running total would stop growing.
+    fn shorten_sums(&mut self) {
+        if !self.space.foldings().any(|folding| folding.fold == Fold::Sum && folding.neutral.dtype.is_float())
+        {
+            return;
+        }
+        let mut run = 1;
+        let mut depth = self.order.len();
+        while depth > self.first_folded() {
+            let axis = self.order[depth - 1];
+            let step = self.shape.step(axis);
+            let rounds = self.space.axes[axis].extent.div_ceil(step);
+            if run * rounds <= 2 * RUN {
+                (run, depth) = (run * rounds, depth - 1);
+            } else {
+                let outer = if run * 2 > RUN { axis } else { self.split(depth - 1, RUN / run * step) };
+                self.space.axes[outer].fresh = true;
+                run = 1;
+            }
+        }
+    }
+
+    /// Turns the outer kept loops into tasks.
+    fn share_out(&mut self) {
+        let mut wanted = self.tasks_wanted();
+        let mut depth = 0;
+        while wanted > 1 && depth < self.first_folded() {
+            let axis = self.order[depth];
+            let (extent, step) = (self.space.axes[axis].extent, self.shape.step(axis));
+            let unrolled = axis == self.shape.vector_axis || Some(axis) == self.shape.row_axis;
+            let whole = extent <= wanted && !unrolled && self.space.axes[axis].limits.is_empty();
+            if whole || extent > step {
+                if !whole {
+                    self.split(depth, extent.div_ceil(wanted));
+                }
+                let task = self.order.remove(depth);
+                self.tasks.push(task);
+                wanted /= self.space.axes[task].extent;
+            }
+            depth += usize::from(!whole);
+        }
+    }
+}

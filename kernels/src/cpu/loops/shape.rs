@@ -1,0 +1,131 @@
+//! The block of points that a nest computes at once: which loop the lanes run along, and what is unrolled.
+
+use super::space::{Space, Stream};
+
+/// The vector registers that a block is made for.
+#[derive(Clone, Copy, Debug)]
+pub struct Machine {
+    /// The 32-bit lanes of a register. As many 64-bit lanes take a pair of registers.
+    pub lanes: usize,
+    pub registers: usize,
+}
+
+/// `rows` positions of one kept loop by `vectors` vectors along another loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub vector_axis: usize,
+    pub vectors: usize,
+    /// No guard or limit names this loop.
+    pub row_axis: Option<usize>,
+    pub rows: usize,
+    pub lanes: usize,
+}
+
+/// The cost of a vector moved cell by cell, where one instruction costs 1.
+const SCATTERED: f64 = 24.0;
+const TRANSPOSED: f64 = 6.0;
+/// The cost of folding the lanes of a vector into one.
+const ACROSS_LANES: f64 = 14.0;
+
+impl Shape {
+    pub fn choose(space: &Space, machine: Machine) -> Shape {
+        let costs = (0..space.axes.len()).map(|axis| (cost_per_point(space, axis, machine.lanes), axis));
+        let (_, vector_axis) = costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a space has a loop");
+        let (cost, lanes) = (space.formula.cost(), machine.lanes);
+        let is_wide = |stream: &Stream| stream.dtype.size() == 8 && stream.stride(vector_axis) != 0;
+        let pair = if space.streams().any(is_wide) { 2 } else { 1 };
+        let folds = space.foldings().count();
+        let room = (machine.registers / 2 / pair).max(1);
+
+        // Independent vectors hide the latency of a long term, but each needs registers of its own.
+        let wanted = match cost {
+            ..=6 if folds > 0 => 8,
+            ..=12 => 4,
+            13..=64 => machine.registers / 8,
+            65..=400 => 2,
+            _ => 1,
+        };
+        let needed = space.axes[vector_axis].extent.div_ceil(lanes);
+        let most = (wanted / pair).min(room / folds.max(1));
+        let most = if space.axes[vector_axis].folded { most.min(4) } else { most };
+        let shape = Shape { vector_axis, vectors: most.clamp(1, needed), row_axis: None, rows: 1, lanes };
+
+        if let Some(axis) = space.reads.iter().find_map(|read| transposing_axis(space, read, vector_axis)) {
+            // Whole cache lines at once, since rows far apart tend to evict each other.
+            let rows = if cost <= 12 { 16 / pair } else { 4 };
+            let rows = rows.min(room / folds.max(1)).min(space.axes[axis].extent / 4 * 4).max(4);
+            return Shape { vectors: 1, row_axis: Some(axis), rows, ..shape };
+        }
+        match sharing_axis(space, vector_axis).filter(|_| cost <= 24) {
+            Some(axis) => {
+                let stays = |read: &&Stream| !varies_within_cell(space, read) && read.stride(axis) != 0;
+                let held = folds
+                    + space.reads.iter().filter(stays).filter(|read| read.stride(vector_axis) != 0).count();
+                let points = (room / held.max(1)).max(1);
+                let rows = (points / shape.vectors.min(2)).clamp(1, 4).min(space.axes[axis].extent);
+                Shape { vectors: shape.vectors.min(points / rows), row_axis: Some(axis), rows, ..shape }
+            }
+            None => shape,
+        }
+    }
+
+    /// How many positions of `axis` one block covers.
+    pub fn step(&self, axis: usize) -> usize {
+        match axis {
+            _ if axis == self.vector_axis => self.vectors * self.lanes,
+            _ if Some(axis) == self.row_axis => self.rows,
+            _ => 1,
+        }
+    }
+}
+
+fn varies_within_cell(space: &Space, stream: &Stream) -> bool {
+    stream.address.loops().any(|(axis, _)| space.axes[axis].folded)
+}
+
+fn can_be_rows(space: &Space, axis: usize, vector_axis: usize) -> bool {
+    axis != vector_axis && !space.axes[axis].folded && !space.is_guarded(axis)
+}
+
+/// The loop along which `read` is dense, if its vectors are best made by transposing blocks.
+pub fn transposing_axis(space: &Space, read: &Stream, vector_axis: usize) -> Option<usize> {
+    if read.dtype.size() < 4 || read.stride(vector_axis) == 0 || read.is_dense_along(vector_axis) {
+        return None;
+    }
+    let fits = |&axis: &usize| read.is_dense_along(axis) && space.axes[axis].extent >= 4;
+    (0..space.axes.len()).filter(fits).find(|&axis| can_be_rows(space, axis, vector_axis))
+}
+
+/// The kept loop whose neighbouring cells share the most loads of the inner loops.
+fn sharing_axis(space: &Space, vector_axis: usize) -> Option<usize> {
+    let shared = |axis: usize| {
+        let reads =
+            space.reads.iter().filter(|read| read.stride(axis) == 0 && varies_within_cell(space, read));
+        reads.filter(|read| read.stride(vector_axis) != 0).count()
+    };
+    let axes =
+        (0..space.axes.len()).filter(|&axis| can_be_rows(space, axis, vector_axis) && shared(axis) > 0);
+    axes.max_by_key(|&axis| (shared(axis), space.axes[axis].extent.min(4)))
+}
+
+fn cost_per_point(space: &Space, axis: usize, lanes: usize) -> f64 {
+    let (extent, folded) = (space.axes[axis].extent, space.axes[axis].folded);
+    let terms = space.points(true) as f64;
+    let vectors = extent.div_ceil(lanes) as f64;
+    let filled = extent as f64 / vectors;
+    let access = |stream: &Stream, transposes: bool| {
+        let each = match stream.stride(axis) {
+            _ if stream.is_dense_along(axis) => 1.0,
+            0 => 0.5,
+            _ if transposes => TRANSPOSED,
+            _ => 1.0 + SCATTERED * filled / lanes as f64,
+        };
+        if varies_within_cell(space, stream) { each } else { each / terms }
+    };
+    let reads = space.reads.iter().map(|read| access(read, transposing_axis(space, read, axis).is_some()));
+    let stores = space.outputs.iter().map(|output| 1.5 * access(&output.stream, false));
+    let masks = if !folded && space.is_guarded(axis) { 3.0 } else { 0.0 };
+    let per_vector = 1.0 + space.formula.cost() as f64 + masks + reads.chain(stores).sum::<f64>();
+    let per_cell = if folded { ACROSS_LANES * space.foldings().count() as f64 } else { 0.0 };
+    per_vector / filled + per_cell / terms
+}

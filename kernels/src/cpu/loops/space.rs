@@ -1,0 +1,231 @@
+//! A nest reduced to what scheduling needs: loops, byte addresses and the guards that can fail.
+
+use super::formula::{self, Formula, Step};
+use crate::DType;
+use crate::cpu::Frame;
+use crate::ir::{Access, Affine, Bound, Fold, Nest, Op, Place, Scalar, Val, Var};
+
+/// A loop. Its number is a name, and says nothing of how the loops nest.
+#[derive(Clone, Debug)]
+pub struct Axis {
+    pub extent: usize,
+    /// The loop also stops at each of these, which name only counters and loops outside it.
+    pub limits: Vec<Affine>,
+    pub folded: bool,
+    /// Whether each round of this folded loop starts a partial sum of its own.
+    pub fresh: bool,
+}
+
+impl Axis {
+    pub fn new(extent: usize, folded: bool) -> Axis {
+        Axis { extent, limits: Vec::new(), folded, fresh: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Place(Place),
+    /// The memory that holds partial folds between two passes.
+    Partials,
+}
+
+impl Origin {
+    #[inline]
+    pub fn base(self, frame: &Frame) -> *mut u8 {
+        match self {
+            Origin::Place(place) => frame.base(place),
+            Origin::Partials => frame.shared,
+        }
+    }
+}
+
+/// The cells that one read or store touches.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub origin: Origin,
+    /// A [storage](formula::storage) type.
+    pub dtype: DType,
+    /// In bytes from the origin.
+    pub address: Affine,
+    /// The address is valid only where these hold.
+    pub guards: Vec<Bound>,
+}
+
+impl Stream {
+    /// In bytes.
+    pub fn stride(&self, axis: usize) -> i64 {
+        self.address.coefficient(Var::Loop(axis))
+    }
+
+    pub fn is_dense_along(&self, axis: usize) -> bool {
+        self.stride(axis) == self.dtype.size() as i64
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Folding {
+    pub fold: Fold,
+    /// In the type of the lane.
+    pub neutral: Scalar,
+    pub accumulate: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub stream: Stream,
+    pub value: Val,
+    pub folding: Option<Folding>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Space {
+    pub axes: Vec<Axis>,
+    /// The counts of the enclosing repeats.
+    pub counters: Vec<usize>,
+    pub reads: Vec<Stream>,
+    /// All conditions on a point, those of the reads included.
+    pub guards: Vec<Bound>,
+    pub formula: Formula,
+    pub outputs: Vec<Output>,
+}
+
+impl Space {
+    /// `None` if the nest writes nothing. `scale` is as in [`formula::lower`].
+    pub fn new(nest: &Nest, counters: &[usize], scale: bool) -> Option<Space> {
+        if nest.stores.is_empty() || nest.loops[..nest.kept].iter().any(|kept| kept.extent == 0) {
+            return None;
+        }
+        let stream = |access: &Access| Stream {
+            origin: Origin::Place(access.view.place),
+            dtype: formula::storage(access.view.dtype),
+            address: access.address() * access.view.dtype.size() as i64 + access.view.start as i64,
+            guards: nest.fallible(access.bounds(), counters),
+        };
+        let results: Vec<Val> = nest.stores.iter().map(|store| store.value).collect();
+        let (mut formula, results) = formula::lower(&nest.term, &results, scale);
+        let mut reads = Vec::new();
+        for (step, _) in &mut formula.steps {
+            if let Step::Basic(Op::Read(read)) = step {
+                reads.push(stream(&nest.reads[*read]));
+                *read = reads.len() - 1;
+            }
+        }
+        let outputs = nest.stores.iter().zip(results).map(|(store, value)| {
+            let neutral = |fold: Fold| fold.neutral(store.access.view.dtype).cast(formula.dtype(value));
+            let folding = |fold| Folding { fold, neutral: neutral(fold), accumulate: store.accumulate };
+            Output { stream: stream(&store.access), value, folding: store.fold.map(folding) }
+        });
+        let axes = nest.loops.iter().enumerate().map(|(index, this)| {
+            // Nothing after this needs to think of empty loops: they are loops with a limit of 0.
+            let limit = if this.extent == 0 { Some(Affine::default()) } else { this.limit.clone() };
+            Axis { limits: limit.into_iter().collect(), ..Axis::new(this.extent.max(1), index >= nest.kept) }
+        });
+        let (axes, outputs, guards) = (axes.collect(), outputs.collect(), nest.guards(counters));
+        let mut space = Space { axes, counters: counters.to_vec(), reads, guards, formula, outputs };
+        space.coalesce();
+        Some(space)
+    }
+
+    pub fn extent(&self, var: Var) -> usize {
+        match var {
+            Var::Loop(axis) => self.axes[axis].extent,
+            Var::Counter(depth) => self.counters[depth],
+        }
+    }
+
+    /// The product of the extents of the folded loops, or of the kept ones.
+    pub fn points(&self, folded: bool) -> usize {
+        self.axes.iter().filter(|axis| axis.folded == folded).map(|axis| axis.extent).product()
+    }
+
+    pub fn streams(&self) -> impl Iterator<Item = &Stream> {
+        self.reads.iter().chain(self.outputs.iter().map(|output| &output.stream))
+    }
+
+    pub fn foldings(&self) -> impl Iterator<Item = Folding> {
+        self.outputs.iter().filter_map(|output| output.folding)
+    }
+
+    /// Whether a guard or a limit names `axis`.
+    pub fn is_guarded(&self, axis: usize) -> bool {
+        let guards = self.guards.iter().chain(self.outputs.iter().flat_map(|output| &output.stream.guards));
+        let mut all = guards.map(|guard| &guard.index).chain(self.axes.iter().flat_map(|axis| &axis.limits));
+        all.any(|affine| affine.coefficient(Var::Loop(axis)) != 0)
+    }
+
+    fn affines(&mut self) -> impl Iterator<Item = &mut Affine> {
+        let streams = self.reads.iter_mut().chain(self.outputs.iter_mut().map(|output| &mut output.stream));
+        let of_streams = streams.flat_map(|Stream { address, guards, .. }| {
+            guards.iter_mut().map(|guard| &mut guard.index).chain([address])
+        });
+        let indices = self.formula.steps.iter_mut().filter_map(|(step, _)| match step {
+            Step::Basic(Op::Index(index)) => Some(index),
+            _ => None,
+        });
+        let limits = self.axes.iter_mut().flat_map(|axis| &mut axis.limits);
+        of_streams.chain(self.guards.iter_mut().map(|guard| &mut guard.index)).chain(indices).chain(limits)
+    }
+
+    /// Joins loops that every expression walks as one, and drops loops of one round. At least one loop is left.
+    pub fn coalesce(&mut self) {
+        let count = self.axes.len();
+        let mut coefficients = vec![Vec::new(); count];
+        for affine in self.affines() {
+            (0..count).for_each(|axis| coefficients[axis].push(affine.coefficient(Var::Loop(axis))));
+        }
+        let mut gone: Vec<bool> =
+            self.axes.iter().map(|axis| axis.extent == 1 && axis.limits.is_empty()).collect();
+        for inner in (0..count).rev() {
+            while !gone[inner] && self.axes[inner].limits.is_empty() {
+                let Axis { extent, folded, .. } = self.axes[inner];
+                let continues = |outer: usize| {
+                    let mut pairs = coefficients[outer].iter().zip(&coefficients[inner]);
+                    pairs.all(|(&outer, &inner)| inner.checked_mul(extent as i64) == Some(outer))
+                };
+                let fits = |outer: usize| outer != inner && !gone[outer] && self.axes[outer].folded == folded;
+                let scalable = |limit: &Affine| {
+                    let (least, greatest) = limit.range(|var| self.extent(var));
+                    limit.loops().next().is_none()
+                        && least.abs().max(greatest.abs()) < (1 << 60) / extent as i128
+                };
+                let joins = |&outer: &usize| {
+                    fits(outer) && continues(outer) && self.axes[outer].limits.iter().all(scalable)
+                };
+                let Some(outer) = (0..count).find(joins) else { break };
+                let limits = self.axes[outer].limits.drain(..).map(|limit| limit * extent as i64).collect();
+                self.axes[inner] = Axis { limits, ..Axis::new(extent * self.axes[outer].extent, folded) };
+                gone[outer] = true;
+            }
+        }
+        if gone.contains(&true) {
+            let mut renamed = vec![Affine::default(); count];
+            for (name, axis) in (0..count).filter(|&axis| !gone[axis]).enumerate() {
+                renamed[axis] = Affine::of_loop(name);
+            }
+            let mut gone = gone.into_iter();
+            self.axes.retain(|_| gone.next() == Some(false));
+            self.affines().for_each(|affine| *affine = affine.compose(&renamed));
+        }
+        if self.axes.is_empty() {
+            self.axes.push(Axis::new(1, false));
+        }
+    }
+
+    /// Cuts `axis` into blocks of `size`, and returns the new loop over the blocks. `axis` runs within one.
+    pub fn split(&mut self, axis: usize, size: usize) -> usize {
+        let (outer, Axis { extent, folded, .. }) = (self.axes.len(), self.axes[axis].clone());
+        let start = Affine::of_loop(outer) * size as i64;
+        for affine in self.affines() {
+            let step = start.clone() * affine.coefficient(Var::Loop(axis));
+            *affine = std::mem::take(affine) + step;
+        }
+        let inner = &mut self.axes[axis];
+        if !extent.is_multiple_of(size) {
+            inner.limits.push(Affine::constant(extent as i64));
+        }
+        inner.limits.iter_mut().for_each(|limit| *limit = limit.clone() - start.clone());
+        inner.extent = size;
+        self.axes.push(Axis::new(extent.div_ceil(size), folded));
+        outer
+    }
+}
