@@ -19,7 +19,13 @@ pub struct Output<'a>(pub(crate) Lent<'a>);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Lent<'a> {
-    Host { start: *mut u8, bytes: usize, borrow: PhantomData<&'a [u8]> },
+    Host {
+        start: *mut u8,
+        bytes: usize,
+        borrow: PhantomData<&'a [u8]>,
+    },
+    #[cfg(feature = "vulkan")]
+    Vulkan(&'a crate::vulkan::Memory),
 }
 
 impl Lent<'_> {
@@ -27,6 +33,8 @@ impl Lent<'_> {
     pub fn on_host(self) -> Option<(*mut u8, usize)> {
         match self {
             Lent::Host { start, bytes, .. } => Some((start, bytes)),
+            #[cfg(feature = "vulkan")]
+            Lent::Vulkan(_) => None,
         }
     }
 
@@ -55,6 +63,8 @@ impl<'a> From<&'a Buffer> for Input<'a> {
     fn from(buffer: &'a Buffer) -> Self {
         match &buffer.0 {
             Storage::Cpu(memory) => memory.bytes().into(),
+            #[cfg(feature = "vulkan")]
+            Storage::Vulkan(memory) => Input(Lent::Vulkan(memory)),
         }
     }
 }
@@ -63,6 +73,8 @@ impl<'a> From<&'a mut Buffer> for Output<'a> {
     fn from(buffer: &'a mut Buffer) -> Self {
         match &mut buffer.0 {
             Storage::Cpu(memory) => memory.bytes_mut().into(),
+            #[cfg(feature = "vulkan")]
+            Storage::Vulkan(memory) => Output(Lent::Vulkan(memory)),
         }
     }
 }

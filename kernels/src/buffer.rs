@@ -3,6 +3,8 @@
 use std::fmt;
 
 use crate::device::Backend;
+#[cfg(feature = "vulkan")]
+use crate::vulkan;
 use crate::{Device, Element, Error, cpu};
 
 /// Owned bytes on a device.
@@ -10,6 +12,8 @@ pub struct Buffer(pub(crate) Storage);
 
 pub(crate) enum Storage {
     Cpu(cpu::Memory),
+    #[cfg(feature = "vulkan")]
+    Vulkan(Box<vulkan::Memory>),
 }
 
 impl Buffer {
@@ -17,6 +21,8 @@ impl Buffer {
     pub fn zeroed(device: &Device, bytes: usize) -> Result<Buffer, Error> {
         match &device.0 {
             Backend::Cpu => Ok(Buffer(Storage::Cpu(cpu::Memory::zeroed(bytes)?))),
+            #[cfg(feature = "vulkan")]
+            Backend::Vulkan(gpu) => vulkan::Memory::zeroed(gpu, bytes).map(Buffer::on_vulkan),
         }
     }
 
@@ -24,6 +30,8 @@ impl Buffer {
     pub fn for_overwrite(device: &Device, bytes: usize) -> Result<Buffer, Error> {
         match &device.0 {
             Backend::Cpu => Ok(Buffer(Storage::Cpu(cpu::Memory::for_overwrite(bytes)?))),
+            #[cfg(feature = "vulkan")]
+            Backend::Vulkan(gpu) => vulkan::Memory::new(gpu, bytes).map(Buffer::on_vulkan),
         }
     }
 
@@ -35,6 +43,8 @@ impl Buffer {
                 memory.bytes_mut().copy_from_slice(bytes);
                 Ok(Buffer(Storage::Cpu(memory)))
             }
+            #[cfg(feature = "vulkan")]
+            Backend::Vulkan(gpu) => vulkan::Memory::from_bytes(gpu, bytes).map(Buffer::on_vulkan),
         }
     }
 
@@ -52,6 +62,8 @@ impl Buffer {
     pub fn device(&self) -> Device {
         match &self.0 {
             Storage::Cpu(_) => Device::cpu(),
+            #[cfg(feature = "vulkan")]
+            Storage::Vulkan(memory) => Device(Backend::Vulkan(memory.gpu().clone())),
         }
     }
 
@@ -59,6 +71,8 @@ impl Buffer {
     pub fn len(&self) -> usize {
         match &self.0 {
             Storage::Cpu(memory) => memory.bytes().len(),
+            #[cfg(feature = "vulkan")]
+            Storage::Vulkan(memory) => memory.len(),
         }
     }
 
@@ -71,6 +85,8 @@ impl Buffer {
     pub fn bytes(&self) -> Option<&[u8]> {
         match &self.0 {
             Storage::Cpu(memory) => Some(memory.bytes()),
+            #[cfg(feature = "vulkan")]
+            Storage::Vulkan(_) => None,
         }
     }
 
@@ -78,6 +94,8 @@ impl Buffer {
     pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         match &mut self.0 {
             Storage::Cpu(memory) => Some(memory.bytes_mut()),
+            #[cfg(feature = "vulkan")]
+            Storage::Vulkan(_) => None,
         }
     }
 
@@ -101,7 +119,24 @@ impl Buffer {
     pub fn to(&self, device: &Device) -> Result<Buffer, Error> {
         match &self.0 {
             Storage::Cpu(memory) => Buffer::from_bytes(device, memory.bytes()),
+            #[cfg(feature = "vulkan")]
+            Storage::Vulkan(memory) if *device == self.device() => memory.duplicate().map(Buffer::on_vulkan),
+            #[cfg(feature = "vulkan")]
+            Storage::Vulkan(memory) => {
+                let mut copy = cpu::Memory::for_overwrite(memory.len())?;
+                memory.read(0, copy.bytes_mut())?;
+                if device.is_cpu() {
+                    Ok(Buffer(Storage::Cpu(copy)))
+                } else {
+                    Buffer::from_bytes(device, copy.bytes())
+                }
+            }
         }
+    }
+
+    #[cfg(feature = "vulkan")]
+    fn on_vulkan(memory: vulkan::Memory) -> Buffer {
+        Buffer(Storage::Vulkan(Box::new(memory)))
     }
 }
 

@@ -4,6 +4,8 @@ use std::fmt;
 
 use crate::device::Backend;
 use crate::ir::Plan;
+#[cfg(feature = "vulkan")]
+use crate::vulkan;
 use crate::{Device, Error, Input, KernelProfile, Options, Output, cpu, profile, verify};
 
 /// A plan, verified and compiled for a device. Several threads may run it at once, each in its own [`Workspace`].
@@ -15,6 +17,8 @@ pub struct Executable {
 
 enum Compiled {
     Cpu(cpu::Program),
+    #[cfg(feature = "vulkan")]
+    Vulkan(Box<vulkan::Program>),
 }
 
 /// The memory in which a run keeps its intermediates. It holds nothing from one run to the next, and
@@ -23,6 +27,8 @@ pub struct Workspace(Arena);
 
 enum Arena {
     Cpu(cpu::Memory),
+    #[cfg(feature = "vulkan")]
+    Vulkan(Box<vulkan::Memory>),
 }
 
 impl Workspace {
@@ -30,6 +36,8 @@ impl Workspace {
     pub fn new(device: &Device, bytes: usize) -> Result<Workspace, Error> {
         match &device.0 {
             Backend::Cpu => Ok(Workspace(Arena::Cpu(cpu::Memory::for_overwrite(bytes)?))),
+            #[cfg(feature = "vulkan")]
+            Backend::Vulkan(gpu) => Ok(Workspace(Arena::Vulkan(Box::new(vulkan::Memory::new(gpu, bytes)?)))),
         }
     }
 
@@ -37,6 +45,8 @@ impl Workspace {
     pub fn size(&self) -> usize {
         match &self.0 {
             Arena::Cpu(memory) => memory.bytes().len(),
+            #[cfg(feature = "vulkan")]
+            Arena::Vulkan(memory) => memory.len(),
         }
     }
 }
@@ -47,6 +57,8 @@ impl Executable {
         let alignments = verify::verify(&plan)?;
         let compiled = match &device.0 {
             Backend::Cpu => Compiled::Cpu(cpu::Program::new(&plan, alignments, options.resolve()?)?),
+            #[cfg(feature = "vulkan")]
+            Backend::Vulkan(gpu) => Compiled::Vulkan(Box::new(vulkan::Program::new(&plan, gpu)?)),
         };
         Ok(Executable { plan, device: device.clone(), compiled })
     }
@@ -65,6 +77,8 @@ impl Executable {
     pub fn workspace_size(&self) -> usize {
         match &self.compiled {
             Compiled::Cpu(program) => program.workspace_size(),
+            #[cfg(feature = "vulkan")]
+            Compiled::Vulkan(program) => program.workspace_size(),
         }
     }
 
@@ -74,7 +88,7 @@ impl Executable {
     }
 
     /// Runs the plan, without allocating. Each argument must have at least the size that the plan gives it.
-    /// If the arguments or the workspace do not fit, no output is touched.
+    /// If the arguments or the workspace do not fit, no output is touched. On Vulkan it only submits the work.
     pub fn run<'i, 'o>(
         &self,
         inputs: impl IntoIterator<Item = impl Into<Input<'i>>>,
@@ -116,6 +130,15 @@ impl Executable {
         }
         match (&self.compiled, &mut workspace.0) {
             (Compiled::Cpu(program), Arena::Cpu(memory)) => program.run(inputs, outputs, memory, measured),
+            #[cfg(feature = "vulkan")]
+            (Compiled::Vulkan(program), Arena::Vulkan(memory)) if program.gpu() == memory.gpu() => {
+                program.run(inputs, outputs, memory, measured)
+            }
+            #[cfg(feature = "vulkan")]
+            _ => Err(Error::Argument(format!(
+                "the workspace is not on {}, where the program runs",
+                self.device
+            ))),
         }
     }
 }

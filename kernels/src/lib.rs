@@ -18,6 +18,8 @@ pub mod reference;
 #[cfg(test)]
 mod testing;
 mod verify;
+#[cfg(feature = "vulkan")]
+mod vulkan;
 
 pub use argument::{Input, Output, view_offset};
 pub use buffer::Buffer;

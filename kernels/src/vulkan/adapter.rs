@@ -1,0 +1,226 @@
+//! The devices that the drivers offer, and what each can do.
+
+use std::ffi::CStr;
+use std::fmt;
+
+use ash::{khr, vk};
+
+use super::failed_to;
+use super::instance::Instance;
+use super::limits::{FloatModes, Limits, MatrixShape};
+use crate::Error;
+
+/// The kinds of device, the best first: the name of each, and how many invocations keep one busy.
+const KINDS: [(vk::PhysicalDeviceType, &str, usize); 5] = [
+    (vk::PhysicalDeviceType::DISCRETE_GPU, "discrete GPU", 1 << 17),
+    (vk::PhysicalDeviceType::INTEGRATED_GPU, "integrated GPU", 1 << 14),
+    (vk::PhysicalDeviceType::VIRTUAL_GPU, "virtual GPU", 1 << 14),
+    (vk::PhysicalDeviceType::CPU, "software on the CPU", 1 << 10),
+    (vk::PhysicalDeviceType::OTHER, "device of another kind", 1 << 14),
+];
+
+/// A physical device.
+pub struct Adapter {
+    pub handle: vk::PhysicalDevice,
+    pub number: usize,
+    pub name: String,
+    /// Its position in [`KINDS`].
+    kind: usize,
+    version: u32,
+    memory_bytes: u64,
+    pub cache_id: [u8; vk::UUID_SIZE],
+    /// What it offers, or why it cannot be used.
+    pub offer: Result<Offer, &'static str>,
+}
+
+pub struct Offer {
+    pub limits: Limits,
+    pub queue_family: u32,
+    /// Whether it implements Vulkan only in part, as on Metal.
+    pub is_portability_subset: bool,
+}
+
+/// All devices, in the loader's order.
+pub fn all(instance: &Instance) -> Result<Vec<Adapter>, Error> {
+    // SAFETY: the instance is alive.
+    let handles =
+        unsafe { instance.handle.enumerate_physical_devices() }.map_err(failed_to("find a device"))?;
+    Ok(handles
+        .into_iter()
+        .enumerate()
+        .map(|(number, handle)| Adapter::new(instance, number, handle))
+        .collect())
+}
+
+/// The number of the best device that can be used, or failing that of the first.
+pub fn best(adapters: &[Adapter]) -> usize {
+    let rank = |adapter: &&Adapter| (adapter.offer.is_err(), adapter.kind);
+    adapters.iter().min_by_key(rank).map_or(0, |adapter| adapter.number)
+}
+
+impl Adapter {
+    fn new(instance: &Instance, number: usize, handle: vk::PhysicalDevice) -> Adapter {
+        // SAFETY: the handle is of this instance.
+        let (properties, memory) = unsafe {
+            let instance = &instance.handle;
+            (
+                instance.get_physical_device_properties(handle),
+                instance.get_physical_device_memory_properties(handle),
+            )
+        };
+        let kind = KINDS.iter().position(|kind| kind.0 == properties.device_type).unwrap_or(KINDS.len() - 1);
+        let heaps = memory.memory_heaps_as_slice().iter();
+        let local = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
+        Adapter {
+            handle,
+            number,
+            name: properties.device_name_as_c_str().unwrap_or_default().to_string_lossy().into_owned(),
+            kind,
+            version: properties.api_version,
+            memory_bytes: local.map(|heap| heap.size).max().unwrap_or(0),
+            cache_id: properties.pipeline_cache_uuid,
+            offer: match properties.api_version >= vk::API_VERSION_1_3 {
+                true => offer(instance, handle, KINDS[kind].2),
+                false => Err("its driver is older than Vulkan 1.3"),
+            },
+        }
+    }
+}
+
+fn offer(instance: &Instance, handle: vk::PhysicalDevice, occupancy: usize) -> Result<Offer, &'static str> {
+    let mut properties11 = vk::PhysicalDeviceVulkan11Properties::default();
+    let mut properties12 = vk::PhysicalDeviceVulkan12Properties::default();
+    let mut properties13 = vk::PhysicalDeviceVulkan13Properties::default();
+    let mut properties = vk::PhysicalDeviceProperties2::default()
+        .push_next(&mut properties11)
+        .push_next(&mut properties12)
+        .push_next(&mut properties13);
+    let mut features11 = vk::PhysicalDeviceVulkan11Features::default();
+    let mut features12 = vk::PhysicalDeviceVulkan12Features::default();
+    let mut features13 = vk::PhysicalDeviceVulkan13Features::default();
+    let mut features = vk::PhysicalDeviceFeatures2::default()
+        .push_next(&mut features11)
+        .push_next(&mut features12)
+        .push_next(&mut features13);
+    // SAFETY: the handle is of this instance, and the device has Vulkan 1.3, so it knows these structures.
+    let (families, extensions) = unsafe {
+        let instance = &instance.handle;
+        instance.get_physical_device_properties2(handle, &mut properties);
+        instance.get_physical_device_features2(handle, &mut features);
+        let extensions = instance.enumerate_device_extension_properties(handle).unwrap_or_default();
+        (instance.get_physical_device_queue_family_properties(handle), extensions)
+    };
+    let (properties, features) = (properties.properties, features.features);
+    let has_extension =
+        |name: &CStr| extensions.iter().any(|each| each.extension_name_as_c_str() == Ok(name));
+    let has = |flag: vk::Bool32| flag == vk::TRUE;
+
+    if !has(features12.buffer_device_address) || !has(features12.timeline_semaphore) {
+        return Err("it lacks buffer addresses or timeline semaphores");
+    }
+    // Long work on the graphics queue would freeze the desktop.
+    let computing =
+        families.iter().zip(0..).filter(|(family, _)| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
+    let queue = computing.min_by_key(|(family, _)| family.queue_flags.contains(vk::QueueFlags::GRAPHICS));
+    let (_, queue_family) = queue.ok_or("it has no queue for computing")?;
+
+    let sizes = properties.limits;
+    let threads = sizes.max_compute_work_group_invocations.min(sizes.max_compute_work_group_size[0]);
+    let (threads, subgroup) = (1 << threads.ilog2(), properties11.subgroup_size.max(1) as usize);
+    let full_subgroups = has(features13.compute_full_subgroups)
+        && properties11.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE);
+    let small_cells =
+        has(features11.storage_buffer16_bit_access) && has(features12.storage_buffer8_bit_access);
+    let has_matrices = has_extension(khr::cooperative_matrix::NAME)
+        && full_subgroups
+        && small_cells
+        && has(features12.shader_float16)
+        && has(features12.vulkan_memory_model);
+    // Unless the widths are independent, a mode would have to be asked for all of them or none.
+    let is_free = |independence| independence != vk::ShaderFloatControlsIndependence::NONE;
+    let modes = |specials, subnormals, nearest_even| FloatModes {
+        specials: has(specials),
+        subnormals: has(subnormals) && is_free(properties12.denorm_behavior_independence),
+        nearest_even: has(nearest_even) && is_free(properties12.rounding_mode_independence),
+    };
+    let is_software = properties.device_type == vk::PhysicalDeviceType::CPU;
+    let limits = Limits {
+        threads,
+        shared_bytes: sizes.max_compute_shared_memory_size as usize,
+        groups: sizes.max_compute_work_group_count[0] as usize,
+        buffer_bytes: properties13.max_buffer_size.min(properties11.max_memory_allocation_size),
+        subgroup,
+        shuffles: full_subgroups
+            && properties11.subgroup_supported_operations.contains(vk::SubgroupFeatureFlags::SHUFFLE)
+            && has(features12.shader_subgroup_extended_types),
+        small_cells,
+        int64: has(features.shader_int64),
+        float64: has(features.shader_float64),
+        modes_f32: modes(
+            properties12.shader_signed_zero_inf_nan_preserve_float32,
+            properties12.shader_denorm_preserve_float32,
+            properties12.shader_rounding_mode_rte_float32,
+        ),
+        modes_f64: modes(
+            properties12.shader_signed_zero_inf_nan_preserve_float64,
+            properties12.shader_denorm_preserve_float64,
+            properties12.shader_rounding_mode_rte_float64,
+        ),
+        matrix: has_matrices.then(|| matrix_shape(instance, handle)).flatten(),
+        exact_division: is_software,
+        unrolls: !is_software,
+        mapping: true,
+        occupancy,
+        wide: 1 << 31,
+        work: (occupancy as u64) << 20,
+    };
+    Ok(Offer { limits, queue_family, is_portability_subset: has_extension(khr::portability_subset::NAME) })
+}
+
+/// The largest shape in which a subgroup multiplies `f16` into `f32`, of a device with the extension.
+fn matrix_shape(instance: &Instance, handle: vk::PhysicalDevice) -> Option<MatrixShape> {
+    let mut feature = vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default();
+    let extension = khr::cooperative_matrix::Instance::new(instance.entry, &instance.handle);
+    // SAFETY: the handle is of this instance, and the device has the extension.
+    let offered = unsafe {
+        let mut features = vk::PhysicalDeviceFeatures2::default().push_next(&mut feature);
+        instance.handle.get_physical_device_features2(handle, &mut features);
+        extension.get_physical_device_cooperative_matrix_properties(handle).ok()?
+    };
+    let (half, single) = (vk::ComponentTypeKHR::FLOAT16, vk::ComponentTypeKHR::FLOAT32);
+    let usable = offered.iter().filter(|each| {
+        [each.a_type, each.b_type, each.c_type, each.result_type] == [half, half, single, single]
+            && each.scope == vk::ScopeKHR::SUBGROUP
+            && each.saturating_accumulation == vk::FALSE
+            && [each.m_size, each.n_size, each.k_size].iter().all(|size| size.is_multiple_of(8))
+    });
+    let largest = usable.max_by_key(|each| each.m_size * each.n_size * each.k_size)?;
+    let [m, n, k] = [largest.m_size, largest.n_size, largest.k_size].map(|size| size as usize);
+    (feature.cooperative_matrix == vk::TRUE).then_some(MatrixShape { m, n, k })
+}
+
+impl fmt::Display for Adapter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (major, minor) = (vk::api_version_major(self.version), vk::api_version_minor(self.version));
+        let (Adapter { number, name, .. }, gibibytes) = (self, self.memory_bytes as f64 / f64::from(1 << 30));
+        write!(
+            f,
+            "vulkan:{number}  {name}: {}, Vulkan {major}.{minor}, {gibibytes:.1} GiB",
+            KINDS[self.kind].1
+        )?;
+        let limits = match &self.offer {
+            Ok(offer) => &offer.limits,
+            Err(cause) => return write!(f, "\n  cannot be used: {cause}"),
+        };
+        let answer = |has: bool| if has { "yes" } else { "no" };
+        let matrices = limits.matrix.map_or("no".into(), |MatrixShape { m, n, k }| format!("{m}x{n}x{k}"));
+        write!(f, "\n  f64: {}, i64 and u64: {}", answer(limits.float64), answer(limits.int64))?;
+        write!(f, ", cooperative matrices: {matrices}, subgroup shuffles: {}", answer(limits.shuffles))?;
+        let Limits { subgroup, threads, shared_bytes, .. } = limits;
+        write!(
+            f,
+            "\n  subgroups of {subgroup}, groups of {threads}, {} KiB of shared memory",
+            shared_bytes / 1024
+        )
+    }
+}

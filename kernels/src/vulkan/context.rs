@@ -1,0 +1,128 @@
+//! An open device, and all objects that live as long as it does.
+
+use std::sync::{Mutex, MutexGuard};
+
+use ash::{khr, vk};
+
+use super::adapter::{self, Adapter, Offer};
+use super::cache::DiskCache;
+use super::instance::Instance;
+use super::limits::Limits;
+use super::pipeline::Pipelines;
+use super::queue::Queue;
+use super::{failed_to, lock};
+use crate::Error;
+
+/// The fields are dropped in order, each before those that it was made from.
+pub struct Context {
+    pub number: usize,
+    pub name: String,
+    /// Whether it is the device that is chosen when none is named.
+    pub is_best: bool,
+    pub limits: Limits,
+    queue: Mutex<Queue>,
+    pub(super) pipelines: Pipelines,
+    pub(super) device: LogicalDevice,
+    pub(super) instance: Instance,
+}
+
+pub struct LogicalDevice(pub ash::Device);
+
+impl Drop for LogicalDevice {
+    fn drop(&mut self) {
+        // SAFETY: the context has dropped all that was made from the device.
+        unsafe { self.0.destroy_device(None) }
+    }
+}
+
+impl Context {
+    /// Opens the device of this number, or the best one. `adjust` may lower its limits.
+    pub(super) fn new(
+        instance: Instance,
+        number: Option<usize>,
+        adjust: impl FnOnce(&mut Limits),
+    ) -> Result<Context, Error> {
+        let adapters = adapter::all(&instance)?;
+        let (best, count) = (adapter::best(&adapters), adapters.len());
+        let number = number.unwrap_or(best);
+        let Some(Adapter { handle, name, cache_id, offer, .. }) = adapters.into_iter().nth(number) else {
+            return Err(Error::Device(match count {
+                0 => "Vulkan finds no device; is a driver for the GPU installed?".into(),
+                _ => format!("there is no device vulkan:{number}; the last is vulkan:{}", count - 1),
+            }));
+        };
+        let mut offer = offer
+            .map_err(|cause| Error::Device(format!("vulkan:{number} ({name}) cannot be used: {cause}")))?;
+        adjust(&mut offer.limits);
+        let device = open(&instance, handle, &offer)?;
+        Ok(Context {
+            number,
+            name,
+            is_best: number == best,
+            queue: Mutex::new(Queue::new(&instance, handle, &device.0, offer.queue_family)?),
+            pipelines: Pipelines::new(&device.0, DiskCache::for_driver(&cache_id))?,
+            limits: offer.limits,
+            device,
+            instance,
+        })
+    }
+
+    pub(super) fn queue(&self) -> MutexGuard<'_, Queue> {
+        lock(&self.queue)
+    }
+
+    /// Waits until all work that has been submitted is done.
+    pub fn wait(&self) -> Result<(), Error> {
+        let latest = self.queue().latest();
+        self.wait_for(latest)
+    }
+
+    /// Waits for one submission, without keeping other threads from the queue.
+    pub(super) fn wait_for(&self, ticket: u64) -> Result<(), Error> {
+        let timeline = self.queue().timeline;
+        timeline.wait(&self.device.0, ticket)?;
+        self.queue().collect()?;
+        self.instance.check()
+    }
+}
+
+/// Enables just the features that the limits promise, so that the validation layer sees any other that is used.
+fn open(instance: &Instance, handle: vk::PhysicalDevice, offer: &Offer) -> Result<LogicalDevice, Error> {
+    let (limits, matrices) = (&offer.limits, offer.limits.matrix.is_some());
+    let features =
+        vk::PhysicalDeviceFeatures::default().shader_int64(limits.int64).shader_float64(limits.float64);
+    let mut features11 =
+        vk::PhysicalDeviceVulkan11Features::default().storage_buffer16_bit_access(limits.small_cells);
+    let mut features12 = vk::PhysicalDeviceVulkan12Features::default()
+        .buffer_device_address(true)
+        .timeline_semaphore(true)
+        .storage_buffer8_bit_access(limits.small_cells)
+        .shader_subgroup_extended_types(limits.shuffles)
+        .shader_float16(matrices)
+        .vulkan_memory_model(matrices);
+    let mut features13 =
+        vk::PhysicalDeviceVulkan13Features::default().compute_full_subgroups(limits.shuffles || matrices);
+    let mut matrix_features =
+        vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default().cooperative_matrix(true);
+    let extensions = [
+        (matrices, khr::cooperative_matrix::NAME),
+        (offer.is_portability_subset, khr::portability_subset::NAME),
+    ];
+    let extensions: Vec<_> = extensions.iter().filter(|each| each.0).map(|each| each.1.as_ptr()).collect();
+    let queues = [vk::DeviceQueueCreateInfo::default()
+        .queue_family_index(offer.queue_family)
+        .queue_priorities(&[0.5])];
+    let mut info = vk::DeviceCreateInfo::default()
+        .queue_create_infos(&queues)
+        .enabled_extension_names(&extensions)
+        .enabled_features(&features)
+        .push_next(&mut features11)
+        .push_next(&mut features12)
+        .push_next(&mut features13);
+    if matrices {
+        info = info.push_next(&mut matrix_features);
+    }
+    // SAFETY: the handle is of this instance, and the device has reported all that is asked of it.
+    let device = unsafe { instance.handle.create_device(handle, &info, None) };
+    device.map(LogicalDevice).map_err(failed_to("open the device"))
+}

@@ -1,0 +1,102 @@
+//! Products of `f16` on the matrix units that a device offers as cooperative matrices.
+
+use super::Generator;
+use super::panel::Panel;
+use super::product::{Matrices, Station, Tile};
+use crate::DType;
+use crate::ir::Fold;
+use crate::vulkan::limits::MatrixShape;
+use crate::vulkan::shader::{Role, Ty, Value};
+
+/// How the subgroups of a group share a tile.
+#[derive(Clone, Copy, Debug)]
+pub struct Cooperation {
+    pub tile: Tile,
+    shape: MatrixShape,
+    /// The subgroups down and across the tile.
+    grid: [usize; 2],
+    /// The matrices that each holds, down and across.
+    held: [usize; 2],
+}
+
+impl Generator<'_> {
+    /// The largest tile of cooperative matrices that fits the device and leaves it enough to do, if any serves.
+    pub(super) fn cooperation(&self, matrices: &Matrices) -> Option<Cooperation> {
+        let (limits, shape) = (self.limits, self.limits.matrix?);
+        let halves = matrices.sides.iter().all(|side| side.cell.dtype == DType::F16);
+        if !halves || matrices.kind != Fold::Sum || matrices.dtype != DType::F32 {
+            return None;
+        }
+        let subgroups = (limits.group_size() / limits.subgroup).clamp(1, 8);
+        let grid = [subgroups.min(2), subgroups.div_ceil(2)];
+        let candidates = [[4, 2], [2, 1], [1, 1]].into_iter().filter_map(|held: [usize; 2]| {
+            let sizes = [grid[0] * held[0] * shape.m, grid[1] * held[1] * shape.n];
+            let sums = 4 * subgroups * shape.m * shape.n;
+            let fits = |depth: &usize| 2 * depth * (sizes[0] + sizes[1] + 16) + sums <= limits.shared_bytes;
+            let depth = [2 * shape.k, shape.k].into_iter().find(fits)?;
+            Some(Cooperation {
+                tile: Tile { sizes, depth, threads: subgroups * limits.subgroup },
+                shape,
+                grid,
+                held,
+            })
+        });
+        candidates.reduce(|larger, smaller| {
+            let Tile { sizes, threads, .. } = larger.tile;
+            let is_filled = matrices.sides.iter().zip(sizes).all(|(side, size)| 2 * side.axis.size > size);
+            if is_filled && matrices.tiles(sizes) >= limits.occupancy / 8 / threads {
+                larger
+            } else {
+                smaller
+            }
+        })
+    }
+}
+
+impl Cooperation {
+    pub fn multiply<'s>(self, station: &Station<'s>) {
+        let Cooperation { tile, shape, grid, held } = self;
+        let shader = station.point.shader;
+        let panels =
+            [0, 1].map(|side| Panel::new(station, side, shader.uint(0), 2, Box::new(|bits, _| bits)));
+        let subgroup = shader.subgroup();
+        let corner = [subgroup / grid[1] * (held[0] * shape.m), subgroup % grid[1] * (held[1] * shape.n)];
+        let sums = station.sweep(&panels, &vec![shader.zero_matrix(shape); held[0] * held[1]], |sums| {
+            (0..tile.depth).step_by(shape.k).fold(sums.to_vec(), |sums, depth| {
+                let [left, right] =
+                    [(0, Role::Left, shape.m), (1, Role::Right, shape.n)].map(|(side, role, size)| {
+                        let Panel { shared, stride, .. } = panels[side];
+                        let start = |k: usize| (corner[side] + k * size) / 4 + depth * stride;
+                        (0..held[side])
+                            .map(|k| shared.load_factor(shape, role, start(k), stride))
+                            .collect::<Vec<_>>()
+                    });
+                let step =
+                    |(at, sum): (usize, Value<'s>)| sum.add_product(left[at / held[1]], right[at % held[1]]);
+                sums.into_iter().enumerate().map(step).collect()
+            })
+        });
+
+        // Which invocation holds which cell of a matrix is hidden, so the sums pass through shared memory.
+        let (cells, lanes) = (shape.m * shape.n, shader.limits.subgroup);
+        let board = shader.shared(Ty::F32, 1, grid[0] * grid[1] * cells);
+        station.drain(&sums, 1, |number, sum| {
+            board.store_sum(subgroup * cells, shape.n, sum[0]);
+            shader.barrier();
+            shader.repeat(shader.uint(cells.div_ceil(4 * lanes)), false, &[], |round, _| {
+                let cell = (round * lanes + shader.thread() % lanes) * 4;
+                shader.when(cell.below(cells), || {
+                    let row = corner[0] + number / held[1] * shape.m + cell / shape.n;
+                    let column = corner[1] + number % held[1] * shape.n + cell % shape.n;
+                    station.finish_four(
+                        row,
+                        column,
+                        &[0, 1, 2, 3].map(|k| board.load(subgroup * cells + cell + k)),
+                    );
+                });
+                Vec::new()
+            });
+            shader.barrier();
+        });
+    }
+}

@@ -1,0 +1,234 @@
+//! Fused loops: pointwise work and reductions.
+//!
+//! Each invocation takes a block of cells. Where cells are few or a fold is long, several *lanes* of a group share
+//! them, and then several groups, whose partial results a second launch folds.
+
+use super::arithmetic::fold;
+use super::cast::{constant, register_type};
+use super::flat::{Cell, Flat};
+use super::point::{Block, Point};
+use super::{Generator, Refusal};
+use crate::DType;
+use crate::ir::{Affine, Bound, Fold, Nest};
+use crate::vulkan::shader::{Form, Shader, Teamwork, Value};
+
+/// The most rounds of one invocation, which bounds the rounding error of a sum and the time of a group.
+const MOST_ROUNDS: usize = 1024;
+/// The most steps in the unrolled body of a block. Beyond that, the driver's time to compile outweighs the gain.
+const MOST_STEPS: usize = 512;
+/// The side of the square that a group takes where reads and stores run along different loops.
+const PATCH: usize = 16;
+
+/// How the terms of a block of cells are shared out.
+struct Sharing {
+    /// The invocations of a group that work on one block.
+    lanes: usize,
+    /// How far apart they are: 1 where neighbouring terms are neighbours in memory.
+    spacing: usize,
+    /// The groups that work on one block.
+    parts: usize,
+    rounds: usize,
+}
+
+impl Generator<'_> {
+    pub(super) fn nest(&mut self, nest: &Nest) -> Result<(), Refusal> {
+        self.loops(Flat::new(nest, None, false, self.counts))
+    }
+
+    pub(super) fn loops(&mut self, mut flat: Flat) -> Result<(), Refusal> {
+        if flat.body.writes.is_empty() || flat.extents[..flat.kept].contains(&0) {
+            return Ok(());
+        }
+        if flat.body.writes.iter().all(|write| write.fold.is_none()) {
+            if flat.extents.contains(&0) {
+                return Ok(());
+            }
+            flat.kept = flat.extents.len();
+        }
+        let leader = leader(&flat).clone();
+        flat.arrange(|index| distance(&leader, index));
+        cut_into_patches(&mut flat);
+
+        let block = self.block(&flat);
+        let (kept, folded): (Vec<usize>, Vec<usize>) =
+            (0..flat.extents.len()).partition(|&index| index < flat.kept);
+        let blocks =
+            |loops: &[usize]| loops.iter().map(|&index| flat.extents[index] / block.width(index)).product();
+        let (cells, terms): (usize, usize) = (blocks(&kept), blocks(&folded));
+        let kept_block = block.only(|index| index < flat.kept);
+        let folds: Vec<(Fold, DType)> = (flat.body.writes.iter())
+            .filter_map(|write| Some(vec![(write.fold?, write.cell.dtype); kept_block.points()]))
+            .flatten()
+            .collect();
+        let Sharing { lanes, spacing, parts, rounds } = self.share(&flat, cells, terms, &folds);
+        let second = (parts > 1).then(|| self.split(&mut flat, parts));
+
+        let threads = self.limits.group_size();
+        let shuffles = self.limits.shuffles && lanes > 1 && spacing < self.limits.subgroup;
+        let teamwork = if shuffles { Teamwork::Shuffles } else { Teamwork::None };
+        let shader = Shader::new(self.limits, Form { threads, index: self.index_type_of(&flat), teamwork });
+        let (thread, group) = (shader.thread().resize(shader.form.index), shader.group());
+        let (lane, slot) = match spacing {
+            1 => (thread % lanes, thread / lanes),
+            _ if lanes == 1 => (shader.index(0), thread),
+            _ => (thread / spacing, thread % spacing),
+        };
+        let (part, cell) = (group % parts, group / parts * (threads / lanes) + slot);
+        let exists = if cells % (threads / lanes) == 0 { shader.boolean(true) } else { cell.below(cells) };
+        let mut point =
+            Point::origin(&shader, flat.extents.len(), block.clone()).moved(&kept, &flat.extents, cell);
+        point.positions.push(part);
+
+        // The total that each point of a block goes to.
+        let owners =
+            block.offsets(&kept_block.0.iter().fold(Affine::default(), |number, &(index, width)| {
+                number * width as i64 + Affine::of_loop(index)
+            }));
+        let neutrals: Vec<Value> =
+            folds.iter().map(|&(kind, dtype)| constant(&shader, kind.neutral(dtype))).collect();
+        let steps = block.points() * (flat.body.term.instrs.len() + 8 * flat.body.reads.len());
+        let totals =
+            shader.repeat(shader.index(rounds), rounds * steps <= MOST_STEPS, &neutrals, |round, totals| {
+                let term = (part * rounds + round) * lanes + lane;
+                let point = point.clone().moved(&folded, &flat.extents, term);
+                let inside =
+                    if terms == parts * rounds * lanes { exists } else { exists & term.below(terms) };
+                shader.choose(inside & point.meets(&flat.guards), totals, || {
+                    let mut totals = totals.to_vec();
+                    for (number, terms) in point.run(&flat.body, &[]).into_iter().enumerate() {
+                        for (&owner, term) in owners.iter().zip(terms) {
+                            let at = number * kept_block.points() + owner as usize;
+                            totals[at] = fold(folds[at].0, folds[at].1, totals[at], term);
+                        }
+                    }
+                    totals
+                })
+            });
+        if !folds.is_empty() {
+            let totals = fold_lanes(&shader, &folds, totals, spacing, lanes);
+            shader.when(exists & lane.equals(0), || point.with_block(kept_block).finish(&flat, &totals));
+        }
+        self.launch(
+            shader,
+            cells.div_ceil(threads / lanes) * parts,
+            rounds * steps,
+            flat.reads(),
+            flat.written(),
+        )?;
+        second.map_or(Ok(()), |second| self.loops(second))
+    }
+
+    /// Four points along the loop that memory runs along, for vector loads. In a fold, also a few cells that share
+    /// the largest read, so that a matrix is read once for up to eight vectors.
+    fn block(&self, flat: &Flat) -> Block {
+        let points = flat.extents.iter().fold(1usize, |points, &extent| points.saturating_mul(extent));
+        let steps: usize = flat.bodies().map(|body| body.term.instrs.len()).sum();
+        let affordable =
+            |width: usize| points / width >= self.limits.occupancy / 4 && width * steps <= MOST_STEPS;
+        let (leader, mut block) = (leader(flat), Block::default());
+        let free = || (0..flat.extents.len()).rev().filter(|&index| !flat.is_guarded(index));
+        if let Some(index) = free().find(|&index| leader.step(index) == 1 && flat.extents[index] % 4 == 0)
+            && affordable(4)
+        {
+            block.0.push((index, 4));
+        }
+        if flat.kept < flat.extents.len()
+            && let Some(index) = free().find(|&index| index < flat.kept && leader.step(index) == 0)
+        {
+            let fits = |width: &usize| flat.extents[index] % width == 0 && affordable(width * block.points());
+            let width = (2..=8).rev().find(fits);
+            block.0.splice(0..0, width.map(|width| (index, width)));
+        }
+        block
+    }
+
+    fn share(&self, flat: &Flat, cells: usize, terms: usize, folds: &[(Fold, DType)]) -> Sharing {
+        let (threads, leader) = (self.limits.group_size(), leader(flat));
+        let fastest = (0..flat.extents.len()).min_by_key(|&index| distance(leader, index));
+        let along_terms = fastest.is_some_and(|index| index >= flat.kept);
+        let coalescing = if along_terms { self.limits.subgroup } else { 1 };
+        let wanted = self.limits.occupancy.div_ceil(cells).max(coalescing).min(terms / 4);
+        let wanted = wanted.max(terms.div_ceil(MOST_ROUNDS)).max(1);
+        let shared_bytes: usize = folds.iter().map(|&(_, dtype)| register_type(dtype).bits().size()).sum();
+        let most_lanes = match along_terms {
+            _ if shared_bytes * threads > self.limits.shared_bytes => 1,
+            true => threads,
+            false => threads / cells.min(32).next_power_of_two(),
+        };
+        let lanes = wanted.min(most_lanes).next_power_of_two();
+        let parts =
+            wanted.div_ceil(lanes).min(terms / (16 * lanes)).max(terms.div_ceil(lanes * MOST_ROUNDS)).max(1);
+        let spacing = if along_terms { 1 } else { threads / lanes };
+        Sharing { lanes, spacing, parts, rounds: terms.div_ceil(parts * lanes) }
+    }
+}
+
+/// The access whose order in memory the invocations follow: the first store, or in a fold the largest read.
+fn leader(flat: &Flat) -> &Cell {
+    let largest = flat.body.reads.iter().flatten().rev().max_by_key(|cell| cell.bytes.len());
+    largest.filter(|_| flat.kept < flat.extents.len()).unwrap_or(&flat.body.writes[0].cell)
+}
+
+/// How far a step of a loop moves in memory, where not moving counts as farthest.
+fn distance(cell: &Cell, index: usize) -> u64 {
+    cell.step(index).unsigned_abs().wrapping_sub(1)
+}
+
+/// Makes a group of a transposing nest take a square, so that it uses whole cache lines of reads and stores alike.
+fn cut_into_patches(flat: &mut Flat) {
+    let (loops, extents) = (flat.extents.len(), flat.extents.clone());
+    if loops < 2 || flat.body.writes.iter().any(|write| write.fold.is_some()) || extents[loops - 1] < PATCH {
+        return;
+    }
+    let last = loops - 1;
+    let strided = flat.body.reads.iter().flatten().filter(|cell| cell.step(last).abs() >= PATCH as i64);
+    let across = strided
+        .flat_map(|cell| (0..last).find(|&index| cell.step(index).abs() == 1 && extents[index] >= PATCH));
+    let Some(across) = across.min() else { return };
+    let mut replacement = Affine::identity(loops);
+    for (inner, outer) in [(loops, across), (loops + 1, last)] {
+        replacement[outer] = Affine::of_loop(outer) * PATCH as i64 + Affine::of_loop(inner);
+        flat.extents[outer] = extents[outer].div_ceil(PATCH);
+        flat.extents.push(PATCH);
+        if extents[outer] % PATCH != 0 {
+            flat.guards.push(Bound { index: Affine::of_loop(outer), size: extents[outer] });
+        }
+    }
+    flat.substitute(&replacement);
+    flat.kept = flat.extents.len();
+}
+
+/// Gives each lane the folds over all lanes, by a butterfly: within a subgroup by shuffles, else in shared memory.
+fn fold_lanes<'s>(
+    shader: &'s Shader<'s>,
+    folds: &[(Fold, DType)],
+    mut totals: Vec<Value<'s>>,
+    spacing: usize,
+    lanes: usize,
+) -> Vec<Value<'s>> {
+    let combine = |totals: &[Value<'s>], partner: &dyn Fn(usize) -> Value<'s>| -> Vec<Value<'s>> {
+        folds
+            .iter()
+            .enumerate()
+            .map(|(at, &(kind, dtype))| fold(kind, dtype, totals[at], partner(at)))
+            .collect()
+    };
+    let (mut mask, end) = (spacing, spacing * lanes);
+    while shader.form.teamwork == Teamwork::Shuffles && mask < end.min(shader.limits.subgroup) {
+        totals = combine(&totals, &|at| totals[at].shuffle_xor(mask));
+        mask *= 2;
+    }
+    if mask == end {
+        return totals;
+    }
+    let thread = shader.thread();
+    let boards: Vec<_> = totals.iter().map(|total| shader.shared(total.ty, 1, shader.form.threads)).collect();
+    shader.repeat(shader.uint((end / mask).ilog2() as usize), false, &totals, |step, totals| {
+        boards.iter().zip(totals).for_each(|(board, &total)| board.store(thread, total));
+        shader.barrier();
+        let partner = thread ^ (shader.uint(mask) << step);
+        let totals = combine(totals, &|at| boards[at].load(partner));
+        shader.barrier();
+        totals
+    })
+}

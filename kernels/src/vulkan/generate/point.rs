@@ -1,0 +1,261 @@
+//! What a shader does at a point of a nest, or at a small block of neighbouring points.
+
+use rustc_hash::FxHashMap;
+
+use super::arithmetic::{self, fold};
+use super::cast::{from_memory, memory_type, to_memory};
+use super::flat::{Body, Cell, Flat};
+use crate::ir::{Affine, Bound, Op, Var};
+use crate::vulkan::shader::{Shader, Ty, Value};
+
+/// The loops along which one invocation takes several points, and how many. Each width divides its loop's extent,
+/// and no condition depends on these loops. The points are in row-major order.
+#[derive(Clone, Debug, Default)]
+pub struct Block(pub Vec<(usize, usize)>);
+
+impl Block {
+    pub fn width(&self, index: usize) -> usize {
+        self.0.iter().find(|each| each.0 == index).map_or(1, |each| each.1)
+    }
+
+    pub fn points(&self) -> usize {
+        self.0.iter().map(|each| each.1).product()
+    }
+
+    /// The block of only those loops that `keep` holds of.
+    pub fn only(&self, keep: impl Fn(usize) -> bool) -> Block {
+        Block(self.0.iter().copied().filter(|each| keep(each.0)).collect())
+    }
+
+    /// How much greater an expression is at each point than at the first.
+    pub fn offsets(&self, affine: &Affine) -> Vec<i64> {
+        self.0.iter().fold(vec![0], |offsets, &(index, width)| {
+            let step = affine.coefficient(Var::Loop(index));
+            offsets.iter().flat_map(|offset| (0..width as i64).map(move |k| offset + k * step)).collect()
+        })
+    }
+
+    /// Whether an address is a multiple of four at the first point of every block.
+    fn aligns(&self, address: &Affine) -> bool {
+        let width = |var| if let Var::Loop(index) = var { self.width(index) as i64 } else { 1 };
+        address.offset % 4 == 0 && address.terms().iter().all(|&(var, step)| step % 4 * width(var) % 4 == 0)
+    }
+}
+
+/// The positions of the loops at the first point of a block.
+#[derive(Clone)]
+pub struct Point<'s> {
+    pub shader: &'s Shader<'s>,
+    pub positions: Vec<Value<'s>>,
+    pub block: Block,
+}
+
+impl<'s> Point<'s> {
+    /// The point at which all of `loops` loops are 0.
+    pub fn origin(shader: &'s Shader<'s>, loops: usize, block: Block) -> Point<'s> {
+        Point { shader, positions: vec![shader.index(0); loops], block }
+    }
+
+    /// Moves to the block of this number, in row-major order of `loops`.
+    pub fn moved(mut self, loops: &[usize], extents: &[usize], mut number: Value<'s>) -> Point<'s> {
+        for (rank, &index) in loops.iter().enumerate().rev() {
+            let width = self.block.width(index);
+            let blocks = (extents[index] / width).max(1);
+            self.positions[index] = (if rank == 0 { number } else { number % blocks }) * width;
+            if rank > 0 {
+                number = number / blocks;
+            }
+        }
+        self
+    }
+
+    pub fn with_block(mut self, block: Block) -> Point<'s> {
+        self.block = block;
+        self
+    }
+
+    /// The value of an expression, wrapped to a type.
+    pub fn evaluate_as(&self, affine: &Affine, ty: Ty) -> Value<'s> {
+        affine.terms().iter().fold(self.shader.constant(ty, affine.offset as u64), |sum, &(var, step)| {
+            let position = match var {
+                Var::Loop(index) => self.positions[index],
+                Var::Counter(depth) => self.shader.counter(depth),
+            };
+            sum + position.resize(ty) * sum.with_bits(step as u64)
+        })
+    }
+
+    pub fn evaluate(&self, affine: &Affine) -> Value<'s> {
+        self.evaluate_as(affine, self.shader.form.index)
+    }
+
+    /// Whether all conditions hold. A negative index has wrapped to a large one.
+    pub fn meets(&self, bounds: &[Bound]) -> Value<'s> {
+        let each = bounds.iter().map(|bound| self.evaluate(&bound.index).below(bound.size));
+        each.fold(self.shader.boolean(true), |all, one| all & one)
+    }
+
+    /// The cell at each point of the block, which must exist.
+    pub fn load(&self, cell: &Cell) -> Vec<Value<'s>> {
+        load_block(cell, self.evaluate(&cell.address), &self.block)
+    }
+
+    /// Overwrites the cell at each point of the block, if it exists.
+    pub fn store(&self, cell: &Cell, values: &[Value<'s>]) {
+        self.shader.when(self.meets(&cell.bounds), || {
+            let (address, offsets) = (self.evaluate(&cell.address), self.block.offsets(&cell.address));
+            let mut pending: FxHashMap<i64, Value<'s>> =
+                offsets.iter().copied().zip(values.iter().copied()).collect();
+            for offset in offsets {
+                let at = address + address.with_bits(offset as u64);
+                if self.block.aligns(&cell.address) && starts_four(offset, |next| pending.contains_key(&next))
+                {
+                    store_four(
+                        cell,
+                        at,
+                        [0, 1, 2, 3].map(|k| pending.remove(&(offset + k)).expect("it is pending")),
+                    );
+                } else if let Some(value) = pending.remove(&offset) {
+                    store_one(cell, at, value);
+                }
+            }
+        });
+    }
+
+    /// Computes a body at each point and makes its plain stores. Gives the terms of each fold, point by point.
+    /// `folded` is what an epilogue reads at each point.
+    pub fn run(&self, body: &Body, folded: &[Value<'s>]) -> Vec<Vec<Value<'s>>> {
+        let cells: Vec<Vec<Value<'s>>> = body
+            .reads
+            .iter()
+            .map(|read| read.as_ref().map_or(folded.to_vec(), |cell| self.load(cell)))
+            .collect();
+        let values: Vec<Vec<Value<'s>>> = (0..self.block.points())
+            .map(|point| {
+                arithmetic::evaluate(self.shader, &body.term, |op, ty| match op {
+                    Op::Read(read) => cells[*read][point],
+                    Op::Index(index) => {
+                        self.evaluate_as(&(index.clone() + self.block.offsets(index)[point]), ty)
+                    }
+                    _ => unreachable!("only reads and indices depend on the point"),
+                })
+            })
+            .collect();
+        let mut terms = Vec::new();
+        for write in &body.writes {
+            let each: Vec<Value<'s>> = values.iter().map(|values| values[write.value.0]).collect();
+            match write.fold {
+                Some(_) => terms.push(each),
+                None => self.store(&write.cell, &each),
+            }
+        }
+        terms
+    }
+
+    /// Stores the totals of each fold in turn, one for each point of the block, and runs the epilogue.
+    pub fn finish(&self, flat: &Flat, totals: &[Value<'s>]) {
+        let folds = flat.body.writes.iter().filter_map(|write| Some((write, write.fold?)));
+        for ((write, kind), totals) in folds.zip(totals.chunks(self.block.points())) {
+            let cell = Cell { bounds: Vec::new(), ..write.cell.clone() };
+            self.shader.when(self.meets(&write.cell.bounds), || {
+                let mut totals = totals.to_vec();
+                if write.accumulate {
+                    let olds = totals.iter_mut().zip(self.load(&cell));
+                    olds.for_each(|(total, old)| *total = fold(kind, cell.dtype, old, *total));
+                }
+                if !flat.transient {
+                    self.store(&cell, &totals);
+                }
+                if let Some(epilogue) = &flat.epilogue {
+                    self.run(epilogue, &totals);
+                }
+            });
+        }
+    }
+}
+
+fn starts_four(offset: i64, is_wanted: impl Fn(i64) -> bool) -> bool {
+    offset % 4 == 0 && (offset..offset + 4).all(is_wanted)
+}
+
+/// The cells of a block whose first has this address. Each is loaded once, and four at a time where they allow it.
+pub fn load_block<'s>(cell: &Cell, address: Value<'s>, block: &Block) -> Vec<Value<'s>> {
+    let offsets = block.offsets(&cell.address);
+    let mut loaded: FxHashMap<i64, Value<'s>> = FxHashMap::default();
+    for &offset in &offsets {
+        if loaded.contains_key(&offset) {
+            continue;
+        }
+        let at = address + address.with_bits(offset as u64);
+        if block.aligns(&cell.address) && starts_four(offset, |next| offsets.contains(&next)) {
+            loaded.extend((offset..).zip(load_four(cell, at)));
+        } else {
+            loaded.insert(offset, load_one(cell, at));
+        }
+    }
+    offsets.iter().map(|offset| loaded[offset]).collect()
+}
+
+pub fn load_one<'s>(cell: &Cell, address: Value<'s>) -> Value<'s> {
+    let shader = address.shader;
+    let (array, ty) = (shader.array(cell.place, cell.base), memory_type(cell.dtype));
+    let bits = if ty.size() >= 4 {
+        array.load(ty, 1, address)
+    } else if shader.limits.small_cells {
+        array.load(ty, 1, address).resize(Ty::U32)
+    } else {
+        let (word, shift) = word_around(address, ty);
+        (array.load(Ty::U32, 1, word) >> shift) & cell_mask(ty)
+    };
+    from_memory(bits, cell.dtype)
+}
+
+pub fn store_one<'s>(cell: &Cell, address: Value<'s>, value: Value<'s>) {
+    let shader = address.shader;
+    let (array, ty) = (shader.array(cell.place, cell.base), memory_type(cell.dtype));
+    let bits = to_memory(value, cell.dtype);
+    if ty.size() >= 4 || shader.limits.small_cells {
+        array.store(address, &[bits.resize(ty)]);
+    } else {
+        let (word, shift) = word_around(address, ty);
+        array.store_bits(word, shader.uint(cell_mask(ty)) << shift, bits << shift);
+    }
+}
+
+fn load_four<'s>(cell: &Cell, address: Value<'s>) -> [Value<'s>; 4] {
+    let (array, ty) = (address.shader.array(cell.place, cell.base), memory_type(cell.dtype));
+    let bits = match ty.size() {
+        size @ (1 | 2) => {
+            let words = array.load(Ty::U32, size, address >> 2);
+            let word = |k: usize| if size == 1 { words } else { words.component(k / 2) };
+            [0, 1, 2, 3].map(|k| (word(k) >> (8 * size * k % 32)) & cell_mask(ty))
+        }
+        _ => {
+            let vector = array.load(ty, 4, address >> 2);
+            [0, 1, 2, 3].map(|k| vector.component(k))
+        }
+    };
+    bits.map(|bits| from_memory(bits, cell.dtype))
+}
+
+fn store_four<'s>(cell: &Cell, address: Value<'s>, values: [Value<'s>; 4]) {
+    let bits = values.map(|value| to_memory(value, cell.dtype));
+    address.shader.array(cell.place, cell.base).store(address >> 2, &pack(&bits, cell.dtype.size()));
+}
+
+/// Cells of `size` bytes in as few words as hold them, the first in the lowest bits. Larger cells stay as they are.
+pub fn pack<'s>(cells: &[Value<'s>], size: usize) -> Vec<Value<'s>> {
+    let word =
+        |cells: &[Value<'s>]| (1..cells.len()).fold(cells[0], |word, k| word | (cells[k] << (8 * size * k)));
+    cells.chunks((4 / size).max(1)).map(word).collect()
+}
+
+/// The number of the word that holds a small cell, and the cell's first bit in it.
+fn word_around(address: Value<'_>, ty: Ty) -> (Value<'_>, Value<'_>) {
+    let cells = 4 / ty.size();
+    (address / cells, address.resize(Ty::U32) % cells * (8 * ty.size()))
+}
+
+fn cell_mask(ty: Ty) -> usize {
+    (1 << (8 * ty.size())) - 1
+}

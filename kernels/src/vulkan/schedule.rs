@@ -1,0 +1,242 @@
+//! A plan as dispatches of shaders.
+//!
+//! A branch is decided on the device. Its dispatches take their sizes from *gates* in memory, and a small launch
+//! before them sets those of the side not taken to 0. Only loops that test a flag, and host functions, stall.
+
+use rustc_hash::FxHashMap;
+
+use super::generate::{ALIGNMENT, Refusal, Touch, generate};
+use super::limits::Limits;
+use super::shader::{Code, FIRST_COUNTER, PUSH_WORDS};
+use crate::DType;
+use crate::ir::{Access, Affine, Compare, Host, Kernel, Nest, Place, Plan, Scalar, Store, Term, View};
+
+/// The size of a dispatch in three dimensions, and then the first of them for when its branch is taken.
+pub type Gate = [u32; 4];
+
+/// A launch, cut into dispatches that no limit of size or time objects to.
+pub struct Task {
+    /// The number of its code.
+    pub code: usize,
+    /// Where its addresses start in the table.
+    pub table: usize,
+    pub touches: Vec<Touch>,
+    pub groups: u32,
+    /// The most groups in one dispatch.
+    pub batch: u32,
+    /// The work of one group.
+    pub work: u64,
+    /// The gate of its first dispatch, if it is in a branch. Those of the others follow.
+    pub gate: Option<usize>,
+}
+
+impl Task {
+    /// The first group and the number of groups of each dispatch.
+    pub fn dispatches(&self) -> impl Iterator<Item = (u32, u32)> + '_ {
+        (0..self.groups)
+            .step_by(self.batch as usize)
+            .map(|first| (first, self.batch.min(self.groups - first)))
+    }
+}
+
+/// One kernel of the plan.
+pub struct Step {
+    /// Its position in the plan's listing.
+    pub number: usize,
+    /// Whether the host must wait for the device in it.
+    pub stalls: bool,
+    /// The number of dispatches that recording it takes.
+    pub dispatches: usize,
+    pub action: Action,
+}
+
+pub enum Action {
+    Launch(Vec<Task>),
+    Repeat {
+        count: usize,
+        body: Vec<Step>,
+    },
+    /// `decide` sets the gates, unless the step stalls.
+    If {
+        flag: View,
+        decide: Vec<Task>,
+        then: Vec<Step>,
+        otherwise: Vec<Step>,
+    },
+    While {
+        flag: View,
+        body: Vec<Step>,
+    },
+    Host(Host),
+}
+
+#[derive(Default)]
+pub struct Schedule {
+    pub steps: Vec<Step>,
+    /// The number of steps, those in bodies included.
+    pub kernels: usize,
+    /// Each distinct shader.
+    pub codes: Vec<Code>,
+    /// What the table of addresses points to.
+    pub table: Vec<(Place, usize)>,
+    /// They lie in one more output than the plan has.
+    pub gates: Vec<Gate>,
+    /// Where the scratch starts in the workspace.
+    pub scratch: usize,
+    /// The size of the workspace, with the scratch and the partial results of launches.
+    pub workspace: usize,
+}
+
+struct Scheduler<'a> {
+    limits: &'a Limits,
+    schedule: Schedule,
+    numbers: FxHashMap<Code, usize>,
+    counts: Vec<usize>,
+    gates: Place,
+    is_gated: bool,
+    /// Where partial results start in the workspace.
+    free: usize,
+}
+
+impl Schedule {
+    pub fn new(plan: &Plan, limits: &Limits) -> Result<Schedule, Refusal> {
+        let after =
+            |start: usize, bytes: usize| start.checked_add(bytes)?.checked_next_multiple_of(ALIGNMENT);
+        let scratch = after(0, plan.workspace);
+        let (Some(scratch), Some(free)) = (scratch, scratch.and_then(|start| after(start, plan.scratch)))
+        else {
+            return Err("cannot hold the program's workspace".into());
+        };
+        let mut scheduler = Scheduler {
+            limits,
+            schedule: Schedule { scratch, workspace: free, ..Schedule::default() },
+            numbers: FxHashMap::default(),
+            counts: Vec::new(),
+            gates: Place::Output(plan.outputs.len()),
+            is_gated: false,
+            free,
+        };
+        let steps = scheduler.steps(&plan.kernels)?;
+        let mut codes: Vec<(Code, usize)> = scheduler.numbers.into_iter().collect();
+        codes.sort_by_key(|entry| entry.1);
+        Ok(Schedule { steps, codes: codes.into_iter().map(|entry| entry.0).collect(), ..scheduler.schedule })
+    }
+}
+
+impl Scheduler<'_> {
+    fn steps(&mut self, kernels: &[Kernel]) -> Result<Vec<Step>, Refusal> {
+        kernels.iter().map(|kernel| self.step(kernel)).collect()
+    }
+
+    fn step(&mut self, kernel: &Kernel) -> Result<Step, Refusal> {
+        let (number, stalls) = (self.schedule.kernels, stalls(kernel));
+        self.schedule.kernels += 1;
+        let action = match kernel {
+            Kernel::Repeat(repeat) => {
+                const DEEPEST: usize = PUSH_WORDS - FIRST_COUNTER;
+                if self.counts.len() == DEEPEST || repeat.count > u32::MAX as usize {
+                    return Err(format!(
+                        "runs loops of at most {} rounds, nested at most {DEEPEST} deep",
+                        u32::MAX
+                    ));
+                }
+                self.counts.push(repeat.count);
+                let body = self.steps(&repeat.body)?;
+                self.counts.pop();
+                Action::Repeat { count: repeat.count, body }
+            }
+            Kernel::If { flag, then, otherwise } => {
+                let (was_gated, first) = (self.is_gated, self.schedule.gates.len());
+                self.is_gated = !stalls;
+                let (then, middle) = (self.steps(then)?, self.schedule.gates.len());
+                let (otherwise, end) = (self.steps(otherwise)?, self.schedule.gates.len());
+                self.is_gated = was_gated;
+                let decision =
+                    Kernel::Nest(self.decision(flag, first, middle, if stalls { first } else { end }));
+                Action::If { flag: flag.clone(), decide: self.tasks(&decision)?, then, otherwise }
+            }
+            Kernel::While { flag, body } => Action::While { flag: flag.clone(), body: self.steps(body)? },
+            Kernel::Host(host) => Action::Host(host.clone()),
+            _ => Action::Launch(self.tasks(kernel)?),
+        };
+        let of_tasks = |tasks: &[Task]| tasks.iter().map(|task| task.dispatches().count()).sum::<usize>();
+        let dispatches = match &action {
+            Action::Launch(tasks) => of_tasks(tasks),
+            Action::Repeat { count, body } => dispatches(body).saturating_mul(*count),
+            Action::If { decide, then, otherwise, .. } => {
+                dispatches(then).saturating_add(dispatches(otherwise)).saturating_add(of_tasks(decide))
+            }
+            Action::While { .. } | Action::Host(_) => 0,
+        };
+        Ok(Step { number, stalls, dispatches, action })
+    }
+
+    fn tasks(&mut self, kernel: &Kernel) -> Result<Vec<Task>, Refusal> {
+        if self.counts.contains(&0) {
+            return Ok(Vec::new());
+        }
+        let (launches, workspace) = generate(kernel, &self.counts, self.limits, self.free)?;
+        let schedule = &mut self.schedule;
+        schedule.workspace = schedule.workspace.max(workspace);
+        let tasks = launches.into_iter().map(|launch| {
+            let next = self.numbers.len();
+            let mut task = Task {
+                code: *self.numbers.entry(launch.code).or_insert(next),
+                table: schedule.table.len(),
+                touches: launch.touches,
+                groups: launch.groups,
+                batch: (self.limits.work / launch.work).clamp(1, self.limits.groups as u64) as u32,
+                work: launch.work,
+                gate: self.is_gated.then_some(schedule.gates.len()),
+            };
+            schedule.table.extend(launch.addresses);
+            if let Some(first) = task.gate {
+                schedule.gates.extend(task.dispatches().map(|(_, groups)| [0, 1, 1, groups]));
+                let bytes = first * size_of::<Gate>()..schedule.gates.len() * size_of::<Gate>();
+                task.touches.push(Touch { place: self.gates, bytes, writes: false });
+            }
+            task
+        });
+        Ok(tasks.collect())
+    }
+
+    /// Opens the gates from `first` to `middle` if the flag holds, and else those from there to `end`, and shuts the
+    /// others. That includes the gates of inner branches, whose own decisions are among what is gated.
+    fn decision(&self, flag: &View, first: usize, middle: usize, end: usize) -> Nest {
+        let view = View::dense(self.gates, first * size_of::<Gate>(), DType::U32, &[end - first, 4]);
+        let word =
+            |word| Access { view: view.clone(), index: vec![Affine::of_loop(0), Affine::constant(word)] };
+        let flag = Access { view: flag.clone(), index: vec![Affine::default(); flag.dims.len()] };
+        let mut term = Term::default();
+        let (holds, groups) = (term.read(0, DType::Bool), term.read(1, DType::U32));
+        let gate = term.index(Affine::of_loop(0), DType::U32);
+        let [zero, of_then] =
+            [0, middle - first].map(|n| term.constant(Scalar::from_i128(DType::U32, n as i128)));
+        let is_of_then = term.compare(Compare::Lt, gate, of_then);
+        let is_open = term.compare(Compare::Eq, holds, is_of_then);
+        let value = term.select(is_open, groups, zero);
+        let stores = vec![Store { access: word(0), value, fold: None, accumulate: false }];
+        Nest {
+            loops: vec![(end - first).into()],
+            kept: 1,
+            reads: vec![flag, word(3)],
+            bounds: Vec::new(),
+            term,
+            stores,
+        }
+    }
+}
+
+/// The number of dispatches that recording these steps takes.
+pub fn dispatches(steps: &[Step]) -> usize {
+    steps.iter().fold(0, |sum, step| sum.saturating_add(step.dispatches))
+}
+
+fn stalls(kernel: &Kernel) -> bool {
+    match kernel {
+        Kernel::While { .. } | Kernel::Host(_) => true,
+        Kernel::Repeat(repeat) => repeat.body.iter().any(stalls),
+        Kernel::If { then, otherwise, .. } => then.iter().chain(otherwise).any(stalls),
+        _ => false,
+    }
+}

@@ -1,0 +1,157 @@
+//! Branches, loops and barriers.
+
+use rspirv::dr::{InsertPoint, Instruction, Operand};
+use rspirv::spirv::{LoopControl, MemorySemantics, Op, Scope, SelectionControl, StorageClass, Word};
+
+use super::{IN_A_BLOCK, Shader, Teamwork, Type, Value};
+
+/// Values that control flow carries in variables, which drivers keep in registers.
+struct Carried<'s>(Vec<(Word, Value<'s>)>);
+
+impl<'s> Carried<'s> {
+    fn new(initial: &[Value<'s>]) -> Carried<'s> {
+        let carried =
+            Carried(initial.iter().map(|&value| (value.shader.variable(value.type_id), value)).collect());
+        carried.set(initial);
+        carried
+    }
+
+    fn set(&self, values: &[Value<'s>]) {
+        assert_eq!(values.len(), self.0.len(), "a branch or a loop carries a fixed number of values");
+        for (&(variable, _), value) in self.0.iter().zip(values) {
+            value.shader.perform(Op::Store, vec![Operand::IdRef(variable), value.operand()]);
+        }
+    }
+
+    fn get(&self) -> Vec<Value<'s>> {
+        let load = |&(variable, like): &(Word, Value<'s>)| {
+            like.shader.compute(Op::Load, like.type_id, like.ty, vec![Operand::IdRef(variable)])
+        };
+        self.0.iter().map(load).collect()
+    }
+}
+
+impl<'s> Shader<'s> {
+    /// Runs `then` where `condition` holds.
+    pub fn when(&self, condition: Value<'s>, then: impl FnOnce()) {
+        if condition.known == Some(1) {
+            return then();
+        }
+        let [body, merge] = self.labels();
+        let control = Operand::SelectionControl(SelectionControl::NONE);
+        self.perform(Op::SelectionMerge, vec![Operand::IdRef(merge), control]);
+        self.branch_on(condition, body, merge);
+        then();
+        self.branch(merge, merge);
+    }
+
+    /// The values of `then`, which runs only where `condition` holds, and elsewhere `otherwise`.
+    pub fn choose(
+        &self,
+        condition: Value<'s>,
+        otherwise: &[Value<'s>],
+        then: impl FnOnce() -> Vec<Value<'s>>,
+    ) -> Vec<Value<'s>> {
+        if condition.known == Some(1) {
+            return then();
+        }
+        let carried = Carried::new(otherwise);
+        self.when(condition, || carried.set(&then()));
+        carried.get()
+    }
+
+    /// Replaces a state by what `body` makes of it, for as long as `test` holds of it.
+    pub fn repeat_while(
+        &self,
+        state: &[Value<'s>],
+        test: impl FnOnce(&[Value<'s>]) -> Value<'s>,
+        body: impl FnOnce(&[Value<'s>]) -> Vec<Value<'s>>,
+    ) -> Vec<Value<'s>> {
+        self.iterate(LoopControl::NONE, state, test, body)
+    }
+
+    /// Passes a state through `body` for each round below `count`.
+    pub fn repeat(
+        &self,
+        count: Value<'s>,
+        unroll: bool,
+        state: &[Value<'s>],
+        body: impl FnOnce(Value<'s>, &[Value<'s>]) -> Vec<Value<'s>>,
+    ) -> Vec<Value<'s>> {
+        let zero = count.with_bits(0);
+        match count.known {
+            Some(0) => return state.to_vec(),
+            Some(1) => return body(zero, state),
+            _ => {}
+        }
+        let control = if unroll { LoopControl::UNROLL } else { LoopControl::NONE };
+        let last = self.iterate(
+            control,
+            &[&[zero], state].concat(),
+            |state| state[0].below(count),
+            |state| [vec![state[0] + 1], body(state[0], &state[1..])].concat(),
+        );
+        last[1..].to_vec()
+    }
+
+    /// Waits for the whole group, and shows each invocation what the others wrote to shared memory.
+    pub fn barrier(&self) {
+        let mut semantics = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
+        if self.form.teamwork == Teamwork::Matrices {
+            semantics |= MemorySemantics::MAKE_AVAILABLE | MemorySemantics::MAKE_VISIBLE;
+        }
+        let scope = self.uint(Scope::Workgroup as usize).operand();
+        let semantics = self.uint(semantics.bits() as usize).operand();
+        self.perform(Op::ControlBarrier, vec![scope.clone(), scope, semantics]);
+    }
+
+    fn iterate(
+        &self,
+        control: LoopControl,
+        state: &[Value<'s>],
+        test: impl FnOnce(&[Value<'s>]) -> Value<'s>,
+        body: impl FnOnce(&[Value<'s>]) -> Vec<Value<'s>>,
+    ) -> Vec<Value<'s>> {
+        let carried = Carried::new(state);
+        let [header, check, round, again, merge] = self.labels();
+        self.branch(header, header);
+        let operands = vec![Operand::IdRef(merge), Operand::IdRef(again), Operand::LoopControl(control)];
+        self.perform(Op::LoopMerge, operands);
+        self.branch(check, check);
+        let state = carried.get();
+        self.branch_on(test(&state), round, merge);
+        carried.set(&body(&state));
+        self.branch(again, again);
+        self.branch(header, merge);
+        carried.get()
+    }
+
+    fn labels<const N: usize>(&self) -> [Word; N] {
+        [(); N].map(|()| self.state.borrow_mut().builder.id())
+    }
+
+    /// Ends the block with a jump to `target`, and opens `next`.
+    fn branch(&self, target: Word, next: Word) {
+        let builder = &mut self.state.borrow_mut().builder;
+        builder.branch(target).and_then(|()| builder.begin_block(Some(next))).expect(IN_A_BLOCK);
+    }
+
+    /// Ends the block with a choice, and opens `then`.
+    fn branch_on(&self, condition: Value<'s>, then: Word, otherwise: Word) {
+        let builder = &mut self.state.borrow_mut().builder;
+        builder.branch_conditional(condition.id, then, otherwise, []).expect(IN_A_BLOCK);
+        builder.begin_block(Some(then)).expect(IN_A_BLOCK);
+    }
+
+    fn variable(&self, type_id: Word) -> Word {
+        let class = StorageClass::Function;
+        let pointer = self.declare(Type::Pointer(class, type_id));
+        self.in_prologue(|| {
+            let builder = &mut self.state.borrow_mut().builder;
+            let id = builder.id();
+            let variable = Instruction::new(Op::Variable, Some(pointer), Some(id), vec![class.into()]);
+            builder.insert_into_block(InsertPoint::Begin, variable).expect(IN_A_BLOCK);
+            id
+        })
+    }
+}
