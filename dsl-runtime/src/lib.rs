@@ -25,7 +25,6 @@ mod operators;
 #[path = "ops_stand_in.rs"]
 mod ops;
 mod options;
-#[path = "passes_stand_in.rs"]
 pub mod passes;
 mod placement;
 mod pointwise;

@@ -87,13 +87,10 @@ impl Graph {
 
     /// A broadcast, permutation, slice or reversal. `index` stays inside `x`, and names the new axes as loops.
     pub fn view(&mut self, x: Id, dims: &[usize], index: Vec<Affine>) -> Id {
-        let write = Affine::identity(dims.len());
-        if dims == self.dims(x) && index == write {
+        if dims == self.dims(x) && index == Affine::identity(dims.len()) {
             return x;
         }
-        let mut contraction = Contraction::new(dims.to_vec(), vec![index], write);
-        contraction.value = contraction.term.read(0, self.dtype(x));
-        self.contract(contraction, vec![x], dims)
+        self.contract(Contraction::view(self.dtype(x), dims, index), vec![x], dims)
     }
 
     /// The same cells under other dimensions.
@@ -127,7 +124,14 @@ impl Graph {
 
     /// See [`Op::Scatter`]. Each of `positions` has the dimensions of `cells`. Without positions, no two cells may
     /// have the same place.
-    pub fn scatter(&mut self, table: Id, index: Vec<Option<Affine>>, positions: &[Id], cells: Id, add: bool) -> Id {
+    pub fn scatter(
+        &mut self,
+        table: Id,
+        index: Vec<Option<Affine>>,
+        positions: &[Id],
+        cells: Id,
+        add: bool,
+    ) -> Id {
         let (dtype, dims) = self.array_type(table);
         self.push(Op::Scatter { index, add }, [&[table, cells], positions].concat(), dtype, &dims)
     }

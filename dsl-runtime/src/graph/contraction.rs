@@ -1,5 +1,6 @@
 //! The contraction: the primitive that products, windows, views and pointwise work all are.
 
+use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, Bound, Fold, Op, Term, Val, Var};
 
 use super::{Graph, Id};
@@ -52,6 +53,13 @@ impl Contraction {
         Contraction { loops, reads, bounds, term, value: Val(0), fold, write, ties, partial: false }
     }
 
+    /// A copy of the cells at `index` of one input.
+    pub fn view(dtype: DType, dims: &[usize], index: Vec<Affine>) -> Contraction {
+        let mut view = Contraction::new(dims.to_vec(), vec![index], Affine::identity(dims.len()));
+        view.value = view.term.read(0, dtype);
+        view
+    }
+
     /// The extent of a loop, for the methods of [`Affine`].
     pub fn extent(&self, var: Var) -> usize {
         match var {
@@ -73,7 +81,8 @@ impl Contraction {
     /// Whether every cell of the result gets exactly one point: the one with its own indices.
     pub fn is_pointwise(&self, graph: &Graph, inputs: &[Id], dims: &[usize]) -> bool {
         let in_place = |(axis, index): (usize, &Affine)| index.as_loop() == Some(axis);
-        let unguarded = |(index, &input): (&Vec<Affine>, &Id)| self.guards(index, graph.dims(input)).is_empty();
+        let unguarded =
+            |(index, &input): (&Vec<Affine>, &Id)| self.guards(index, graph.dims(input)).is_empty();
         self.loops == dims
             && self.bounds.is_empty()
             && self.write.iter().enumerate().all(in_place)
@@ -112,7 +121,8 @@ impl Contraction {
     /// Writes 0 for every loop of one iteration.
     pub fn fix_unit_loops(&mut self) {
         if self.loops.contains(&1) {
-            let position = |(index, &extent)| if extent == 1 { Affine::default() } else { Affine::of_loop(index) };
+            let position =
+                |(index, &extent)| if extent == 1 { Affine::default() } else { Affine::of_loop(index) };
             let old: Vec<Affine> = self.loops.iter().enumerate().map(position).collect();
             self.change_loops(self.loops.clone(), &old);
         }

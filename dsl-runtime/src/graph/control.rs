@@ -9,14 +9,17 @@ use super::{ArrayType, Call, Graph, HostCall, Id, Op};
 
 impl Call {
     fn result_types(&self) -> Vec<ArrayType> {
-        let of = |graph: &Graph| graph.outputs.iter().map(|&output| graph.array_type(output)).collect::<Vec<_>>();
+        let of =
+            |graph: &Graph| graph.outputs.iter().map(|&output| graph.array_type(output)).collect::<Vec<_>>();
         match self {
             Call::Scan { body, carries, steps, .. } => {
                 let mut types = of(body);
                 types[*carries..].iter_mut().for_each(|(_, dims)| dims.insert(0, *steps));
                 types
             }
-            Call::While { body, .. } | Call::Cond { then: body, .. } | Call::Function { body, .. } => of(body),
+            Call::While { body, .. } | Call::Cond { then: body, .. } | Call::Function { body, .. } => {
+                of(body)
+            }
             Call::Host(host) => host.results.clone(),
         }
     }
@@ -58,7 +61,8 @@ impl Graph {
         let call = call.into();
         let types = call.result_types();
         let id = self.push(Op::Call(call), inputs, DType::Bool, &[0]);
-        let result = |(index, (dtype, dims)): (usize, ArrayType)| self.push(Op::Result(index), vec![id], dtype, &dims);
+        let result =
+            |(index, (dtype, dims)): (usize, ArrayType)| self.push(Op::Result(index), vec![id], dtype, &dims);
         types.into_iter().enumerate().map(result).collect()
     }
 
@@ -66,7 +70,9 @@ impl Graph {
     pub fn inline(&mut self, body: &Graph, arguments: &[Id]) -> Vec<Id> {
         let mut moved = vec![Id(0); body.nodes.len()];
         body.inputs.iter().zip(arguments).for_each(|(input, &argument)| moved[input.0] = argument);
-        for (position, node) in body.nodes.iter().enumerate().filter(|(_, node)| !matches!(node.op, Op::Input)) {
+        for (position, node) in
+            body.nodes.iter().enumerate().filter(|(_, node)| !matches!(node.op, Op::Input))
+        {
             let inputs = node.inputs.iter().map(|input| moved[input.0]).collect();
             moved[position] = self.push(node.op.clone(), inputs, node.dtype, &node.dims);
         }
@@ -113,7 +119,16 @@ impl Graph {
     }
 
     /// Calls a function of the host.
-    pub fn host(&mut self, name: &str, function: Arc<HostFn>, inputs: &[Id], results: &[ArrayType]) -> Vec<Id> {
-        self.call(Call::Host(HostCall { name: name.into(), function, results: results.to_vec() }), inputs.to_vec())
+    pub fn host(
+        &mut self,
+        name: &str,
+        function: Arc<HostFn>,
+        inputs: &[Id],
+        results: &[ArrayType],
+    ) -> Vec<Id> {
+        self.call(
+            Call::Host(HostCall { name: name.into(), function, results: results.to_vec() }),
+            inputs.to_vec(),
+        )
     }
 }

@@ -28,15 +28,18 @@ fn is_trustworthy(term: &mut Term, sum: Val) -> Val {
 /// The loop of each axis, if each has one of its own, and is as long as it.
 fn plain_loops(contraction: &Contraction, index: &[Affine], dims: &[usize]) -> Option<Vec<usize>> {
     let loops: Vec<usize> = index.iter().map(Affine::as_loop).collect::<Option<_>>()?;
-    let plain = |axis: usize| contraction.loops[loops[axis]] == dims[axis] && !loops[..axis].contains(&loops[axis]);
+    let plain =
+        |axis: usize| contraction.loops[loops[axis]] == dims[axis] && !loops[..axis].contains(&loops[axis]);
     (0..dims.len()).all(plain).then_some(loops)
 }
 
 impl Graph {
     /// The log-sum-exp of the sum of one or two operands' cells.
     pub(super) fn log_sum_exp(&mut self, contraction: Contraction, inputs: &[Id], dims: &[usize]) -> Id {
-        let plain = |read: usize| plain_loops(&contraction, contraction.reads.get(read)?, self.dims(inputs[read]));
-        if let (Some(a), Some(b), Some(kept)) = (plain(0), plain(1), plain_loops(&contraction, &contraction.write, dims))
+        let plain =
+            |read: usize| plain_loops(&contraction, contraction.reads.get(read)?, self.dims(inputs[read]));
+        if let (Some(a), Some(b), Some(kept)) =
+            (plain(0), plain(1), plain_loops(&contraction, &contraction.write, dims))
             && [(&a, &b), (&b, &a)].iter().all(|(own, other)| own.iter().any(|index| !other.contains(index)))
             && cells(&contraction.loops) >= LEAST_SHIFTED_POINTS.max(cells(dims).saturating_mul(4))
         {
@@ -48,7 +51,8 @@ impl Graph {
     /// Shifts each cell by its own greatest term, which takes an exponential at every point.
     fn direct_log_sum_exp(&mut self, contraction: &Contraction, inputs: &[Id], dims: &[usize]) -> Id {
         let greatest = Contraction { fold: Fold::Max, ..contraction.clone() };
-        let greatest = self.contract_with(greatest, inputs, dims, |term, cells| sum_of_cells(term, cells, Fold::Max));
+        let greatest =
+            self.contract_with(greatest, inputs, dims, |term, cells| sum_of_cells(term, cells, Fold::Max));
         let greatest = self.stop_gradient(greatest);
         let shift = self.map(dims, &[greatest], |term, cells| finite_or_zero(term, cells[0]));
 
@@ -84,15 +88,20 @@ impl Graph {
         let shift = self.add(a.1, b.1);
 
         let any = Contraction::new(dims.to_vec(), vec![Affine::identity(dims.len()); 2], Vec::new());
-        let lost = self.contract_with(Contraction { fold: Fold::Max, ..any }, &[sum, shift], &[], |term, cells| {
-            let [zero, one, lowest] = [0.0, 1.0, f64::NEG_INFINITY].map(|number| term.number(cells[0], number));
-            let (trusted, empty) = (is_trustworthy(term, cells[0]), term.compare(Compare::Eq, cells[1], lowest));
-            let settled = term.binary(Binary::Or, trusted, empty);
-            term.select(settled, zero, one)
-        });
+        let lost =
+            self.contract_with(Contraction { fold: Fold::Max, ..any }, &[sum, shift], &[], |term, cells| {
+                let [zero, one, lowest] =
+                    [0.0, 1.0, f64::NEG_INFINITY].map(|number| term.number(cells[0], number));
+                let (trusted, empty) =
+                    (is_trustworthy(term, cells[0]), term.compare(Compare::Eq, cells[1], lowest));
+                let settled = term.binary(Binary::Or, trusted, empty);
+                term.select(settled, zero, one)
+            });
         let lost = self.cast(lost, DType::Bool);
         let types = self.array_types(inputs);
-        let direct = Graph::function(&types, |graph, inputs| vec![graph.direct_log_sum_exp(&contraction, inputs, dims)]);
+        let direct = Graph::function(&types, |graph, inputs| {
+            vec![graph.direct_log_sum_exp(&contraction, inputs, dims)]
+        });
         let empty = Graph::function(&types, |graph, _| vec![graph.fill(Scalar::lowest(types[0].0), dims)]);
         let repaired = self.cond(lost, direct, empty, inputs)[0];
 
@@ -112,7 +121,10 @@ impl Graph {
         let row_dims: Vec<usize> = axes.iter().map(|&axis| dims[axis]).collect();
 
         let greatest = Contraction::new(dims.clone(), vec![Affine::identity(dims.len())], row.clone());
-        let greatest = self.contract_with(Contraction { fold: Fold::Max, ..greatest }, &[x], &row_dims, |_, cells| cells[0]);
+        let greatest =
+            self.contract_with(Contraction { fold: Fold::Max, ..greatest }, &[x], &row_dims, |_, cells| {
+                cells[0]
+            });
         let greatest = self.stop_gradient(greatest);
         let shift = self.map(&row_dims, &[greatest], |term, cells| finite_or_zero(term, cells[0]));
         let shift = self.view(shift, &dims, row);

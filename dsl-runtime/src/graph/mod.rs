@@ -159,6 +159,11 @@ pub fn cells(dims: &[usize]) -> usize {
     dims.iter().fold(1, |product, &size| product.saturating_mul(size))
 }
 
+/// The items whose place in `mask` is true.
+pub(crate) fn chosen<T: Copy>(items: &[T], mask: &[bool]) -> Vec<T> {
+    items.iter().zip(mask).filter(|(_, chosen)| **chosen).map(|(item, _)| *item).collect()
+}
+
 impl Graph {
     /// A node.
     pub fn node(&self, id: Id) -> &Node {

@@ -26,20 +26,28 @@ impl Network<'_> {
     }
 
     fn size(&self, named: impl Fn(usize) -> bool) -> f64 {
-        (0..self.extents.len()).filter(|&index| named(index)).map(|index| self.extents[index] as f64).product()
+        (0..self.extents.len())
+            .filter(|&index| named(index))
+            .map(|index| self.extents[index] as f64)
+            .product()
     }
 
     fn best_pairs(&self) -> Vec<(usize, usize)> {
         let count = self.operands.len();
-        let holders = |index| (0..count).filter(|&operand| self.operands[operand][index]).map(|operand| 1 << operand).sum();
+        let holders = |index| {
+            (0..count).filter(|&operand| self.operands[operand][index]).map(|operand| 1 << operand).sum()
+        };
         let holders: Vec<usize> = (0..self.extents.len()).map(holders).collect();
-        let open = |set: usize, index: usize| holders[index] & set != 0 && (holders[index] & !set != 0 || self.result[index]);
+        let open = |set: usize, index: usize| {
+            holders[index] & set != 0 && (holders[index] & !set != 0 || self.result[index])
+        };
 
         // For each set of operands: its least cost, and the left part of the split that has it.
         let mut best = vec![(0.0, 0); 1 << count];
         for set in (1..1usize << count).filter(|set| !set.is_power_of_two()) {
             let stored = CELL_COST * self.size(|index| open(set, index));
-            let parts = std::iter::successors(Some(set), |part| Some((part - 1) & set).filter(|&next| next != 0));
+            let parts =
+                std::iter::successors(Some(set), |part| Some((part - 1) & set).filter(|&next| next != 0));
             let splits = parts.filter(|&left| left < set ^ left).map(|left| {
                 let terms = self.size(|index| open(left, index) || open(set ^ left, index));
                 (best[left].0 + best[set ^ left].0 + terms + stored, left)

@@ -21,11 +21,16 @@ fn table_index(index: &[Option<Affine>]) -> String {
 }
 
 fn contraction(this: &Contraction, inputs: &[Id]) -> String {
-    let step = |value| this.term.describe(value, |read| format!("{}[{}]", inputs[read], list(&this.reads[read])));
+    let step =
+        |value| this.term.describe(value, |read| format!("{}[{}]", inputs[read], list(&this.reads[read])));
     let shown = |&value: &Val| value == this.value || !matches!(this.term.op(value), ir::Op::Const(_));
-    let steps = (0..this.term.instrs.len()).map(Val).filter(shown).map(|value| format!("v{} = {}", value.0, step(value)));
+    let steps = (0..this.term.instrs.len())
+        .map(Val)
+        .filter(shown)
+        .map(|value| format!("v{} = {}", value.0, step(value)));
     let loops = list(this.loops.iter().enumerate().map(|(index, extent)| format!("i{index}<{extent}")));
-    let bounds = if this.bounds.is_empty() { String::new() } else { format!(" where {}", list(&this.bounds)) };
+    let bounds =
+        if this.bounds.is_empty() { String::new() } else { format!(" where {}", list(&this.bounds)) };
     let (fold, steps) = (format!("{:?}", this.fold).to_lowercase(), steps.collect::<Vec<_>>().join("; "));
     format!("[{}] {fold} v{} over ({loops}){bounds} {{ {steps} }}", list(&this.write), this.value.0)
 }
@@ -36,15 +41,20 @@ impl Graph {
         let node = self.node(id);
         let name = match &node.op {
             Op::Contract(this) => return contraction(this, &node.inputs),
-            Op::Input => return format!("input {}", self.inputs.iter().take_while(|&&input| input != id).count()),
+            Op::Input => {
+                return format!("input {}", self.inputs.iter().take_while(|&&input| input != id).count());
+            }
             Op::Reshape => "reshape".into(),
             Op::StopGradient => "stop_gradient".into(),
             Op::Barrier => "barrier".into(),
             Op::Gather(index) => format!("gather[{}]", table_index(index)),
-            Op::Scatter { index, add } => format!("scatter{}[{}]", if *add { "_add" } else { "" }, table_index(index)),
+            Op::Scatter { index, add } => {
+                format!("scatter{}[{}]", if *add { "_add" } else { "" }, table_index(index))
+            }
             Op::Argsort { descending } => format!("argsort{}", if *descending { "_descending" } else { "" }),
             Op::Prefix { axis, fold, reverse } => {
-                format!("prefix {fold:?} along {axis}{}", if *reverse { " reversed" } else { "" }).to_lowercase()
+                format!("prefix {fold:?} along {axis}{}", if *reverse { " reversed" } else { "" })
+                    .to_lowercase()
             }
             Op::Result(index) => format!("result {index}"),
             Op::Call(call) => match &**call {
@@ -72,7 +82,8 @@ impl Display for Graph {
             } else {
                 writeln!(f, "{id}: {}[{}] = {}", node.dtype, list(&node.dims), self.describe(id))?;
             }
-            points = points.saturating_add(self.contraction(id).map_or(0, |contraction| cells(&contraction.loops)));
+            points = points
+                .saturating_add(self.contraction(id).map_or(0, |contraction| cells(&contraction.loops)));
         }
         writeln!(f, "return {}, at a cost of {points} terms", list(&self.outputs))
     }

@@ -89,14 +89,21 @@ impl Graph {
     }
 
     /// Any term in one product space. Cells of half precision arrive as `f32`, and the term must not be narrower.
-    pub fn fold(&mut self, space: &Space, operands: &[Id], fold: Fold, term: impl FnOnce(&mut Term, &[Val]) -> Val) -> Id {
+    pub fn fold(
+        &mut self,
+        space: &Space,
+        operands: &[Id],
+        fold: Fold,
+        term: impl FnOnce(&mut Term, &[Val]) -> Val,
+    ) -> Id {
         self.contract_with(Contraction { fold, ..space.contraction() }, operands, &space.dims, term)
     }
 
     /// The number of terms in each cell of the result.
     pub fn count(&mut self, space: &Space, operands: &[Id], dtype: DType) -> Id {
         let operands: Vec<Id> = operands.iter().map(|&operand| self.stop_gradient(operand)).collect();
-        let count = self.fold(space, &operands, Fold::Sum, |term, _| term.constant(Scalar::from_i128(DType::I64, 1)));
+        let count =
+            self.fold(space, &operands, Fold::Sum, |term, _| term.constant(Scalar::from_i128(DType::I64, 1)));
         self.cast(count, dtype)
     }
 
@@ -123,14 +130,20 @@ impl Graph {
             result: named(&space.result, loops),
         };
         // How many of the pending factors and the result name each loop.
-        let naming = |index| network.operands.iter().chain([&network.result]).filter(|named| named[index]).count();
+        let naming =
+            |index| network.operands.iter().chain([&network.result]).filter(|named| named[index]).count();
         let mut holders: Vec<usize> = (0..loops).map(naming).collect();
 
         let mut factors = Vec::new();
         for ((&id, index), named) in operands.iter().zip(&space.operands).zip(&network.operands) {
             let factor = Factor { id, index: index.clone() };
-            let has_own_loop = (0..loops).any(|index| named[index] && holders[index] == 1 && space.loops[index] != 1);
-            factors.push(if has_own_loop { self.join(semiring, space, &[factor], &mut holders) } else { factor });
+            let has_own_loop =
+                (0..loops).any(|index| named[index] && holders[index] == 1 && space.loops[index] != 1);
+            factors.push(if has_own_loop {
+                self.join(semiring, space, &[factor], &mut holders)
+            } else {
+                factor
+            });
         }
         let pairs = network.pairs();
         let (&(left, right), inner) = pairs.split_last().expect("two operands make a pair");
@@ -138,12 +151,19 @@ impl Graph {
             let pair = [factors[left].clone(), factors[right].clone()];
             factors.push(self.join(semiring, space, &pair, &mut holders));
         }
-        let (last, inputs) = over_named_loops(space, &[factors[left].clone(), factors[right].clone()], &space.result);
+        let (last, inputs) =
+            over_named_loops(space, &[factors[left].clone(), factors[right].clone()], &space.result);
         self.step(semiring, last, &inputs, &space.dims)
     }
 
     /// Folds the loops that only these factors name.
-    fn join(&mut self, semiring: Semiring, space: &Space, factors: &[Factor], holders: &mut [usize]) -> Factor {
+    fn join(
+        &mut self,
+        semiring: Semiring,
+        space: &Space,
+        factors: &[Factor],
+        holders: &mut [usize],
+    ) -> Factor {
         let loops = space.loops.len();
         let names: Vec<Vec<bool>> = factors.iter().map(|factor| named(&factor.index, loops)).collect();
         let mut kept = Vec::new();
@@ -160,13 +180,24 @@ impl Graph {
         let index: Vec<Affine> = kept.iter().map(|&index| Affine::of_loop(index)).collect();
         let dims: Vec<usize> = kept.iter().map(|&index| space.loops[index]).collect();
         let (contraction, inputs) = over_named_loops(space, factors, &index);
-        Factor { id: self.step(semiring, Contraction { partial: true, ..contraction }, &inputs, &dims), index }
+        Factor {
+            id: self.step(semiring, Contraction { partial: true, ..contraction }, &inputs, &dims),
+            index,
+        }
     }
 
     /// One contraction of one or two operands.
-    fn step(&mut self, semiring: Semiring, mut contraction: Contraction, inputs: &[Id], dims: &[usize]) -> Id {
+    fn step(
+        &mut self,
+        semiring: Semiring,
+        mut contraction: Contraction,
+        inputs: &[Id],
+        dims: &[usize],
+    ) -> Id {
         (contraction.fold, contraction.ties) = match semiring {
-            Semiring::LogSumExp => return self.log_sum_exp(Contraction { partial: false, ..contraction }, inputs, dims),
+            Semiring::LogSumExp => {
+                return self.log_sum_exp(Contraction { partial: false, ..contraction }, inputs, dims);
+            }
             Semiring::Max(ties) => (Fold::Max, ties),
             Semiring::Min(ties) => (Fold::Min, ties),
             Semiring::SumProduct | Semiring::OuterSum => (Fold::Sum, Ties::All),

@@ -2,11 +2,7 @@
 //! only its carries.
 
 use super::vjp::{Cotangents, NoGradient};
-use crate::graph::{Call, Graph, Id, Op};
-
-fn chosen<T: Copy>(items: &[T], mask: &[bool]) -> Vec<T> {
-    items.iter().zip(mask).filter(|(_, chosen)| **chosen).map(|(item, _)| *item).collect()
-}
+use crate::graph::{Call, Graph, Id, Op, chosen};
 
 /// The inverse of [`chosen`].
 fn spread(items: &[Id], mask: &[bool]) -> Vec<Option<Id>> {
@@ -20,7 +16,13 @@ fn present(cotangents: &[Option<Id>]) -> (Vec<Id>, Vec<bool>) {
 
 impl Graph {
     /// The cotangents of the `wanted` inputs of the call `id`, given those of its results.
-    pub(super) fn call_vjp(&mut self, id: Id, call: &Call, cotangents: &[Option<Id>], wanted: &[bool]) -> Cotangents {
+    pub(super) fn call_vjp(
+        &mut self,
+        id: Id,
+        call: &Call,
+        cotangents: &[Option<Id>],
+        wanted: &[bool],
+    ) -> Cotangents {
         let inputs = self.node(id).inputs.clone();
         match call {
             Call::While { .. } => Err(NoGradient::WhileLoop),
@@ -33,7 +35,11 @@ impl Graph {
             Call::Function { backward: Some(backward), .. } => {
                 let results = self.results(id);
                 let cotangents = self.or_zeros(cotangents, &results);
-                Ok(self.inline(backward, &[inputs, results, cotangents].concat()).into_iter().map(Some).collect())
+                Ok(self
+                    .inline(backward, &[inputs, results, cotangents].concat())
+                    .into_iter()
+                    .map(Some)
+                    .collect())
             }
             Call::Cond { then, otherwise } => {
                 let (given, mask) = present(cotangents);
@@ -50,13 +56,27 @@ impl Graph {
     }
 
     fn or_zeros(&mut self, cotangents: &[Option<Id>], of: &[Id]) -> Vec<Id> {
-        cotangents.iter().zip(of).map(|(cotangent, &id)| cotangent.unwrap_or_else(|| self.zeros_like(id))).collect()
+        cotangents
+            .iter()
+            .zip(of)
+            .map(|(cotangent, &id)| cotangent.unwrap_or_else(|| self.zeros_like(id)))
+            .collect()
     }
 
     /// Runs `body` on distinct arguments, and returns the cotangents of the `wanted` ones.
-    fn rerun(&mut self, body: &Graph, arguments: &[Id], cotangents: &[Option<Id>], wanted: &[bool]) -> Result<Vec<Id>, NoGradient> {
+    fn rerun(
+        &mut self,
+        body: &Graph,
+        arguments: &[Id],
+        cotangents: &[Option<Id>],
+        wanted: &[bool],
+    ) -> Result<Vec<Id>, NoGradient> {
         let results = self.inline(body, arguments);
-        let seeds: Vec<_> = results.into_iter().zip(cotangents).filter_map(|(result, given)| Some((result, (*given)?))).collect();
+        let seeds: Vec<_> = results
+            .into_iter()
+            .zip(cotangents)
+            .filter_map(|(result, given)| Some((result, (*given)?)))
+            .collect();
         let targets = chosen(arguments, wanted);
         let found = self.vjp(&seeds, &targets)?;
         Ok(self.or_zeros(&found, &targets))
@@ -64,7 +84,9 @@ impl Graph {
 
     /// A scan the other way, which carries the cotangents of the carries and the sums for the constants.
     fn scan_vjp(&mut self, id: Id, call: &Call, cotangents: &[Option<Id>], wanted: &[bool]) -> Cotangents {
-        let &Call::Scan { ref body, carries, constants, steps, reverse } = call else { unreachable!("a scan") };
+        let &Call::Scan { ref body, carries, constants, steps, reverse } = call else {
+            unreachable!("a scan")
+        };
         let (inputs, results, fixed) = (self.node(id).inputs.clone(), self.results(id), carries + constants);
         let history = &results[results.len() - carries..];
         // A carry may come to depend on the targets in a later step.
@@ -73,7 +95,10 @@ impl Graph {
         let (smooth, summed) = (&wanted[..carries], &wanted[carries..fixed]);
 
         let of_carries = self.or_zeros(&chosen(cotangents, smooth), &chosen(&inputs, smooth));
-        let sums: Vec<Id> = chosen(&inputs[carries..], summed).into_iter().map(|constant| self.wide_zeros(constant)).collect();
+        let sums: Vec<Id> = chosen(&inputs[carries..], summed)
+            .into_iter()
+            .map(|constant| self.wide_zeros(constant))
+            .collect();
         let (of_sequences, given) = present(&cotangents[carries..]);
         let carried = [&of_carries[..], &sums].concat();
         let sequences = [history, &inputs[fixed..], &of_sequences].concat();
@@ -86,14 +111,18 @@ impl Graph {
         let (own_history, own) = own.split_at(carries);
         let (own_items, own_given) = own.split_at(inputs.len() - fixed);
         let seeds = [spread(own_carried, smooth), spread(own_given, &given)].concat();
-        step.outputs = step.rerun(body, &[own_history, own_constants, own_items].concat(), &seeds, &wanted)?;
-        for sum in of_carries.len()..carried.len() {
+        step.outputs =
+            step.rerun(body, &[own_history, own_constants, own_items].concat(), &seeds, &wanted)?;
+        for (sum, &so_far) in own_carried.iter().enumerate().skip(of_carries.len()) {
             let part = step.widen(step.outputs[sum]);
-            step.outputs[sum] = step.add(own_carried[sum], part);
+            step.outputs[sum] = step.add(so_far, part);
         }
 
         let found = self.scan(step, &carried, &inputs[carries..fixed], &sequences, steps, !reverse);
-        let narrowed = found.into_iter().zip(chosen(&inputs, &wanted)).map(|(found, input)| self.cast(found, self.dtype(input)));
+        let narrowed = found
+            .into_iter()
+            .zip(chosen(&inputs, &wanted))
+            .map(|(found, input)| self.cast(found, self.dtype(input)));
         Ok(spread(&narrowed.collect::<Vec<_>>(), &wanted))
     }
 

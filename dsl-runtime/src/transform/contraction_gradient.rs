@@ -22,7 +22,9 @@ impl Graph {
         let is_read = |value| matches!(body.term.op(value), Op::Read(_));
         let slopes = match *body.term.op(root) {
             // An ordinary product, which the microkernel can run.
-            Op::Binary(Binary::Mul, a, b) if !pointwise && operands == 2 && (a.0, b.0) == (0, 1) && is_read(a) && is_read(b) => {
+            Op::Binary(Binary::Mul, a, b)
+                if !pointwise && operands == 2 && (a.0, b.0) == (0, 1) && is_read(a) && is_read(b) =>
+            {
                 [b, a].map(|other| Some(body.term.binary(Binary::Mul, seed, other))).to_vec()
             }
             _ => pull_back(&mut body.term, root, known, seed, operands),
@@ -123,5 +125,9 @@ fn rank(body: &mut Contraction) -> Val {
     let extents: Vec<usize> = folded.iter().map(|&index| body.loops[index]).collect();
     let dtype = if cells(&extents) < i32::MAX as usize { DType::I32 } else { DType::I64 };
     let digits = folded.iter().zip(extents);
-    body.term.index(digits.fold(Affine::default(), |rank, (&index, extent)| rank * extent as i64 + Affine::of_loop(index)), dtype)
+    body.term.index(
+        digits
+            .fold(Affine::default(), |rank, (&index, extent)| rank * extent as i64 + Affine::of_loop(index)),
+        dtype,
+    )
 }

@@ -77,7 +77,9 @@ fn chain(term: &mut Term, op: &Op, position: usize, result: Val, cotangent: Val)
                 let at_zero = term.compare(Compare::Eq, a, zero);
                 term.select(at_zero, zero, slope)
             }
-            (Binary::And | Binary::Or | Binary::Xor | Binary::Shl | Binary::Shr | Binary::MulHigh, _) => return None,
+            (Binary::And | Binary::Or | Binary::Xor | Binary::Shl | Binary::Shr | Binary::MulHigh, _) => {
+                return None;
+            }
         },
     };
     Some(term.binary(Binary::MulOrZero, cotangent, slope))
@@ -94,7 +96,8 @@ fn unary_slope(term: &mut Term, op: Unary, x: Val, result: Val) -> Option<Val> {
         Unary::Not | Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc => return None,
         Unary::Neg => minus_one,
         Unary::Abs => {
-            let (negative, positive) = (term.compare(Compare::Lt, x, zero), term.compare(Compare::Lt, zero, x));
+            let (negative, positive) =
+                (term.compare(Compare::Lt, x, zero), term.compare(Compare::Lt, zero, x));
             let at_least_zero = term.select(positive, one, zero);
             term.select(negative, minus_one, at_least_zero)
         }

@@ -23,8 +23,12 @@ pub enum NoGradient {
 impl fmt::Display for NoGradient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            NoGradient::WhileLoop => f.write_str("`while_loop` has no gradient; use `scan`, which has a fixed number of steps"),
-            NoGradient::Host(name) => write!(f, "the host function {name:?} has no gradient; give it a gradient rule"),
+            NoGradient::WhileLoop => {
+                f.write_str("`while_loop` has no gradient; use `scan`, which has a fixed number of steps")
+            }
+            NoGradient::Host(name) => {
+                write!(f, "the host function {name:?} has no gradient; give it a gradient rule")
+            }
             NoGradient::RunningExtreme => f.write_str("a running max or min has no gradient"),
         }
     }
@@ -53,7 +57,8 @@ impl Graph {
             }
             let parts = match (&self.node(id).op, cotangents.get(&id)) {
                 (Op::Call(call), _) => {
-                    let of_results: Vec<_> = self.results(id).iter().map(|result| cotangents.get(result).copied()).collect();
+                    let of_results: Vec<_> =
+                        self.results(id).iter().map(|result| cotangents.get(result).copied()).collect();
                     if of_results.iter().all(Option::is_none) {
                         continue;
                     }
@@ -79,14 +84,18 @@ impl Graph {
         let seeds: Vec<_> = results.iter().copied().zip(probes.iter().copied()).collect();
         let targets: Vec<Id> = tangents.iter().map(|pair| pair.0).collect();
         let pulled = self.vjp(&seeds, &targets)?;
-        let seeds: Vec<_> = pulled.iter().zip(tangents).filter_map(|(pulled, pair)| Some(((*pulled)?, pair.1))).collect();
+        let seeds: Vec<_> =
+            pulled.iter().zip(tangents).filter_map(|(pulled, pair)| Some(((*pulled)?, pair.1))).collect();
         self.vjp(&seeds, &probes)
     }
 
     /// For each node from `first` to `last`, whether a change of the targets can change it smoothly.
     fn varying(&self, first: Id, last: Id, targets: &[Id]) -> Vec<bool> {
         let mut varying = vec![false; (last.0 + 1).saturating_sub(first.0)];
-        targets.iter().filter(|&&target| target <= last).for_each(|target| varying[target.0 - first.0] = true);
+        targets
+            .iter()
+            .filter(|&&target| target <= last)
+            .for_each(|target| varying[target.0 - first.0] = true);
         for offset in 0..varying.len() {
             let node = &self.nodes[first.0 + offset];
             let reached = node.inputs.iter().any(|&input| input >= first && varying[input.0 - first.0]);
@@ -111,18 +120,26 @@ impl Graph {
             Op::Input | Op::StopGradient | Op::Argsort { .. } | Op::Call(_) | Op::Result(_) => Vec::new(),
             Op::Contract(_) => self.contraction_vjp(id, cotangent, wanted),
             Op::Reshape | Op::Barrier => vec![Some(self.reshape(cotangent, &dims))],
-            Op::Prefix { axis, fold: Fold::Sum, reverse } => vec![Some(self.prefix(cotangent, axis, Fold::Sum, !reverse))],
+            Op::Prefix { axis, fold: Fold::Sum, reverse } => {
+                vec![Some(self.prefix(cotangent, axis, Fold::Sum, !reverse))]
+            }
             Op::Prefix { .. } => return Err(NoGradient::RunningExtreme),
             Op::Gather(index) => {
                 let positions = self.clamped(&index, &inputs[1..], &dims);
-                let (zeros, cells) = (self.fill(Scalar::from_i128(dtype.arithmetic(), 0), &dims), self.widen(cotangent));
+                let (zeros, cells) =
+                    (self.fill(Scalar::from_i128(dtype.arithmetic(), 0), &dims), self.widen(cotangent));
                 let sums = self.scatter(zeros, index, &positions, cells, true);
                 vec![Some(self.cast(sums, dtype))]
             }
             Op::Scatter { index, add } => {
                 let (zeros, positions) = (self.zeros_like(inputs[1]), &inputs[2..]);
-                let of_table = if add { cotangent } else { self.scatter(cotangent, index.clone(), positions, zeros, false) };
-                let of_cells = (wanted[1] && !dims.contains(&0)).then(|| self.scattered_vjp(cotangent, index, positions, zeros, add));
+                let of_table = if add {
+                    cotangent
+                } else {
+                    self.scatter(cotangent, index.clone(), positions, zeros, false)
+                };
+                let of_cells = (wanted[1] && !dims.contains(&0))
+                    .then(|| self.scattered_vjp(cotangent, index, positions, zeros, add));
                 vec![Some(of_table), of_cells]
             }
         })
@@ -134,7 +151,8 @@ impl Graph {
         let clamp = |(&position, size): (&Id, usize)| {
             let (_, dims) = self.array_type(position);
             self.map(&dims, &[position], |term, cells| {
-                let (first, last) = (term.number(cells[0], 0.0), term.number(cells[0], size.saturating_sub(1) as f64));
+                let (first, last) =
+                    (term.number(cells[0], 0.0), term.number(cells[0], size.saturating_sub(1) as f64));
                 let at_least = term.binary(Binary::Max, cells[0], first);
                 term.binary(Binary::Min, at_least, last)
             })
@@ -143,13 +161,22 @@ impl Graph {
     }
 
     /// The cotangent of a scatter's cells. One that was dropped or overwritten gets 0.
-    fn scattered_vjp(&mut self, cotangent: Id, index: Vec<Option<Affine>>, positions: &[Id], zeros: Id, add: bool) -> Id {
+    fn scattered_vjp(
+        &mut self,
+        cotangent: Id,
+        index: Vec<Option<Affine>>,
+        positions: &[Id],
+        zeros: Id,
+        add: bool,
+    ) -> Id {
         let (table, dims) = (self.dims(cotangent).to_vec(), self.dims(zeros).to_vec());
         let mut gathered = self.gather(cotangent, index.clone(), positions, &dims);
-        let mut must_agree: Vec<(Id, Id)> = positions.iter().copied().zip(self.clamped(&index, positions, &table)).collect();
+        let mut must_agree: Vec<(Id, Id)> =
+            positions.iter().copied().zip(self.clamped(&index, positions, &table)).collect();
         if !add && !positions.is_empty() {
             let digits = dims.iter().enumerate();
-            let rank = digits.fold(Affine::default(), |rank, (axis, &size)| rank * size as i64 + Affine::of_loop(axis));
+            let rank = digits
+                .fold(Affine::default(), |rank, (axis, &size)| rank * size as i64 + Affine::of_loop(axis));
             let ranks = self.map(&dims, &[], |term, _| term.index(rank, DType::I64));
             let nobody = self.fill(Scalar::from_i128(DType::I64, -1), &table);
             let writers = self.scatter(nobody, index.clone(), positions, ranks, false);

@@ -23,7 +23,11 @@ fn with_leading(size: usize, dims: &[usize]) -> Vec<usize> {
 /// The types of the arguments of `body`, with the batch axis where `batched` says so.
 fn batched_types(body: &Graph, batched: &[bool], size: usize) -> Vec<ArrayType> {
     let mut types = body.array_types(&body.inputs);
-    types.iter_mut().zip(batched).filter(|(_, batched)| **batched).for_each(|((_, dims), _)| dims.insert(0, size));
+    types
+        .iter_mut()
+        .zip(batched)
+        .filter(|(_, batched)| **batched)
+        .for_each(|((_, dims), _)| dims.insert(0, size));
     types
 }
 
@@ -33,7 +37,9 @@ fn paired(ids: &[Id], batched: &[bool]) -> Vec<Mapped> {
 
 /// `body` as a function of batches. All its results have the batch axis.
 fn batched_function(body: &Graph, batched: &[bool], size: usize) -> Graph {
-    Graph::function(&batched_types(body, batched, size), |graph, inputs| graph.vmap(body, &paired(inputs, batched), size))
+    Graph::function(&batched_types(body, batched, size), |graph, inputs| {
+        graph.vmap(body, &paired(inputs, batched), size)
+    })
 }
 
 impl Graph {
@@ -44,12 +50,20 @@ impl Graph {
         let uses = body.uses();
         for (position, node) in body.nodes.iter().enumerate().filter(|(position, _)| uses[*position] > 0) {
             let inputs: Vec<Mapped> = node.inputs.iter().map(|input| mapped[input.0]).collect();
-            let (ids, batched) = (inputs.iter().map(|input| input.0).collect(), inputs.iter().any(|input| input.1));
+            let (ids, batched) =
+                (inputs.iter().map(|input| input.0).collect(), inputs.iter().any(|input| input.1));
             match &node.op {
                 Op::Input | Op::Result(_) => {}
                 Op::Call(call) => {
-                    let results = if batched { self.vmap_call(call, &inputs, size) } else { self.call(call.clone(), ids) };
-                    mapped[position + 1..].iter_mut().zip(results).for_each(|(slot, result)| *slot = (result, batched));
+                    let results = if batched {
+                        self.vmap_call(call, &inputs, size)
+                    } else {
+                        self.call(call.clone(), ids)
+                    };
+                    mapped[position + 1..]
+                        .iter_mut()
+                        .zip(results)
+                        .for_each(|(slot, result)| *slot = (result, batched));
                 }
                 _ if batched => mapped[position] = (self.vmap_node(node, &inputs, size), true),
                 op => mapped[position] = (self.push(op.clone(), ids, node.dtype, &node.dims), false),
@@ -78,7 +92,12 @@ impl Graph {
                 let mut contraction = Contraction::clone(contraction);
                 let old: Vec<Affine> = (1..=contraction.loops.len()).map(Affine::of_loop).collect();
                 contraction.change_loops(with_leading(size, &contraction.loops), &old);
-                let reads = contraction.reads.iter_mut().zip(inputs).filter(|(_, input)| input.1).map(|(read, _)| read);
+                let reads = contraction
+                    .reads
+                    .iter_mut()
+                    .zip(inputs)
+                    .filter(|(_, input)| input.1)
+                    .map(|(read, _)| read);
                 reads.chain([&mut contraction.write]).for_each(|index| index.insert(0, batch.clone()));
                 return self.contract(contraction, inputs.iter().map(|input| input.0).collect(), &dims);
             }
@@ -112,7 +131,8 @@ impl Graph {
                 }
                 let body = batched_function(body, &batched, size);
                 let results = self.call(Call::Scan { body, carries, constants, steps, reverse }, ids);
-                let batch_first = |(position, result)| if position < carries { result } else { self.swap_leading(result) };
+                let batch_first =
+                    |(position, result)| if position < carries { result } else { self.swap_leading(result) };
                 results.into_iter().enumerate().map(batch_first).collect()
             }
             // The loop runs while any sample does, and the others keep their carries.
@@ -122,11 +142,13 @@ impl Graph {
                     let running = graph.vmap(test, &paired(inputs, &batched), size);
                     let any = Contraction::new(vec![size], vec![Affine::identity(1)], Vec::new());
                     let any = Contraction { fold: Fold::Max, ..any };
-                    let any = graph.contract_with(any, &running, &[], |term, cells| term.cast(cells[0], DType::U32));
+                    let any = graph
+                        .contract_with(any, &running, &[], |term, cells| term.cast(cells[0], DType::U32));
                     vec![graph.cast(any, DType::Bool)]
                 });
                 let step = Graph::function(&types, |graph, inputs| {
-                    let [running, next] = [test, body].map(|body| graph.vmap(body, &paired(inputs, &batched), size));
+                    let [running, next] =
+                        [test, body].map(|body| graph.vmap(body, &paired(inputs, &batched), size));
                     graph.select_samples(running[0], &next, inputs)
                 });
                 self.call(Call::While { test: any, body: step }, ids)
@@ -136,16 +158,21 @@ impl Graph {
                 self.select_samples(ids[0], &then, &otherwise)
             }
             Call::Cond { then, otherwise } => {
-                let [then, otherwise] = [then, otherwise].map(|branch| batched_function(branch, &batched[1..], size));
+                let [then, otherwise] =
+                    [then, otherwise].map(|branch| batched_function(branch, &batched[1..], size));
                 self.call(Call::Cond { then, otherwise }, ids)
             }
             Call::Function { body, backward } => {
-                let backward = backward.as_ref().map(|rule| batched_function(rule, &vec![true; rule.inputs.len()], size));
+                let backward = backward
+                    .as_ref()
+                    .map(|rule| batched_function(rule, &vec![true; rule.inputs.len()], size));
                 self.call(Call::Function { body: batched_function(body, &batched, size), backward }, ids)
             }
             Call::Host(_) => {
-                let types: Vec<ArrayType> = ids.iter().map(|&id| (self.dtype(id), self.dims(id)[1..].to_vec())).collect();
-                let one_sample = Graph::function(&types, |graph, inputs| graph.call(call.clone(), inputs.to_vec()));
+                let types: Vec<ArrayType> =
+                    ids.iter().map(|&id| (self.dtype(id), self.dims(id)[1..].to_vec())).collect();
+                let one_sample =
+                    Graph::function(&types, |graph, inputs| graph.call(call.clone(), inputs.to_vec()));
                 self.scan(one_sample, &[], &[], &ids, size, false)
             }
         }

@@ -1,0 +1,107 @@
+//! Building terms with constants folded, identities applied and equal steps shared.
+//!
+//! No rule changes how a value rounds: the gradient of a max compares sums that it computes again with those of
+//! the forward pass, in kernels that are fused differently.
+
+use einfach_kernels::ir::{Affine, Binary, Instr, Op, Scalar, Term, Val};
+use einfach_kernels::{DType, reference};
+
+/// Copies `source` into `term`, with its indices and reads replaced, and returns where each value went.
+pub(super) fn splice(
+    term: &mut Term,
+    source: &Term,
+    index: impl Fn(&Affine) -> Affine,
+    mut read: impl FnMut(&mut Term, usize) -> Val,
+) -> Vec<Val> {
+    let mut moved: Vec<Val> = Vec::with_capacity(source.instrs.len());
+    for instr in &source.instrs {
+        moved.push(match &instr.op {
+            Op::Read(number) => read(term, *number),
+            Op::Index(expression) => add(term, Op::Index(index(expression)), instr.dtype),
+            op => add(term, op.map_operands(|operand| moved[operand.0]), instr.dtype),
+        });
+    }
+    moved
+}
+
+/// The position of `item` in `items`, where it is appended if it is new.
+pub(super) fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+    items.iter().position(|known| *known == item).unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
+}
+
+/// A value of `term` that equals this step.
+pub(super) fn add(term: &mut Term, op: Op, dtype: DType) -> Val {
+    rewrite(term, &op, dtype).unwrap_or_else(|| Val(intern(&mut term.instrs, Instr { op, dtype })))
+}
+
+pub(super) fn constant(term: &mut Term, scalar: Scalar) -> Val {
+    add(term, Op::Const(scalar), scalar.dtype)
+}
+
+pub(super) fn times(term: &mut Term, a: Val, b: Val) -> Val {
+    add(term, Op::Binary(Binary::Mul, a, b), term.dtype(a))
+}
+
+fn rewrite(term: &mut Term, op: &Op, dtype: DType) -> Option<Val> {
+    if op.operands().next().is_some() && op.operands().all(|operand| term.as_const(operand).is_some()) {
+        let folded =
+            reference::apply(op, dtype, |operand| term.as_const(operand).expect("all are constants"));
+        return Some(constant(term, folded));
+    }
+    match *op {
+        Op::Index(ref index) if index.terms().is_empty() => {
+            Some(constant(term, Scalar::from_i128(dtype, index.offset.into())))
+        }
+        Op::Cast(x) if term.dtype(x) == dtype => Some(x),
+        // Widening half precision loses nothing.
+        Op::Cast(x) => match *term.op(x) {
+            Op::Cast(narrow) if term.dtype(narrow) == dtype && dtype.arithmetic() == term.dtype(x) => {
+                Some(narrow)
+            }
+            _ => None,
+        },
+        Op::Select(_, then, otherwise) if then == otherwise => Some(then),
+        Op::Select(condition, then, otherwise) => {
+            Some(if term.as_const(condition)?.bits != 0 { then } else { otherwise })
+        }
+        Op::Binary(op, a, b) => rewrite_binary(term, op, a, b, dtype),
+        _ => None,
+    }
+}
+
+fn rewrite_binary(term: &mut Term, op: Binary, a: Val, b: Val, dtype: DType) -> Option<Val> {
+    let [first, second] = [a, b].map(|value| term.as_const(value).map(Scalar::to_f64));
+    match (op, first, second) {
+        (Binary::Add | Binary::Sub, _, Some(0.0))
+        | (Binary::Mul | Binary::Div | Binary::Pow, _, Some(1.0))
+        | (Binary::MulOrZero, Some(0.0), _) => Some(a),
+        (Binary::Add, Some(0.0), _) | (Binary::Mul, Some(1.0), _) => Some(b),
+        (Binary::MulOrZero, Some(_), _) => Some(times(term, a, b)),
+        (Binary::MulOrZero, _, Some(slope)) if slope.is_finite() => Some(times(term, a, b)),
+        (Binary::Pow, _, Some(2.0)) => Some(times(term, a, a)),
+        (Binary::Div, _, Some(divisor)) if dtype.is_float() && has_exact_inverse(divisor) => {
+            let inverse = constant(term, Scalar::from_f64(dtype, 1.0 / divisor));
+            Some(times(term, a, inverse))
+        }
+        // A mask stays a comparison of two indices when its diagonal is shifted.
+        (Binary::Add | Binary::Sub, _, Some(shift)) if shift.abs() < f64::from(i32::MAX) => {
+            match term.op(a) {
+                Op::Index(index) => {
+                    let shifted =
+                        index.clone() + if op == Binary::Add { shift as i64 } else { -shift as i64 };
+                    Some(add(term, Op::Index(shifted), dtype))
+                }
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}
+
+/// Whether this is a power of two, well within the range of `f32`.
+fn has_exact_inverse(divisor: f64) -> bool {
+    divisor.to_bits() << 12 == 0 && (1e-30..1e30).contains(&divisor.abs())
+}

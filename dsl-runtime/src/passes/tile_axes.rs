@@ -1,0 +1,262 @@
+//! Finds the axes along which a chain of kernels can run tile by tile, and the size of the tiles.
+
+use einfach_kernels::ir::{Access, Nest};
+
+use super::Target;
+use super::buffers::{buffer, bytes};
+
+/// The shortest tile along an axis that a product reuses an operand over, or along which memory is contiguous.
+const LEAST_LENGTH: usize = 64;
+/// The number of independent tiles that keeps a few threads evenly busy.
+const ENOUGH_ROUNDS: usize = 8;
+
+/// The sizes in bytes that suit a target.
+#[derive(Clone, Copy)]
+pub(super) struct Budget {
+    /// A smaller array is not worth tiling.
+    pub least_array: usize,
+    /// Between products, an array of this size is worth tiling even if the tiles must run one after another.
+    pub huge_array: usize,
+    /// The largest array in a tile of nests alone.
+    pub nest_tile: usize,
+    /// The same with products, whose packing wants more rows.
+    pub product_tile: usize,
+}
+
+impl Budget {
+    pub fn of(target: Target) -> Budget {
+        match target {
+            Target::Cpu => Budget {
+                least_array: 128 << 10,
+                huge_array: 32 << 20,
+                nest_tile: 32 << 10,
+                product_tile: 128 << 10,
+            },
+            Target::Gpu => Budget {
+                least_array: 128 << 20,
+                huge_array: 128 << 20,
+                nest_tile: 32 << 20,
+                product_tile: 32 << 20,
+            },
+        }
+    }
+}
+
+/// A kernel of a chain.
+#[derive(Clone)]
+pub(super) struct Member {
+    pub nest: Nest,
+    pub is_product: bool,
+}
+
+/// Every access of a chain, and its member.
+pub(super) fn accesses(members: &[Member]) -> impl Iterator<Item = (usize, &Access)> {
+    members
+        .iter()
+        .enumerate()
+        .flat_map(|(number, member)| member.nest.accesses().map(move |access| (number, access)))
+}
+
+/// Every access to the buffer of `access`, and its member.
+pub(super) fn sharers<'a>(
+    members: &'a [Member],
+    access: &'a Access,
+) -> impl Iterator<Item = (usize, &'a Access)> {
+    accesses(members).filter(|(_, each)| buffer(&each.view) == buffer(&access.view))
+}
+
+/// An access to the array with the most cells, and its member.
+pub(super) fn largest(members: &[Member]) -> (usize, &Access) {
+    accesses(members)
+        .max_by_key(|(_, access)| (access.view.cells(), access.view.dtype.size()))
+        .expect("every member stores")
+}
+
+pub(super) fn names(access: &Access, index: usize) -> bool {
+    access.index.iter().any(|axis| axis.loops().any(|(own, _)| own == index))
+}
+
+/// Which loops of the members stand for the same label.
+pub(super) struct Labels {
+    /// For each member and each of its loops, the label's number.
+    pub of_loop: Vec<Vec<usize>>,
+    /// For each label, whether some member reads another's result at other positions along it than its own.
+    pub shifted: Vec<bool>,
+}
+
+impl Labels {
+    /// Joins loops through the members' results, and through the arrays of `most` cells that they only read.
+    fn of(members: &[Member], most: usize) -> Option<Labels> {
+        let mut numbers = 0..;
+        let of_loop =
+            members.iter().map(|member| numbers.by_ref().take(member.nest.loops.len()).collect()).collect();
+        let (mut labels, mut clashes) = (Labels { of_loop, shifted: vec![false; numbers.start] }, Vec::new());
+        for (owner, member) in members.iter().enumerate() {
+            let reads =
+                member.nest.reads.iter().filter(|read| read.view.cells() == most).map(|read| (read, false));
+            for (access, written) in member.nest.stores.iter().map(|store| (&store.access, true)).chain(reads)
+            {
+                for (sharer, other) in sharers(members, access).filter(|(sharer, _)| *sharer != owner) {
+                    match other.view == access.view {
+                        false if written => return None,
+                        false => continue,
+                        true => {}
+                    }
+                    for axis in (0..access.index.len()).filter(|&axis| access.view.dims[axis] > 1) {
+                        if labels.unite(members, axis, [(owner, access), (sharer, other)]).is_none()
+                            && written
+                        {
+                            clashes.extend(access.index[axis].loops().map(|(index, _)| (owner, index)));
+                        }
+                    }
+                }
+            }
+        }
+        clashes.into_iter().for_each(|(member, index)| labels.shifted[labels.of_loop[member][index]] = true);
+        Some(labels)
+    }
+
+    /// Gives one label to the loops of two accesses, if each simply runs along this axis.
+    fn unite(&mut self, members: &[Member], axis: usize, pair: [(usize, &Access); 2]) -> Option<()> {
+        let [own, other] = pair.map(|(member, access)| {
+            let index = access.index[axis].as_loop()?;
+            (members[member].nest.loops[index].extent == access.view.dims[axis])
+                .then(|| self.of_loop[member][index])
+        });
+        let (own, other) = (own?, other?);
+        self.of_loop.iter_mut().flatten().filter(|label| **label == other).for_each(|label| *label = own);
+        Some(())
+    }
+
+    /// The only loop of a member that has this label.
+    pub fn loop_of(&self, member: usize, label: usize) -> Option<usize> {
+        let loops = &self.of_loop[member];
+        loops.iter().position(|&own| own == label).filter(|&first| !loops[first + 1..].contains(&label))
+    }
+}
+
+/// Loops, one of each member, that have the same label.
+pub(super) struct Axis {
+    /// The loop of each member.
+    pub loops: Vec<usize>,
+    pub extent: usize,
+    /// The length of a tile.
+    pub tile: usize,
+    /// Whether the tiles are independent.
+    pub parallel: bool,
+}
+
+impl Axis {
+    pub fn rounds(&self) -> usize {
+        self.extent.div_ceil(self.tile)
+    }
+}
+
+/// How a chain is cut into tiles.
+pub(super) struct Tiling {
+    pub labels: Labels,
+    /// The axes that are cut, the parallel ones first.
+    pub axes: Vec<Axis>,
+    /// The bytes of the largest array in one tile.
+    pub grain: usize,
+    /// The cells of the largest array.
+    most: usize,
+}
+
+impl Tiling {
+    pub fn of(members: &[Member], budget: Budget) -> Option<Tiling> {
+        let (owner, largest) = largest(members);
+        let (most, whole) = (largest.view.cells(), bytes(&largest.view));
+        let labels = Labels::of(members, most)?;
+        let mut candidates: Vec<(Vec<usize>, usize)> = Vec::new();
+        for label in largest.index.iter().filter_map(|axis| Some(labels.of_loop[owner][axis.as_loop()?])) {
+            let loops: Option<Vec<usize>> =
+                (0..members.len()).map(|member| labels.loop_of(member, label)).collect();
+            if let Some(loops) =
+                loops.filter(|loops| !labels.shifted[label] && completes_in_tiles(members, loops))
+            {
+                let least = least_length(members, &loops, most);
+                super::algebra::intern(&mut candidates, (loops, least));
+            }
+        }
+
+        // Cut the outer axes first, and those that may be cut finely before the others.
+        candidates.sort_by_key(|(_, least)| *least);
+        let has_product = members.iter().any(|member| member.is_product);
+        let wanted =
+            (if has_product { budget.product_tile } else { budget.nest_tile }).min(whole / ENOUGH_ROUNDS);
+        let mut tiling = Tiling { labels, axes: Vec::new(), grain: whole, most };
+        for (loops, least) in candidates {
+            let extent = members[owner].nest.loops[loops[owner]].extent;
+            let slice = (tiling.grain / extent).max(1);
+            let tile = tile_length(extent, (wanted / slice).max(least), least);
+            if tile < extent && tiling.grain > wanted + wanted / 2 {
+                tiling.grain = slice * tile;
+                tiling.axes.push(Axis { loops, extent, tile, parallel: true });
+            }
+        }
+
+        for (number, member) in members.iter().enumerate() {
+            for store in &member.nest.stores {
+                if !tiling.has_partials(number, &store.access) {
+                    tiling
+                        .folded_axes(number, &store.access)
+                        .into_iter()
+                        .for_each(|axis| tiling.axes[axis].parallel = false);
+                }
+            }
+        }
+        tiling.axes.sort_by_key(|axis| !axis.parallel);
+        let rounds: usize = tiling.axes.iter().filter(|axis| axis.parallel).map(Axis::rounds).product();
+        let pays = rounds >= ENOUGH_ROUNDS / 2 || (has_product && whole >= budget.huge_array);
+        (pays && !tiling.axes.is_empty()).then_some(tiling)
+    }
+
+    /// The positions in `axes` of those that a member's store folds.
+    pub fn folded_axes(&self, member: usize, store: &Access) -> Vec<usize> {
+        (0..self.axes.len()).filter(|&axis| !names(store, self.axes[axis].loops[member])).collect()
+    }
+
+    /// Whether a store that folds across tiles is small enough to get one result from each, to be folded afterwards.
+    /// Otherwise those tiles run in order, and accumulate.
+    pub fn has_partials(&self, member: usize, store: &Access) -> bool {
+        let rounds: usize =
+            self.folded_axes(member, store).iter().map(|&axis| self.axes[axis].rounds()).product();
+        store.view.cells().saturating_mul(rounds) <= self.most / 6
+    }
+}
+
+/// Whether every result that the chain itself reads is complete within one tile of these loops.
+fn completes_in_tiles(members: &[Member], loops: &[usize]) -> bool {
+    members.iter().zip(loops).all(|(member, &index)| {
+        member
+            .nest
+            .stores
+            .iter()
+            .all(|store| names(&store.access, index) || sharers(members, &store.access).count() == 1)
+    })
+}
+
+fn least_length(members: &[Member], loops: &[usize], most: usize) -> usize {
+    let wants_length = members.iter().zip(loops).any(|(member, &index)| {
+        let is_innermost = |access: &Access| {
+            let innermost = access.index.iter().zip(&access.view.dims).rfind(|(_, size)| **size > 1);
+            innermost.is_some_and(|(axis, _)| axis.as_loop() == Some(index))
+        };
+        let reused = member.is_product && !member.nest.accesses().all(|access| names(access, index));
+        reused || member.nest.accesses().any(|access| access.view.cells() == most && is_innermost(access))
+    });
+    if wants_length { LEAST_LENGTH } else { 1 }
+}
+
+/// A length near `wanted`, which divides the extent if such a length exists.
+fn tile_length(extent: usize, wanted: usize, least: usize) -> usize {
+    let (below, above) = ((wanted / 2 + 1).max(least)..=wanted, wanted..=wanted + wanted / 2);
+    below
+        .rev()
+        .chain(above)
+        .take(4096)
+        .find(|&length| extent.is_multiple_of(length))
+        .unwrap_or(wanted)
+        .min(extent)
+}
