@@ -17,6 +17,8 @@ pub(super) const C: usize = 2;
 const DEEPEST_SLAB: usize = 1024;
 /// The most columns of a block.
 const WIDEST: usize = 1024;
+/// With fewer rows, packing B is a large part of the work.
+const FEW_ROWS: usize = 512;
 const FIRST_LEVEL_CACHE: usize = 32 << 10;
 
 /// How a matrix is copied to or from a dense block.
@@ -33,13 +35,20 @@ impl Packing {
     /// For a block that runs along `inner`.
     fn new(outer: &Walk, inner: &Walk, cell: usize, lanes: usize) -> Packing {
         let filled = |run: usize| run as f64 / run.div_ceil(lanes) as f64;
-        let straight = inner.neighbours(cell).filter(|&(period, _)| period == 1);
-        let straight = straight.map(|(_, run)| (Way::Straight, 2.0 / filled(run)));
-        let transposed = outer.neighbours(cell).map(|(period, run)| {
-            let square = filled(run.min(DEEPEST_SLAB.div_ceil(period))) * filled(inner.most());
-            (Way::Transposed { period }, 4.0 * lanes as f64 / square)
+        let square = |period: usize, run: usize, lines: usize| {
+            4.0 * lanes as f64 / (filled(run.min(DEEPEST_SLAB.div_ceil(period))) * filled(lines))
+        };
+        let along = inner.neighbours(cell).map(|(period, run)| match period {
+            1 => (Way::Straight, 2.0 / filled(run)),
+            _ => (
+                Way::Interleaved { period },
+                1.2 * square(period, run, lanes.min(1 << period.trailing_zeros())),
+            ),
         });
-        let ways = [straight, transposed].into_iter().flatten();
+        let across = outer
+            .neighbours(cell)
+            .map(|(period, run)| (Way::Transposed { period }, square(period, run, inner.most())));
+        let ways = [along, across].into_iter().flatten();
         let (way, cost) =
             ways.fold((Way::Cells, 1.5), |best, next| if next.1 < best.1 { next } else { best });
         Packing { along_first: false, way, cost }
@@ -60,6 +69,8 @@ pub(super) struct Roles {
     pub rows: Vec<Axis>,
     pub columns: Vec<Axis>,
     pub depth: Vec<Axis>,
+    /// Whether a kept loop has become two axes.
+    pub divided: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -132,8 +143,9 @@ impl Layout {
 
         // Each step of such an A is a new cache line, and they are too far apart to be prefetched or to stay.
         let a_step = a_depth.step().unsigned_abs();
-        let a_scattered = a_step >= 1024 && a_step.saturating_mul(depth) > machine.cache / 2;
-        let pack_a = (dtypes[A].size() != cell || (a_scattered && a_rows.neighbours(cell).is_some()))
+        let a_scattered = a_step >= 1024 && a_step.saturating_mul(depth) > machine.cache;
+        let repays = a_step >= 8 << 10 && columns >= 256 && a_rows.neighbours(cell).is_some();
+        let pack_a = (dtypes[A].size() != cell || (a_scattered && repays))
             .then(|| Packing::either(&a_rows, &a_depth, dtypes[A].size(), lanes));
         let deepest = if a_step > cell { DEEPEST_SLAB / 2 } else { DEEPEST_SLAB };
         let slab = depth.div_ceil(depth.div_ceil(deepest)).next_multiple_of(16).min(depth);
@@ -148,7 +160,9 @@ impl Layout {
         let buffer_c =
             (!c_columns.is_vectors(cell, lanes)).then(|| Packing::new(&c_rows, &c_columns, cell, lanes));
 
-        let panels = (machine.cache / (slab * cell)).min(WIDEST) / machine.panel();
+        // A is packed anew for each block of columns, so those had better be wide.
+        let cache = if pack_a.is_some() { 2 * machine.cache } else { machine.cache };
+        let panels = (cache / (slab * cell)).min(WIDEST) / machine.panel();
         let width = (panels.max(1) * machine.panel()).min(columns.next_multiple_of(lanes));
         let strips = if pack_a.is_some() { 1 } else { ((16 << 10) / (2 * STRIP * width)).clamp(1, 8) };
         let height = (2 * STRIP * strips).min(rows);
@@ -158,7 +172,12 @@ impl Layout {
         // Two multiplications a cycle. Narrow panels wait on loads, and low tiles on the previous step.
         let step = (rows.next_multiple_of(2) as f64 * (vectors as f64 + 0.15) / 2.0)
             .max(4.0 * vectors.div_ceil(4) as f64);
-        let a_cost = pack_a.map_or(if a_scattered { 1.0 } else { 0.0 }, |packing| packing.cost);
+        let uses_lines = |walk: &Walk, within: usize| {
+            walk.neighbours(cell).is_some_and(|(period, _)| 8 * period <= within)
+        };
+        let a_in_lines = uses_lines(&a_rows, height.max(8)) || uses_lines(&a_depth, slab.max(8));
+        let a_in_place = if a_in_lines { 0.3 * f64::from(a_scattered) } else { 1.0 };
+        let a_cost = pack_a.map_or(a_in_place, |packing| packing.cost);
         let b_cost = if b_in_place { 0.0 } else { pack_b.cost };
         let c_cost = 1.5 / lanes as f64 + buffer_c.map_or(0.0, |packing| packing.cost);
         let copies = a_cost * m * k * columns.div_ceil(width) as f64
@@ -216,16 +235,26 @@ impl Roles {
         arrange(&mut self.columns, if depth > rows { B } else { C }, [C, B]);
         arrange(&mut self.depth, if rows >= columns { A } else { B }, [A, B]);
 
-        // A slab must reach far enough along the second loop for B to be transposed from it.
-        if let [first, second, ..] = self.depth[..]
-            && is_unit(&second, B)
-            && first.clip.is_none()
-            && first.extent * machine.lanes > DEEPEST_SLAB
-            && let Some(part) = (8..=DEEPEST_SLAB / machine.lanes).rev().find(|part| first.extent % part == 0)
-        {
-            self.depth[0].extent = part;
-            let strides = first.strides.map(|stride| stride * part as isize);
-            self.depth.insert(2, Axis { extent: first.extent / part, strides, ..first });
+        divide(&mut self.depth, |axis| is_unit(axis, B), machine.lanes);
+        if rows < FEW_ROWS {
+            self.divided = divide(&mut self.columns, |axis| is_unit(axis, B), machine.lanes);
         }
     }
+}
+
+/// If B is transposed from the second loop, and a block would not reach far along that, divides the first loop
+/// into an inner part that stays and an outer part that follows the second.
+fn divide(axes: &mut Vec<Axis>, is_unit_in_b: impl Fn(&Axis) -> bool, lanes: usize) -> bool {
+    let [first, second, ..] = axes[..] else { return false };
+    let longest = DEEPEST_SLAB / lanes.max(16);
+    let divisors = (8..=longest).filter(|&part| first.extent.is_multiple_of(part));
+    let part = divisors.max_by_key(|&part| lanes.min(1 << part.trailing_zeros()));
+    let Some(part) = part.filter(|_| first.extent > longest && first.clip.is_none() && is_unit_in_b(&second))
+    else {
+        return false;
+    };
+    axes[0].extent = part;
+    let strides = first.strides.map(|stride| stride * part as isize);
+    axes.insert(2, Axis { extent: first.extent / part, strides, ..first });
+    true
 }

@@ -108,8 +108,8 @@ macro_rules! machine {
 #[cfg(target_arch = "x86_64")]
 machine! {
     avx512: std::arch::x86_64::__m512, std::arch::x86_64::__m512d,
-    features "avx512f,avx512bw,avx512dq,avx512vl,fma,f16c,bmi2", cache 512 << 10,
-    tiles 1 x [4, 8, 12], 2 x [4, 8, 12], 3 x [2, 4, 8], 4 x [2, 4, 6]
+    features "avx512f,avx512bw,avx512dq,avx512vl,fma,f16c,bmi2", cache 256 << 10,
+    tiles 1 x [4, 8], 2 x [4, 6, 8], 3 x [2, 4, 8], 4 x [2, 4, 6]
 }
 
 #[cfg(target_arch = "x86_64")]

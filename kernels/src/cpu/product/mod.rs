@@ -205,7 +205,8 @@ impl Tiled {
         });
 
         let mut after = Vec::new();
-        let fixed_result = on_none.stored.is_empty() && !clips.iter().any(|clip| clip.kept);
+        let fixed_result =
+            !layout.roles.divided && on_none.stored.is_empty() && !clips.iter().any(|clip| clip.kept);
         let result_size =
             axes[0].iter().map(|axis| axis.extent).product::<usize>().saturating_mul(machine.cell);
         let splits = if fixed_result && *fold == Fold::Sum { splits(&layout, result_size, setup) } else { 1 };

@@ -8,7 +8,11 @@
 
 use half::{bf16, f16};
 
-use super::vector::{MOST_LANES, Vector, Widening};
+use super::vector::{MOST_LANES, Vector, Widening, prefetch};
+
+/// How far ahead the source is prefetched: in lines for a straight copy, and along each line for a transposed one.
+const LINES_AHEAD: usize = 12;
+const BYTES_AHEAD: isize = 256;
 
 /// The offsets in bytes along one side of the matrix, in the source and in the target.
 #[derive(Clone, Copy)]
@@ -30,6 +34,8 @@ pub(super) enum Way {
     Straight,
     /// Along the inner side in the target, but `period` entries apart on the outer side in the source.
     Transposed { period: usize },
+    /// Along the inner side in the target, and `period` entries apart on that same side in the source.
+    Interleaved { period: usize },
     /// Nowhere.
     Cells,
 }
@@ -118,15 +124,8 @@ pub(super) unsafe fn copy<V: Vector, S: Source<V>>(
         match way {
             Way::Straight => straight::<V, S>(from, to, outer, inner),
             Way::Transposed { period } => transposed::<V, S>(from, to, outer, inner, period),
-            Way::Cells => {
-                for line in 0..outer.from.len() {
-                    let (from, to) =
-                        (from.wrapping_offset(outer.from[line]), to.wrapping_offset(outer.to[line]));
-                    for (&source, &target) in inner.from.iter().zip(inner.to) {
-                        *to.wrapping_offset(target).cast() = S::cell(from.wrapping_offset(source));
-                    }
-                }
-            }
+            Way::Interleaved { period } => interleaved::<V, S>(from, to, outer, inner, period),
+            Way::Cells => cells::<V, S>(from, to, outer, inner),
         }
     }
 }
@@ -166,9 +165,11 @@ unsafe fn straight<V: Vector, S: Source<V>>(from: *const u8, to: *mut u8, outer:
             runs[count] = (inner.from[next], inner.to[next], lanes);
             (count, next) = (count + 1, next + lanes);
         }
-        for (&source, &target) in outer.from.iter().zip(outer.to) {
+        for (line, (&source, &target)) in outer.from.iter().zip(outer.to).enumerate() {
+            let later = from.wrapping_offset(*outer.from.get(line + LINES_AHEAD).unwrap_or(&source));
             let (from, to) = (from.wrapping_offset(source), to.wrapping_offset(target));
             for &(source, target, lanes) in &runs[..count] {
+                prefetch(later.wrapping_offset(source));
                 let (from, to) = (from.wrapping_offset(source), to.wrapping_offset(target).cast());
                 // SAFETY: the tables lead to each of these lanes.
                 unsafe {
@@ -194,43 +195,121 @@ unsafe fn transposed<V: Vector, S: Source<V>>(
     let mut next = 0;
     while next < inner.from.len() {
         let lines = run::<V>(&inner.to[next..], 1, <Same as Source<V>>::SIZE);
-        let mut sources = [from; MOST_LANES];
-        for line in 0..V::LANES {
-            sources[line] = from.wrapping_offset(inner.from[next + line.min(lines - 1)]);
-        }
-        let to = to.wrapping_offset(inner.to[next]);
+        let (sources, to) = (&inner.from[next..next + lines], to.wrapping_offset(inner.to[next]));
         for phase in 0..period.min(outer.from.len()) {
             let mut at = phase;
             while at < outer.from.len() {
-                let (lanes, offset) = (run::<V>(&outer.from[at..], period, S::SIZE), outer.from[at]);
-                // SAFETY: the tables lead to `lanes` cells on each of `lines` lines, and `run` found an entry for each.
-                unsafe {
-                    let targets = outer.to[at..].as_ptr();
-                    let mut square = [V::splat(0f32.into()); MOST_LANES];
-                    if lanes == V::LANES && lines == V::LANES {
-                        for line in 0..V::LANES {
-                            square[line] = S::vector(sources[line].wrapping_offset(offset));
-                        }
-                        let square = transpose(square);
-                        for lane in 0..V::LANES {
-                            square[lane].store(to.wrapping_offset(*targets.add(lane * period)).cast());
-                        }
-                    } else {
-                        for line in 0..V::LANES {
-                            square[line] =
-                                S::part(sources[line].wrapping_offset(offset), lanes, V::mask(lanes));
-                        }
-                        let square = transpose(square);
-                        for lane in 0..lanes {
-                            let to = to.wrapping_offset(*targets.add(lane * period));
-                            square[lane].store_masked(to.cast(), V::mask(lines));
-                        }
-                    }
-                }
+                let lanes = run::<V>(&outer.from[at..], period, S::SIZE);
+                let square = Square { sources, lanes, targets: outer.to[at..].as_ptr(), period };
+                // SAFETY: `run` found these cells in the tables.
+                unsafe { square.copy::<V, S>(from.wrapping_offset(outer.from[at]), to, BYTES_AHEAD) };
                 at += lanes * period;
             }
         }
         next += lines;
+    }
+}
+
+#[inline(always)]
+unsafe fn interleaved<V: Vector, S: Source<V>>(
+    from: *const u8,
+    to: *mut u8,
+    outer: Side,
+    inner: Side,
+    period: usize,
+) {
+    let (len, chunk) = (inner.from.len(), V::LANES.min(1 << period.trailing_zeros()));
+    let is_run = |at: usize, lines: usize| run::<V>(&inner.to[at..], 1, <Same as Source<V>>::SIZE) >= lines;
+    for phase in (0..period.min(len)).step_by(chunk) {
+        let mut at = phase;
+        while at < len {
+            let sources = &inner.from[at..len.min(at + chunk)];
+            let continues = |lane: usize| {
+                let later = inner.from.get(at + lane * period..).and_then(|later| later.get(..sources.len()));
+                let step = lane as isize * S::SIZE;
+                later.is_some_and(|later| {
+                    later.iter().zip(sources).fold(true, |all, (&a, &b)| all & (a == b + step))
+                }) && is_run(at + lane * period, sources.len())
+            };
+            let lanes = (0..V::LANES).take_while(|&lane| continues(lane)).count();
+            let square = Square { sources, lanes, targets: inner.to[at..].as_ptr(), period };
+            // SAFETY: the tables lead to these cells.
+            unsafe {
+                if lanes == 0 {
+                    cells::<V, S>(
+                        from,
+                        to,
+                        outer,
+                        Side { from: sources, to: &inner.to[at..at + sources.len()] },
+                    );
+                }
+                for (line, (&source, &target)) in
+                    outer.from.iter().zip(outer.to).enumerate().filter(|_| lanes > 0)
+                {
+                    let ahead = outer.from.get(line + 2).map_or(0, |later| later - source);
+                    square.copy::<V, S>(from.wrapping_offset(source), to.wrapping_offset(target), ahead);
+                }
+            }
+            at += lanes.max(1) * period;
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn cells<V: Vector, S: Source<V>>(from: *const u8, to: *mut u8, outer: Side, inner: Side) {
+    for (&source, &target) in outer.from.iter().zip(outer.to) {
+        let (from, to) = (from.wrapping_offset(source), to.wrapping_offset(target));
+        for (&source, &target) in inner.from.iter().zip(inner.to) {
+            // SAFETY: the tables lead to cells.
+            unsafe { *to.wrapping_offset(target).cast() = S::cell(from.wrapping_offset(source)) };
+        }
+    }
+}
+
+/// From 1 to `LANES` lines of as many neighbouring cells, which are transposed in registers.
+struct Square<'a> {
+    /// The offset of each line.
+    sources: &'a [isize],
+    lanes: usize,
+    /// The offset that each lane's cells go to, `period` entries apart.
+    targets: *const isize,
+    period: usize,
+}
+
+impl Square<'_> {
+    /// Also prefetches `ahead` bytes from each line.
+    #[inline(always)]
+    unsafe fn copy<V: Vector, S: Source<V>>(&self, from: *const u8, to: *mut u8, ahead: isize) {
+        let &Square { sources, lanes, targets, period } = self;
+        let lines = sources.len();
+        // SAFETY: the caller gives the cells of the square.
+        unsafe {
+            let mut square = [V::splat(0f32.into()); MOST_LANES];
+            if lanes == V::LANES && lines == V::LANES {
+                for line in 0..V::LANES {
+                    prefetch(from.wrapping_offset(sources[line].wrapping_add(ahead)));
+                    square[line] = S::vector(from.wrapping_offset(sources[line]));
+                }
+                let square = transpose(square);
+                for lane in 0..V::LANES {
+                    square[lane].store(to.wrapping_offset(*targets.add(lane * period)).cast());
+                }
+            } else {
+                for line in 0..V::LANES {
+                    if line < lines {
+                        prefetch(from.wrapping_offset(sources[line].wrapping_add(ahead)));
+                        square[line] = S::part(from.wrapping_offset(sources[line]), lanes, V::mask(lanes));
+                    }
+                }
+                let square = transpose(square);
+                for lane in 0..V::LANES {
+                    if lane < lanes {
+                        let to = to.wrapping_offset(*targets.add(lane * period));
+                        square[lane].store_masked(to.cast(), V::mask(lines));
+                    }
+                }
+            }
+        }
     }
 }
 

@@ -6,7 +6,11 @@
 
 #![allow(clippy::needless_range_loop, reason = "iterator adapters are not reliably inlined and unrolled")]
 
-use super::vector::Vector;
+use super::vector::{Vector, prefetch};
+use crate::cpu::memory::LINE;
+
+/// How many steps ahead B is prefetched. The processor's own prefetcher loses a B whose rows are far apart.
+const AHEAD: isize = 12;
 
 /// The operands of one panel of tiles. All offsets are in bytes.
 pub(super) struct Panel {
@@ -92,11 +96,17 @@ pub(super) unsafe fn tile<V: Vector, S: Semiring, const ROWS: usize, const VECTO
         }
         let neutral = V::splat(S::NEUTRAL.into());
         let mut totals = [[neutral; VECTORS]; ROWS];
-        let mut b = panel.b;
+        let (mut b, ahead) = (panel.b, panel.b_step.wrapping_mul(AHEAD));
         for &offset in std::slice::from_raw_parts(panel.a_depth, panel.depth) {
             let mut vectors = [neutral; VECTORS];
             for at in 0..VECTORS {
                 let from = b.cast::<V::Cell>().add(at * V::LANES);
+                if (at * size_of::<V>()).is_multiple_of(LINE)
+                    && VECTORS * size_of::<V>() > LINE / 2
+                    && VECTORS > 1
+                {
+                    prefetch(from.cast::<u8>().wrapping_offset(ahead));
+                }
                 let masked = V::FREE_MASKS && at == VECTORS - 1;
                 vectors[at] = if masked { V::load_masked(from, mask) } else { V::load(from) };
             }
@@ -123,8 +133,8 @@ pub(super) unsafe fn tile<V: Vector, S: Semiring, const ROWS: usize, const VECTO
                 }
             )*};
         }
-        const { assert!(ROWS <= 12) };
-        store_rows!(0 1 2 3 4 5 6 7 8 9 10 11);
+        const { assert!(ROWS <= 8) };
+        store_rows!(0 1 2 3 4 5 6 7);
     }
 }
 
