@@ -22,7 +22,6 @@ mod lower;
 mod node;
 mod notation;
 mod operators;
-#[path = "ops_stand_in.rs"]
 mod ops;
 mod options;
 pub mod passes;

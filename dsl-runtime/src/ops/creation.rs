@@ -1,0 +1,297 @@
+//! Tensors made from a few numbers. They take no memory: the kernels that read them compute them.
+
+use std::ops::RangeFull;
+
+use einfach_shape_inference::Shape;
+
+use super::fill::{Enumerate, Fill, ShapeText};
+use super::rows::index_type;
+use super::{attempt, fma};
+use crate::node::Op;
+use crate::types::Number;
+use crate::{DType, Error, ErrorKind, Result, Tensor, einsum, equal, select, stretch};
+
+mod sealed {
+    pub trait Sealed {
+        /// The shape, unless it is open.
+        #[track_caller]
+        fn into_shape(self) -> crate::Result<Option<super::Shape>>;
+    }
+}
+
+/// The shape of a new tensor: text such as `"32|64"`, a [`Shape`], the sizes of output axes as in `[2, 3]`, or `..`
+/// for an open shape, which widens to what its uses ask.
+pub trait IntoShape: sealed::Sealed {}
+
+macro_rules! shapes {
+    ($([$($generics:tt)*] $type:ty => |$value:pat_param| $shape:expr;)*) => {$(
+        impl<$($generics)*> IntoShape for $type {}
+
+        impl<$($generics)*> sealed::Sealed for $type {
+            fn into_shape(self) -> Result<Option<Shape>> {
+                let $value = self;
+                Ok($shape)
+            }
+        }
+    )*};
+}
+
+shapes! {
+    [] RangeFull => |_| None;
+    [] Shape => |shape| Some(shape);
+    [] &Shape => |shape| Some(shape.clone());
+    [] &str => |text| Some(text.parse()?);
+    [] String => |text| Some(text.parse()?);
+    [] &String => |text| Some(text.parse()?);
+    [] &[usize] => |dims| Some(Shape::output(dims));
+    [] Vec<usize> => |dims| Some(Shape::output(&dims));
+    [] &Vec<usize> => |dims| Some(Shape::output(dims));
+    [const N: usize] [usize; N] => |dims| Some(Shape::output(&dims));
+    [const N: usize] &[usize; N] => |dims| Some(Shape::output(dims));
+}
+
+/// The row-major position of each cell.
+#[track_caller]
+pub(super) fn positions(shape: impl IntoShape, dtype: DType) -> Tensor {
+    match attempt!(shape.into_shape()) {
+        Some(shape) => Enumerate { shape: ShapeText(shape), dtype }.call([]),
+        None => Tensor::build(Op::Offsets(dtype), []),
+    }
+}
+
+/// `value` in every cell.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let x = full("2|3", 0.5, DType::F64);
+/// assert_eq!(x.shape()?, "2|3");
+/// assert_eq!(x.to_vec::<f64>()?, [0.5; 6]);
+/// # einfach::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn full(shape: impl IntoShape, value: impl Into<Tensor>, dtype: DType) -> Tensor {
+    match attempt!(shape.into_shape()) {
+        Some(shape) => Fill { shape: ShapeText(shape) }.call([scalar(value, dtype)]),
+        None => stretch(scalar(value, dtype)),
+    }
+}
+
+/// 0 in every cell.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// assert_eq!(zeros([2], DType::U8).to_vec::<u8>()?, [0, 0]);
+/// # einfach::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn zeros(shape: impl IntoShape, dtype: DType) -> Tensor {
+    full(shape, 0, dtype)
+}
+
+/// 1 in every cell.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// assert_eq!(ones([2], DType::F32).to_vec::<f32>()?, [1.0, 1.0]);
+/// # einfach::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn ones(shape: impl IntoShape, dtype: DType) -> Tensor {
+    full(shape, 1, dtype)
+}
+
+/// `value` in every cell, with the shape, the type and the device of `x`.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// assert_eq!(full_like(range(2), 7).to_vec::<i32>()?, [7, 7]);
+/// # einfach::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn full_like(x: impl Into<Tensor>, value: impl Into<Tensor>) -> Tensor {
+    let x = x.into();
+    let filled = match x.known().closed() {
+        Some(shape) => full(shape, value, x.ty().dtype()),
+        None => full(.., value, x.ty().dtype()),
+    };
+    filled.shaped_like(&x)
+}
+
+/// Zeros with the shape, the type and the device of `x`.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// assert_eq!(zeros_like(range(2)).to_vec::<i32>()?, [0, 0]);
+/// # einfach::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn zeros_like(x: impl Into<Tensor>) -> Tensor {
+    full_like(x, 0)
+}
+
+/// Ones with the shape, the type and the device of `x`.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// assert_eq!(ones_like(range(2)).to_vec::<i32>()?, [1, 1]);
+/// # einfach::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn ones_like(x: impl Into<Tensor>) -> Tensor {
+    full_like(x, 1)
+}
+
+/// A number with a type, which then takes part in promotion as any tensor does.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// assert_eq!((range(2) * scalar(0.5, DType::F64)).dtype()?, DType::F64);
+/// # einfach::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn scalar(value: impl Into<Tensor>, dtype: DType) -> Tensor {
+    let value = value.into();
+    if let Some(Err(cause)) = value.as_number().map(|number| number.check_fits(dtype)) {
+        return Error::new(ErrorKind::Type, cause).into();
+    }
+    value.cast(dtype)
+}
+
+/// The `i32` numbers from 0 to below `n`.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// assert_eq!(range(3).to_vec::<i32>()?, [0, 1, 2]);
+/// # einfach::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn range(n: usize) -> Tensor {
+    if n > 1 << 31 {
+        return refusal(format!("`range` gives i32, which cannot count to {n}: use `arange` with i64"));
+    }
+    positions([n], DType::I32)
+}
+
+/// The numbers from `start` to before `stop`, `step` apart. The step may be negative, but not 0.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// assert_eq!(arange(10, 0, -4, DType::U8).to_vec::<u8>()?, [10, 6, 2]);
+/// assert_eq!(arange(0.0, 1.0, 0.25, DType::F32).to_vec::<f32>()?, [0.0, 0.25, 0.5, 0.75]);
+/// # einfach::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn arange(
+    start: impl Into<Tensor>,
+    stop: impl Into<Tensor>,
+    step: impl Into<Tensor>,
+    dtype: DType,
+) -> Tensor {
+    let numbers = attempt!(plain_numbers("arange", [start.into(), stop.into(), step.into()]));
+    let [start, stop, step] = numbers.map(to_f64);
+    if step == 0.0 {
+        return refusal("the step of `arange` is 0".into());
+    }
+    if let [Number::Integer(start), Number::Integer(stop), Number::Integer(step)] = numbers {
+        let count = ((stop - start + step - step.signum()) / step).max(0);
+        let size = usize::try_from(count).unwrap_or(usize::MAX);
+        if dtype.is_float() {
+            return evenly_spaced(start as f64, step as f64, size, dtype);
+        }
+        for end in [start, start + (count - 1) * step].into_iter().filter(|_| count > 0) {
+            attempt!(
+                Number::Integer(end).check_fits(dtype).map_err(|cause| Error::new(ErrorKind::Type, cause))
+            );
+        }
+        // Wrapping arithmetic gives every value that fits, whatever the sign of the step.
+        return match dtype.size() {
+            8 => (positions([size], DType::I64) * step as i64 + start as i64).cast(dtype),
+            _ => (positions([size], DType::I32) * step as i32 + start as i32).cast(dtype),
+        };
+    }
+    let count = ((stop - start) / step).ceil().max(0.0);
+    // The quotient may round up, and so let in `stop` itself.
+    let reaches_stop = count > 0.0 && (start + (count - 1.0) * step - stop) * step.signum() >= 0.0;
+    evenly_spaced(start, step, count as usize - usize::from(reaches_stop), dtype)
+}
+
+/// `n` numbers at equal distances, from `start` to exactly `stop`.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// assert_eq!(linspace(0, 1, 3, DType::F32).to_vec::<f32>()?, [0.0, 0.5, 1.0]);
+/// # einfach::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn linspace(start: impl Into<Tensor>, stop: impl Into<Tensor>, n: usize, dtype: DType) -> Tensor {
+    let [start, stop] = attempt!(plain_numbers("linspace", [start.into(), stop.into()])).map(to_f64);
+    if n < 2 {
+        return full([n], start, dtype);
+    }
+    let spaced = evenly_spaced(start, (stop - start) / (n - 1) as f64, n, dtype);
+    select(equal(positions([n], index_type(n)), n - 1), scalar(stop, dtype), spaced)
+}
+
+#[track_caller]
+fn evenly_spaced(start: f64, step: f64, count: usize, dtype: DType) -> Tensor {
+    let steps = positions([count], index_type(count));
+    if dtype.arithmetic() != DType::F32 {
+        return (steps.cast(DType::F64) * step + start).cast(dtype);
+    }
+    // A device may lack f64, so what f32 drops of each number is added on its own.
+    let dropped = |number: f64| number - f64::from(number as f32);
+    let steps = steps.cast(DType::F32);
+    (fma(&steps, step, start) + fma(&steps, dropped(step), dropped(start))).cast(dtype)
+}
+
+/// The identity matrix, with two output axes of size `n`.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// assert_eq!(eye(2, DType::I32).to_vec::<i32>()?, [1, 0, 0, 1]);
+/// # einfach::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn eye(n: usize, dtype: DType) -> Tensor {
+    one_hot(range(n), n, dtype)
+}
+
+/// A new last output axis of `classes` cells, with 1 at each label and 0 elsewhere. A label out of range gives zeros.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// assert_eq!(one_hot([2, 0], 3, DType::U8).to_vec::<u8>()?, [0, 0, 1, 1, 0, 0]);
+/// # einfach::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn one_hot(labels: impl Into<Tensor>, classes: usize, dtype: DType) -> Tensor {
+    let labels = labels.into();
+    let common = match labels.ty().dtype() {
+        DType::U32 | DType::U64 | DType::I64 => DType::I64,
+        float if float.is_float() && labels.dtype().is_ok() => {
+            return Error::new(ErrorKind::Type, format!("`one_hot` takes integer labels, not {float}"))
+                .into();
+        }
+        _ => index_type(classes),
+    };
+    let labels = einsum("... | ... -> ... => ... | ... -> ..., 0", labels.cast(common));
+    equal(labels, positions([classes], common)).cast(dtype)
+}
+
+#[track_caller]
+pub(super) fn refusal(message: String) -> Tensor {
+    Error::new(ErrorKind::Argument, message).into()
+}
+
+#[track_caller]
+fn plain_numbers<const N: usize>(operation: &str, arguments: [Tensor; N]) -> Result<[Number; N]> {
+    let finite = |argument: &Tensor| argument.as_number().filter(|&number| to_f64(number).is_finite());
+    match <[Number; N]>::try_from(arguments.iter().filter_map(finite).collect::<Vec<_>>()) {
+        Ok(numbers) => Ok(numbers),
+        Err(_) => Err(Error::new(ErrorKind::Argument, format!("`{operation}` takes plain, finite numbers"))),
+    }
+}
+
+fn to_f64(number: Number) -> f64 {
+    number.to_scalar(DType::F64).to_f64()
+}

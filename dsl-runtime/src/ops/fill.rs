@@ -1,0 +1,96 @@
+//! The two ways to make a tensor of a known shape. Unlike open tensors, they never need the solver.
+
+use einfach_shape_inference::{Shape, Space};
+use serde::{Deserialize, Serialize};
+
+use super::primitive::{Checked, Ranks, Rule, exactly, one_operand, ranks_of};
+use super::rows::row_major;
+use crate::DType;
+use crate::graph::{Graph, Id};
+use crate::types::Type;
+
+/// A shape that is saved as its text.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) struct ShapeText(pub Shape);
+
+impl From<ShapeText> for String {
+    fn from(shape: ShapeText) -> String {
+        shape.0.to_string()
+    }
+}
+
+impl TryFrom<String> for ShapeText {
+    type Error = einfach_shape_inference::Error;
+
+    fn try_from(text: String) -> Result<ShapeText, Self::Error> {
+        text.parse().map(ShapeText)
+    }
+}
+
+/// Its operand, broadcast to a shape.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Fill {
+    pub shape: ShapeText,
+}
+
+impl Rule for Fill {
+    fn name(&self) -> &'static str {
+        "full"
+    }
+
+    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+        one_operand(operands, |ty| ty)
+    }
+
+    fn ranks(&self, _: &[Ranks]) -> Checked<Ranks> {
+        Ok(ranks_of(&self.shape.0))
+    }
+
+    fn shape(&self, operands: &[Shape]) -> Checked<Shape> {
+        let (value, shape) = (&operands[0], &self.shape.0);
+        if value.rank() > 0 && shape.broadcast(value).as_ref() != Ok(shape) {
+            return Err(format!("the value is `{value}`, and does not broadcast to {}", shape.quoted()));
+        }
+        Ok(shape.clone())
+    }
+
+    fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], result: &Shape) -> Checked<Id> {
+        let mut space = crate::lower::space(&Space::pointwise(&[&shapes[0]], result), result.dims());
+        Ok(graph.view(operands[0], result.dims(), space.operands.swap_remove(0)))
+    }
+}
+
+/// The row-major position of each cell of a shape.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Enumerate {
+    pub shape: ShapeText,
+    #[serde(with = "crate::types::dtype_name")]
+    pub dtype: DType,
+}
+
+impl Rule for Enumerate {
+    fn name(&self) -> &'static str {
+        "range"
+    }
+
+    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+        match self.dtype {
+            DType::I32 | DType::I64 => exactly::<0>(operands).map(|_| (Vec::new(), self.dtype)),
+            other => Err(format!("it counts in i32 or i64, not {other}")),
+        }
+    }
+
+    fn ranks(&self, _: &[Ranks]) -> Checked<Ranks> {
+        Ok(ranks_of(&self.shape.0))
+    }
+
+    fn shape(&self, _: &[Shape]) -> Checked<Shape> {
+        Ok(self.shape.0.clone())
+    }
+
+    fn lower(&self, graph: &mut Graph, _: &[Id], _: &[Shape], result: &Shape) -> Checked<Id> {
+        let position = row_major(result.dims(), &Vec::from_iter(0..result.rank()));
+        Ok(graph.map(result.dims(), &[], |term, _| term.index(position, self.dtype)))
+    }
+}

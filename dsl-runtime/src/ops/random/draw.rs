@@ -1,0 +1,130 @@
+//! From random words to distributions. Each cell has one block of four words to itself.
+
+use std::f64::consts::TAU;
+use std::sync::LazyLock;
+
+use einfach_kernels::ir::Binary;
+use einfach_shape_inference::{Shape, Spec};
+use serde::{Deserialize, Serialize};
+
+use super::key::{state_type, words};
+use super::philox::block;
+use crate::DType;
+use crate::graph::{Graph, Id};
+use crate::ops::cell::{Cell, map};
+use crate::ops::primitive::{Checked, Rule, exactly};
+use crate::ops::rows::row_major;
+use crate::types::Type;
+
+/// Random cells in the shape of the first operand, which is not read, from the key whose state is the second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Draw {
+    /// Uniform over [0, 1). `double` chooses f64 over f32.
+    Unit {
+        double: bool,
+    },
+    Normal {
+        double: bool,
+    },
+    Gumbel {
+        double: bool,
+    },
+    /// Uniform over the integers from 0 to `greatest`: `u32` if that holds them, else `u64`.
+    Integer {
+        greatest: u64,
+    },
+}
+
+impl Draw {
+    fn dtype(self) -> DType {
+        match self {
+            Draw::Unit { double } | Draw::Normal { double } | Draw::Gumbel { double } => {
+                if double {
+                    DType::F64
+                } else {
+                    DType::F32
+                }
+            }
+            Draw::Integer { greatest } if greatest <= u32::MAX.into() => DType::U32,
+            Draw::Integer { .. } => DType::U64,
+        }
+    }
+
+    fn cell(self, words: [Cell<'_>; 4]) -> Cell<'_> {
+        let ([a, b, c, d], dtype) = (words, self.dtype());
+        match self {
+            Draw::Unit { .. } => unit(a, b, dtype, false),
+            // Box and Muller's transform.
+            Draw::Normal { .. } => {
+                (-2.0 * unit(a, b, dtype, true).log()).sqrt() * (TAU * unit(c, d, dtype, false)).cos()
+            }
+            Draw::Gumbel { .. } => -(-unit(a, b, dtype, true).log()).log(),
+            Draw::Integer { greatest } => integer(words, greatest),
+        }
+    }
+}
+
+/// A fraction of as many of the leading bits as the float holds: from [0, 1), or if `open` from (0, 1).
+fn unit<'t>(first: Cell<'t>, second: Cell<'t>, dtype: DType, open: bool) -> Cell<'t> {
+    let odd = |bits: Cell<'t>| if open { bits | 1 } else { bits }.cast(DType::I32).cast(dtype);
+    match dtype {
+        DType::F32 => odd(first >> 8) * 2f64.powi(-24),
+        _ => (first.cast(dtype) + odd(second >> 11) * 2f64.powi(-21)) * 2f64.powi(-32),
+    }
+}
+
+/// Scales a fraction that has at least 32 bits more than the result, so that the bias is below 2⁻³².
+fn integer([a, b, c, d]: [Cell<'_>; 4], greatest: u64) -> Cell<'_> {
+    match greatest {
+        0xFFFF_FFFF => a,
+        ..0xFFFF_FFFF => {
+            let count = greatest as i64 + 1;
+            let middle = a * count;
+            let carry = (middle + b.binary(Binary::MulHigh, count)).lt(middle);
+            a.binary(Binary::MulHigh, count) + carry.cast(DType::U32)
+        }
+        _ => {
+            let [a, b, c, d] = [a, b, c, d].map(|word| word.cast(DType::U64));
+            if greatest == u64::MAX {
+                return (a << 32) | b;
+            }
+            let (upper, lower) = (((greatest + 1) >> 32) as i64, ((greatest + 1) & 0xFFFF_FFFF) as i64);
+            // Long multiplication from the last word on, which keeps only what it carries.
+            [d, c, b, a].into_iter().fold(a.like(0), |carried, word| {
+                let low = word * lower + (carried & 0xFFFF_FFFF);
+                word * upper + (carried >> 32) + (low >> 32)
+            })
+        }
+    }
+}
+
+impl Rule for Draw {
+    fn name(&self) -> &'static str {
+        "a random draw"
+    }
+
+    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+        let [template, state] = exactly(operands)?;
+        Ok((vec![template.held(), state_type(state)?], self.dtype()))
+    }
+
+    fn spec(&self) -> Option<&Spec> {
+        static ANY_SHAPE: LazyLock<Spec> =
+            LazyLock::new(|| Spec::parse("... | ... -> ...").expect("a valid spec"));
+        Some(&ANY_SHAPE)
+    }
+
+    fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], result: &Shape) -> Checked<Id> {
+        let state = words(graph, operands[1], &shapes[1])?;
+        let position = row_major(result.dims(), &Vec::from_iter(0..result.rank()));
+        Ok(map(graph, result.dims(), state, |state| {
+            let low = state[0].index(position.clone(), DType::U32);
+            let high = match u32::try_from(result.cells()) {
+                Ok(_) => low.like(0),
+                Err(_) => (low.index(position, DType::U64) >> 32).cast(DType::U32),
+            };
+            self.cell(block(state, [low, high]))
+        }))
+    }
+}
