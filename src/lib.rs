@@ -22,6 +22,8 @@
 
 extern crate self as einfach;
 
+pub mod files;
+
 pub use einfach_macros::{Tree, op, tensor};
 #[doc(hidden)]
 pub use einfach_runtime::__private;
