@@ -1,3 +1,65 @@
-//! The `einfach` command.
+//! The `einfach` command: tries a spec without writing a program.
 
-fn main() {}
+mod eval;
+mod operation;
+mod plan;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Tries einfach's specs on shapes and on NumPy files.
+#[derive(Parser)]
+#[command(name = "einfach", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Prints the shape of a result
+    #[command(after_help = "Example: einfach shape 'b|i; i->o => b|o' '32|64' '64->10'")]
+    Shape(plan::OnShapes),
+    /// Computes a result, and its gradients, from npy files
+    #[command(after_help = "Example: einfach eval 'ij;jk=>ik' a.npy b.npy -o c.npy")]
+    Eval(eval::Eval),
+}
+
+/// What went wrong, as the user reads it.
+struct Failure(String);
+
+/// Leaves out the place in this program's source, which says nothing to its user.
+impl From<einfach::Error> for Failure {
+    fn from(error: einfach::Error) -> Failure {
+        Failure(error.message())
+    }
+}
+
+/// The text that a command prints.
+type Outcome = Result<String, Failure>;
+
+fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Shape(command) => command.shape(),
+        Command::Eval(command) => command.run(),
+    };
+    let printed = outcome.and_then(|text| match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure(format!("cannot print: {error}")))
+        }
+        _ => Ok(()),
+    });
+    let Err(Failure(message)) = printed else { return ExitCode::SUCCESS };
+    let _ = writeln!(io::stderr(), "error: {message}");
+    ExitCode::FAILURE
+}
+
+fn parse_device(text: &str) -> Result<einfach::Device, String> {
+    text.parse().map_err(|error| format!("{error}"))
+}
+
+fn parse_shape(text: &str) -> Result<einfach::Shape, String> {
+    text.parse().map_err(|error| format!("{error}"))
+}
