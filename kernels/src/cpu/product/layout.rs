@@ -71,6 +71,8 @@ pub(super) struct Roles {
     pub depth: Vec<Axis>,
     /// Whether a kept loop has become two axes.
     pub divided: bool,
+    /// The bytes that turning loops around has moved the first point by, in A, B and C.
+    pub offsets: [isize; 3],
 }
 
 #[derive(Clone, Debug)]
@@ -225,6 +227,12 @@ impl Roles {
                 (!is_unit(axis, units[0]), !is_unit(axis, units[1]), stride)
             });
         };
+        // The gradient of a convolution walks its taps backwards, where they would neither join nor be prefetched.
+        for axis in self.depth.iter_mut().filter(|axis| axis.strides[A] < 0 && axis.clip.is_none()) {
+            for (offset, stride) in self.offsets.iter_mut().zip(&mut axis.strides) {
+                (*offset, *stride) = (*offset + (axis.extent as isize - 1) * *stride, -*stride);
+            }
+        }
         self.batch.sort_by_key(|axis| axis.strides[C].unsigned_abs());
         let by_rows = if depth >= columns { [A, C] } else { [C, A] };
         arrange(

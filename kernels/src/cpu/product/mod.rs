@@ -192,6 +192,10 @@ impl Tiled {
             return None;
         }
 
+        for (array, offset) in arrays.iter_mut().zip(in_order(layout.roles.offsets, layout.swapped)) {
+            array.address.offset += offset as i64;
+        }
+
         let mut transfer = |nest: &Nest, from, to| Transfer { nest: compiler.add(nest, setup), from, to };
         let operand_sites = product.operands.each_ref().map(|operand| Site::Place(operand.view.place));
         let pad = |which: usize| {

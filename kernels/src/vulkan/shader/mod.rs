@@ -319,7 +319,7 @@ impl<'l> Shader<'l> {
 
     fn push_constant(&self, word: usize) -> Value<'_> {
         let zero = self.uint(0);
-let block = self.state.borrow().push_constants;
+        let block = self.state.borrow().push_constants;
         let pointer = self.element(StorageClass::PushConstant, zero.type_id, block, &[zero, self.uint(word)]);
         self.compute(Op::Load, zero.type_id, Ty::U32, vec![pointer])
     }
