@@ -129,8 +129,10 @@ fn offer(instance: &Instance, handle: vk::PhysicalDevice, occupancy: usize) -> R
     let (threads, subgroup) = (1 << threads.ilog2(), properties11.subgroup_size.max(1) as usize);
     let full_subgroups = has(features13.compute_full_subgroups)
         && properties11.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE);
-    let small_cells =
-        has(features11.storage_buffer16_bit_access) && has(features12.storage_buffer8_bit_access);
+    let small_cells = has(features11.storage_buffer16_bit_access)
+        && has(features12.storage_buffer8_bit_access)
+        && has(features.shader_int16)
+        && has(features12.shader_int8);
     let has_matrices = has_extension(khr::cooperative_matrix::NAME)
         && full_subgroups
         && small_cells

@@ -89,14 +89,17 @@ impl Context {
 /// Enables just the features that the limits promise, so that the validation layer sees any other that is used.
 fn open(instance: &Instance, handle: vk::PhysicalDevice, offer: &Offer) -> Result<LogicalDevice, Error> {
     let (limits, matrices) = (&offer.limits, offer.limits.matrix.is_some());
-    let features =
-        vk::PhysicalDeviceFeatures::default().shader_int64(limits.int64).shader_float64(limits.float64);
+    let features = vk::PhysicalDeviceFeatures::default()
+        .shader_int16(limits.small_cells)
+        .shader_int64(limits.int64)
+        .shader_float64(limits.float64);
     let mut features11 =
         vk::PhysicalDeviceVulkan11Features::default().storage_buffer16_bit_access(limits.small_cells);
     let mut features12 = vk::PhysicalDeviceVulkan12Features::default()
         .buffer_device_address(true)
         .timeline_semaphore(true)
         .storage_buffer8_bit_access(limits.small_cells)
+        .shader_int8(limits.small_cells)
         .shader_subgroup_extended_types(limits.shuffles)
         .shader_float16(matrices)
         .vulkan_memory_model(matrices);

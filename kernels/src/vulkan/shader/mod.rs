@@ -99,7 +99,9 @@ const IN_A_BLOCK: &str = "a shader always has an open block";
 
 impl<'l> Shader<'l> {
     pub fn new(limits: &'l Limits, form: Form) -> Shader<'l> {
-        let shader = Shader { limits, form, state: RefCell::default() };
+        // A default builder would start at the id 0, which is invalid.
+        let state = RefCell::new(State { builder: Builder::new(), ..State::default() });
+        let shader = Shader { limits, form, state };
         shader.require(Capability::Shader);
         shader.require(Capability::PhysicalStorageBufferAddresses);
         let push_constants = shader.declare_push_constants();
@@ -273,7 +275,7 @@ impl<'l> Shader<'l> {
         let literal = |value: usize| Operand::LiteralBit32(value as u32);
         let id = match key {
             Type::Scalar(ty) => {
-                ty.capability().into_iter().for_each(|capability| self.require(capability));
+                ty.capabilities().iter().for_each(|&capability| self.require(capability));
                 match ty {
                     Ty::Bool => self.declare_with(Op::TypeBool, Vec::new()),
                     _ if ty.is_float() => self.declare_with(Op::TypeFloat, vec![literal(8 * ty.size())]),

@@ -40,14 +40,14 @@ impl Ty {
         if self.size() == 8 { Ty::U64 } else { Ty::U32 }
     }
 
-    pub(super) fn capability(self) -> Option<Capability> {
+    pub(super) fn capabilities(self) -> &'static [Capability] {
         match self {
-            Ty::U8 => Some(Capability::StorageBuffer8BitAccess),
-            Ty::U16 => Some(Capability::StorageBuffer16BitAccess),
-            Ty::U64 => Some(Capability::Int64),
-            Ty::F16 => Some(Capability::Float16),
-            Ty::F64 => Some(Capability::Float64),
-            Ty::Bool | Ty::U32 | Ty::F32 => None,
+            Ty::U8 => &[Capability::StorageBuffer8BitAccess, Capability::Int8],
+            Ty::U16 => &[Capability::StorageBuffer16BitAccess, Capability::Int16],
+            Ty::U64 => &[Capability::Int64],
+            Ty::F16 => &[Capability::Float16],
+            Ty::F64 => &[Capability::Float64],
+            Ty::Bool | Ty::U32 | Ty::F32 => &[],
         }
     }
 }

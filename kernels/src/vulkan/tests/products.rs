@@ -1,5 +1,7 @@
 //! Products, against the same work as plain nests on the CPU.
 
+use std::process::{Command, Stdio};
+
 use super::*;
 use crate::ir::{Binary, Bound, Loop, Product, Repeat, Var};
 use crate::vulkan::generate::generate;
@@ -125,12 +127,20 @@ fn shaders_for_large_gpus_are_valid() {
                 launches.len() == 1 && launches[0].groups <= 4096,
                 "the tiles are large, and the depth is whole"
             );
-            let mut validator = std::process::Command::new("spirv-val");
-            let validator =
-                validator.args(["--target-env", "vulkan1.3", "-"]).stdin(std::process::Stdio::piped());
+            let mut validator = Command::new("spirv-val");
+            let validator = validator
+                .args(["--target-env", "vulkan1.3", "-"])
+                .stdin(Stdio::piped())
+                .stderr(Stdio::piped());
             let Ok(mut validator) = validator.spawn() else { return skip(&"spirv-val is not installed") };
             validator.stdin.take().unwrap().write_all(bytemuck::cast_slice(&launches[0].code.words)).unwrap();
-            assert!(validator.wait().unwrap().success());
+            let output = validator.wait_with_output().unwrap();
+            match String::from_utf8_lossy(&output.stderr) {
+                text if text.contains("Invalid capability operand") => {
+                    skip(&"spirv-val is older than cooperative matrices")
+                }
+                text => assert!(output.status.success(), "{text}"),
+            }
         }
     }
 }
