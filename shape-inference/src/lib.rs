@@ -3,6 +3,7 @@
 //! - [`Shape`] is three rows of sizes, and knows the rules of broadcasting, `apply` and `stack`.
 //! - [`Spec`] is a parsed spec or declaration. [`Spec::resolve`] sizes one operation on known shapes
 //!   and gives its product [`Space`].
+//! - [`Solver`] infers the shapes of a whole graph.
 //!
 //! Nothing here sees tensor data or Rust tokens, so the macro and the runtime share all of it.
 //!
@@ -22,6 +23,7 @@ mod formula;
 pub mod limits;
 mod resolve;
 mod shape;
+mod solver;
 mod space;
 mod spec;
 mod words;
@@ -30,5 +32,6 @@ pub use bindings::Bindings;
 pub use error::{Error, ErrorKind};
 pub use resolve::Resolved;
 pub use shape::{Kind, Shape};
+pub use solver::{Computed, Conflict, Origin, Scope, Solution, Solver, TensorId};
 pub use space::{Index, Space};
 pub use spec::{Spec, syntax};

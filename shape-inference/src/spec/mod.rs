@@ -213,6 +213,14 @@ impl Spec {
         }
     }
 
+    /// A row variable as it is first written.
+    pub(crate) fn row_text(&self, row: u16) -> String {
+        match self.syntax().rows[usize::from(row)] {
+            RowName::Dots(_) => "...".into(),
+            RowName::Named(span) => format!("..{}..", self.at(span)),
+        }
+    }
+
     /// The value of a number, unless it is an empty hole.
     pub(crate) fn value(&self, number: Number) -> Option<usize> {
         match number {

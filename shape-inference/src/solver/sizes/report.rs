@@ -1,0 +1,357 @@
+//! The messages for sizes that conflict, and for those that nothing fixes.
+
+use std::ops::Range;
+
+use super::{ANCHORED, Clash, Constraint, Link, ONE, Size, Sizes, TORN};
+use crate::formula::show_sizes;
+use crate::shape::join_rows;
+use crate::solver::{Bound, Conflict, Rule};
+use crate::{Error, ErrorKind, Kind, Shape, words};
+
+impl Sizes<'_> {
+    fn bare(&self, size: Option<Size>) -> String {
+        match size {
+            Some(Size::Cells(cells)) => cells.to_string(),
+            Some(Size::Any(name)) => self.graph.text(name).into(),
+            None => "?".into(),
+        }
+    }
+
+    /// A number, or a label in backquotes.
+    fn show(&self, size: Option<Size>) -> String {
+        if let Some(Size::Any(_)) = size { format!("`{}`", self.bare(size)) } else { self.bare(size) }
+    }
+
+    fn show_row(&self, node: usize, kind: Kind) -> String {
+        let Some(row) = self.row(node, kind) else { return "..?..".into() };
+        row.map(|axis| self.bare(self.axes[axis].size)).collect::<Vec<_>>().join(",")
+    }
+
+    fn show_shape(&self, node: usize) -> String {
+        let text = join_rows(Kind::WRITTEN.map(|kind| self.show_row(node, kind)));
+        if text.is_empty() { "a scalar".into() } else { format!("`{text}`") }
+    }
+
+    /// `` `x` is `32|?` and `y` is `4` ``, for these sides of a node.
+    fn show_sides(&self, node: usize, sides: impl IntoIterator<Item = usize>) -> String {
+        let (graph, mut shown) = (self.graph, Vec::new());
+        for side in sides {
+            shown.push(format!(
+                "{} is {}",
+                graph.side_name(node, side),
+                self.show_shape(graph.side(node, side))
+            ));
+        }
+        shown.dedup();
+        words::list(&shown)
+    }
+
+    /// `the 2nd batch axis`, for an axis of `tensor`.
+    fn place(&self, tensor: usize, axis: usize) -> String {
+        let mut rows = Kind::WRITTEN.into_iter().filter_map(|kind| Some((kind, self.row(tensor, kind)?)));
+        match rows.find(|(_, row)| row.contains(&axis)) {
+            Some((kind, row)) if row.len() == 1 => format!("the {kind} axis"),
+            Some((kind, row)) => format!("the {} {kind} axis", words::nth(axis - row.start)),
+            None => "an axis".into(),
+        }
+    }
+
+    /// The operation other than `node` that gave an axis its size.
+    fn giver(&self, mut axis: usize, node: usize) -> Option<usize> {
+        loop {
+            let Constraint { axis: end, link, site } = self.constraints[self.axes[axis].why? as usize];
+            axis = match link {
+                _ if site.node as usize != node => return Some(site.node as usize),
+                Link::Equal(other) => {
+                    if axis == end as usize {
+                        other as usize
+                    } else {
+                        end as usize
+                    }
+                }
+                _ => return None,
+            };
+        }
+    }
+
+    pub(super) fn report(&self, failed: usize, clash: Clash) -> Conflict {
+        let constraint = self.constraints[failed];
+        let node = constraint.site.node as usize;
+        let mut involved = match constraint.link {
+            Link::Broadcast { start, len, .. } | Link::Formula { start, len, .. } => {
+                self.list(start, len).to_vec()
+            }
+            _ => Vec::new(),
+        };
+        let error = match clash {
+            Clash::Computed(error) => return self.graph.conflict(error, node, []),
+            Clash::TooLarge => {
+                Error::new(ErrorKind::Limit, "this tensor is too large: the limit is 2^48 cells")
+            }
+            Clash::Formula => {
+                involved.insert(0, constraint.axis as usize);
+                self.closed_error(node).unwrap_or_else(|| self.misfit(constraint, &involved[1..]))
+            }
+            Clash::Sizes { axis, wanted, source } => {
+                involved.splice(0..0, [axis].into_iter().chain(source));
+                let error = self.two_sizes(constraint, axis, wanted, source);
+                self.explain_labels(error, [self.axes[axis].size, Some(wanted)])
+            }
+        };
+        self.graph.conflict(error, node, involved.into_iter().filter_map(|axis| self.giver(axis, node)))
+    }
+
+    /// What a spec says of its operands, if they are all known.
+    fn closed_error(&self, node: usize) -> Option<Error> {
+        let Rule::Spec(bound) = self.graph.rule(node) else { return None };
+        let shapes: Vec<Shape> =
+            self.graph.operands(node).map(|operand| self.shape(operand)).collect::<Option<_>>()?;
+        let error = bound.spec.resolve(&shapes.iter().collect::<Vec<_>>()).err()?;
+        (error.kind() == ErrorKind::Size).then_some(error)
+    }
+
+    fn explain_labels(&self, error: Error, sizes: [Option<Size>; 2]) -> Error {
+        let [first, second] = sizes.map(|size| self.show(size));
+        let (first, second) = if first <= second { (first, second) } else { (second, first) };
+        match sizes {
+            [Some(Size::Any(_)), Some(Size::Any(_))] => error.with_note(format!(
+                "{first} and {second} are declared separately, so their sizes may differ"
+            )),
+            [Some(Size::Cells(has)), Some(Size::Cells(wanted))] if error.sizes().is_none() => {
+                error.with_sizes([wanted, has])
+            }
+            [Some(Size::Cells(_)), Some(Size::Cells(_))] => error,
+            [label @ Some(Size::Any(_)), _] | [_, label] => error
+                .with_note(format!("{} is in the signature, so it stands for any size", self.show(label))),
+        }
+    }
+
+    fn two_sizes(&self, constraint: Constraint, axis: usize, wanted: Size, source: Option<usize>) -> Error {
+        let (graph, node, side) = (self.graph, constraint.site.node as usize, constraint.site.side as usize);
+        let (has, needs) = (self.show(self.axes[axis].size), self.show(Some(wanted)));
+        let operands = 0..graph.uses(node).len();
+        let size_error = |message: String| Error::new(ErrorKind::Size, message);
+        match (graph.rule(node), constraint.link) {
+            (Rule::Spec(bound), _) => self.against_spec(bound, constraint, axis, wanted),
+            (Rule::Apply, Link::Equal(_)) if side == 0 => {
+                let (map, argument) = (graph.side_name(node, 0), graph.side_name(node, 1));
+                let input = self.show_row(graph.side(node, 0), Kind::Input);
+                let output = self.show_row(graph.side(node, 1), Kind::Output);
+                let message =
+                    if matches!(graph.rule(graph.side(node, 0)), Rule::Parameter { is_declared: false }) {
+                        format!("the input row of {map} is both {input} and {output}")
+                    } else {
+                        format!(
+                            "`apply` needs the input row of {map} to equal the output row of {argument}, \
+                         but they are `{input}` and `{output}`"
+                        )
+                    };
+                size_error(message).with_operands([0, 1]).with_note(self.show_sides(node, operands))
+            }
+            (Rule::Equal | Rule::Stack(_), _) if operands.contains(&side) => {
+                size_error(format!("the shapes must be equal, but {}", self.show_sides(node, [0, side])))
+                    .with_operands([0, side])
+            }
+            (_, Link::Broadcast { start, len, .. })
+                if self
+                    .list(start, len)
+                    .iter()
+                    .any(|&x| Some(x) != source && self.axes[x].size == self.axes[axis].size)
+                    && wanted != ONE
+                    && self.axes[axis].size != Some(ONE) =>
+            {
+                let error = size_error(format!("sizes {has} and {needs} do not broadcast"));
+                let sizes = self.axes[axis].cells().zip(source.and_then(|source| self.axes[source].cells()));
+                let error =
+                    sizes.into_iter().fold(error, |error, (first, second)| error.with_sizes([first, second]));
+                error.with_operands(operands.clone()).with_note(self.show_sides(node, operands))
+            }
+            _ => {
+                let place = self.place(node, axis);
+                size_error(format!(
+                    "the operands make {place} of this result {needs}, but its uses need {has}"
+                ))
+                .with_note(self.show_sides(node, operands))
+            }
+        }
+    }
+
+    fn against_spec(&self, bound: &Bound, constraint: Constraint, axis: usize, wanted: Size) -> Error {
+        let (graph, spec, site) = (self.graph, &bound.spec, constraint.site);
+        let (node, side) = (site.node as usize, site.side as usize);
+        let is_named = graph.uses(node).iter().any(|operand| operand.name.is_some());
+        if let Some(error) = self.closed_error(node).filter(|_| !is_named) {
+            return error;
+        }
+        let what = if spec.is_declaration() { "declaration" } else { "spec" };
+        let (has, needs, text) =
+            (self.show(self.axes[axis].size), self.show(Some(wanted)), spec.at(site.span));
+        let label = text.split(':').next().unwrap_or(text).trim();
+        if let Link::Is(_) = constraint.link {
+            let message = format!("this {what} pins `{label}` to {needs}, but it is {has}");
+            return spec.error(ErrorKind::Size, message, &[site.span]).with_label(label);
+        }
+        let (name, place) = (graph.side_name(node, side), self.place(graph.side(node, side), axis));
+        let message = format!("this {what} needs {place} of {name} to be {needs}, but it is {has}");
+        let error = spec.error(ErrorKind::Size, message, &[site.span]);
+        let is_operand = |side: &usize| *side < spec.operand_count();
+        let Link::Equal(variable) = constraint.link else {
+            return error.with_operands(Some(side).filter(is_operand));
+        };
+        // Where the label has its size from.
+        let giver = self.axes[variable as usize].why.map(|why| self.constraints[why as usize]);
+        let giver =
+            giver.filter(|giver| giver.site.node == site.node && matches!(giver.link, Link::Equal(_)));
+        let sides = giver.map(|giver| giver.site.side as usize).into_iter().chain([side]);
+        let error = error.with_label(label).with_operands(sides.filter(is_operand));
+        match (giver, wanted, self.axes[axis].size) {
+            (Some(giver), Size::Cells(_), Some(Size::Cells(_))) => error.with_note(format!(
+                "`{label}` is {needs} in {}",
+                graph.side_name(node, giver.site.side as usize)
+            )),
+            _ => error,
+        }
+    }
+
+    fn misfit(&self, Constraint { axis, link, site }: Constraint, labels: &[usize]) -> Error {
+        let (graph, node, side) = (self.graph, site.node as usize, site.side as usize);
+        let has = self.show(self.axes[axis as usize].size);
+        let (Rule::Spec(bound), Link::Formula { formula, .. }) = (graph.rule(node), link) else {
+            let message =
+                format!("`reshape` keeps the number of cells, but {}", self.show_sides(node, [0, 1]));
+            return Error::new(ErrorKind::Size, message);
+        };
+        let (spec, text) = (&bound.spec, bound.spec.at(site.span));
+        let place = format!(
+            "{} of {}",
+            self.place(graph.side(node, side), axis as usize),
+            graph.side_name(node, side)
+        );
+        let cells: Option<Vec<usize>> = labels.iter().map(|&label| self.axes[label].cells()).collect();
+        let what = if spec.is_declaration() { "declaration" } else { "spec" };
+        let mut sizes = None;
+        let message = match cells.map(|cells| self.formulas[formula as usize].sizes(&cells)) {
+            Some(Ok(wanted)) => {
+                sizes = self.axes[axis as usize].cells().map(|cells| [*wanted.start(), cells]);
+                format!("this {what} needs {place} to be {}, but it is {has}", show_sizes(&wanted))
+            }
+            Some(Err(flaw)) => format!("`{text}` has no size, since {}", flaw.reason()),
+            None => format!("no sizes make `{text}` fit {place}, which is {has}"),
+        };
+        let known = bound
+            .labels
+            .iter()
+            .enumerate()
+            .filter(|(_, id)| labels.contains(&(**id as usize)))
+            .filter_map(|(label, &id)| {
+                Some(format!("`{}` is {}", spec.label_name(label as u16), self.axes[id as usize].cells()?))
+            });
+        let known = words::list(&known.collect::<Vec<_>>());
+        let error = spec.error(ErrorKind::Size, message, &[site.span]);
+        let error = sizes.into_iter().fold(error, Error::with_sizes);
+        let error = error.with_operands((side < spec.operand_count()).then_some(side));
+        if known.is_empty() { error } else { error.with_note(known) }
+    }
+
+    /// Names the first tensor or label that has no size, and a parameter if there is one.
+    pub(super) fn require_determined(&self) -> Result<(), Conflict> {
+        let graph = self.graph;
+        let is_unknown = |axis: &usize| self.axes[*axis].size.is_none();
+        let unknown = (0..graph.nodes.len()).filter(|&node| self.axes_of(node).any(|axis| is_unknown(&axis)));
+        if let Some(node) = unknown.min_by_key(|&node| !matches!(graph.rule(node), Rule::Parameter { .. })) {
+            return Err(graph.conflict(self.undetermined(node), node, []));
+        }
+        for (node, rule) in graph.nodes.iter().map(|node| &node.rule).enumerate() {
+            let Rule::Spec(bound) = rule else { continue };
+            bound.spec.require_filled().map_err(|error| graph.conflict(error, node, []))?;
+            if let Some(label) = self.unknown_label(bound).filter(|_| !bound.spec.is_declaration()) {
+                return Err(graph.conflict(bound.spec.undetermined(label), node, []));
+            }
+        }
+        Ok(())
+    }
+
+    fn unknown_label(&self, bound: &Bound) -> Option<u16> {
+        bound
+            .labels
+            .iter()
+            .position(|&label| self.axes[label as usize].size.is_none())
+            .map(|label| label as u16)
+    }
+
+    fn undetermined(&self, node: usize) -> Error {
+        let graph = self.graph;
+        if let Rule::Spec(bound) = graph.rule(node)
+            && let Some(label) = self.unknown_label(bound)
+        {
+            return bound.spec.undetermined(label);
+        }
+        let is_unknown = |axis: usize| self.axes[axis].size.is_none();
+        let all_unknown = |axes: &Range<usize>| !axes.is_empty() && axes.clone().all(is_unknown);
+        let axes = self.axes_of(node);
+        let first = axes.clone().find(|&axis| is_unknown(axis)).unwrap_or(axes.start);
+        let whole_row = Kind::WRITTEN
+            .into_iter()
+            .find(|&kind| self.row(node, kind).is_some_and(|row| row.contains(&first) && all_unknown(&row)));
+        let what = match whole_row {
+            _ if all_unknown(&axes) => if axes.len() == 1 { "the size" } else { "the sizes" }.into(),
+            Some(kind) => format!("the {kind} row"),
+            None => self.place(node, first),
+        };
+        let options = self.options(first).map_or(String::new(), |sizes| format!(", which may be {sizes}"));
+        let message = format!("nothing fixes {what} of {}{options}", graph.tensor_name(node));
+        let example = join_rows(Kind::WRITTEN.map(|kind| self.show_row(node, kind).replace('?', "{n}")));
+        let fix = match graph.rule(node) {
+            Rule::Parameter { .. } => {
+                format!(
+                    "declare it, as in `Tensor<\"{example}\">`, or declare a result or a bias that it meets"
+                )
+            }
+            _ => format!("declare it, as in `Tensor<\"{example}\">`, or give it a shape with `with_shape`"),
+        };
+        Error::new(ErrorKind::Undetermined, message).with_note(fix)
+    }
+
+    /// The sizes that a spec allows an unknown axis.
+    fn options(&self, axis: usize) -> Option<String> {
+        self.constraints.iter().filter(|constraint| constraint.axis as usize == axis).find_map(|constraint| {
+            let Link::Formula { formula, start, len } = constraint.link else { return None };
+            let cells: Vec<usize> =
+                self.list(start, len).iter().map(|&x| self.axes[x].cells()).collect::<Option<_>>()?;
+            self.formulas[formula as usize].sizes(&cells).ok().map(|sizes| show_sizes(&sizes))
+        })
+    }
+
+    /// Refuses a parameter whose row has one cell only because its uses disagree.
+    pub(super) fn require_agreement(&self) -> Result<(), Conflict> {
+        let graph = self.graph;
+        let parameters =
+            (0..graph.nodes.len()).filter(|&node| matches!(graph.rule(node), Rule::Parameter { .. }));
+        for (node, kind) in parameters.flat_map(|node| Kind::WRITTEN.map(|kind| (node, kind))) {
+            let axes = &self.axes[self.row(node, kind).unwrap_or_default()];
+            if axes.iter().any(|axis| axis.size != Some(ONE)) {
+                continue;
+            }
+            let uses = axes.iter().filter(|axis| !axis.is(ANCHORED)).find_map(|axis| match axis.asks {
+                [Some(first), Some(second)] if axis.is(TORN) => Some([first, second]),
+                _ => Some([axis.why?, axis.stretched_by?]),
+            });
+            let Some(uses) = uses else { continue };
+            let [first, second] = uses.map(|at| self.constraints[at as usize].site.node as usize);
+            let sizes =
+                uses.map(|at| self.axes[self.constraints[at as usize].axis as usize].cells().unwrap_or(1));
+            let message = format!("the uses of {} disagree, and leave it one cell", graph.tensor_name(node));
+            let error = Error::new(ErrorKind::Disagreement, message)
+                .with_sizes(sizes)
+                .with_note(format!(
+                    "one use has size {} in its {kind} row, and another {}",
+                    sizes[0], sizes[1]
+                ))
+                .with_note(
+                    "give each use a parameter of its own, or declare this one `1` if one cell is meant",
+                );
+            return Err(graph.conflict(error, first.max(second), [first.min(second), node]));
+        }
+        Ok(())
+    }
+}
