@@ -29,8 +29,9 @@ pub use einfach_macros::{Tree, op, tensor};
 pub use einfach_runtime::__private;
 pub use einfach_runtime::operations::*;
 pub use einfach_runtime::{
-    CellFunction, DType, Device, DeviceError, Element, Error, ErrorKind, IntoSpec, Jit, Kind, Operands,
-    Options, Result, Shape, Static, Tensor, Tree, TreeRef, Visitor, bf16, f16,
+    Argument, CellFunction, DType, Destination, Device, DeviceError, Direction, Einsum, Element, Error,
+    ErrorKind, Interface, IntoSpec, Jit, KernelProfile, Kind, Operands, Options, Profile, Program, Result,
+    Shape, Source, Static, Tensor, Tree, TreeRef, Visitor, Workspace, bf16, f16,
 };
 /// The version of `ndarray` whose arrays tensors are made from.
 pub use ndarray;

@@ -11,12 +11,6 @@ use smallvec::SmallVec;
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Signature(SmallVec<[u8; 256]>);
 
-impl Signature {
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-}
-
 impl Hasher for Signature {
     fn write(&mut self, bytes: &[u8]) {
         self.0.extend_from_slice(bytes);

@@ -55,17 +55,27 @@ pub(crate) fn captured<'a>(listing: &'a Listing, captures: &'a [usize]) -> impl 
     captures.iter().filter_map(|&at| listing.tensors[at].data().cloned())
 }
 
-/// Compiles `graph`, and says which of its outputs are updates of inputs.
-pub(crate) fn compile(
+/// Runs the passes for `device`.
+pub(crate) fn plan(
     graph: &Graph,
     device: &Device,
     options: &Options,
     mut choices: passes::Options,
     trace: &mut Trace,
-) -> Result<(Executable, Vec<Option<usize>>)> {
+) -> passes::Compiled {
     choices.optimize = options.optimizes();
     choices.target = if device.is_cpu() { Target::Cpu } else { Target::Gpu };
-    let passes::Compiled { plan, in_place } = passes::compile(graph, &choices, trace);
+    passes::compile(graph, &choices, trace)
+}
+
+/// Compiles `graph`, and says which of its outputs are updates of inputs.
+pub(crate) fn compile(
+    graph: &Graph,
+    device: &Device,
+    options: &Options,
+    choices: passes::Options,
+) -> Result<(Executable, Vec<Option<usize>>)> {
+    let passes::Compiled { plan, in_place } = plan(graph, device, options, choices, &mut Trace::default());
     Ok((Executable::new(plan, device, &options.for_kernels())?, in_place))
 }
 
@@ -97,6 +107,20 @@ struct Variant {
 /// Workspaces that wait for the next run, one for each thread that has run at the same time as the others.
 #[derive(Default)]
 pub(crate) struct Workspaces(Mutex<Vec<(Device, Workspace)>>);
+
+impl Workspaces {
+    pub fn take(&self, executable: &Executable) -> Result<Workspace, einfach_kernels::Error> {
+        let spare = lock(&self.0).pop();
+        let fits = |(device, spare): &(Device, Workspace)| {
+            device == executable.device() && spare.size() >= executable.workspace_size()
+        };
+        spare.filter(fits).map_or_else(|| executable.workspace(), |spare| Ok(spare.1))
+    }
+
+    pub fn give_back(&self, executable: &Executable, workspace: Workspace) {
+        lock(&self.0).push((executable.device().clone(), workspace));
+    }
+}
 
 impl Computation {
     pub fn new(mut graph: Graph, shapes: Vec<Shape>, device: Device, options: Options) -> Computation {
@@ -167,12 +191,9 @@ impl Computation {
                 None => Buffer::for_overwrite(&self.device, self.graph.bytes(id))?,
             });
         }
-        let spare = workspaces.and_then(|workspaces| lock(&workspaces.0).pop());
-        let fits = |(device, workspace): &(Device, Workspace)| {
-            *device == self.device && workspace.size() >= variant.executable.workspace_size()
-        };
+        let executable = &variant.executable;
         let mut workspace =
-            spare.filter(fits).map_or_else(|| variant.executable.workspace(), |spare| Ok(spare.1))?;
+            workspaces.map_or_else(|| executable.workspace(), |spare| spare.take(executable))?;
 
         for (output, in_place) in outputs.iter_mut().zip(&variant.in_place) {
             if let Some(donated) = in_place.and_then(|at| inputs[at].take()) {
@@ -180,9 +201,9 @@ impl Computation {
             }
         }
         let buffers = inputs.iter().map(|input| input.as_ref().map_or(&variant.empty, |data| &*data.buffer));
-        variant.executable.run(buffers, &mut outputs, &mut workspace)?;
+        executable.run(buffers, &mut outputs, &mut workspace)?;
         if let Some(workspaces) = workspaces {
-            lock(&workspaces.0).push((self.device.clone(), workspace));
+            workspaces.give_back(executable, workspace);
         }
         Ok(outputs)
     }
@@ -203,8 +224,7 @@ impl Computation {
         }
         let input_layouts = inputs.iter().flatten().map(|data| data.layout.as_deref().cloned()).collect();
         let choices = passes::Options { donated: donated.to_vec(), input_layouts, ..Default::default() };
-        let (executable, in_place) =
-            compile(&self.graph, &self.device, &self.options, choices, &mut Trace::default())?;
+        let (executable, in_place) = compile(&self.graph, &self.device, &self.options, choices)?;
         let variant = Arc::new(Variant { executable, in_place, empty: Buffer::zeroed(&self.device, 0)? });
         self.variants.insert(key, Arc::clone(&variant), 1);
         Ok(variant)

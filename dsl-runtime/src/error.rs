@@ -109,11 +109,6 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Error {
-        Arc::make_mut(&mut self.0).kind = kind;
-        self
-    }
-
     /// What sort of mistake this is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -15,7 +15,7 @@ use crate::error::At;
 use crate::listing::Listing;
 use crate::node::{CONCRETE, Op, next_serial};
 use crate::tree::{SAME_TENSORS, Structure, TreeRef, filled};
-use crate::{Options, Result, Tensor, Tree, Visitor, eval, placement};
+use crate::{Options, Program, Result, Tensor, Tree, Visitor, eval, placement};
 
 /// How many traces one function keeps.
 const MAX_TRACES: usize = 64;
@@ -99,6 +99,20 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         drop(arguments);
         let results = self.run(&trace, &mut inputs, at)?;
         Ok(filled(&trace.outline, results))
+    }
+
+    /// The compiled form of the function for arguments like these, to explain, profile or serve.
+    /// Its arguments are named by their paths in the two trees, after `input` and `output`.
+    ///
+    /// # Errors
+    /// As for [`call`](Jit::call).
+    #[track_caller]
+    pub fn program(&self, arguments: &A) -> Result<Program> {
+        let arguments = arguments.to_tree().eval()?;
+        let stand_ins = stand_ins(&arguments, Location::caller());
+        let inputs = stand_ins.named_tensors();
+        let outputs = (self.function)(stand_ins).named_tensors();
+        Program::of_trees(inputs, &arguments.tensors(), outputs, &self.options)
     }
 
     /// The trace for `key`, or `None` if the call is part of an outer trace.

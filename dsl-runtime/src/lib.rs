@@ -16,6 +16,7 @@ mod error;
 mod eval;
 mod formula;
 pub mod graph;
+mod hot_loop;
 mod jit;
 mod listing;
 mod lower;
@@ -27,6 +28,7 @@ mod options;
 pub mod passes;
 mod placement;
 mod pointwise;
+mod program;
 mod read;
 mod shaping;
 mod solve;
@@ -39,15 +41,19 @@ mod types;
 #[path = "private/mod.rs"]
 pub mod __private;
 
-pub use einfach_kernels::{DType, Device, Element, Error as DeviceError, bf16, f16};
+pub use einfach_kernels::{
+    DType, Device, Element, Error as DeviceError, KernelProfile, Workspace, bf16, f16,
+};
 pub use einfach_shape_inference::{Kind, Shape};
 
 pub use self::error::{Error, ErrorKind, Result};
+pub use self::hot_loop::Einsum;
 pub use self::jit::Jit;
 pub use self::node::Tensor;
 pub use self::notation::CellFunction;
 pub use self::operations::*;
 pub use self::options::Options;
+pub use self::program::{Argument, Destination, Direction, Interface, Profile, Program, Source};
 pub use self::spec::{IntoSpec, Operands};
 pub use self::tree::{Static, Tree, TreeRef, Visitor};
 

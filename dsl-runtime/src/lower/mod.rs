@@ -68,7 +68,7 @@ pub(crate) fn lower(
     }
 }
 
-fn has_no_value(tensor: &Tensor) -> Error {
+pub(crate) fn has_no_value(tensor: &Tensor) -> Error {
     let message = match tensor.op() {
         Op::Parameter(name, _) => format!(
             "the parameter `{name}` has no value while `Params::init` infers shapes, so nothing that depends on it can be read"

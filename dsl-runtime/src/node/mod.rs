@@ -211,6 +211,12 @@ impl Tensor {
         }
     }
 
+    /// The memory of a leaf that nobody else holds.
+    pub(crate) fn buffer_mut(&mut self) -> Option<&mut einfach_kernels::Buffer> {
+        let node = Arc::get_mut(&mut self.0).filter(|node| matches!(node.op, Op::Data))?;
+        Arc::get_mut(&mut node.value.get_mut()?.data.buffer)
+    }
+
     pub(crate) fn restore(&mut self, data: Data) {
         self.0.value.get_or_init(|| Value { data, fingerprint: 0 });
     }

@@ -15,6 +15,7 @@ pub use self::literal::*;
 pub use crate::data::Data;
 use crate::listing::Listing;
 use crate::node::Op;
+pub use crate::program::{Definition, Weights, unknown_name};
 pub use crate::spec::StaticSpec;
 use crate::{Result, Tensor, solve};
 

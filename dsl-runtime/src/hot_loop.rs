@@ -1,0 +1,145 @@
+//! One spec over borrowed arrays, for loops that cannot afford a copy or an allocation.
+
+use std::fmt;
+use std::hash::Hasher;
+use std::panic::Location;
+use std::sync::Arc;
+
+use einfach_kernels::{Device, Element, Executable, view_offset};
+use einfach_shape_inference::Spec;
+use ndarray::{ArrayRef, ArrayView, ArrayViewMut, Dimension};
+
+use crate::cache::{Cache, Signature};
+use crate::computation::{Prepared, Workspaces, compile};
+use crate::error::At;
+use crate::listing::Listing;
+use crate::node::{Known, Op, Reduction};
+use crate::passes::{self, Layout};
+use crate::{IntoSpec, Options, Result, Shape, Tensor};
+
+/// For how many combinations of shapes and strides one spec stays compiled.
+const MAX_PROGRAMS: usize = 64;
+
+/// An [`einsum`](crate::einsum) over ndarray views of any strides. It copies nothing, and allocates nothing once it
+/// has seen their shapes and strides. Several threads may run it at once.
+///
+/// ```
+/// use ndarray::{Array2, array};
+///
+/// let product = einfach::Einsum::new("ij;jk=>ik")?;
+/// let (a, mut out) = (array![[1.0f32, 2.0], [3.0, 4.0]], Array2::zeros((2, 2)));
+/// product.run_into(&[a.view(), a.t()], out.view_mut())?;
+/// assert_eq!(out, array![[5.0, 11.0], [11.0, 25.0]]);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+pub struct Einsum {
+    spec: Spec,
+    options: Options,
+    programs: Cache<Signature, Arc<Executable>>,
+    workspaces: Workspaces,
+}
+
+impl Einsum {
+    /// Parses `spec`.
+    ///
+    /// # Errors
+    /// It is not a spec that `einsum` takes.
+    #[track_caller]
+    pub fn new(spec: impl IntoSpec) -> Result<Einsum> {
+        let spec = spec.into_spec()?;
+        spec.check_contraction(spec.operand_count())?;
+        Ok(Einsum {
+            spec,
+            options: Options::new(),
+            programs: Cache::new(MAX_PROGRAMS),
+            workspaces: Workspaces::default(),
+        })
+    }
+
+    /// The same spec, compiled with other options.
+    #[must_use]
+    pub fn with_options(self, options: Options) -> Einsum {
+        Einsum { options, programs: Cache::new(MAX_PROGRAMS), ..self }
+    }
+
+    /// Overwrites `result`. Operands of different ranks go in one slice through `into_dyn`.
+    ///
+    /// # Errors
+    /// The arrays do not fit the spec. Then `result` is not touched.
+    #[track_caller]
+    pub fn run_into<T: Element, D: Dimension, E: Dimension>(
+        &self,
+        operands: &[ArrayView<T, D>],
+        mut result: ArrayViewMut<T, E>,
+    ) -> Result<()> {
+        let mut key = Signature::default();
+        key.write_u8(T::DTYPE as u8);
+        let layouts = operands
+            .iter()
+            .map(|view| (view.shape(), view.strides()))
+            .chain([(result.shape(), result.strides())]);
+        for (dims, strides) in layouts {
+            key.write_usize(dims.len());
+            for (&size, &stride) in dims.iter().zip(strides) {
+                key.write_usize(size);
+                key.write_usize(stride.unsigned_abs() << 1 | usize::from(stride < 0));
+            }
+        }
+        let executable = match self.programs.get(&key) {
+            Some(executable) => executable,
+            None => {
+                let executable = Arc::new(self.compile(operands, &result, Location::caller())?);
+                self.programs.insert(key, Arc::clone(&executable), 1);
+                executable
+            }
+        };
+        let mut workspace = self.workspaces.take(&executable)?;
+        executable.run(operands.iter().map(|view| &**view), [&mut *result], &mut workspace)?;
+        self.workspaces.give_back(&executable, workspace);
+        Ok(())
+    }
+
+    fn compile<T: Element, D: Dimension, E: Dimension>(
+        &self,
+        operands: &[ArrayView<T, D>],
+        result: &ArrayRef<T, E>,
+        at: At,
+    ) -> Result<Executable> {
+        let stand_in = |dims: &[usize]| match Shape::output(dims).check_limits() {
+            Ok(()) => Tensor::argument(T::DTYPE, Known::wrapped(dims), at),
+            Err(error) => crate::Error::from(error).at(at).into(),
+        };
+        let arguments: Vec<Tensor> = operands.iter().map(|view| stand_in(view.shape())).collect();
+        let sum = Tensor::build_at(
+            Op::Spec(Reduction::Einsum, self.spec.clone()),
+            arguments.iter().cloned().collect(),
+            at,
+        );
+        let reason = "the result of the spec must have the shape of the array that it is written to";
+        let root = Tensor::build_at(
+            Op::Like(reason.into()),
+            [sum.cast(T::DTYPE), stand_in(result.shape())].into(),
+            at,
+        );
+        let graph = Prepared::new(&Listing::of_values([&root])?, &arguments)?.graph;
+        let choices = passes::Options {
+            input_layouts: operands.iter().map(|view| layout(view)).collect(),
+            output_layouts: vec![layout(result)],
+            ..Default::default()
+        };
+        let compiled = compile(&graph, &Device::cpu(), &self.options, choices);
+        compiled.map(|compiled| compiled.0).map_err(|error| error.at(at))
+    }
+}
+
+fn layout<T, D: Dimension>(array: &ArrayRef<T, D>) -> Option<Layout> {
+    let (offset, strides) =
+        (view_offset(array.shape(), array.strides()), array.strides().iter().map(|&stride| stride as i64));
+    (!array.is_standard_layout()).then(|| Layout { offset, strides: strides.collect() })
+}
+
+impl fmt::Debug for Einsum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Einsum").field(&self.spec.text()).finish()
+    }
+}

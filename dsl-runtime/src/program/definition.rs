@@ -1,0 +1,338 @@
+//! A program before its dynamic axes are bound: the graph as plain records, which is what a file holds.
+//!
+//! Compiling replays the records through the constructor that every operation uses, so a graph from a file is
+//! checked exactly as one that was built.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use einfach_kernels::Device;
+use einfach_shape_inference::{Kind, Shape};
+use serde::{Deserialize, Serialize};
+
+use super::interface::{Declared, Extent, Pattern};
+use super::{Argument, Direction, Interface, Program, positions, unknown_name};
+use crate::data::Data;
+use crate::error::At;
+use crate::listing::Listing;
+use crate::node::{Known, Op};
+use crate::{Error, ErrorKind, Options, Result, Tensor, placement};
+
+/// One entry point.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Definition {
+    inputs: Vec<Declared>,
+    nodes: Vec<Record>,
+    outputs: Vec<NamedNode>,
+    #[serde(skip)]
+    device: Device,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+enum Record {
+    Input(usize),
+    /// Without a shape, its uses split its dimensions into kinds.
+    Weight {
+        index: usize,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        shape: Option<String>,
+    },
+    Operation {
+        op: Op,
+        operands: Vec<usize>,
+        #[serde(skip)]
+        at: Option<At>,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NamedNode {
+    name: String,
+    node: usize,
+}
+
+/// The data that several definitions share.
+#[derive(Clone, Default)]
+pub struct Weights(Vec<Data>);
+
+impl Weights {
+    /// The weights that `tensors` hold.
+    pub fn new(tensors: &[Tensor]) -> Result<Weights> {
+        tensors.iter().map(|tensor| tensor.read().cloned()).collect::<Result<_>>().map(Weights)
+    }
+
+    /// Each weight, with its dimensions as output axes.
+    #[track_caller]
+    pub fn tensors(&self) -> Vec<Tensor> {
+        let at = Location::caller();
+        self.0
+            .iter()
+            .map(|data| Tensor::closed(data.with_kinds(Shape::output(data.shape.dims())), at))
+            .collect()
+    }
+
+    fn index_of(&mut self, data: &Data) -> usize {
+        let is_same = |held: &Data| {
+            Arc::ptr_eq(&held.buffer, &data.buffer)
+                && (held.shape.dims(), &held.layout) == (data.shape.dims(), &data.layout)
+        };
+        self.0.iter().position(is_same).unwrap_or_else(|| {
+            self.0.push(data.clone());
+            self.0.len() - 1
+        })
+    }
+}
+
+impl Definition {
+    /// Runs `define`, and adds the data that it captures to `weights`.
+    #[track_caller]
+    pub fn trace(weights: &mut Weights, define: impl FnOnce(&mut Interface)) -> Result<Definition> {
+        let mut interface = Interface { inputs: Vec::new(), outputs: Vec::new(), mistake: None };
+        define(&mut interface);
+        let Interface { inputs, outputs, mistake } = interface;
+        mistake.map_or(Ok(()), Err)?;
+        let listing = Listing::of_values(outputs.iter().map(|output| &output.1))?;
+        let device = placement::device(&listing, &[])?;
+
+        let (mut nodes, mut recorded) = (Vec::new(), Vec::new());
+        for (at, tensor) in listing.tensors.iter().enumerate() {
+            let operands: Vec<usize> =
+                listing.operands(at).iter().map(|&operand| recorded[operand]).collect();
+            let data = tensor
+                .data()
+                .filter(|_| listing.has_value(at) && operands.is_empty() && tensor.known().shape().is_some());
+            let input = || inputs.iter().position(|input| input.1.node().serial == tensor.node().serial);
+            let record = match (data, tensor.op()) {
+                (Some(data), _) => Record::Weight {
+                    index: weights.index_of(data),
+                    shape: tensor.known().closed().map(Shape::to_string),
+                },
+                (_, Op::On(_)) => {
+                    recorded.push(operands[0]);
+                    continue;
+                }
+                (_, Op::Argument | Op::Parameter(..) | Op::Data) => {
+                    Record::Input(input().ok_or_else(|| crate::lower::has_no_value(tensor))?)
+                }
+                (_, op) => Record::Operation { op: op.clone(), operands, at: Some(tensor.node().at) },
+            };
+            recorded.push(nodes.len());
+            nodes.push(record);
+        }
+        let outputs = outputs
+            .iter()
+            .zip(&listing.roots)
+            .map(|(output, &root)| NamedNode { name: output.0.clone(), node: recorded[root] });
+        let inputs = inputs.iter().map(|input| input.0.clone()).collect();
+        Ok(Definition { inputs, nodes, outputs: outputs.collect(), device })
+    }
+
+    /// Makes it run on `device`.
+    pub fn move_to(&mut self, device: &Device) {
+        self.device = device.clone();
+    }
+
+    /// The name of an operation that no file can hold.
+    pub fn host_function(&self) -> Option<&str> {
+        self.nodes.iter().find_map(|record| match record {
+            Record::Operation { op: op @ Op::Call(crate::node::Call::Host { .. }), .. } => Some(op.name()),
+            _ => None,
+        })
+    }
+
+    /// Makes every check that needs no size of a dynamic axis.
+    #[track_caller]
+    pub fn check(&self, weights: &Weights) -> Result<()> {
+        positions(&self.inputs.iter().map(|input| input.name.clone()).collect::<Vec<_>>(), Direction::Input)?;
+        positions(
+            &self.outputs.iter().map(|output| output.name.clone()).collect::<Vec<_>>(),
+            Direction::Output,
+        )?;
+        let is_static = self.labels().is_empty();
+        let (inputs, outputs) = self.replay(weights, is_static.then_some(&[]))?;
+        let listing = Listing::of_values(&outputs)?;
+        if is_static {
+            crate::computation::Prepared::new(&listing, &inputs)?;
+        }
+        Ok(())
+    }
+
+    /// The program for these sizes of the dynamic axes.
+    #[track_caller]
+    pub fn compile(&self, weights: &Weights, sizes: &[(&str, usize)], options: &Options) -> Result<Program> {
+        let labels = self.labels();
+        for (position, &(label, _)) in sizes.iter().enumerate() {
+            if !labels.contains(&label) {
+                return Err(unknown_name("dynamic axis", label, labels));
+            }
+            if sizes[..position].iter().any(|earlier| earlier.0 == label) {
+                return Err(Error::new(
+                    ErrorKind::Argument,
+                    format!("the dynamic axis `{label}` is given twice"),
+                ));
+            }
+        }
+        let (inputs, outputs) = self.replay(weights, Some(sizes))?;
+        let inputs = self.inputs.iter().map(|input| input.name.clone()).zip(inputs).collect();
+        let outputs = self.outputs.iter().map(|output| output.name.clone()).zip(outputs).collect();
+        Program::compile(inputs, outputs, &self.device, options)
+    }
+
+    /// The sizes that `given` inputs give the dynamic axes.
+    #[track_caller]
+    pub fn sizes_of(&self, given: &[(&str, Tensor)]) -> Result<Vec<(&str, usize)>> {
+        let names = || self.inputs.iter().map(|input| input.name.as_str());
+        if let Some((name, _)) = given.iter().find(|given| !names().any(|name| name == given.0)) {
+            return Err(unknown_name("input", name, names()));
+        }
+        let mut sizes: Vec<(&str, usize)> = Vec::new();
+        for Declared { name, dtype, shape: pattern } in &self.inputs {
+            let Some((_, tensor)) = given.iter().find(|given| given.0 == name) else {
+                return Err(Error::new(ErrorKind::Argument, format!("the input `{name}` is missing")));
+            };
+            let shape = tensor.shape()?;
+            let mut misfit = (shape.rank() != pattern.axes().count()).then(String::new);
+            for (extent, &size) in pattern.axes().zip(shape.dims()) {
+                match extent {
+                    Extent::Fixed(fixed) if *fixed != size => misfit = Some(String::new()),
+                    Extent::Fixed(_) => {}
+                    Extent::Dynamic(label) => match sizes.iter().find(|bound| bound.0 == label) {
+                        Some(&(_, bound)) if bound != size => {
+                            misfit = Some(format!(" with {label} = {bound}"))
+                        }
+                        Some(_) => {}
+                        None => sizes.push((label, size)),
+                    },
+                }
+            }
+            if let Some(bound) = misfit {
+                let dims = shape.dims();
+                let message = format!(
+                    "the input `{name}` is {dtype}[{pattern}]{bound}, but it is given the dimensions {dims:?}"
+                );
+                return Err(Error::new(ErrorKind::Shape, message));
+            }
+        }
+        Ok(sizes)
+    }
+
+    /// The inputs and outputs, with labels for their dynamic axes.
+    #[track_caller]
+    pub fn arguments(&self, weights: &Weights) -> Result<Vec<Argument<String>>> {
+        // An output's axis has a label if it follows that label through two trials, and is `_` if it changes otherwise.
+        let labels = self.labels();
+        let trials = [1, 1 + labels.len()]
+            .map(|first| labels.iter().copied().zip((first..).map(|n| 12 * n)).collect::<Vec<_>>());
+        let solved = trials.each_ref().map(|sizes| self.output_shapes(weights, sizes).ok());
+        let pattern = |output: usize| {
+            let [first, second] =
+                solved.each_ref().map(|shapes| shapes.as_ref().map(|shapes| &shapes[output]));
+            let (first, second) = first.zip(second)?;
+            let extent = |(&a, &b): (&usize, &usize)| match trials[0]
+                .iter()
+                .zip(&trials[1])
+                .find(|(x, y)| (x.1, y.1) == (a, b))
+            {
+                Some((size, _)) => Extent::Dynamic(size.0.to_owned()),
+                None if a == b => Extent::Fixed(a),
+                None => Extent::Dynamic("_".to_owned()),
+            };
+            Some(
+                Pattern(
+                    Kind::WRITTEN
+                        .map(|kind| first.row(kind).iter().zip(second.row(kind)).map(extent).collect()),
+                )
+                .to_string(),
+            )
+        };
+        let inputs = self.inputs.iter().map(|input| {
+            Argument::new(input.name.clone(), Direction::Input, input.dtype, input.shape.to_string())
+        });
+        let mut arguments: Vec<_> = inputs.collect();
+        for (position, (output, tensor)) in self.outputs.iter().zip(self.replay(weights, None)?.1).enumerate()
+        {
+            let shape = pattern(position).unwrap_or_else(|| "...|...->...".to_owned());
+            arguments.push(Argument::new(output.name.clone(), Direction::Output, tensor.dtype()?, shape));
+        }
+        Ok(arguments)
+    }
+
+    fn output_shapes(&self, weights: &Weights, sizes: &[(&str, usize)]) -> Result<Vec<Shape>> {
+        crate::__private::solve_shapes(&[], &self.replay(weights, Some(sizes))?.1)
+    }
+
+    fn labels(&self) -> Vec<&str> {
+        let extents = self.inputs.iter().flat_map(|input| input.shape.axes());
+        let labels =
+            extents.filter_map(
+                |extent| if let Extent::Dynamic(label) = extent { Some(label.as_str()) } else { None },
+            );
+        std::collections::BTreeSet::from_iter(labels).into_iter().collect()
+    }
+
+    /// Builds the graph, and gives its inputs and outputs. Without `sizes`, dynamic axes stay unbound.
+    #[track_caller]
+    fn replay(
+        &self,
+        weights: &Weights,
+        sizes: Option<&[(&str, usize)]>,
+    ) -> Result<(Vec<Tensor>, Vec<Tensor>)> {
+        let caller = Location::caller();
+        let damaged =
+            |what: String| Error::new(ErrorKind::File, format!("the graph refers to {what}")).at(caller);
+        let mut inputs = Vec::new();
+        for Declared { dtype, shape, .. } in &self.inputs {
+            let known = match shape.bind(sizes.unwrap_or_default()) {
+                Ok(shape) => Known::Closed(shape),
+                Err(error) if sizes.is_none() && error.kind() == ErrorKind::Argument => Known::Pending,
+                Err(error) => return Err(error),
+            };
+            inputs.push(Tensor::argument(*dtype, known, caller));
+        }
+        let mut built: Vec<Tensor> = Vec::with_capacity(self.nodes.len());
+        let node = |built: &[Tensor], at: usize| {
+            built.get(at).cloned().ok_or_else(|| damaged(format!("node {at} before it is defined")))
+        };
+        for record in &self.nodes {
+            let tensor = match record {
+                Record::Input(at) => {
+                    inputs.get(*at).cloned().ok_or_else(|| damaged(format!("input {at}, which it lacks")))?
+                }
+                Record::Weight { index, shape } => {
+                    let data = weights
+                        .0
+                        .get(*index)
+                        .ok_or_else(|| damaged(format!("weight {index}, which it lacks")))?;
+                    let known = match shape.as_ref().map(|text| text.parse::<Shape>()) {
+                        None => Known::wrapped(data.shape.dims()),
+                        Some(Ok(shape)) if shape.dims() == data.shape.dims() => Known::Closed(shape),
+                        Some(_) => {
+                            return Err(damaged(format!("weight {index} by a shape that it does not have")));
+                        }
+                    };
+                    Tensor::of_data(
+                        data.with_kinds(known.shape().cloned().unwrap_or_default()),
+                        known,
+                        caller,
+                    )
+                }
+                Record::Operation { op, operands, at } => {
+                    let operands =
+                        operands.iter().map(|&operand| node(&built, operand)).collect::<Result<_>>()?;
+                    Tensor::build_at(op.clone(), operands, at.unwrap_or(caller))
+                }
+            };
+            tensor.check()?;
+            built.push(tensor);
+        }
+        let outputs: Vec<Tensor> =
+            self.outputs.iter().map(|output| node(&built, output.node)).collect::<Result<_>>()?;
+        if outputs.iter().any(|output| matches!(output.op(), Op::Scope | Op::Body { .. } | Op::Call(_))) {
+            return Err(damaged("an output that is not a tensor".to_owned()));
+        }
+        Ok((inputs, outputs))
+    }
+}
