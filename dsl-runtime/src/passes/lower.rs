@@ -7,6 +7,7 @@ use einfach_kernels::DType;
 use einfach_kernels::ir::{Access, Affine, Host, Indexed, Kernel, Prefix, Repeat, Sort, Var, View};
 use rustc_hash::FxHashSet;
 
+use super::budget::Budget;
 use super::buffers::{Home, Listing, buffer, copy, copy_cells, reshaped, whole};
 use super::fuse::{self, NestBuilder};
 use super::schedule::Task;
@@ -83,7 +84,9 @@ impl Lowering<'_> {
 
     /// The kernels of a graph, and the views of its results.
     fn graph(&mut self, graph: &Graph, inputs: &[View]) -> (Vec<Kernel>, Vec<View>) {
-        let recomputed = self.options.optimize.then(|| recompute::recompute(graph)).flatten();
+        let budget = Budget::of(self.options.target);
+        let recomputed =
+            self.options.optimize.then(|| recompute::recompute(graph, budget.recomputed_array)).flatten();
         let graph = recomputed.as_ref().unwrap_or(graph);
         let uses = graph.uses();
         let inlined =
@@ -123,7 +126,7 @@ impl Lowering<'_> {
         if self.options.optimize {
             let needed: Vec<usize> = results.iter().map(buffer).collect();
             tasks = merge::merge(tasks, &needed);
-            tasks = tile::tile(tasks, &needed, &mut self.listing, self.options.target, self.depth);
+            tasks = tile::tile(tasks, &needed, &mut self.listing, budget, self.depth);
             tasks = epilogue::attach_epilogues(tasks, &needed);
         }
         (tasks.into_iter().flat_map(|task| task.kernels).collect(), results)

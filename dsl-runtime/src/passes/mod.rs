@@ -4,6 +4,7 @@
 //! no place yet, by way of `recompute`, `fuse`, `merge`, `tile` and `epilogue`. The last two give them a place.
 
 mod algebra;
+mod budget;
 mod buffers;
 mod coalesce;
 mod epilogue;
@@ -19,6 +20,8 @@ mod recompute;
 mod reshapes;
 mod schedule;
 mod simplify;
+#[cfg(test)]
+mod tests;
 mod tile;
 mod tile_axes;
 
@@ -36,6 +39,9 @@ pub enum Target {
     Cpu,
     /// A device on which only large kernels are fast.
     Gpu,
+    /// A device with caches so small that the graphs of tests are tiled.
+    #[cfg(test)]
+    Toy,
 }
 
 /// Where an array's cells lie in its memory.

@@ -9,8 +9,6 @@ use rustc_hash::FxHashMap;
 use super::fuse::is_product;
 use crate::graph::{Graph, Id};
 
-/// A smaller array is cheaper to keep.
-const LEAST_BYTES: usize = 8 << 20;
 /// How many times larger than what it is computed from an array must be.
 const LEAST_EXPANSION: usize = 8;
 /// The longest chain of nodes that is computed again.
@@ -26,15 +24,17 @@ struct Facts {
 
 #[derive(Default)]
 struct Rebuild {
+    least_bytes: usize,
     graph: Graph,
     facts: Vec<Facts>,
     copies: FxHashMap<(Id, usize), Id>,
 }
 
-/// Takes and gives a simplified graph, or `None` if nothing is huge.
-pub(super) fn recompute(source: &Graph) -> Option<Graph> {
-    source.ids().find(|&id| source.bytes(id) >= LEAST_BYTES && is_product(source, id))?;
-    let (mut rebuild, mut moved) = (Rebuild::default(), Vec::with_capacity(source.nodes.len()));
+/// Takes and gives a simplified graph, or `None` if no product has `least_bytes`.
+pub(super) fn recompute(source: &Graph, least_bytes: usize) -> Option<Graph> {
+    source.ids().find(|&id| source.bytes(id) >= least_bytes && is_product(source, id))?;
+    let (mut rebuild, mut moved) =
+        (Rebuild { least_bytes, ..Rebuild::default() }, Vec::with_capacity(source.nodes.len()));
     for node in &source.nodes {
         let inputs: Vec<Id> = node.inputs.iter().map(|input| moved[input.0]).collect();
         let epoch = inputs.iter().map(|input| rebuild.facts[input.0].epoch).max().unwrap_or(0);
@@ -53,18 +53,20 @@ impl Rebuild {
         let (graph, node) = (&self.graph, self.graph.node(id));
         let deepest = node.inputs.iter().map(|input| self.facts[input.0].depth).max().unwrap_or(0);
         let small = |input: &Id| graph.cells(*input) <= graph.cells(id) / LEAST_EXPANSION;
-        let huge =
-            match graph.contraction(id).filter(|_| graph.bytes(id) >= LEAST_BYTES && deepest < MOST_DEPTH) {
-                Some(_) if is_product(graph, id) => node.inputs.iter().all(small),
-                Some(contraction) => {
-                    let made_of_nothing =
-                        |input: &Id| graph.contraction(*input).is_some_and(|inner| inner.reads.is_empty());
-                    let cheap =
-                        |input: &Id| self.facts[input.0].depth > 0 || small(input) || made_of_nothing(input);
-                    deepest > 0 && contraction.loops == node.dims && node.inputs.iter().all(cheap)
-                }
-                None => false,
-            };
+        let huge = match graph
+            .contraction(id)
+            .filter(|_| graph.bytes(id) >= self.least_bytes && deepest < MOST_DEPTH)
+        {
+            Some(_) if is_product(graph, id) => node.inputs.iter().all(small),
+            Some(contraction) => {
+                let made_of_nothing =
+                    |input: &Id| graph.contraction(*input).is_some_and(|inner| inner.reads.is_empty());
+                let cheap =
+                    |input: &Id| self.facts[input.0].depth > 0 || small(input) || made_of_nothing(input);
+                deepest > 0 && contraction.loops == node.dims && node.inputs.iter().all(cheap)
+            }
+            None => false,
+        };
         let consumes = !huge && deepest > 0 && is_product(graph, id);
         Facts { epoch: epoch + usize::from(consumes), depth: if huge { deepest + 1 } else { 0 } }
     }

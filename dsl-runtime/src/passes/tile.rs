@@ -6,10 +6,11 @@
 use einfach_kernels::ir::{Access, Affine, Kernel, Op, Repeat, Store, Var, View};
 use rustc_hash::FxHashMap;
 
+use super::budget::Budget;
 use super::buffers::{Home, Listing, buffer, bytes, store_each, whole};
 use super::schedule::{self, Task};
-use super::tile_axes::{Axis, Budget, Member, Tiling, accesses, largest, names, sharers};
-use super::{Target, fuse, masks};
+use super::tile_axes::{Axis, Member, Tiling, accesses, largest, names, sharers};
+use super::{fuse, masks};
 
 /// The most kernels in a chain.
 const MOST_MEMBERS: usize = 40;
@@ -28,10 +29,9 @@ pub(super) fn tile(
     tasks: Vec<Task>,
     results: &[usize],
     listing: &mut Listing,
-    target: Target,
+    budget: Budget,
     depth: usize,
 ) -> Vec<Task> {
-    let budget = Budget::of(target);
     if !tasks
         .iter()
         .flat_map(|task| &task.reads)

@@ -2,45 +2,11 @@
 
 use einfach_kernels::ir::{Access, Nest};
 
-use super::Target;
+use super::budget::Budget;
 use super::buffers::{buffer, bytes};
 
-/// The shortest tile along an axis that a product reuses an operand over, or along which memory is contiguous.
-const LEAST_LENGTH: usize = 64;
 /// The number of independent tiles that keeps a few threads evenly busy.
 const ENOUGH_ROUNDS: usize = 8;
-
-/// The sizes in bytes that suit a target.
-#[derive(Clone, Copy)]
-pub(super) struct Budget {
-    /// A smaller array is not worth tiling.
-    pub least_array: usize,
-    /// Between products, an array of this size is worth tiling even if the tiles must run one after another.
-    pub huge_array: usize,
-    /// The largest array in a tile of nests alone.
-    pub nest_tile: usize,
-    /// The same with products, whose packing wants more rows.
-    pub product_tile: usize,
-}
-
-impl Budget {
-    pub fn of(target: Target) -> Budget {
-        match target {
-            Target::Cpu => Budget {
-                least_array: 128 << 10,
-                huge_array: 32 << 20,
-                nest_tile: 32 << 10,
-                product_tile: 128 << 10,
-            },
-            Target::Gpu => Budget {
-                least_array: 128 << 20,
-                huge_array: 128 << 20,
-                nest_tile: 32 << 20,
-                product_tile: 32 << 20,
-            },
-        }
-    }
-}
 
 /// A kernel of a chain.
 #[derive(Clone)]
@@ -175,7 +141,7 @@ impl Tiling {
             if let Some(loops) =
                 loops.filter(|loops| !labels.shifted[label] && completes_in_tiles(members, loops))
             {
-                let least = least_length(members, &loops, most);
+                let least = if wants_length(members, &loops, most) { budget.least_length } else { 1 };
                 super::algebra::intern(&mut candidates, (loops, least));
             }
         }
@@ -237,16 +203,16 @@ fn completes_in_tiles(members: &[Member], loops: &[usize]) -> bool {
     })
 }
 
-fn least_length(members: &[Member], loops: &[usize], most: usize) -> usize {
-    let wants_length = members.iter().zip(loops).any(|(member, &index)| {
+/// Whether a short tile along these loops would be slow.
+fn wants_length(members: &[Member], loops: &[usize], most: usize) -> bool {
+    members.iter().zip(loops).any(|(member, &index)| {
         let is_innermost = |access: &Access| {
             let innermost = access.index.iter().zip(&access.view.dims).rfind(|(_, size)| **size > 1);
             innermost.is_some_and(|(axis, _)| axis.as_loop() == Some(index))
         };
         let reused = member.is_product && !member.nest.accesses().all(|access| names(access, index));
         reused || member.nest.accesses().any(|access| access.view.cells() == most && is_innermost(access))
-    });
-    if wants_length { LEAST_LENGTH } else { 1 }
+    })
 }
 
 /// A length near `wanted`, which divides the extent if such a length exists.
