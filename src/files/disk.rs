@@ -12,7 +12,7 @@ pub(super) fn invalid(cause: impl ToString) -> io::Error {
 }
 
 #[track_caller]
-pub(super) fn failure(action: &str, path: &Path, cause: impl std::fmt::Display) -> Error {
+pub(crate) fn failure(action: &str, path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::File, format!("cannot {action} {}: {cause}", path.display()))
 }
 

@@ -18,12 +18,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod disk;
+pub(crate) mod disk;
 #[cfg(feature = "npy")]
 mod npy;
 #[cfg(feature = "npz")]
 mod npz;
-mod safetensors;
+pub(crate) mod safetensors;
 mod stored;
 
 #[cfg(feature = "npy")]

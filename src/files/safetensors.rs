@@ -39,9 +39,18 @@ const TYPES: [(DType, Dtype); 13] = [
 /// It fails if the file is damaged, or holds a type that is not a [`DType`]. The [module](super) has an example.
 #[track_caller]
 pub fn load_safetensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
-    disk::read(path.as_ref(), |source, length| {
+    Ok(load_with_metadata(path.as_ref())?.0)
+}
+
+/// The entries of a header's `__metadata__`.
+type Entries = HashMap<String, String>;
+
+#[track_caller]
+pub(crate) fn load_with_metadata(path: &Path) -> Result<(BTreeMap<String, Tensor>, Entries)> {
+    disk::read(path, |source, length| {
         let header = read_header(source, length)?;
-        let recorded = header.metadata().as_ref().and_then(|entries| entries.get(SHAPES));
+        let entries = header.metadata().clone().unwrap_or_default();
+        let recorded = entries.get(SHAPES);
         let shapes = recorded
             .map_or(Ok(BTreeMap::new()), |json| serde_json::from_str::<BTreeMap<String, String>>(json));
         let shapes = shapes.map_err(invalid).map_err(inside(SHAPES))?;
@@ -51,7 +60,7 @@ pub fn load_safetensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tenso
             let tensor = read_tensor(source, info, shapes.get(&name)).map_err(inside(&name))?;
             Ok((name, tensor))
         };
-        stored.into_iter().map(read).collect()
+        Ok((stored.into_iter().map(read).collect::<io::Result<_>>()?, entries))
     })
 }
 
@@ -103,11 +112,16 @@ pub fn restore_safetensors<T: Tree>(path: impl AsRef<Path>, like: &T) -> Result<
 /// The same tensors always give the same bytes. The [module](super) has an example.
 #[track_caller]
 pub fn save_safetensors(path: impl AsRef<Path>, tree: &impl Tree) -> Result<()> {
-    let mut tensors: Vec<_> = Computed::by_name(path.as_ref(), tree)?.into_iter().collect();
+    save_with_metadata(path.as_ref(), tree, Entries::new())
+}
+
+#[track_caller]
+pub(crate) fn save_with_metadata(path: &Path, tree: &impl Tree, entries: Entries) -> Result<()> {
+    let mut tensors: Vec<_> = Computed::by_name(path, tree)?.into_iter().collect();
     // The widest come first, so that every tensor is aligned.
     tensors.sort_by_key(|(_, tensor)| Reverse(tensor.dtype.size()));
-    disk::write(path.as_ref(), |file| {
-        let header = header_bytes(&tensors)?;
+    disk::write(path, |file| {
+        let header = header_bytes(&tensors, entries)?;
         file.write_all(&(header.len() as u64).to_le_bytes())?;
         file.write_all(&header)?;
         tensors.iter().try_for_each(|(_, tensor)| tensor.write(file))
@@ -160,7 +174,7 @@ fn read_tensor(source: &mut dyn Read, info: &TensorInfo, kinds: Option<&String>)
     }
 }
 
-fn header_bytes(tensors: &[(String, Computed)]) -> io::Result<Vec<u8>> {
+fn header_bytes(tensors: &[(String, Computed)], mut entries: Entries) -> io::Result<Vec<u8>> {
     let (mut infos, mut shapes, mut end) = (Vec::new(), BTreeMap::new(), 0);
     for (name, Computed { dtype, shape, .. }) in tensors {
         let Some(&(_, stored)) =
@@ -179,7 +193,7 @@ fn header_bytes(tensors: &[(String, Computed)]) -> io::Result<Vec<u8>> {
         }
     }
     // `transformers` asks for the format, and our order of axes is PyTorch's.
-    let mut entries = HashMap::from([("format".to_owned(), "pt".to_owned())]);
+    entries.insert("format".to_owned(), "pt".to_owned());
     if !shapes.is_empty() {
         entries.insert(SHAPES.to_owned(), serde_json::to_string(&shapes)?);
     }
