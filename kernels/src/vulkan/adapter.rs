@@ -171,7 +171,7 @@ fn offer(instance: &Instance, handle: vk::PhysicalDevice, occupancy: usize) -> R
         matrix: has_matrices.then(|| matrix_shape(instance, handle)).flatten(),
         exact_division: is_software,
         unrolls: !is_software,
-        mapping: true,
+        naive: false, mapping: true,
         occupancy,
         wide: 1 << 31,
         work: (occupancy as u64) << 20,

@@ -45,6 +45,8 @@ struct Settings {
     validate: bool,
     /// Uses only what every device has.
     minimal: bool,
+/// Multiplies without tiles, as a baseline.
+naive: bool,
 }
 
 impl Settings {
@@ -58,10 +60,11 @@ impl Settings {
             match word {
                 "" => {}
                 "validate" => settings.validate = true,
-                "minimal" => settings.minimal = true,
+                "minimal" => settings.minimal = true, "naive" => settings.naive = true,
                 _ => {
                     return Err(Error::Option(format!(
-                        "EINFACH_VULKAN holds {word:?}, but takes only validate and minimal, with a comma between them"
+                        "EINFACH_VULKAN holds {word:?}, but takes only validate, minimal and naive, \
+                         with commas between them"
                     )));
                 }
             }
@@ -86,12 +89,12 @@ impl Gpu {
             return Ok(Gpu(context));
         }
         let settings = Settings::from_environment()?;
-        let restrict = |limits: &mut limits::Limits| {
+        let adjust = |limits: &mut limits::Limits| { limits.naive = settings.naive;
             if settings.minimal {
                 limits.restrict();
             }
         };
-        let context = Arc::new(Context::new(Instance::new(settings.validate)?, number, restrict)?);
+        let context = Arc::new(Context::new(Instance::new(settings.validate)?, number, adjust)?);
         open.push(Arc::downgrade(&context));
         Ok(Gpu(context))
     }

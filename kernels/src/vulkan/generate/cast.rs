@@ -64,7 +64,7 @@ pub fn constant<'s>(shader: &'s Shader<'s>, scalar: Scalar) -> Value<'s> {
     shader.constant(register_type(scalar.dtype), bits)
 }
 
-/// Converts as Rust's `as` does.
+/// Converts as Rust's `as` does. Half precision is reached through `f32`, as on the CPU.
 pub fn cast(value: Value<'_>, from: DType, to: DType) -> Value<'_> {
     let (shader, ty) = (value.shader, register_type(to));
     match (from, to) {
@@ -78,9 +78,9 @@ pub fn cast(value: Value<'_>, from: DType, to: DType) -> Value<'_> {
         // By the bits, since a comparison may take a subnormal for zero.
         (DType::F32, DType::Bool) => !(value.bitcast(Ty::U32) << 1).equals(0),
         (_, DType::Bool) => !value.equals(0),
-        (_, DType::F16) => encode_f16(round_to_odd(value, from)),
-        (_, DType::BF16) => encode_bf16(round_to_odd(value, from)),
-        _ if from.is_float() && to.is_float() => value.apply(Op::FConvert, &[], ty),
+        (_, DType::F16) => encode_f16(cast(value, from, DType::F32).bitcast(Ty::U32)),
+        (_, DType::BF16) => encode_bf16(cast(value, from, DType::F32).bitcast(Ty::U32)),
+        _ if from.is_float() && to.is_float() => value.apply(Op::FConvert, &[], ty).exact(),
         _ if from.is_float() => saturate(value, to),
         _ if to.is_float() && from.is_signed_integer() => value.apply(Op::ConvertSToF, &[], ty),
         _ if to.is_float() => value.apply(Op::ConvertUToF, &[], ty),
@@ -98,19 +98,6 @@ fn saturate(value: Value<'_>, to: DType) -> Value<'_> {
         (floor.below(value) & value.below(ceiling)).select(value, 0).apply(op, &[], register_type(to));
     let clamped = value.at_most(floor).select(constant(value.shader, least), inside);
     ceiling.at_most(value).select(constant(value.shader, greatest), clamped)
-}
-
-/// The bits of a neighbouring `f32`, odd unless it is exact, so that rounding it again is as good as rounding once.
-fn round_to_odd(value: Value<'_>, from: DType) -> Value<'_> {
-    let nearest = cast(value, from, DType::F32);
-    let bits = nearest.bitcast(Ty::U32);
-    if from == DType::F32 || from.size() < 4 {
-        return bits;
-    }
-    let back = cast(nearest, DType::F32, from);
-    let magnitude = |value| if from.is_unsigned_integer() { value } else { Value::abs(value) };
-    let truncated = magnitude(value).below(magnitude(back)).select(bits - 1, bits);
-    back.equals(value).select(bits, truncated | 1)
 }
 
 fn decode_f16(bits: Value<'_>) -> Value<'_> {

@@ -18,7 +18,7 @@ use super::instance::Instance;
 use super::limits::Limits;
 use crate::device::Backend;
 use crate::ir::{Access, Affine, Fold, Kernel, Nest, Place, Plan, Scalar, Store, Term, Val, View};
-use crate::reference::{Cells, Memory};
+use crate::reference::{Cells, Memory, run_nest};
 use crate::testing::Random;
 use crate::{Buffer, DType, Device, Executable, Options};
 
@@ -149,13 +149,23 @@ impl Trial {
         outputs.iter().zip(&self.outputs).map(|(output, &dtype)| cells(output, dtype)).collect()
     }
 
-    /// Panics unless each device leaves what the CPU does.
+    /// What the reference leaves if it can run all kernels, else what the CPU does.
+fn expected(&self) -> Vec<Vec<Scalar>> {
+    let mut memory = self.memory.clone();
+    for kernel in &self.kernels {
+        let Kernel::Nest(nest) = kernel else { return self.run(&self.compile(&Device::cpu())) };
+        run_nest(nest, &[], &mut memory);
+    }
+    memory.outputs.into_iter().zip(&self.outputs).map(|(bytes, &dtype)| cells(&Buffer::from_vec(bytes), dtype)).collect()
+}
+
+/// Panics unless each device leaves what is expected.
     fn check(&self, devices: &[(&str, Gpu)]) {
         self.check_with(devices, |found, expected| found == expected);
     }
 
     fn check_with(&self, devices: &[(&str, Gpu)], is_near: impl Fn(f64, f64) -> bool) {
-        let expected = LazyLock::new(|| self.run(&self.compile(&Device::cpu())));
+        let expected = LazyLock::new(|| self.expected());
         for (name, gpu) in devices {
             for (output, (found, expected)) in
                 self.run(&self.compile(&device(gpu))).iter().zip(&*expected).enumerate()

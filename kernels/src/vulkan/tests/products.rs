@@ -1,4 +1,4 @@
-//! Products, against the same work as plain nests on the CPU.
+//! Products, against the CPU.
 
 use std::process::{Command, Stdio};
 
@@ -75,6 +75,14 @@ fn every_layout_semiring_and_proportion() {
         }
         check(trial, product, in_turn(number));
     }
+}
+
+#[test]
+fn the_naive_baseline_is_right_too() {
+    let Some(gpu) = open(|limits| limits.naive = true) else { return };
+    let mut trial = Trial::new(0);
+    let product = matrices(&mut trial, DType::F32, [2, 20, 30, 1500], 0, Fold::Sum);
+    check(trial, product, &[("naive", gpu)]);
 }
 
 #[test]
