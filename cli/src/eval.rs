@@ -49,9 +49,11 @@ impl Eval {
     pub fn run(&self) -> Outcome {
         let inputs = self.load()?.to(&self.device).eval()?;
         let operation = self.operation.clone();
+        self.wait()?;
         let started = Instant::now();
         let program = jit(move |inputs: Inputs| compute(&operation, inputs));
         let mut outputs = program.call(inputs.clone())?;
+        self.wait()?;
         let first = started.elapsed();
 
         let mut timing = String::new();
@@ -61,6 +63,7 @@ impl Eval {
                 drop(outputs);
                 let started = Instant::now();
                 outputs = program.call(inputs.clone())?;
+                self.wait()?;
                 times.push(started.elapsed());
             }
             times.sort();
@@ -68,6 +71,11 @@ impl Eval {
             timing = format!("{{\"first\": {first:.9}, \"median\": {median:.9}}}\n");
         }
         Ok(self.deliver(outputs)? + &timing)
+    }
+
+    /// A device may still be working when a call returns.
+    fn wait(&self) -> Result<(), Failure> {
+        self.device.wait().map_err(|error| Failure(error.to_string()))
     }
 
     fn load(&self) -> Result<Inputs, Failure> {

@@ -25,6 +25,8 @@ enum Command {
     /// Computes a result, and its gradients, from npy files
     #[command(after_help = "Example: einfach eval 'ij;jk=>ik' a.npy b.npy -o c.npy")]
     Eval(eval::Eval),
+    /// Lists the devices that --device takes, with their features
+    Devices,
 }
 
 /// What went wrong, as the user reads it.
@@ -44,6 +46,7 @@ fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Shape(command) => command.shape(),
         Command::Eval(command) => command.run(),
+        Command::Devices => Ok(devices()),
     };
     let printed = outcome.and_then(|text| match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -54,6 +57,16 @@ fn main() -> ExitCode {
     let Err(Failure(message)) = printed else { return ExitCode::SUCCESS };
     let _ = writeln!(io::stderr(), "error: {message}");
     ExitCode::FAILURE
+}
+
+/// A machine without Vulkan is not at fault, so the reason is part of the list.
+fn devices() -> String {
+    let vulkan = match einfach::Device::vulkan_devices() {
+        Ok(devices) if devices.is_empty() => "no Vulkan device".into(),
+        Ok(devices) => devices.join("\n"),
+        Err(cause) => format!("no Vulkan device: {cause}"),
+    };
+    format!("cpu\n{vulkan}\n")
 }
 
 fn parse_device(text: &str) -> Result<einfach::Device, String> {

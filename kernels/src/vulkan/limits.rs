@@ -45,8 +45,8 @@ pub struct Limits {
     /// Whether unrolling the inner loop of a product is worth the time to compile it.
     pub unrolls: bool,
     /// Whether a product takes one invocation for each cell and nothing more: the baseline of benchmarks.
-pub naive: bool,
-/// Whether the host may touch the device's memory where it is mappable, without a staging buffer.
+    pub naive: bool,
+    /// Whether the host may touch the device's memory where it is mappable, without a staging buffer.
     pub mapping: bool,
     /// How many invocations keep the device busy.
     pub occupancy: usize,

@@ -45,8 +45,8 @@ struct Settings {
     validate: bool,
     /// Uses only what every device has.
     minimal: bool,
-/// Multiplies without tiles, as a baseline.
-naive: bool,
+    /// Multiplies without tiles, as a baseline.
+    naive: bool,
 }
 
 impl Settings {
@@ -60,7 +60,8 @@ impl Settings {
             match word {
                 "" => {}
                 "validate" => settings.validate = true,
-                "minimal" => settings.minimal = true, "naive" => settings.naive = true,
+                "minimal" => settings.minimal = true,
+                "naive" => settings.naive = true,
                 _ => {
                     return Err(Error::Option(format!(
                         "EINFACH_VULKAN holds {word:?}, but takes only validate, minimal and naive, \
@@ -89,7 +90,8 @@ impl Gpu {
             return Ok(Gpu(context));
         }
         let settings = Settings::from_environment()?;
-        let adjust = |limits: &mut limits::Limits| { limits.naive = settings.naive;
+        let adjust = |limits: &mut limits::Limits| {
+            limits.naive = settings.naive;
             if settings.minimal {
                 limits.restrict();
             }

@@ -45,25 +45,31 @@ impl Generator<'_> {
             }
             flat.kept = flat.extents.len();
         }
-        let leader = leader(&flat).clone(); flat.arrange(|index| distance(&leader, index));
+        let leader = leader(&flat).clone();
+        flat.arrange(|index| distance(&leader, index));
         cut_into_patches(&mut flat);
 
         let block = self.block(&flat);
-self.run_loops(flat, block, Self::share)
-}
+        self.run_loops(flat, block, Self::share)
+    }
 
-/// Gives each cell of a fold one invocation.
-pub(super) fn naive_loops(&mut self, mut flat: Flat) -> Result<(), Refusal> {
-let result = flat.body.writes[0].cell.clone();
-flat.arrange(|index| distance(&result, index));
-self.run_loops(flat, Block::default(), |_, _, _, terms, _| {
-  let parts = terms.div_ceil(MOST_ROUNDS).max(1);
-  Sharing { lanes: 1, spacing: 1, parts, rounds: terms.div_ceil(parts) }
-})
-}
+    /// Gives each cell of a fold one invocation.
+    pub(super) fn naive_loops(&mut self, mut flat: Flat) -> Result<(), Refusal> {
+        let result = flat.body.writes[0].cell.clone();
+        flat.arrange(|index| distance(&result, index));
+        self.run_loops(flat, Block::default(), |_, _, _, terms, _| {
+            let parts = terms.div_ceil(MOST_ROUNDS).max(1);
+            Sharing { lanes: 1, spacing: 1, parts, rounds: terms.div_ceil(parts) }
+        })
+    }
 
-/// `share` takes the numbers of blocks of cells and of terms, and the fold of each total of an invocation.
-fn run_loops(&mut self, mut flat: Flat, block: Block, share: impl FnOnce(&Self, &Flat, usize, usize, &[(Fold, DType)]) -> Sharing) -> Result<(), Refusal> {
+    /// `share` takes the numbers of blocks of cells and of terms, and the fold of each total of an invocation.
+    fn run_loops(
+        &mut self,
+        mut flat: Flat,
+        block: Block,
+        share: impl FnOnce(&Self, &Flat, usize, usize, &[(Fold, DType)]) -> Sharing,
+    ) -> Result<(), Refusal> {
         let (kept, folded): (Vec<usize>, Vec<usize>) =
             (0..flat.extents.len()).partition(|&index| index < flat.kept);
         let blocks =

@@ -78,8 +78,10 @@ impl Generator<'_> {
     pub(super) fn product(&mut self, product: &Product) -> Result<(), Refusal> {
         let flat = Flat::new(&product.to_nest(), product.epilogue.as_ref(), product.transient, self.counts);
         let Some(mut matrices) = Matrices::new(flat.clone()) else { return self.loops(flat) };
-        if self.limits.naive { return self.naive_loops(flat); }
-let cooperation = self.cooperation(&matrices);
+        if self.limits.naive {
+            return self.naive_loops(flat);
+        }
+        let cooperation = self.cooperation(&matrices);
         let tile = cooperation.map_or_else(|| matrices.tile(self.limits), |cooperation| cooperation.tile);
         let (depth, tiles) = (matrices.depth.size, matrices.tiles(tile.sizes));
         let to_fill =

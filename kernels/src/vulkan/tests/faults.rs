@@ -164,7 +164,10 @@ fn the_disk_cache_is_bounded_and_ignores_damage() {
 
 #[test]
 fn devices_are_found_by_name() {
-    assert_eq!(Settings::parse("minimal, validate"), Ok(Settings { validate: true, minimal: true, naive: false }));
+    assert_eq!(
+        Settings::parse("minimal, validate"),
+        Ok(Settings { validate: true, minimal: true, naive: false })
+    );
     assert!(Settings::parse("fast").unwrap_err().to_string().contains("\"fast\""));
     assert!("vulkan:x".parse::<Device>().unwrap_err().to_string().contains("\"vulkan:0\""));
     if !devices().is_empty() {

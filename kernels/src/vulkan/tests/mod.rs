@@ -150,16 +150,21 @@ impl Trial {
     }
 
     /// What the reference leaves if it can run all kernels, else what the CPU does.
-fn expected(&self) -> Vec<Vec<Scalar>> {
-    let mut memory = self.memory.clone();
-    for kernel in &self.kernels {
-        let Kernel::Nest(nest) = kernel else { return self.run(&self.compile(&Device::cpu())) };
-        run_nest(nest, &[], &mut memory);
+    fn expected(&self) -> Vec<Vec<Scalar>> {
+        let mut memory = self.memory.clone();
+        for kernel in &self.kernels {
+            let Kernel::Nest(nest) = kernel else { return self.run(&self.compile(&Device::cpu())) };
+            run_nest(nest, &[], &mut memory);
+        }
+        memory
+            .outputs
+            .into_iter()
+            .zip(&self.outputs)
+            .map(|(bytes, &dtype)| cells(&Buffer::from_vec(bytes), dtype))
+            .collect()
     }
-    memory.outputs.into_iter().zip(&self.outputs).map(|(bytes, &dtype)| cells(&Buffer::from_vec(bytes), dtype)).collect()
-}
 
-/// Panics unless each device leaves what is expected.
+    /// Panics unless each device leaves what is expected.
     fn check(&self, devices: &[(&str, Gpu)]) {
         self.check_with(devices, |found, expected| found == expected);
     }
