@@ -158,6 +158,11 @@ impl Error {
         self.inference()?.sizes()
     }
 
+    /// The cause as the solver takes it, of `kind` unless it has one already.
+    pub(crate) fn into_inference(self, kind: inference::ErrorKind) -> inference::Error {
+        self.inference().cloned().unwrap_or_else(|| inference::Error::new(kind, self.message()))
+    }
+
     fn inference(&self) -> Option<&inference::Error> {
         match &self.0.cause {
             Cause::Inference(error) => Some(error),

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::cache::Signature;
 use crate::node::{Call, Op};
-use crate::{Result, Tensor};
+use crate::{Result, Tensor, solve};
 
 /// The tensors that some roots depend on, in the order in which they were made.
 pub(crate) struct Listing<'a> {
@@ -52,6 +52,7 @@ impl<'a> Listing<'a> {
 
     fn new(roots: &[&'a Tensor], cut: Cut) -> Result<Listing<'a>> {
         roots.iter().try_for_each(|root| root.check())?;
+        let is_solved = roots.iter().any(|root| root.known().closed().is_none());
         // Taken latest first, a tensor comes after all its users, so its repeats are next to each other.
         let mut pending: BinaryHeap<BySerial> = roots.iter().map(|&root| BySerial(root)).collect();
         let mut found: Vec<(&Tensor, bool, bool)> = Vec::with_capacity(16);
@@ -63,7 +64,9 @@ impl<'a> Listing<'a> {
             // A number that has been read was rounded, and its users need all its digits.
             let has_value = matches!(node.op, Op::Data)
                 || cut != Cut::Nowhere && node.ty.is_typed() && tensor.data().is_some();
-            let is_cut = node.known.closed().is_some() && (has_value || cut == Cut::AtShapes);
+            let is_settled =
+                node.known.closed().is_some_and(|shape| !is_solved || !solve::has_unit_axis(shape));
+            let is_cut = is_settled && (has_value || cut == Cut::AtShapes);
             found.push((tensor, has_value, is_cut));
             if !is_cut {
                 pending.extend(node.operands.iter().map(BySerial));
@@ -119,7 +122,7 @@ impl<'a> Listing<'a> {
             if operands.is_empty() {
                 node.known.hash(&mut signature);
             }
-            if value.is_none() || node.known.closed().is_none() {
+            if value.is_none() || !operands.is_empty() || node.known.closed().is_none() {
                 node.op.hash(&mut signature);
             }
         }

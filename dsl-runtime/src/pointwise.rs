@@ -35,8 +35,6 @@ pub(crate) enum Signature {
     Test(usize),
     /// A predicate of any type, and two values.
     Select,
-    /// Casts each operand to its own type.
-    Exact(&'static [DType], DType),
 }
 
 /// What a term knows of an operand.
@@ -72,13 +70,11 @@ impl Function {
         let arity = match self.signature {
             Any(arity) | Numeric(arity) | Float(arity) | Bits(arity) | Test(arity) => arity,
             Select => 3,
-            Exact(dtypes, _) => dtypes.len(),
         };
         if operands.len() != arity {
             return Err(format!("it takes {arity} operands, not {}", operands.len()));
         }
         let common = match self.signature {
-            Exact(dtypes, result) => return Ok((dtypes.into(), result.into())),
             Select => {
                 // The predicate is a tensor, so the result is typed even between two numbers.
                 let dtype = Type::promote_all(&operands[1..])?.dtype();

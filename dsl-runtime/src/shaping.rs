@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use einfach_kernels::{DType, Device};
+use einfach_kernels::DType;
 use einfach_shape_inference::{Shape, Spec};
 
 use crate::node::{Known, Op};
@@ -82,12 +82,7 @@ impl Tensor {
         Tensor::build(Op::Declare { subject: subject.into(), shapes: vec![declaration] }, [self.clone()])
     }
 
-    /// This tensor, which must have `shape`.
-    #[track_caller]
-    pub(crate) fn declared(&self, shape: &Shape) -> Tensor {
-        self.declared_as("the tensor must have this shape", shape)
-    }
-
+    /// This tensor, which must have `shape`, for the reason that `subject` gives.
     #[track_caller]
     pub(crate) fn declared_as(&self, subject: &'static str, shape: &Shape) -> Tensor {
         if self.known().closed() == Some(shape) {
@@ -108,11 +103,5 @@ impl Tensor {
     #[track_caller]
     pub(crate) fn like(&self, other: &Tensor, reason: impl Into<Cow<'static, str>>) -> Tensor {
         Tensor::build(Op::Like(reason.into()), [self.clone(), other.clone()])
-    }
-
-    /// This tensor, in a graph that must run on `device`.
-    #[track_caller]
-    pub(crate) fn on(&self, device: &Device) -> Tensor {
-        Tensor::build(Op::On(device.clone()), [self.clone()])
     }
 }

@@ -2,25 +2,88 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use einfach_shape_inference::Shape;
+use einfach_shape_inference::{self as inference, Computed, Conflict, Shape, Solver, TensorId};
+use smallvec::SmallVec;
 
 use crate::listing::Listing;
+use crate::node::{Known, Op, Rule};
 use crate::{Error, ErrorKind, Result};
 
 /// The shape of every listed tensor.
 pub(crate) fn shapes(listing: &Listing) -> Result<Vec<Shape>> {
-    let mut shapes: Vec<Shape> = Vec::with_capacity(listing.len());
-    for (at, tensor) in listing.tensors.iter().enumerate() {
-        let (op, operands) = (tensor.op(), listing.operands(at).iter().map(|&operand| &shapes[operand]));
-        let shape = match tensor.known().shape() {
-            Some(shape) => Ok(Some(shape.clone())),
-            None => op.closed_shape(&op.rule(), &operands.collect::<Vec<_>>()),
-        };
-        let shape = shape
-            .and_then(|shape| shape.ok_or_else(|| Error::new(ErrorKind::Shape, "nothing fixes its shape")));
-        shapes.push(shape.map_err(|error| op.explain(error).at(tensor.node().at))?);
+    if let Some(closed) = listing.tensors.iter().map(|tensor| tensor.known().closed().cloned()).collect() {
+        return Ok(closed);
     }
-    Ok(shapes)
+    let mut solver = Solver::new();
+    let mut ids: Vec<TensorId> = Vec::with_capacity(listing.len());
+    for (at, tensor) in listing.tensors.iter().enumerate() {
+        let operands: SmallVec<[TensorId; 4]> =
+            listing.operands(at).iter().map(|&operand| ids[operand]).collect();
+        ids.push(match (tensor.known(), tensor.op()) {
+            (Known::Closed(shape), _) if operands.is_empty() || !has_unit_axis(shape) => solver.known(shape, at),
+            (Known::Wrapped(shape), _) => solver.wrapped(shape.dims(), at),
+            (_, Op::Argument) => {
+                let message = "this input has a dynamic axis, so no shape that depends on it is known before the \
+                               program is compiled; declare the axis, and use `dim`";
+                return Err(Error::new(ErrorKind::Shape, message).at(tensor.node().at));
+            }
+            (_, op) => constrain(&mut solver, op, &operands, at),
+        });
+    }
+    let solution = solver.solve().map_err(|conflict| located(listing, conflict))?;
+    Ok(ids.into_iter().map(|id| solution.shape(id).clone()).collect())
+}
+
+/// An axis of size 1 may have come from a spec's `0`, which does not close its pointwise partners. The solver
+/// then has to see the operation that made it.
+pub(crate) fn has_unit_axis(shape: &Shape) -> bool {
+    shape.dims().contains(&1)
+}
+
+fn constrain<'a>(solver: &mut Solver<'a>, op: &'a Op, operands: &[TensorId], at: usize) -> TensorId {
+    match op.rule() {
+        Rule::Scalar => solver.known(&Shape::scalar(), at),
+        Rule::Open => solver.open("this tensor", at),
+        Rule::Parameter(name) => solver.parameter(name, at),
+        Rule::Stretch => solver.stretch(operands[0], at),
+        Rule::Reshape => solver.reshape(operands[0], at),
+        Rule::Broadcast => solver.pointwise(operands, at),
+        Rule::Apply => solver.apply(operands[0], operands[1], at),
+        Rule::Stack(kind) => solver.stack(kind, operands, at),
+        Rule::Equal { first, count } => {
+            operands[first + 1..first + count]
+                .iter()
+                .for_each(|&other| solver.equal(operands[first], other, at));
+            operands[first]
+        }
+        Rule::Spec { spec, first } => solver.spec(&spec, &operands[first..][..spec.operand_count()], at),
+        Rule::Declared { shapes, scalar } => {
+            let scope = solver.scope();
+            operands
+                .iter()
+                .zip(shapes)
+                .rev()
+                .for_each(|(&operand, shape)| solver.declare(operand, shape, scope, at));
+            if scalar { solver.known(&Shape::scalar(), at) } else { operands[0] }
+        }
+        Rule::Computed => solver.computed(op, operands, at),
+    }
+}
+
+impl Computed for Op {
+    fn ranks(&self, operands: &[[usize; 3]]) -> Result<[usize; 3], inference::Error> {
+        self.computed_ranks(operands).map_err(|error| error.into_inference(inference::ErrorKind::Rank))
+    }
+
+    fn shape(&self, operands: &[Shape]) -> Result<Shape, inference::Error> {
+        self.computed_shape(operands).map_err(|error| error.into_inference(inference::ErrorKind::Size))
+    }
+}
+
+fn located(listing: &Listing, conflict: Conflict) -> Error {
+    let node = listing.tensors[conflict.origin].node();
+    let error = node.op.explain(conflict.error.into()).at(node.at);
+    conflict.others.iter().fold(error, |error, &other| error.also_at(listing.tensors[other].node().at))
 }
 
 /// For each tensor, a digest of the shapes that the solver chose in its history. See [`Value`](crate::node::Value).

@@ -242,7 +242,8 @@ impl Op {
             Op::Bound(Relation::Step) => error.context(
                 "`scan` and `vmap` work along the leading batch axis, which `rebatch` can give a tensor",
             ),
-            Op::Apply | Op::Stack(_) => error,
+            Op::Apply | Op::Stack(_) | Op::Stretch | Op::Reshape => error,
+            Op::Offsets(_) | Op::Parameter(..) | Op::Data | Op::Argument => error,
             _ if error.spec().is_some() => error,
             _ => error.context(format_args!("in `{}`", self.name())),
         }

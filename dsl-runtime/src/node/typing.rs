@@ -7,7 +7,6 @@ use smallvec::SmallVec;
 
 use super::{Call, Op, Reduction, Relation};
 use crate::error::IntoError;
-use crate::pointwise::Signature;
 use crate::types::Type;
 use crate::{Error, ErrorKind, Result, Tensor};
 
@@ -26,11 +25,8 @@ impl Op {
             Op::Offsets(dtype) | Op::Cast(dtype) | Op::Parameter(_, dtype) => Type::Of(*dtype),
             Op::Pointwise(function) => {
                 let (dtypes, result) = function.types(&types).map_err(mistyped)?;
-                let promoted = match function.signature {
-                    Signature::Exact(..) => &[],
-                    _ => &dtypes[..],
-                };
-                for (operand, &dtype) in operands.iter().zip(promoted) {
+
+                for (operand, &dtype) in operands.iter().zip(&dtypes) {
                     if let Op::Number(number) = operand.op() {
                         number.check_fits(dtype).map_err(mistyped)?;
                     }
