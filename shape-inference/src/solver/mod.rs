@@ -262,12 +262,26 @@ impl<'a> Solver<'a> {
     /// one conflict, and a later call does not give it again.
     pub fn check(&mut self) -> Vec<Conflict> {
         let mut conflicts = Vec::new();
-        while let Err(conflict) = Ranks::deduce(self).and_then(|ranks| Sizes::deduce(self, &ranks)) {
+        while let Some(conflict) = self.earliest_conflict() {
             self.nodes[conflict.node].rule = Rule::Dropped;
             conflicts.push(conflict);
         }
         conflicts.sort_by_key(|conflict| conflict.node);
         conflicts
+    }
+
+    /// Ranks are settled before sizes, so a wrong rank may only be the consequence of an earlier wrong size.
+    fn earliest_conflict(&self) -> Option<Conflict> {
+        let deduce = |graph: &Solver| Ranks::deduce(graph).and_then(|ranks| Sizes::deduce(graph, &ranks)).err();
+        let mut earliest = deduce(self)?;
+        let mut before = self.clone();
+        loop {
+            before.nodes.truncate(earliest.node);
+            match deduce(&before) {
+                Some(earlier) => earliest = earlier,
+                None => return Some(earliest),
+            }
+        }
     }
 
     fn add(&mut self, rule: Rule<'a>, operands: &[TensorId], origin: Origin) -> TensorId {

@@ -74,8 +74,11 @@ fn from_numpy(text: &str) -> Option<String> {
 
 /// For a text that does not parse.
 pub(super) fn suggest_spelling(error: Error, text: &str) -> Error {
-    if error.kind() != ErrorKind::Syntax || !spaces_separate_axes(text) {
+    if error.kind() != ErrorKind::Syntax {
         return error;
+    }
+    if !spaces_separate_axes(text) {
+        return suggest(error, NUMPY, from_numpy(text).filter(|_| text.contains(',') && text.contains("...")));
     }
     // Commas that already separate axes show a slip, not a habit.
     let slip = text.contains("=>") && text.contains(',');
