@@ -23,6 +23,7 @@
 extern crate self as einfach;
 
 pub mod files;
+mod module;
 
 pub use einfach_macros::{Tree, op, tensor};
 #[doc(hidden)]
@@ -35,6 +36,8 @@ pub use einfach_runtime::{
 };
 /// The version of `ndarray` whose arrays tensors are made from.
 pub use ndarray;
+
+pub use self::module::Module;
 
 /// What nearly every program uses: the macros, the operations and the main types.
 pub mod prelude {
