@@ -39,7 +39,8 @@ fn window<'a, 's>(position: Number<'a, 's>) -> [Number<'a, 's>; 3] {
         words = (0..step + 3).map(choose).collect();
         step /= 2;
     }
-    let (left, right) = (position & (width - 1), !position & (width - 1));
+    let left = position & (width - 1);
+    let right = left ^ (width - 1);
     [0, 1, 2].map(|at| (words[at] << left) | (words[at + 1] >> 1 >> right))
 }
 

@@ -21,7 +21,7 @@ use number::Number;
 
 /// Where the steps of an expansion go. A back end overrides what it can do better than basic steps can.
 pub trait Sink {
-    /// Appends a basic step.
+    /// Appends a basic step. Expansions give integers no unary step, and shift them by less than their width.
     fn push(&mut self, op: Op, dtype: DType) -> Val;
 
     /// Appends `x × 2ⁿ`, rounded once, where `live` holds, and 0 elsewhere. Where it holds, `n` is whole and its

@@ -209,6 +209,7 @@ impl ops::Not for Number<'_, '_> {
     type Output = Self;
 
     fn not(self) -> Self {
+        debug_assert_eq!(self.dtype, DType::Bool);
         self.unary(Unary::Not)
     }
 }

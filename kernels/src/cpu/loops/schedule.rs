@@ -14,9 +14,9 @@ const MOST_TASKS: usize = 128;
 /// The most terms that one accumulator adds before its total moves into another.
 const RUN: usize = 512;
 /// Bytes that a core cannot expect to find in its own cache on a second visit.
-const BEYOND_CACHE: usize = 1 << 19;
+pub const BEYOND_CACHE: usize = 1 << 19;
 /// The terms in a chunk of a fold whose reads do not fit in the cache.
-const CHUNK: usize = 32;
+const CHUNK: usize = 16;
 /// The side of a block of a large transpose, in cells.
 const TRANSPOSE_BLOCK: usize = 64;
 
@@ -118,16 +118,11 @@ impl Schedule {
         let kept = self.order[..self.first_folded()].iter();
         let blocks: usize = kept.map(|&axis| space.axes[axis].extent.div_ceil(shape.step(axis))).product();
         let cell_bytes: usize = space.foldings().map(|folding| folding.neutral.dtype.size()).sum();
-        let touched = |read: &Stream| {
-            let (first, last) = read.address.range(|var| space.extent(var));
-            let cells: usize = read.address.loops().map(|(axis, _)| space.axes[axis].extent).product();
-            ((last - first) as usize).min(cells * read.dtype.size())
-        };
-        let read_bytes = space.reads.iter().map(touched).fold(0, usize::saturating_add);
+        let read_bytes = space.reads.iter().map(|read| space.footprint(read)).fold(0, usize::saturating_add);
 
         let mut wanted = if blocks < 16 { self.tasks_wanted().min(64) } else { 1 };
         if !space.axes[shape.vector_axis].folded && blocks > 1 && read_bytes > BEYOND_CACHE {
-            let affordable = read_bytes / 16 / cells / cell_bytes.max(1);
+            let affordable = read_bytes / 8 / cells / cell_bytes.max(1);
             wanted = wanted.max((terms / CHUNK).min(affordable));
         }
         let mut chunks = Vec::new();
@@ -184,12 +179,15 @@ impl Schedule {
         (rest, bytes)
     }
 
+    /// Whether a read is loaded in transposed blocks.
+    pub fn transposes(&self) -> bool {
+        let along = |read| transposing_axis(&self.space, read, self.shape.vector_axis);
+        self.space.reads.iter().filter_map(along).any(|axis| Some(axis) == self.shape.row_axis)
+    }
+
     /// Walks a large transpose in square blocks, so that neither side keeps too many pages and lines open.
     fn block_transposes(&mut self) {
-        let Shape { vector_axis, row_axis, .. } = self.shape;
-        let transposes =
-            |read| row_axis.is_some() && transposing_axis(&self.space, read, vector_axis) == row_axis;
-        if self.space.axes[vector_axis].folded || !self.space.reads.iter().any(transposes) {
+        if self.space.axes[self.shape.vector_axis].folded || !self.transposes() {
             return;
         }
         let mut rows_at = self.first_folded() - 2;

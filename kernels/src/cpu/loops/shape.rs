@@ -39,7 +39,8 @@ impl Shape {
 
         // Independent vectors hide the latency of a long term, but each needs registers of its own.
         let wanted = match cost {
-            ..=6 if folds > 0 => 8,
+            ..=3 if folds > 0 => 16,
+            4..=6 if folds > 0 => 8,
             ..=12 => 4,
             13..=64 => machine.registers / 8,
             65..=400 => 2,
@@ -52,9 +53,10 @@ impl Shape {
 
         if let Some(axis) = space.reads.iter().find_map(|read| transposing_axis(space, read, vector_axis)) {
             // Whole cache lines at once, since rows far apart tend to evict each other.
-            let rows = if cost <= 12 { 16 / pair } else { 4 };
+            let rows = if cost <= 12 { lanes / pair } else { 4 };
             let rows = rows.min(room / folds.max(1)).min(space.axes[axis].extent / 4 * 4).max(4);
-            return Shape { vectors: 1, row_axis: Some(axis), rows, ..shape };
+            let vectors = if folds > 0 { 1 } else { (16 / lanes / pair).clamp(1, needed) };
+            return Shape { vectors, row_axis: Some(axis), rows, ..shape };
         }
         match sharing_axis(space, vector_axis).filter(|_| cost <= 24) {
             Some(axis) => {

@@ -146,6 +146,16 @@ impl Space {
         self.outputs.iter().filter_map(|output| output.folding)
     }
 
+    /// About how many bytes `stream` touches.
+    pub fn footprint(&self, stream: &Stream) -> usize {
+        let loops =
+            || stream.address.loops().map(|(axis, stride)| (self.axes[axis].extent, stride.unsigned_abs()));
+        let span = loops()
+            .map(|(extent, stride)| (extent - 1).saturating_mul(stride as usize))
+            .fold(0, usize::saturating_add);
+        span.min(loops().map(|(extent, _)| extent).fold(stream.dtype.size(), usize::saturating_mul))
+    }
+
     /// Whether a guard or a limit names `axis`.
     pub fn is_guarded(&self, axis: usize) -> bool {
         let guards = self.guards.iter().chain(self.outputs.iter().flat_map(|output| &output.stream.guards));

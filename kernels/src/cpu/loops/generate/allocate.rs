@@ -62,6 +62,10 @@ pub fn emit(blueprint: &Blueprint, listing: &Listing, code: &mut Vec<u8>) -> Opt
                 }
                 allocator.instruction(instruction, result);
             }
+            Item::Prefetch(cursor, offset) => {
+                let target = allocator.scalars.target(Address::At(cursor, offset));
+                allocator.scalars.assembler.prefetch(target);
+            }
             Item::Control(level, control) => {
                 allocator.scalars.control(level, control);
                 stretch += 1;
@@ -79,7 +83,9 @@ fn next_uses(listing: &Listing) -> Vec<[usize; 5]> {
     let mut stretch_end = NEVER;
     for (position, item) in listing.items.iter().enumerate().rev() {
         let Item::Vector(instruction, result) = *item else {
-            stretch_end = position;
+            if let Item::Control(..) = item {
+                stretch_end = position;
+            }
             continue;
         };
         for (entry, value) in table[position].iter_mut().zip(instruction.operands().chain(result)) {

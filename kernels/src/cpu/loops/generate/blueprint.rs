@@ -5,8 +5,8 @@
 //! lanes would need different loops, or a cell that gets no term must still be written, does it become a mask.
 
 use super::super::formula::{Formula, Step};
-use super::super::schedule::Schedule;
-use super::super::space::{Folding, Origin, Stream};
+use super::super::schedule::{BEYOND_CACHE, Schedule};
+use super::super::space::{Folding, Origin, Output, Space, Stream};
 use crate::DType;
 use crate::ir::{Affine, Bound, Op, Val, Var};
 
@@ -33,6 +33,22 @@ pub struct Mask {
     pub dtype: DType,
 }
 
+/// How a stream should treat the caches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Traffic {
+    /// Leaves all to the processor, which foresees a few long runs better than we can.
+    Plain,
+    /// Prefetches, since a transpose follows more runs at once than the processor does.
+    Scattered,
+    /// Stores past the caches, which saves reading each line only to overwrite it. The cursor must start on a line.
+    Streaming,
+}
+
+/// The bytes of a cache line.
+pub const LINE: i64 = 64;
+/// The bytes of a nest beyond which its results would hardly be in any cache when they are next read.
+const BEYOND_ALL_CACHES: usize = 24 << 20;
+
 /// A stream of cells.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Port {
@@ -43,6 +59,7 @@ pub struct Port {
     pub masks: Vec<Mask>,
     /// Whether the kernel writes these cells.
     pub written: bool,
+    pub traffic: Traffic,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -128,6 +145,27 @@ impl Blueprint {
             outputs,
         };
         (blueprint, planner.starts)
+    }
+
+    /// The same kernel with streaming stores, if any would gain by them.
+    pub fn streaming(&self, space: &Space) -> Option<Blueprint> {
+        let bytes = space.streams().map(|stream| space.footprint(stream)).fold(0, usize::saturating_add);
+        let starts_at_zero = self.levels[self.vector_level].clips.iter().all(|clip| clip.coefficient <= 0);
+        if bytes < BEYOND_ALL_CACHES || !starts_at_zero {
+            return None;
+        }
+        let mut streaming = self.clone();
+        for ((port, _, folding), Output { stream, .. }) in streaming.outputs.iter_mut().zip(&space.outputs) {
+            let is_read = folding.is_some_and(|it| it.accumulate)
+                || self.reads.iter().any(|read| read.cursor == port.cursor);
+            let mut steps = self.steps[port.cursor].iter().enumerate();
+            let aligned = steps.all(|(level, step)| level == self.vector_level || step % LINE == 0);
+            let large = stream.origin != Origin::Partials && space.footprint(stream) > bytes / 16;
+            if large && aligned && !is_read && port.dtype.size() >= 4 {
+                port.traffic = Traffic::Streaming;
+            }
+        }
+        (streaming != *self).then_some(streaming)
     }
 
     /// The 32-bit lanes of a vector.
@@ -223,6 +261,8 @@ impl Planner<'_> {
         }
         let mut stores = self.schedule.space.outputs.iter().map(|output| &output.stream);
         let written = stores.any(|store| store.origin == stream.origin && store.address == stream.address);
-        Port { cursor, dtype: stream.dtype, depth, masks, written }
+        let scattered = self.schedule.transposes() && self.schedule.space.footprint(stream) > BEYOND_CACHE;
+        let traffic = if scattered { Traffic::Scattered } else { Traffic::Plain };
+        Port { cursor, dtype: stream.dtype, depth, masks, written, traffic }
     }
 }

@@ -111,6 +111,10 @@ impl<'a> Builder<'a> {
         self.push(Item::Vector(instruction, None));
     }
 
+    pub fn prefetch(&mut self, depth: usize, cursor: usize, offset: i64) {
+        self.scopes[depth].items.push(Item::Prefetch(cursor, offset));
+    }
+
     /// A vector that can be [assigned](Builder::assign) to.
     pub fn accumulator(&mut self, start: Value) -> Value {
         let accumulator = self.value(Class::Vector, CHANGING);
@@ -180,7 +184,7 @@ impl<'a> Builder<'a> {
                 instruction.operands().for_each(|operand| used[operand.index()] = true);
                 true
             }
-            Item::Control(..) => true,
+            Item::Control(..) | Item::Prefetch(..) => true,
         });
         items.reverse();
         Listing { items, classes: self.classes }

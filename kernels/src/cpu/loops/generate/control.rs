@@ -3,7 +3,7 @@
 //! `rax`, `rcx` and `rdx` are scratch. The frame starts with a buffer for cells that move one by one, then holds
 //! the caller's stack pointer, a word for each cursor and level, and whatever else is asked for.
 
-use super::blueprint::{Blueprint, Clip};
+use super::blueprint::{Blueprint, Clip, Traffic};
 use super::builder::SLOT;
 use super::encode::Target::{self, Memory, Register};
 use super::encode::{Arithmetic, Assembler, Condition, Fields, RAX, RCX, RDI, RDX, RSP};
@@ -200,6 +200,9 @@ impl<'a> Scalars<'a> {
     pub fn finish(mut self) -> Option<usize> {
         let preserved =
             GENERAL[6..].iter().copied().filter(|&register| self.general.contains(&Some(register)));
+        if self.blueprint.outputs.iter().any(|(port, ..)| port.traffic == Traffic::Streaming) {
+            self.assembler.fence();
+        }
         self.assembler.copy(Register(RSP), CALLER);
         preserved.clone().rev().for_each(|register| self.assembler.pop(register));
         self.assembler.leave();

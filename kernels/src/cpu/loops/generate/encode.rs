@@ -237,6 +237,11 @@ impl Assembler<'_> {
         self.bytes(&bits.to_le_bytes());
     }
 
+    /// Asks the second-level cache for the line of `target`.
+    pub fn prefetch(&mut self, target: Target) {
+        self.sized(4, &[0x0f, 0x18], 2, target);
+    }
+
     pub fn push(&mut self, register: u8) {
         self.bytes(&[0x40 | register >> 3, 0x50 + (register & 7)]);
     }
@@ -263,6 +268,11 @@ impl Assembler<'_> {
     /// Aims a jump at the next instruction.
     pub fn land(&mut self, jump: usize) {
         self.aim(jump, self.code.len());
+    }
+
+    /// Orders streaming stores before all later ones.
+    pub fn fence(&mut self) {
+        self.bytes(&[0x0f, 0xae, 0xf8]);
     }
 
     /// `vzeroupper`, without which the caller's SSE code would be slow, and `ret`.

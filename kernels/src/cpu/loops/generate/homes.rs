@@ -85,6 +85,7 @@ impl Homes {
                     frequency = outside;
                 }
                 Item::Control(..) => {}
+                Item::Prefetch(..) => continue,
             }
             frequencies.push(frequency);
         }

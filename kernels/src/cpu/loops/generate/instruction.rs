@@ -225,6 +225,8 @@ pub enum Item {
     /// An instruction and its result.
     Vector(Instruction, Option<Value>),
     Control(usize, Control),
+    /// Asks for the cache line so many bytes from where a cursor points.
+    Prefetch(usize, i64),
 }
 
 /// A whole kernel.

@@ -237,7 +237,14 @@ impl<'a> Lowering<'a> {
 
     fn cells(&self, port: &Port, spot: Spot) -> Cells {
         let (offset, stride) = self.travel(port.cursor, spot);
-        Cells { cursor: port.cursor, offset, stride, dtype: port.dtype, depth: port.depth }
+        Cells {
+            cursor: port.cursor,
+            offset,
+            stride,
+            dtype: port.dtype,
+            depth: port.depth,
+            traffic: port.traffic,
+        }
     }
 
     /// The value of a cursor in each lane.

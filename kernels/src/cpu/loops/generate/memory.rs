@@ -4,6 +4,7 @@
 //! that on many processors, and cover neither small cells nor, under AVX2, stores.
 
 use super::arithmetic::{Vector, is_wide};
+use super::blueprint::Traffic;
 use super::builder::Builder;
 use super::instruction::Map::{X0F, X0F3A, X0F38};
 use super::instruction::{Address, Form, Instruction, Opcode, Prefix, Value};
@@ -12,6 +13,9 @@ use crate::ir::Binary;
 
 pub const FROM_HALF: Opcode = Opcode::packed(X0F38, 0x13, false).partial();
 pub const TO_HALF: Opcode = Opcode::packed(X0F3A, 0x1d, false).partial();
+
+/// How far ahead [`Traffic::Scattered`] asks for cells, in bytes.
+const AHEAD: i64 = 384;
 
 /// The lanes that count: those among the first `count` that are in `mask`.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +33,7 @@ pub struct Cells {
     pub dtype: DType,
     /// As in [`Builder::compute_within`].
     pub depth: usize,
+    pub traffic: Traffic,
 }
 
 /// One register's share of [`Cells`] and [`Lanes`].
@@ -91,6 +96,12 @@ impl Builder<'_> {
         Part { cells: Cells { offset, ..cells }, count, mask, full: count == each }
     }
 
+    fn look_ahead(&mut self, cells: Cells) {
+        if cells.traffic == Traffic::Scattered {
+            self.prefetch(cells.depth, cells.cursor, cells.offset + AHEAD);
+        }
+    }
+
     /// A vector with the 32 or 64 bits at `address` in every lane.
     pub fn broadcast(&mut self, depth: usize, address: Address, wide: bool) -> Value {
         let opcode = Opcode::packed(X0F38, 0x58 + u8::from(wide), wide && self.avx512).partial();
@@ -121,6 +132,9 @@ impl Builder<'_> {
         }
         Vector::build(wide, |index| {
             let part = self.part(cells, lanes, index);
+            if part.is_dense() {
+                self.look_ahead(part.cells);
+            }
             let whole = Instruction::of_one(opcode, part.address());
             let instruction = match self.mask_of(lanes, wide, index) {
                 _ if part.count == 0 => return self.splat(0, false),
@@ -150,9 +164,15 @@ impl Builder<'_> {
                 _ => (Opcode::float(0x11, wide), value),
             };
             let part = self.part(cells, lanes, index);
+            if part.is_dense() {
+                self.look_ahead(part.cells);
+            }
             let whole = Instruction::of_one(opcode, part.address());
             let instruction = match self.mask_of(lanes, wide, index) {
                 _ if part.count == 0 => continue,
+                None if part.is_whole() && cells.traffic == Traffic::Streaming => {
+                    Instruction { opcode: Opcode::float(0x2b, false), ..whole }
+                }
                 mask if part.is_whole() || part.is_dense() && self.avx512 => Instruction { mask, ..whole },
                 Some(mask) if part.is_dense() && size >= 4 => {
                     Instruction::of_two(Opcode::packed(X0F38, 0x2e, false), mask, part.address())
@@ -183,6 +203,7 @@ impl Builder<'_> {
             // All of a cache line is read at once, since lines a power of two apart evict each other.
             for lane in 0..count.saturating_sub(first_lane).min(each) {
                 let start = cells.offset.wrapping_add(cells.stride.wrapping_mul((first_lane + lane) as i64));
+                self.look_ahead(Cells { offset: start, ..cells });
                 for group in 0..rows / side {
                     let address = Address::At(cells.cursor, start + 16 * group as i64);
                     let register = &mut registers[group * side + lane % side];

@@ -28,7 +28,7 @@ use super::schedule::Schedule;
 use crate::cpu::Frame;
 use crate::ir::Var;
 use crate::{Error, InstructionSet};
-use blueprint::{Blueprint, Start};
+use blueprint::{Blueprint, LINE, Start, Traffic};
 use builder::Pool;
 
 /// The most cursors of a kernel, whose starts are passed on the stack.
@@ -54,6 +54,8 @@ pub struct Mapping {
 /// A kernel and its arguments.
 pub struct Call {
     entry: usize,
+    /// A faster entry, for when these cursors start on a cache line.
+    streaming: Option<(usize, Vec<usize>)>,
     starts: Vec<Start>,
     task_extents: Vec<usize>,
 }
@@ -80,7 +82,17 @@ impl Generator {
         if starts.len() > MOST_CURSORS || schedule.tasks.len() > MOST_TASK_LOOPS {
             return None;
         }
-        let entry = self.entries.entry(blueprint).or_insert_with_key(|blueprint| {
+        let streaming = blueprint.streaming(&schedule.space).and_then(|streaming| {
+            let ports = streaming.outputs.iter().filter(|(port, ..)| port.traffic == Traffic::Streaming);
+            let cursors = ports.map(|(port, ..)| port.cursor).collect();
+            Some((self.entry(streaming)?, cursors))
+        });
+        let task_extents = schedule.tasks.iter().map(|&axis| schedule.space.axes[axis].extent).collect();
+        Some(Call { entry: self.entry(blueprint)?, streaming, starts, task_extents })
+    }
+
+    fn entry(&mut self, blueprint: Blueprint) -> Option<usize> {
+        *self.entries.entry(blueprint).or_insert_with_key(|blueprint| {
             let listing = lower::lower(blueprint, &mut self.pool);
             let start = self.code.len();
             // Constants are addressed relative to the instruction, within 2 GiB.
@@ -90,9 +102,7 @@ impl Generator {
                 self.code.truncate(start);
             }
             entry
-        });
-        let task_extents = schedule.tasks.iter().map(|&axis| schedule.space.axes[axis].extent).collect();
-        Some(Call { entry: (*entry)?, starts, task_extents })
+        })
     }
 
     pub fn finish(self) -> Result<Mapping, Error> {
@@ -133,7 +143,13 @@ impl Call {
             );
         }
         let memory = mapping.memory.as_ref().expect("a plan with a call has code");
-        let entry = memory[mapping.code_start + self.entry..].as_ptr();
+        // SAFETY: each cursor has a start, and so was written above.
+        let is_aligned = |&cursor: &usize| unsafe { cursors[cursor].assume_init() } % LINE == 0;
+        let entry = match &self.streaming {
+            Some((entry, cursors)) if cursors.iter().all(is_aligned) => *entry,
+            _ => self.entry,
+        };
+        let entry = memory[mapping.code_start + entry..].as_ptr();
         // SAFETY: a kernel of this signature starts there. It reads as many cursors as there are starts, and touches
         // only cells whose points meet the limits and guards, which lie in verified views.
         unsafe {

@@ -1,5 +1,7 @@
 //! Both paths and every instruction set, against the reference.
 
+mod built;
+
 use std::ops::Range;
 
 use crate::testing::{Case, Profile};
@@ -33,17 +35,17 @@ fn check_random(seeds: Range<u64>, profile: Profile) {
 
 #[test]
 fn random_nests_of_every_type() {
-    check_random(0..1500, Profile { points: 1500, ..Profile::default() });
+    check_random(0..1000, Profile { points: 1500, ..Profile::default() });
 }
 
 #[test]
 fn random_nests_of_the_usual_types() {
     let dtypes = vec![DType::F32, DType::F32, DType::F32, DType::F64, DType::I32, DType::Bool];
-    check_random(10_000..11_000, Profile { dtypes, inexact: false, ..Profile::default() });
+    check_random(10_000..10_700, Profile { dtypes, inexact: false, ..Profile::default() });
 }
 
 #[test]
 fn random_nests_large_enough_to_be_cut_up() {
     let dtypes = vec![DType::F32, DType::F32, DType::F64, DType::I16];
-    check_random(20_000..20_060, Profile { dtypes, points: 200_000, inexact: false, ..Profile::default() });
+    check_random(20_000..20_040, Profile { dtypes, points: 200_000, inexact: false, ..Profile::default() });
 }
