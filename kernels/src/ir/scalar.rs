@@ -16,12 +16,13 @@ pub struct Scalar {
 }
 
 impl Scalar {
-    /// Casts a float: to the nearest float, or toward zero to an integer, saturating, with NaN as 0.
+    /// Casts a float: to the nearest float (by way of `f32` for the half types), or
+    /// toward zero to an integer, saturating, with NaN as 0.
     pub fn from_f64(dtype: DType, value: f64) -> Scalar {
         let bits = match dtype {
             DType::Bool => u64::from(value != 0.0),
-            DType::F16 => f16::from_f64(value).to_bits().into(),
-            DType::BF16 => bf16::from_f64(value).to_bits().into(),
+            DType::F16 => f16::from_f32(value as f32).to_bits().into(),
+            DType::BF16 => bf16::from_f32(value as f32).to_bits().into(),
             DType::F32 => (value as f32).to_bits().into(),
             DType::F64 => value.to_bits(),
             _ => {
