@@ -150,7 +150,11 @@ impl Cutter<'_> {
             nest.compose(&points);
             for (access, own) in nest.accesses_mut().zip(own) {
                 if let Some(tile) = tiles.get(&buffer(&own.view)) {
-                    *access = Access { view: tile.clone(), index: own.index };
+                    // Along a cut axis a tile starts at 0. Along the others it is whole.
+                    for axis in (0..tile.dims.len()).filter(|&axis| tile.dims[axis] < own.view.dims[axis]) {
+                        access.index[axis] = own.index[axis].clone();
+                    }
+                    access.view = tile.clone();
                 }
             }
             nest.stores

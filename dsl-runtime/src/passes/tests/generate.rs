@@ -173,11 +173,13 @@ impl Generator<'_> {
     fn window(&mut self, x: &Value, axis: usize) -> Value {
         let (stride, dilation, padding) =
             (1 + self.random.below(3) as i64, 1 + self.random.below(3) as i64, self.random.below(3) as i64);
-        let in_result = self.random.one_in(2);
+        let (in_result, other) = (self.random.one_in(2), self.random.pick(&x.labels));
+        let sheared = other != x.labels[axis] && self.random.one_in(2);
         self.contract_at(Semiring::SumProduct, &[x], &x.labels, |space| {
             space.loops.push(3);
+            let offset = if sheared { other } else { space.loops.len() - 1 };
             let index = if in_result { &mut space.result[axis] } else { &mut space.operands[0][axis] };
-            *index = index.clone() * stride + Affine::of_loop(space.loops.len() - 1) * dilation + -padding;
+            *index = index.clone() * stride + Affine::of_loop(offset) * dilation + -padding;
         })
     }
 
