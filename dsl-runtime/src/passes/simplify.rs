@@ -1,6 +1,6 @@
 //! Puts a graph in the one form that the later passes know.
 //!
-//! Afterwards functions are inlined, equal work is shared, and views and fills are folded into their readers. Every
+//! Afterwards functions are inlined, equal work is shared, and views, fills and ranges are folded into their readers. Every
 //! contraction is in gather form: its leading loops are the axes of its result, and the rest are folded. Nothing is
 //! computed along a loop that it does not depend on. Dead nodes may remain.
 
@@ -32,13 +32,19 @@ fn specialize(source: &Graph, fills: &[Option<Scalar>], outputs: &[Id]) -> Graph
     simplifier.graph
 }
 
+/// The constant or the index that each cell of a simplified node is, if it is no more.
+fn as_formula(graph: &Graph, id: Id) -> Option<&ir::Op> {
+    let Contraction { loops, reads, bounds, term, write, .. } = graph.contraction(id)?;
+    let plain = reads.is_empty() && bounds.is_empty() && loops.len() == write.len() && term.instrs.len() == 1;
+    plain.then(|| &term.instrs[0].op)
+}
+
 /// The one value of a simplified node's cells, if it has only one.
 pub(super) fn as_fill(graph: &Graph, id: Id) -> Option<Scalar> {
-    let contraction = graph.contraction(id).filter(|contraction| contraction.bounds.is_empty())?;
-    contraction
-        .term
-        .as_const(contraction.value)
-        .filter(|_| contraction.loops.len() == contraction.write.len())
+    match as_formula(graph, id)? {
+        ir::Op::Const(value) => Some(*value),
+        _ => None,
+    }
 }
 
 /// The array that a simplified node is a view of, and the index into it.
@@ -278,13 +284,13 @@ impl Simplifier {
 
         let (mut term, mut reads) = (Term::default(), Vec::new());
         let moved = algebra::splice(&mut term, &contraction.term, Affine::clone, |term, read| {
-            let id = sources[read].0;
-            let cell = || ir::Op::Read(algebra::intern(&mut reads, sources[read].clone()));
-            algebra::add(
-                term,
-                as_fill(&self.graph, id).map_or_else(cell, ir::Op::Const),
-                self.graph.dtype(id),
-            )
+            let (id, point) = &sources[read];
+            let op = match as_formula(&self.graph, *id) {
+                Some(ir::Op::Index(index)) => ir::Op::Index(index.compose(point)),
+                Some(constant) => constant.clone(),
+                None => ir::Op::Read(algebra::intern(&mut reads, sources[read].clone())),
+            };
+            algebra::add(term, op, self.graph.dtype(*id))
         });
         (contraction.term, contraction.value) = (term, moved[contraction.value.0]);
         (*inputs, contraction.reads) = reads.into_iter().unzip();

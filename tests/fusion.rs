@@ -1,0 +1,97 @@
+//! What the compiler promises about memory and cost, read from compiled programs without running them.
+
+use einfach::prelude::*;
+use einfach::{Interface, Program};
+
+const MEGABYTE: usize = 1_000_000;
+
+fn input(program: &mut Interface, name: &str, shape: &str) -> Tensor {
+    program.input(name, shape, DType::F32)
+}
+
+fn gradients(program: &mut Interface, loss: &Tensor, targets: Vec<Tensor>) {
+    for (number, gradient) in loss.grad(&targets).into_iter().enumerate() {
+        program.output(&format!("gradient{number}"), gradient);
+    }
+}
+
+/// The kernels alone.
+fn kernels(program: &Program) -> String {
+    let stages = program.explain();
+    stages[stages.rfind("kernels").unwrap()..].to_string()
+}
+
+#[op]
+fn attention(q: &Tensor, k: &Tensor, v: &Tensor) -> Tensor {
+    let scores = einsum("s | h, d; t | h, d => s | t -> h", q, k) / 8.0;
+    let weights = softmax("... | t -> ...", tril("s | t -> ...", scores, f64::NEG_INFINITY));
+    einsum("s | t -> h; t | h, e => s | h, e", weights, v)
+}
+
+#[test]
+fn attention_and_its_gradient_never_hold_the_scores() {
+    for (layers, shape) in [(1, "8192 | 8, 64"), (2, "8192 | 8, 64"), (2, "8191 | 1, 64")] {
+        let program = Program::new(|program| {
+            let [q, k, v] = ["q", "k", "v"].map(|name| input(program, name, shape));
+            let mixed = (0..layers).fold(q.clone(), |x, _| attention(&x, &k, &v));
+            gradients(program, &square(mixed).sum(), vec![q, k, v]);
+        });
+        let program = program.unwrap();
+        // One head's scores alone are 268 MB.
+        assert!(program.workspace_size() < 200 * MEGABYTE, "{layers} of {shape}: {}", kernels(&program));
+        assert!(kernels(&program).contains("*r"), "no loop depends on its tile");
+        let products = kernels(&program).lines().filter(|line| line.trim_start().starts_with("product")).map(String::from).collect::<Vec<_>>();
+        assert!(products.iter().all(|line| line.contains("<min(819")), "masked tiles are computed: {products:#?}");
+    }
+}
+
+#[test]
+fn the_gradient_of_a_max_plus_product_is_as_small_as_its_operands() {
+    let program = Program::new(|program| {
+        let [a, b] = ["a", "b"].map(|name| input(program, name, "2048, 2048"));
+        gradients(program, &square(tropical("ij;jk=>ik", (&a, &b))).sum(), vec![a, b]);
+    });
+    assert!(program.unwrap().workspace_size() < 80 * MEGABYTE);
+}
+
+#[test]
+fn chains_cost_their_best_pairwise_order_in_every_semiring() {
+    type Operation = fn(&str, Vec<Tensor>) -> Tensor;
+    let operations: [Operation; 4] = [
+        |spec, operands| einsum(spec, operands),
+        |spec, operands| tropical(spec, operands),
+        |spec, operands| min_plus_first(spec, operands),
+        |spec, operands| outer_sum(spec, operands),
+    ];
+    for operation in operations {
+        let program = Program::new(|program| {
+            let operands = ["a", "b", "c"].map(|name| input(program, name, "200, 200")).to_vec();
+            gradients(program, &operation("ij;jk;km=>im", operands.clone()).sum(), operands);
+        });
+        let stages = program.unwrap().explain();
+        let cost = stages.rsplit_once("at a cost of ").unwrap().1.split(' ').next().unwrap();
+        assert!(cost.parse::<usize>().unwrap() < 10 * 200usize.pow(3), "{stages}");
+    }
+}
+
+#[test]
+fn a_form_whose_operands_share_all_labels_has_no_large_intermediate() {
+    for (spec, middle) in [("ij;ij;ij=>", "2000, 2000"), ("ij;j;ij=>", "2000")] {
+        let program = Program::new(|program| {
+            let operands = [input(program, "a", "2000, 2000"), input(program, "b", middle), input(program, "c", "2000, 2000")];
+            program.output("form", einsum(spec, operands.to_vec()));
+        });
+        assert!(program.unwrap().workspace_size() < MEGABYTE, "{spec}");
+    }
+}
+
+#[test]
+fn normalisation_and_its_gradient_keep_only_tiles() {
+    let program = Program::new(|program| {
+        let (x, weight) = (input(program, "x", "4096 | 768"), input(program, "weight", "4096 | 768"));
+        let centred = &x - mean("b|c => b|0", &x);
+        let normal = &centred * rsqrt(mean("b|c => b|0", square(&centred)) + 1e-5);
+        gradients(program, &(softmax("...|c", normal) * weight).sum(), vec![x]);
+    });
+    assert!(program.unwrap().workspace_size() < MEGABYTE);
+}
