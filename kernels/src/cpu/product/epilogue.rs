@@ -35,7 +35,15 @@ impl BlockEpilogue {
         let outer_counters = setup.counters.len();
         let all_counters = outer_counters + 2 * loops.len();
         let folds = epilogue.stores.iter().any(|store| store.fold.is_some());
-        if epilogue.loops != loops || folds || all_counters > MOST_COUNTERS {
+        let guards = epilogue.fallible(
+            epilogue
+                .stores
+                .iter()
+                .flat_map(|store| store.access.bounds())
+                .chain(epilogue.guards(setup.counters)),
+            setup.counters,
+        );
+        if epilogue.loops != loops || folds || !guards.is_empty() || all_counters > MOST_COUNTERS {
             return None;
         }
         let mut nest = epilogue.clone();
@@ -55,14 +63,16 @@ impl BlockEpilogue {
                 inside *= extent;
             }
         }
-        let accesses = nest.reads.iter_mut().chain(nest.stores.iter_mut().map(|store| &mut store.access));
-        let indices = nest.term.instrs.iter_mut().filter_map(|instr| match &mut instr.op {
-            Op::Index(index) => Some(index),
-            _ => None,
-        });
-        let bounds = nest.bounds.iter_mut().map(|bound| &mut bound.index);
-        for index in accesses.flat_map(|access| &mut access.index).chain(indices).chain(bounds) {
-            *index = index.compose(&shifted);
+        // No box leaves the loops, but the ranges of its counters cannot show that, and guards would cost masks.
+        nest.bounds.clear();
+        for access in nest.reads.iter_mut().chain(nest.stores.iter_mut().map(|store| &mut store.access)) {
+            access.view.dims.fill(usize::MAX / 4);
+            access.index.iter_mut().for_each(|index| *index = index.compose(&shifted));
+        }
+        for instr in &mut nest.term.instrs {
+            if let Op::Index(index) = &mut instr.op {
+                *index = index.compose(&shifted);
+            }
         }
         let nest = compiler.add(&nest, &Setup { counters: &counts, serial: true, ..*setup });
         Some(BlockEpilogue { nest, outer_counters, all_counters })
