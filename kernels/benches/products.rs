@@ -50,6 +50,8 @@ fn time(mut call: impl FnMut()) -> f64 {
     times[times.len() / 2].as_secs_f64() * 1e6
 }
 
+type Multiply<'a> = &'a dyn Fn(&[f32], &[f32], &mut [f32]);
+
 /// The times of both peers, if the product is a matrix product or a batch of them.
 fn peers(product: &Product, inputs: &[Buffer], output: &mut Buffer) -> Option<[f64; 2]> {
     let batched =
@@ -62,7 +64,7 @@ fn peers(product: &Product, inputs: &[Buffer], output: &mut Buffer) -> Option<[f
     let ([a_row, a_step], [b_step, b_column]) =
         (strides(&product.operands[0], [0, 2]), strides(&product.operands[1], [2, 1]));
     let (a, b, c) = (inputs[0].cells::<f32>()?, inputs[1].cells::<f32>()?, output.cells_mut::<f32>()?);
-    let mut each = |multiply: &dyn Fn(&[f32], &[f32], &mut [f32])| {
+    let mut each = |multiply: Multiply| {
         time(|| {
             (0..matrices).for_each(|at| {
                 multiply(&a[at * m * k..][..m * k], &b[at * k * n..][..k * n], &mut c[at * m * n..][..m * n])

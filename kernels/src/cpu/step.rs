@@ -268,17 +268,14 @@ unsafe fn call(host: &Host, frame: &Frame) -> Result<(), Error> {
         0 => (NonNull::<u64>::dangling().as_ptr().cast(), 0),
         bytes => (frame.origin(view), bytes),
     };
+    let (mut inputs, mut outputs) = (SmallVec::<[&[u8]; 32]>::new(), SmallVec::<[&mut [u8]; 32]>::new());
     // SAFETY: verification found each view dense and inside its place, and each output apart from all the others.
-    let (inputs, mut outputs): (SmallVec<[&[u8]; 32]>, SmallVec<[&mut [u8]; 32]>) = unsafe {
-        (
-            host.inputs.iter().map(span).map(|(start, bytes)| slice::from_raw_parts(start, bytes)).collect(),
-            host.outputs
-                .iter()
-                .map(span)
-                .map(|(start, bytes)| slice::from_raw_parts_mut(start, bytes))
-                .collect(),
-        )
-    };
+    unsafe {
+        inputs.extend(host.inputs.iter().map(span).map(|(start, bytes)| slice::from_raw_parts(start, bytes)));
+        outputs.extend(
+            host.outputs.iter().map(span).map(|(start, bytes)| slice::from_raw_parts_mut(start, bytes)),
+        );
+    }
     (host.function)(&inputs, &mut outputs)
         .map_err(|message| Error::Host { name: host.name.to_string(), message })
 }

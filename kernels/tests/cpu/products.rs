@@ -208,15 +208,16 @@ fn large_random_products_match_the_reference() {
 #[test]
 fn products_that_take_each_path_match_the_reference() {
     let cases = [
-        ("ij;jk=>ik", "i=13 j=1100 k=150"),          // Slabs, and blocks of columns
+        ("ij;jk=>ik", "i=13 j=1100 k=150"),           // Slabs, and blocks of columns
         ("dca;bd=>abc", "a=19 b=3 c=96 d=5"), // B transposed within its columns, of which one loop is divided
         ("aebd;ce=>dcba", "a=24 b=2 c=5 d=20 e=3"), // By half vectors
         ("ji;jk=>ik", "i=260 j=300 k=17"),    // A read across its lines
-        ("ij;kj=>ik", "i=7 j=9000 k=9"),      // The depth split
-        ("bij;bkj=>kbi", "b=2 i=5 j=4100 k=18"), // Likewise, permuted
+        ("ij;kj=>ik", "i=19 j=4500 k=17"),    // The depth split
+        ("bij;bkj=>kbi", "b=2 i=12 j=2100 k=30"), // Likewise, permuted
+        ("j,i+0:2048;jk=>ik", "i=50 j=140 k=260"), // A packed
         ("ij;kj=>ik", "i=16 j=70 k=500"),     // The result transposed
-        ("byxi;io=>byxo", "b=5 y=19 x=23 i=2 o=40"), // The epilogue by blocks of rows
-        ("bsc;hdc=>bhsd", "b=2 s=45 c=2 h=35 d=32"), // And of columns
+        ("byxi;io=>byxo", "b=5 y=19 x=47 i=6 o=62"), // The epilogue by blocks of rows
+        ("bsc;hdc=>bhsd", "b=2 s=119 c=2 h=35 d=32"), // And of columns
         ("aebf;dfce=>abcd", "ab=3 cd=4 e=17 f=96"), // Unit strides in different folded loops
         ("dega;gfbc=>abcdef", "af=16 bcde=3 g=5"), // Columns that are scattered vectors
         ("bij;bjk=>bik", "b=40 ijk=24"),      // Several matrices in a task

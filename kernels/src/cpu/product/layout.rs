@@ -20,6 +20,7 @@ const WIDEST: usize = 1024;
 /// With fewer rows, packing B is a large part of the work.
 const FEW_ROWS: usize = 512;
 const FIRST_LEVEL_CACHE: usize = 32 << 10;
+const SECOND_LEVEL_CACHE: usize = 1 << 20;
 
 /// How a matrix is copied to or from a dense block.
 #[derive(Clone, Copy, Debug)]
@@ -49,8 +50,9 @@ impl Packing {
             .neighbours(cell)
             .map(|(period, run)| (Way::Transposed { period }, square(period, run, inner.most())));
         let ways = [along, across].into_iter().flatten();
-        let (way, cost) =
-            ways.fold((Way::Cells, 1.5), |best, next| if next.1 < best.1 { next } else { best });
+        // Without neighbours, each cell costs a cache line.
+        let cells = (Way::Cells, if along.or(across).is_some() { 1.5 } else { 4.0 });
+        let (way, cost) = ways.fold(cells, |best, next| if next.1 < best.1 { next } else { best });
         Packing { along_first: false, way, cost }
     }
 
@@ -125,6 +127,28 @@ impl Layout {
         if swapped.cycles < straight.cycles { swapped } else { straight }
     }
 
+    /// Whether fused loops would be faster. They pack nothing and can take vectors along any loop, which wins where
+    /// cells are hardly used twice. But they load more for each term, and do not block for the cache.
+    pub fn loops_are_better(&self, machine: &Machine) -> bool {
+        let [rows, columns, depth] = [&self.c_rows, &self.c_columns, &self.a_depth].map(Walk::most);
+        let (matrices, Machine { cell, lanes, .. }) = (self.batch[C].most(), *machine);
+        let cells = (matrices * rows * columns) as f64;
+        let is_cached = (rows + columns) * depth <= machine.cache / cell;
+        let per_cell = depth as f64 * if is_cached { 1.0 } else { 2.0 };
+        let along = |axis: &Axis| {
+            let is_dense =
+                |array: usize| [0, self.dtypes[array].size() as isize].contains(&axis.strides[array]);
+            let vectors = cells * axis.extent.div_ceil(lanes) as f64 / axis.extent as f64;
+            let is_folded = axis.strides[C] == 0;
+            let cycles =
+                if is_folded { vectors * per_cell + 14.0 * cells } else { vectors * (per_cell + 3.0) };
+            (0..3).all(is_dense).then_some(cycles)
+        };
+        let Roles { batch, rows: row_axes, columns: column_axes, depth: folded, .. } = &self.roles;
+        let mut estimates = [batch, row_axes, column_axes, folded].into_iter().flatten().filter_map(along);
+        [rows, columns, depth].contains(&1) || estimates.any(|cycles| cycles < self.cycles)
+    }
+
     /// The same loops, with C dense in their order.
     pub fn with_dense_result(&self, machine: &Machine) -> Layout {
         let mut roles = self.roles.clone();
@@ -155,9 +179,15 @@ impl Layout {
         let pack_b = Packing::new(&b_depth, &b_columns, dtypes[B].size(), lanes);
         let b_step = b_depth.step().unsigned_abs();
         let b_is_panel = b_step <= machine.panel() * cell && b_step.is_multiple_of(lanes * cell);
+        // Packing pays once enough rows use the panels: sooner if B is far away, or its vectors straddle lines.
+        let most_rows_in_place = match b_step.saturating_mul(slab) {
+            ..=FIRST_LEVEL_CACHE => usize::MAX,
+            ..=SECOND_LEVEL_CACHE if b_step.is_multiple_of(lanes * cell) => 128,
+            _ => 32,
+        };
         let b_in_place = dtypes[B].size() == cell
             && (b_depth.is_one_stride() && b_columns.is_one_stride() && b_columns.step() == cell as isize)
-            && (b_is_panel || rows <= STRIP / 2 || b_step.saturating_mul(slab) <= FIRST_LEVEL_CACHE);
+            && (b_is_panel || rows <= most_rows_in_place);
 
         let buffer_c =
             (!c_columns.is_vectors(cell, lanes)).then(|| Packing::new(&c_rows, &c_columns, cell, lanes));
@@ -185,8 +215,9 @@ impl Layout {
         let copies = a_cost * m * k * columns.div_ceil(width) as f64
             + b_cost * k * n
             + c_cost * m * n * depth.div_ceil(slab) as f64;
+        let calls = 60.0 + 20.0 * rows.div_ceil(8) as f64 * vectors.div_ceil(machine.tiles.len()) as f64;
         let batch = [A, B, C].map(|array| Walk::new(&roles.batch, array));
-        let cycles = batch[C].most() as f64 * (k * step + copies + 60.0);
+        let cycles = batch[C].most() as f64 * (k * step + copies + calls);
         Layout {
             swapped,
             dtypes,

@@ -38,7 +38,7 @@ use crate::DType;
 use crate::ir::{Access, Affine, Fold, Loop, Nest, Place, Product, Var, View};
 
 /// The size of a result that is still in cache when the whole product is done.
-const CACHED_RESULT: usize = 256 << 10;
+const CACHED_RESULT: usize = 1 << 20;
 /// The most bytes of partial results, and the least depth that repays adding one of them up.
 const MOST_PARTIALS: usize = 1 << 20;
 const SHALLOWEST_SPLIT: usize = 1024;
@@ -188,7 +188,7 @@ impl Tiled {
         let machine = Machine::new(setup.instruction_set, result.view.dtype, *fold);
         let mut layout = Layout::choose(&axes[0], &axes[1], sites.map(|site| site.1.view.dtype), &machine);
         let shares_cells = axes[0].iter().any(|axis| axis.extent > 1 && axis.strides[C] == 0);
-        if clips.len() > MOST_CLIPS || shares_cells || loops_are_better(&layout, &machine) {
+        if clips.len() > MOST_CLIPS || shares_cells || layout.loops_are_better(&machine) {
             return None;
         }
 
@@ -312,14 +312,6 @@ impl Tiled {
         // SAFETY: the caller's promise.
         self.after.iter().for_each(|transfer| unsafe { self.transfer(transfer, code, frame) });
     }
-}
-
-/// Tiles gain by using each cell that they load several times. Without that, loops can choose a better vector axis.
-fn loops_are_better(layout: &Layout, machine: &Machine) -> bool {
-    let sizes = [&layout.c_rows, &layout.c_columns, &layout.a_depth].map(|walk| walk.most());
-    let points = sizes.iter().product::<usize>() as f64 * layout.batch[C].most() as f64;
-    let along_batch = layout.batch.iter().all(|walk| walk.step() == machine.cell as isize);
-    sizes.contains(&1) || (along_batch && layout.cycles > 2.0 * points / machine.lanes as f64)
 }
 
 /// Into how many parts the depth is split, so that a small result has work for many threads, and a very long sum
