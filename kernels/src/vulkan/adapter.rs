@@ -175,7 +175,7 @@ fn offer(instance: &Instance, handle: vk::PhysicalDevice, occupancy: usize) -> R
         mapping: true,
         occupancy,
         wide: 1 << 31,
-        work: (occupancy as u64) << 20,
+        work: (occupancy as u64) << 19,
     };
     Ok(Offer { limits, queue_family, is_portability_subset: has_extension(khr::portability_subset::NAME) })
 }

@@ -16,7 +16,7 @@ use std::ops::Range;
 
 use self::flat::Cell;
 use super::limits::Limits;
-use super::shader::{Code, Shader};
+use super::shader::{Code, Shader, Ty};
 use crate::DType;
 use crate::ir::{Kernel, Place, View};
 
@@ -96,7 +96,9 @@ impl Generator<'_> {
         reads: impl IntoIterator<Item = &'c Cell>,
         writes: impl IntoIterator<Item = &'c Cell>,
     ) -> Result<(), Refusal> {
-        let work = (work.max(1) * shader.form.threads) as u64;
+        // Most GPUs are many times slower in `f64`.
+        let slowness = if shader.uses(Ty::F64) { 16 } else { 1 };
+        let work = (work.max(1) * slowness * shader.form.threads) as u64;
         let (code, addresses) = shader.finish().map_err(|what| format!("does not support {what}"))?;
         let groups = u32::try_from(groups)
             .map_err(|_| format!("cannot run a kernel of {groups} groups; the limit is {}", u32::MAX))?;

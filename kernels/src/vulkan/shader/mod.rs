@@ -174,6 +174,10 @@ impl<'l> Shader<'l> {
         Ok((code, addresses.into_iter().map(|(address, _)| address).collect()))
     }
 
+    pub fn uses(&self, ty: Ty) -> bool {
+        self.state.borrow().types.contains_key(&Type::Scalar(ty))
+    }
+
     /// The number of this group, counted over all dispatches of the kernel.
     pub fn group(&self) -> Value<'_> {
         let within_dispatch = self.built_in(BuiltIn::WorkgroupId, 3).component(0);
