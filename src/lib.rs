@@ -24,6 +24,7 @@ extern crate self as einfach;
 
 pub mod files;
 mod module;
+mod params;
 
 pub use einfach_macros::{Tree, op, tensor};
 #[doc(hidden)]
@@ -37,6 +38,8 @@ pub use einfach_runtime::{
 /// The version of `ndarray` whose arrays tensors are made from.
 pub use ndarray;
 
+pub use self::params::{Init, Params};
+
 pub use self::module::Module;
 
 /// What nearly every program uses: the macros, the operations and the main types.
@@ -45,5 +48,5 @@ pub mod prelude {
     pub use ndarray::s;
 
     pub use crate::Kind::{Batch, Input, Output};
-    pub use crate::{DType, Device, Jit, Shape, Static, Tensor, Tree, op, tensor};
+    pub use crate::{DType, Device, Init, Jit, Params, Shape, Static, Tensor, Tree, op, tensor};
 }

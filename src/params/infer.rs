@@ -1,0 +1,107 @@
+//! Making parameters: one run of the model on open tensors, one solve, and one program that draws them all.
+
+use std::collections::BTreeMap;
+use std::panic::Location;
+use std::sync::{Arc, Mutex};
+
+use super::{Entry, Init, Mode, Params, lock, missing};
+use crate::__private::{parameter, shaped_like, solve_shapes};
+use crate::{DType, Error, ErrorKind, Key, Result, Tensor, Tree};
+
+/// What a model has asked for so far.
+pub(super) struct Inference {
+    dtype: DType,
+    requests: BTreeMap<Arc<str>, Request>,
+    /// Tensors that say something about shapes, though the model's result may not depend on them.
+    constraints: Vec<Tensor>,
+}
+
+struct Request {
+    open: Tensor,
+    init: Init,
+    is_state: bool,
+    at: &'static Location<'static>,
+}
+
+impl Inference {
+    #[track_caller]
+    pub(super) fn parameter(&mut self, name: &str, init: Init, is_state: bool) -> Tensor {
+        if let Some(request) = self.requests.get_mut(name) {
+            request.is_state |= is_state;
+            return request.open.clone();
+        }
+        let open = parameter(name, init.dtype(self.dtype));
+        if let Some(values) = init.given() {
+            self.constraints.push(shaped_like(&open, values));
+        }
+        self.requests
+            .insert(name.into(), Request { open: open.clone(), init, is_state, at: Location::caller() });
+        open
+    }
+
+    #[track_caller]
+    pub(super) fn set(&mut self, name: &str, value: &Tensor) {
+        self.constraints.push(match self.requests.get(name) {
+            Some(request) => shaped_like(&request.open, value),
+            None => missing(name, self.requests.keys().map(|known| &**known)).into(),
+        });
+    }
+
+    pub(super) fn contains(&self, name: &str) -> bool {
+        self.requests.contains_key(name)
+    }
+}
+
+impl Params {
+    /// Runs `model` once without computing, infers the shape of each parameter that it names, and draws `f32` values.
+    ///
+    /// A parameter's values depend only on the seed, its name, its shape and its [`Init`], so adding a layer leaves the
+    /// others as they were.
+    ///
+    /// # Errors
+    /// A mistake in the model, or a parameter whose size nothing fixes.
+    ///
+    /// ```
+    /// # use einfach::prelude::*;
+    /// let x = ones("32 | 64", DType::F32);
+    /// let error = Params::init(0, |p| relu(p.param("w").apply(&x))).unwrap_err();
+    /// assert!(error.message().contains("nothing fixes the output row of `w`"));
+    /// ```
+    #[track_caller]
+    pub fn init<T: Tree>(seed: u64, model: impl FnOnce(&Params) -> T) -> Result<Params> {
+        Params::init_as(DType::F32, seed, model)
+    }
+
+    /// As [`init`](Self::init), in any float type.
+    #[track_caller]
+    pub fn init_as<T: Tree>(dtype: DType, seed: u64, model: impl FnOnce(&Params) -> T) -> Result<Params> {
+        if !dtype.is_float() {
+            return Err(Error::new(ErrorKind::Type, format!("parameters are floats, not {dtype}")));
+        }
+        let inference =
+            Arc::new(Mutex::new(Inference { dtype, requests: BTreeMap::new(), constraints: Vec::new() }));
+        let mut roots =
+            model(&Params { mode: Mode::Infer(inference.clone()), ..Params::default() }).tensors();
+        let requests = std::mem::take(&mut lock(&inference).requests);
+        roots.append(&mut lock(&inference).constraints);
+
+        let open: Vec<Tensor> = requests.values().map(|request| request.open.clone()).collect();
+        let shapes = solve_shapes(&roots, &open)?;
+        let mut entries = BTreeMap::new();
+        for ((name, Request { init, is_state, at, .. }), shape) in requests.into_iter().zip(shapes) {
+            let tensor = init.draw(Key::new(seed).fold_in(digest(&name)), &shape, dtype);
+            tensor.dtype().map_err(|error| {
+                Error::new(error.kind(), format!("in the first values of `{name}`: {}", error.message()))
+                    .at(at)
+            })?;
+            entries.insert(name, Entry { tensor, is_state });
+        }
+        Params { entries: Arc::new(entries), ..Params::default() }.eval()
+    }
+}
+
+/// FNV-1a. It decides every model's first values, so it never changes, which the standard hashers do not promise.
+fn digest(name: &str) -> u64 {
+    name.bytes()
+        .fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+}

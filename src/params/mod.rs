@@ -1,0 +1,311 @@
+//! A model's parameters, by name.
+
+mod files;
+mod infer;
+mod init;
+mod table;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::ops::Bound;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use self::infer::Inference;
+pub use self::init::Init;
+use crate::__private::shaped_like;
+use crate::{Error, ErrorKind, Tensor, Tree, Visitor, stop_gradient};
+
+/// The parameters of a model, and its running statistics, by name.
+///
+/// A model is a function of a `&Params`. [`Params::init`] runs it once to infer every shape and draw the first values,
+/// and [`Params::load`] reads them from a file. After that, [`param`](Self::param) only looks up.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// #[op]
+/// fn mlp(p: &Params, x: &Tensor, hidden: usize) -> Tensor<"... | 10"> {
+///     let b1: Tensor<"{hidden}"> = p.zeros("b1");
+///     let h = relu(p.param("w1").apply(x) + b1);
+///     p.param("w2").apply(h) + p.zeros("b2")
+/// }
+///
+/// let x = ones("32 | 64", DType::F32);
+/// let params = Params::init(0, |p| mlp(p, &x, 128))?;
+/// assert_eq!(params.param("w2").shape()?, "128->10");
+///
+/// let grads = mlp(&params, &x, 128).sum().grad(&params);
+/// assert_eq!(grads.param("b2").to_vec::<f32>()?, [32.0; 10]);
+/// # einfach::Result::Ok(())
+/// ```
+///
+/// It is a [`Tree`] whose paths are the full names, and it is cheap to clone.
+#[derive(Clone, Default)]
+pub struct Params {
+    entries: Arc<BTreeMap<Arc<str>, Entry>>,
+    /// The scope, with its final dot.
+    prefix: String,
+    mode: Mode,
+}
+
+#[derive(Clone)]
+struct Entry {
+    tensor: Tensor,
+    is_state: bool,
+}
+
+#[derive(Clone, Default)]
+enum Mode {
+    #[default]
+    LookUp,
+    /// Inside [`Params::init`]: a new name makes a parameter.
+    Infer(Arc<Mutex<Inference>>),
+    /// Inside [`Params::run`]: what has been `set` so far.
+    Collect(Arc<Mutex<BTreeMap<Arc<str>, Tensor>>>),
+}
+
+/// A model that panics leaves nothing half written, so its poison means nothing.
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Params {
+    /// The parameter of this name. A new one is drawn with [`Init::default`], and a repeated name shares it.
+    ///
+    /// Outside [`init`](Self::init), a missing name gives a tensor that carries an error, which lists the near names.
+    #[track_caller]
+    pub fn param(&self, name: &str) -> Tensor {
+        self.param_with(name, Init::default())
+    }
+
+    /// As [`param`](Self::param), for one that starts at 0.
+    #[track_caller]
+    pub fn zeros(&self, name: &str) -> Tensor {
+        self.param_with(name, Init::ZEROS)
+    }
+
+    /// As [`param`](Self::param), for one that starts at 1.
+    #[track_caller]
+    pub fn ones(&self, name: &str) -> Tensor {
+        self.param_with(name, Init::ONES)
+    }
+
+    /// As [`param`](Self::param), with first values of your choice. Where a name is repeated, its first use decides.
+    #[track_caller]
+    pub fn param_with(&self, name: &str, init: Init) -> Tensor {
+        self.look_up(name, init, false)
+    }
+
+    /// A running statistic: it gets no gradient, and an optimiser leaves it alone.
+    ///
+    /// Inside [`run`](Self::run), this is the value that was last [`set`](Self::set).
+    #[track_caller]
+    pub fn state(&self, name: &str, init: Init) -> Tensor {
+        stop_gradient(self.look_up(name, init, true))
+    }
+
+    /// Gives a running statistic its next value, which [`run`](Self::run) collects. Outside `run` it changes nothing.
+    ///
+    /// The value must have the statistic's shape, and is cast to its type.
+    #[track_caller]
+    pub fn set(&self, name: &str, value: impl Into<Tensor>) {
+        let (name, value) = (self.full_name(name), value.into());
+        match &self.mode {
+            Mode::LookUp => {}
+            Mode::Infer(inference) => lock(inference).set(&name, &value),
+            Mode::Collect(updates) => {
+                let old = self.stored(&name);
+                let new = match old.dtype() {
+                    Ok(dtype) => shaped_like(&stop_gradient(value).cast(dtype), &old),
+                    Err(error) => error.into(),
+                };
+                lock(updates).insert(name.into(), new);
+            }
+        }
+    }
+
+    /// Runs `model`, and gives its result and these parameters with every statistic that it [`set`](Self::set).
+    ///
+    /// ```
+    /// # use einfach::prelude::*;
+    /// let total = |p: &Params| p.set("sum", p.state("sum", Init::ZEROS) + Tensor::from([1.0f32, 2.0]));
+    /// let params = Params::init(0, total)?;
+    /// let ((), params) = params.run(|p| (0..3).for_each(|_| total(p)));
+    /// assert_eq!(params.param("sum").to_vec::<f32>()?, [3.0, 6.0]);
+    /// # einfach::Result::Ok(())
+    /// ```
+    pub fn run<T>(&self, model: impl FnOnce(&Params) -> T) -> (T, Params) {
+        let before = match &self.mode {
+            Mode::Infer(_) => return (model(self), self.clone()),
+            Mode::LookUp => BTreeMap::new(),
+            Mode::Collect(outer) => lock(outer).clone(),
+        };
+        let updates = Arc::new(Mutex::new(before));
+        let result = model(&Params { mode: Mode::Collect(updates.clone()), ..self.clone() });
+        let mut updated = Params { mode: Mode::LookUp, ..self.clone() };
+        for (name, tensor) in std::mem::take(&mut *lock(&updates)) {
+            updated.insert(name, tensor, true);
+        }
+        (result, updated)
+    }
+
+    /// The parameters whose names start with `name` and a dot, which lookups then leave out.
+    ///
+    /// ```
+    /// # use einfach::prelude::*;
+    /// let params = Params::init(0, |p| p.scope("h").scope(0).ones("gain") * ones([4], DType::F32))?;
+    /// assert!(params.contains("h.0.gain") && params.scope("h.0").contains("gain"));
+    /// # einfach::Result::Ok(())
+    /// ```
+    #[must_use]
+    pub fn scope(&self, name: impl Display) -> Params {
+        let name = name.to_string();
+        let dot = if name.is_empty() { "" } else { "." };
+        Params {
+            entries: self.entries.clone(),
+            prefix: format!("{}{name}{dot}", self.prefix),
+            mode: self.mode.clone(),
+        }
+    }
+
+    /// Whether there is a parameter or a statistic of this name.
+    pub fn contains(&self, name: &str) -> bool {
+        let name = self.full_name(name);
+        match &self.mode {
+            Mode::Infer(inference) => lock(inference).contains(&name),
+            _ => self.entries.contains_key(&*name),
+        }
+    }
+
+    /// The entries whose full names pass `keep`. Differentiate by them, or give them to an optimiser, to train no others.
+    #[must_use]
+    pub fn filter(&self, mut keep: impl FnMut(&str) -> bool) -> Params {
+        self.with_entries(
+            self.in_scope().filter(|(name, _)| keep(name)).map(|(name, entry)| (name, entry.clone())),
+        )
+    }
+
+    /// These parameters, of which those whose full names pass `is_state` are running statistics too.
+    ///
+    /// This is for another library's checkpoint, which does not say. Of those, the names that end in PyTorch's
+    /// `running_mean`, `running_var` and `num_batches_tracked` are statistics already.
+    #[must_use]
+    pub fn with_state(&self, mut is_state: impl FnMut(&str) -> bool) -> Params {
+        self.with_entries(self.in_scope().map(|(name, entry)| {
+            (name, Entry { tensor: entry.tensor.clone(), is_state: entry.is_state || is_state(name) })
+        }))
+    }
+
+    #[track_caller]
+    fn look_up(&self, name: &str, init: Init, is_state: bool) -> Tensor {
+        let name = self.full_name(name);
+        let updated = match &self.mode {
+            Mode::Infer(inference) => return lock(inference).parameter(&name, init, is_state),
+            Mode::Collect(updates) => lock(updates).get(&*name).cloned(),
+            Mode::LookUp => None,
+        };
+        match updated {
+            Some(tensor) => tensor,
+            None => self.stored(&name),
+        }
+    }
+
+    #[track_caller]
+    fn stored(&self, name: &str) -> Tensor {
+        match self.entries.get(name) {
+            Some(entry) => entry.tensor.clone(),
+            None => missing(name, self.entries.keys().map(|known| &**known)).into(),
+        }
+    }
+
+    fn full_name(&self, name: &str) -> String {
+        [&self.prefix, name].concat()
+    }
+
+    fn in_scope(&self) -> impl Iterator<Item = (&Arc<str>, &Entry)> {
+        let from_prefix = self.entries.range::<str, _>((Bound::Included(&*self.prefix), Bound::Unbounded));
+        from_prefix.take_while(|(name, _)| name.starts_with(&self.prefix))
+    }
+
+    fn with_entries<'a>(&self, entries: impl Iterator<Item = (&'a Arc<str>, Entry)>) -> Params {
+        let entries = Arc::new(entries.map(|(name, entry)| (name.clone(), entry)).collect());
+        Params { entries, prefix: self.prefix.clone(), mode: self.mode.clone() }
+    }
+
+    /// A name that is there already stays a parameter or a statistic, as it was.
+    fn insert(&mut self, name: Arc<str>, tensor: Tensor, is_state: bool) {
+        let is_state = self.entries.get(&name).map_or(is_state, |old| old.is_state);
+        Arc::make_mut(&mut self.entries).insert(name, Entry { tensor, is_state });
+    }
+}
+
+/// The error for a name that is none of the `known` ones.
+#[track_caller]
+fn missing<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    const LISTED: usize = 4;
+    let is_part =
+        |whole: &str, part: &str| whole.strip_suffix(part).is_some_and(|scope| scope.ends_with('.'));
+    // A checkpoint often has one scope more, or one less, than the model.
+    let distance = |other: &str| {
+        if is_part(name, other) || is_part(other, name) { 0 } else { strsim::osa_distance(name, other) }
+    };
+    let mut near: Vec<(usize, &str)> = known.map(|other| (distance(other), other)).collect();
+    near.sort_unstable();
+    let nearest = near.iter().take(LISTED).take_while(|&&(distance, _)| distance <= near[0].0 + 1);
+    let nearest: Vec<String> = nearest.map(|(_, other)| format!("`{}`", other.escape_debug())).collect();
+    let advice = match &nearest[..] {
+        [] => "there are none at all: `Params::init` makes them, and `Params::load` reads them".to_owned(),
+        [only] => format!("the nearest name is {only}"),
+        _ => format!("the nearest names are {}", nearest.join(", ")),
+    };
+    Error::new(ErrorKind::Argument, format!("there is no parameter `{}`; {advice}", name.escape_debug()))
+}
+
+/// Adds or replaces tensors by their full names, such as a new head for a loaded model.
+impl<Name: Into<String>> Extend<(Name, Tensor)> for Params {
+    fn extend<I: IntoIterator<Item = (Name, Tensor)>>(&mut self, named: I) {
+        for (name, tensor) in named {
+            let name: String = name.into();
+            let last = name.rsplit('.').next();
+            let is_state = matches!(last, Some("running_mean" | "running_var" | "num_batches_tracked"));
+            self.insert(name.into(), tensor, is_state);
+        }
+    }
+}
+
+/// Parameters from tensors and their full names. Wrapped data stays wrapped, so the model gives it its kinds.
+impl<Name: Into<String>> FromIterator<(Name, Tensor)> for Params {
+    fn from_iter<I: IntoIterator<Item = (Name, Tensor)>>(named: I) -> Params {
+        let mut params = Params::default();
+        params.extend(named);
+        params
+    }
+}
+
+impl Tree for Params {
+    fn visit<'a>(&'a self, visitor: &mut Visitor<'a>) {
+        if !self.prefix.is_empty() {
+            visitor.constant(&self.prefix);
+        }
+        for (name, entry) in self.in_scope() {
+            if entry.is_state {
+                visitor.state(name, &entry.tensor)
+            } else {
+                visitor.entry(name, &entry.tensor)
+            }
+        }
+    }
+
+    fn visit_mut(&mut self, f: &mut dyn FnMut(&mut Tensor)) {
+        let entries = Arc::make_mut(&mut self.entries).iter_mut();
+        entries
+            .filter(|(name, _)| name.starts_with(&self.prefix))
+            .for_each(|(_, entry)| f(&mut entry.tensor));
+    }
+
+    fn rebuild(&self, f: &mut dyn FnMut(&Tensor) -> Tensor) -> Params {
+        self.with_entries(
+            self.in_scope()
+                .map(|(name, entry)| (name, Entry { tensor: f(&entry.tensor), is_state: entry.is_state })),
+        )
+    }
+}
