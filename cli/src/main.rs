@@ -3,13 +3,14 @@
 mod eval;
 mod operation;
 mod plan;
+mod saved;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// Tries einfach's specs on shapes and on NumPy files.
+/// Tries einfach's specs on shapes and on NumPy files, and runs saved programs.
 #[derive(Parser)]
 #[command(name = "einfach", version)]
 struct Arguments {
@@ -25,6 +26,14 @@ enum Command {
     /// Computes a result, and its gradients, from npy files
     #[command(after_help = "Example: einfach eval 'ij;jk=>ik' a.npy b.npy -o c.npy")]
     Eval(eval::Eval),
+    /// Prints the contraction order, its cost, and the kernels
+    #[command(after_help = "Example: einfach explain 'ij;jk;kl=>il' 512,32 32,512 512,32")]
+    Explain(plan::Explain),
+    /// Lists the entry points of a saved program, and their arguments
+    Inspect(saved::Inspect),
+    /// Runs a saved program on npy files
+    #[command(after_help = "Example: einfach run model.safetensors x=images.npy -o out.safetensors")]
+    Run(saved::Run),
     /// Lists the devices that --device takes, with their features
     Devices,
 }
@@ -46,6 +55,9 @@ fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Shape(command) => command.shape(),
         Command::Eval(command) => command.run(),
+        Command::Explain(command) => command.run(),
+        Command::Inspect(command) => command.run(),
+        Command::Run(command) => command.run(),
         Command::Devices => Ok(devices()),
     };
     let printed = outcome.and_then(|text| match io::stdout().write_all(text.as_bytes()) {

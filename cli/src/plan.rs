@@ -1,10 +1,11 @@
 //! `einfach shape` and `einfach explain`, which need no data.
 
 use clap::Args;
+use einfach::Program;
 use einfach::prelude::*;
 
 use crate::operation::Operation;
-use crate::{Outcome, parse_shape};
+use crate::{Outcome, parse_device, parse_shape};
 
 #[derive(Args)]
 pub struct OnShapes {
@@ -19,5 +20,52 @@ impl OnShapes {
     pub fn shape(&self) -> Outcome {
         let operands: Vec<Tensor> = self.shapes.iter().map(|shape| zeros(shape, DType::F32)).collect();
         Ok(format!("{}\n", self.operation.apply(&operands).shape()?))
+    }
+}
+
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    on: OnShapes,
+    /// The element type of the operands
+    #[arg(long, default_value = "f32", value_parser = parse_dtype)]
+    dtype: DType,
+    /// Where to compute
+    #[arg(long, default_value = "cpu", value_parser = parse_device)]
+    device: Device,
+    /// Prints every stage of the compilation
+    #[arg(long)]
+    stages: bool,
+}
+
+fn parse_dtype(text: &str) -> Result<DType, String> {
+    let known = || Vec::from_iter(DType::ALL.iter().map(|dtype| dtype.name())).join(", ");
+    DType::ALL
+        .iter()
+        .copied()
+        .find(|dtype| dtype.name() == text)
+        .ok_or_else(|| format!("the types are {}", known()))
+}
+
+impl Explain {
+    pub fn run(&self) -> Outcome {
+        let OnShapes { operation, shapes } = &self.on;
+        let program = Program::new(|io| {
+            let input = |(position, shape): (usize, &Shape)| {
+                let dtype = if operation.is_predicate(position) { DType::Bool } else { self.dtype };
+                io.input(&format!("operand{position}"), shape.to_string(), dtype)
+            };
+            let operands: Vec<Tensor> = shapes.iter().enumerate().map(input).collect();
+            io.output("result", operation.apply(&operands).to(&self.device));
+        })?;
+        let mut shown = true;
+        let text = program.explain();
+        let lines = text.split_inclusive('\n').filter(|line| {
+            if let Some(heading) = line.trim_end().strip_prefix("== ") {
+                shown = self.stages || ["arguments ==", "graph ==", "kernels =="].contains(&heading);
+            }
+            shown
+        });
+        Ok(lines.collect())
     }
 }
