@@ -199,9 +199,9 @@ pub fn arange(
             return evenly_spaced(start as f64, step as f64, size, dtype);
         }
         for end in [start, start + (count - 1) * step].into_iter().filter(|_| count > 0) {
-            attempt!(
-                Number::Integer(end).check_fits(dtype).map_err(|cause| Error::new(ErrorKind::Type, cause))
-            );
+            if let Err(cause) = Number::Integer(end).check_fits(dtype) {
+                return Error::new(ErrorKind::Type, cause).into();
+            }
         }
         // Wrapping arithmetic gives every value that fits, whatever the sign of the step.
         return match dtype.size() {

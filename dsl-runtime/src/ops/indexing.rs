@@ -279,6 +279,12 @@ impl Rule for Put {
         Shape::output(&access.dims).check_limits().map_err(|error| error.to_string())?;
         let positions = access.positions(graph, &self.spec.0, operands)?;
         let cells = access.spread(graph, operands[last], last)?;
-        Ok(graph.scatter(operands[0], access.maps[0].clone(), &positions, cells, self.add))
+        // Sums of half precision are made in f32, unless the table tells all points apart: that stays in place.
+        let is_told_apart = |index| access.map(0).iter().any(|axis| axis.loops().any(|term| term.0 == index));
+        let may_repeat =
+            self.add && (0..access.dims.len()).any(|index| access.dims[index] > 1 && !is_told_apart(index));
+        let [table, cells] = [operands[0], cells].map(|x| if may_repeat { graph.widen(x) } else { x });
+        let updated = graph.scatter(table, access.maps[0].clone(), &positions, cells, self.add);
+        Ok(graph.cast(updated, graph.dtype(operands[0])))
     }
 }

@@ -1,0 +1,19 @@
+//! The operations, through the public interface, against naive loops and finite differences.
+//!
+//! They run on the device that `EINFACH_TEST_DEVICE` names, or else on the CPU.
+
+mod check;
+mod creation;
+mod display;
+mod edge_cases;
+#[cfg(feature = "npz")]
+mod files;
+mod gradients;
+mod indexing;
+mod linalg;
+mod pointwise;
+mod random;
+mod ranking;
+mod reductions;
+mod spec_model;
+mod specs;
