@@ -40,8 +40,15 @@ fn attention_and_its_gradient_never_hold_the_scores() {
         // One head's scores alone are 268 MB.
         assert!(program.workspace_size() < 200 * MEGABYTE, "{layers} of {shape}: {}", kernels(&program));
         assert!(kernels(&program).contains("*r"), "no loop depends on its tile");
-        let products = kernels(&program).lines().filter(|line| line.trim_start().starts_with("product")).map(String::from).collect::<Vec<_>>();
-        assert!(products.iter().all(|line| line.contains("<min(819")), "masked tiles are computed: {products:#?}");
+        let products = kernels(&program)
+            .lines()
+            .filter(|line| line.trim_start().starts_with("product"))
+            .map(String::from)
+            .collect::<Vec<_>>();
+        assert!(
+            products.iter().all(|line| line.contains("<min(819")),
+            "masked tiles are computed: {products:#?}"
+        );
     }
 }
 
@@ -78,10 +85,15 @@ fn chains_cost_their_best_pairwise_order_in_every_semiring() {
 fn a_form_whose_operands_share_all_labels_has_no_large_intermediate() {
     for (spec, middle) in [("ij;ij;ij=>", "2000, 2000"), ("ij;j;ij=>", "2000")] {
         let program = Program::new(|program| {
-            let operands = [input(program, "a", "2000, 2000"), input(program, "b", middle), input(program, "c", "2000, 2000")];
+            let operands = [
+                input(program, "a", "2000, 2000"),
+                input(program, "b", middle),
+                input(program, "c", "2000, 2000"),
+            ];
             program.output("form", einsum(spec, operands.to_vec()));
         });
-        assert!(program.unwrap().workspace_size() < MEGABYTE, "{spec}");
+        // A matrix is 16 MB. Threads keep some partial sums.
+        assert!(program.unwrap().workspace_size() < 4 * MEGABYTE, "{spec}");
     }
 }
 

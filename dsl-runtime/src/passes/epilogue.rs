@@ -1,6 +1,6 @@
 //! Attaches pointwise work on a product's result to the product, so that it runs on each block while that is at hand.
 
-use einfach_kernels::ir::{Kernel, Nest, Op, Product};
+use einfach_kernels::ir::{Kernel, Nest, Op, Product, Store};
 
 use super::buffers::{buffer, same_cell};
 use super::merge::correspondence;
@@ -18,9 +18,21 @@ pub(super) fn attach_epilogues(tasks: Vec<Task>, results: &[usize]) -> Vec<Task>
     let mut tasks = schedule::group(tasks, |task| task, join);
     let readers = schedule::count_readers(&tasks, results);
     for task in &mut tasks {
-        if let [Kernel::Product(product)] = &mut task.kernels[..] {
-            product.transient =
-                product.epilogue.is_some() && !readers.contains_key(&buffer(&product.result.view));
+        if let [Kernel::Product(product)] = &mut task.kernels[..]
+            && let Some(epilogue) = &mut product.epilogue
+            && !readers.contains_key(&buffer(&product.result.view))
+        {
+            product.transient = true;
+            // A result that only the epilogue reads may as well lie where the epilogue stores.
+            let overlays = |store: &&Store| {
+                let mut result = product.result.clone();
+                result.view.start = store.access.view.start;
+                same_cell(&result, &store.access)
+            };
+            if let Some(store) = epilogue.stores.iter().find(overlays) {
+                product.result = store.access.clone();
+                epilogue.reads[0] = store.access.clone();
+            }
         }
     }
     tasks
