@@ -20,19 +20,35 @@ pub fn declaration(shape: &LitStr) -> Result<Spec> {
 
 /// The spec of an operation, if it is written out and suits the operation.
 pub fn of_use(used: &Use) -> Result<Option<Spec>> {
-    let Some(text) = used.spec.as_ref().filter(|_| used.rule != Rule::Stack) else { return Ok(None) };
+    let Some(text) = used.spec.as_ref() else { return Ok(None) };
     let checked = Spec::parse(&text.value()).and_then(|spec| {
         let count = used.operands.as_ref().map_or(spec.operand_count(), Vec::len);
         match used.rule {
             Rule::Spec => spec.check_contraction(count)?,
             Rule::Concat => spec.check_concat(count)?,
-            Rule::Take => spec.require_result().and(spec.require_operands(count))?,
-            Rule::Put => spec.require_no_result().and(spec.require_operands(count))?,
+            Rule::Take => spec.require_result().and(spec.require_operands(count)).and(brackets(&spec, 1))?,
+            Rule::Put => {
+                spec.require_no_result().and(spec.require_operands(count)).and(brackets(&spec, 2))?
+            }
             _ => spec.require_no_result().and(spec.require_operands(1)).and(spec.require_no_brackets())?,
         }
         with_valid_holes(spec, text)
     });
     checked.map(Some).map_err(|error| report(&error, text.span()))
+}
+
+/// Checks that each operand but the `others` gives the positions of one bracketed label.
+fn brackets(spec: &Spec, others: usize) -> std::result::Result<(), inference::Error> {
+    let message = match (spec.bracket_count(), spec.operand_count().saturating_sub(others)) {
+        (0, _) => "put the label whose positions come from data in brackets, as in `[v]`".to_owned(),
+        (brackets, positions) if brackets == positions => return Ok(()),
+        (brackets, positions) => {
+            format!(
+                "each bracket needs its own operand of positions, but the spec has {brackets} and {positions}"
+            )
+        }
+    };
+    Err(spec.error(ErrorKind::Syntax, message, &[spec.syntax().sides[0].1]))
 }
 
 fn with_valid_holes(spec: Spec, text: &LitStr) -> std::result::Result<Spec, inference::Error> {

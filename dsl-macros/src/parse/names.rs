@@ -87,7 +87,7 @@ pub static FAMILIES: &[Family] = {
         ),
         family("select clamp fma", &[Operand, Operand, Operand], Rule::Pointwise),
         family("zeros_like ones_like", &[Operand], Rule::Like),
-        family("full_like", &[Operand, Plain], Rule::Like),
+        family("full_like", &[Operand, Operand], Rule::Like),
         family(
             "einsum outer_sum einmax einmin einmax_first einmin_first tropical tropical_first min_plus \
              min_plus_first log_einsum select_by mean",
@@ -123,7 +123,7 @@ pub static FAMILIES: &[Family] = {
         family("solve_triangular", &[Operand, Operand, Plain], Rule::Opaque),
         family("one_hot", &[Operand, Plain, Plain], Rule::Opaque),
         family("zeros ones", &[Shape, Plain], Rule::Opaque),
-        family("full", &[Shape, Plain, Plain], Rule::Opaque),
+        family("full", &[Shape, Operand, Plain], Rule::Opaque),
         family("normal", &[Key, Shape, Plain], Rule::Opaque),
         family("uniform randint", &[Key, Shape, Plain, Plain], Rule::Opaque),
         family("bernoulli", &[Key, Shape, Operand], Rule::Opaque),
@@ -160,4 +160,23 @@ pub fn family_of(name: &str) -> Option<&'static Family> {
         FAMILIES.iter().flat_map(|family| family.names.split(' ').map(move |name| (name, family))).collect()
     });
     BY_NAME.get(name).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::FAMILIES;
+
+    /// `tests/macro_names.rs` checks the book's list against the prelude.
+    #[test]
+    fn the_book_lists_each_name_once() {
+        let book =
+            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../book/src/macro.md")).unwrap();
+        let rows = book.lines().filter_map(|line| line.strip_prefix("| `(")?.split_once(")` | "));
+        let mut listed: Vec<_> = rows.flat_map(|(_, names)| names.split('`').skip(1).step_by(2)).collect();
+        let mut known: Vec<_> = FAMILIES.iter().flat_map(|family| family.names.split(' ')).collect();
+        listed.sort_unstable();
+        known.sort_unstable();
+        assert_eq!(listed, known);
+        assert!(known.windows(2).all(|pair| pair[0] != pair[1]));
+    }
 }

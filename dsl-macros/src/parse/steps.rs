@@ -27,10 +27,10 @@ pub enum Role {
 
 /// An operator, `apply`, or a call of an operation.
 pub struct Use {
-    /// The operator or the operation, as written.
-    pub name: String,
     pub rule: Rule,
     pub spec: Option<LitStr>,
+    /// The last word of the first argument of `stack`.
+    pub kind: Option<Ident>,
     /// `None` if they come in a collection that is made at run time.
     pub operands: Option<Vec<Operand>>,
     pub result: Value,

@@ -45,9 +45,16 @@ impl Reader {
         }
     }
 
-    fn record(&mut self, name: String, rule: Rule, operands: Vec<Operand>, span: Span) -> Value {
+    fn record(&mut self, rule: Rule, operands: Vec<Operand>, span: Span) -> Value {
         let result = self.new_value();
-        self.steps.push(Step::Use(Use { name, rule, spec: None, operands: Some(operands), result, span }));
+        self.steps.push(Step::Use(Use {
+            rule,
+            spec: None,
+            kind: None,
+            operands: Some(operands),
+            result,
+            span,
+        }));
         result
     }
 
@@ -76,8 +83,7 @@ impl Reader {
                     // Other types give operators other meanings.
                     _ => return Found::Unknown,
                 };
-                let name = binary.op.to_token_stream().to_string();
-                kind(self.record(name, Rule::Pointwise, vec![left.1, right.1], binary.op.span()))
+                kind(self.record(Rule::Pointwise, vec![left.1, right.1], binary.op.span()))
             }
             _ => Found::Unknown,
         }
@@ -91,7 +97,7 @@ impl Reader {
             // Other types have an `apply` too.
             let Found::Tensor(value) = receiver else { return Found::Unknown };
             let operands = vec![Operand { value, name }, argument];
-            return Found::Tensor(self.record("apply".into(), Rule::Apply, operands, call.method.span()));
+            return Found::Tensor(self.record(Rule::Apply, operands, call.method.span()));
         }
         call.args.iter_mut().for_each(|argument| drop(self.expr(argument)));
         let keeps_shape = ["clone", "cast", "to"].iter().any(|method| call.method == method);
@@ -125,7 +131,7 @@ impl Reader {
     }
 
     fn operation(&mut self, call: &mut ExprCall, Operation { name, rule, slots }: Operation) -> Found {
-        let (mut spec, mut operands, mut is_counted) = (None, Vec::new(), true);
+        let (mut spec, mut kind, mut operands, mut is_counted) = (None, None, Vec::new(), true);
         let is_packed = slots.iter().filter(|slot| **slot == Slot::Operands).count() == 1;
         for (argument, slot) in call.args.iter_mut().zip(slots) {
             match slot {
@@ -137,16 +143,16 @@ impl Reader {
                 Slot::Operands if is_packed => is_counted &= self.list(argument, &mut operands),
                 Slot::Operand | Slot::Operands => operands.push(self.operand(argument).1),
                 Slot::Label => self.steps.extend(as_ident(argument).cloned().map(Step::Dim)),
-                Slot::Plain if rule == Rule::Stack => spec = kind_of(argument),
+                Slot::Plain if rule == Rule::Stack => kind = last_word(argument),
                 Slot::Spec | Slot::Shape | Slot::Key | Slot::Plain => drop(self.expr(argument)),
             }
         }
         let (result, span) = (self.new_value(), call.func.span());
         let gives_pair = name == "top_k";
         self.steps.push(Step::Use(Use {
-            name,
             rule,
             spec,
+            kind,
             operands: is_counted.then_some(operands),
             result,
             span,
@@ -177,11 +183,10 @@ impl Reader {
     }
 }
 
-/// `Batch`, `Input` or `Output`, as text.
-fn kind_of(kind: &Expr) -> Option<syn::LitStr> {
+/// `Batch` of `Kind::Batch`.
+fn last_word(kind: &Expr) -> Option<syn::Ident> {
     let Expr::Path(path) = peel(kind) else { return None };
-    let name = &path.path.segments.last()?.ident;
-    Some(syn::LitStr::new(&name.to_string(), name.span()))
+    Some(path.path.segments.last()?.ident.clone())
 }
 
 /// `x` for `x`, `&x` and `x.clone()`; `self.w` for that field.
