@@ -25,6 +25,9 @@ extern crate self as einfach;
 pub mod files;
 mod module;
 mod params;
+pub mod nn;
+pub mod optim;
+mod precision;
 
 pub use einfach_macros::{Tree, op, tensor};
 #[doc(hidden)]
@@ -49,4 +52,5 @@ pub mod prelude {
 
     pub use crate::Kind::{Batch, Input, Output};
     pub use crate::{DType, Device, Init, Jit, Params, Shape, Static, Tensor, Tree, op, tensor};
+    pub use crate::optim::{Adam, AdamW, Optimizer, Sgd};
 }

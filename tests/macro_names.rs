@@ -58,7 +58,8 @@ fn the_names_agree_with_the_prelude() {
         "4 | 1": [zeros ones]("4 | 1", float);
         "4 | 1": [full]("4 | 1", 2.0, float);
         "4 | 1": [normal](key, "4 | 1", float);
-        "4 | 1": [uniform randint](key, "4 | 1", 0..9, float);
+        "4 | 1": [uniform](key, "4 | 1", 0..9, float);
+        "4 | 1": [randint](key, "4 | 1", 0..9, DType::I32);
         "2 | 3": [bernoulli](key, "2 | 3", x);
         "4": [permutation](key, 4);
     }

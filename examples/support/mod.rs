@@ -1,0 +1,86 @@
+//! The handwritten digits that several examples learn from. `../data/README.md` gives their source.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use einfach::prelude::*;
+
+const PIXELS: usize = 64;
+const BUNDLED: &[u8] = include_bytes!("../data/digits.csv");
+
+/// Images `n | 8, 8` with pixels from 0 to 1, and the digit `n |` that each shows.
+#[derive(Clone, Tree)]
+pub struct Digits {
+    pub images: Tensor,
+    pub labels: Tensor,
+}
+
+#[op]
+impl Digits {
+    /// The training set and the test set, which is every fifth row. `None` is the bundled file.
+    pub fn load(path: Option<&Path>) -> Result<(Self, Self)> {
+        let rows = match path {
+            Some(path) => {
+                read_rows(&std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?)?
+            }
+            None => read_rows(BUNDLED)?,
+        };
+        ensure!(rows.len() >= 2, "the data needs at least two rows");
+        let part = |is_test: bool| {
+            let rows: Vec<_> =
+                (0..rows.len()).filter(|row| (row % 5 == 0) == is_test).map(|row| &rows[row]).collect();
+            let images =
+                Tensor::from_fn(&[rows.len(), 8, 8], |at| f32::from(rows[at[0]][8 * at[1] + at[2]]) / 16.0);
+            let labels = Tensor::from_fn(&[rows.len()], |at| i64::from(rows[at[0]][PIXELS]));
+            Self { images: images.rebatch(), labels: labels.rebatch() }
+        };
+        Ok((part(false), part(true)))
+    }
+
+    /// The row numbers in a random order, `size` at a time.
+    pub fn batches(&self, key: &Key, size: usize) -> Result<Vec<Tensor>> {
+        let order = permutation(key, self.labels.shape()?.cells()).cast(DType::I32).to_vec::<i32>()?;
+        let device = self.labels.device()?;
+        Ok(order.chunks(size).map(|rows| Tensor::from(rows).to(&device)).collect())
+    }
+
+    /// The images and labels of these rows.
+    pub fn select(&self, rows: &Tensor) -> Self {
+        self.map(|data| take("[n] | ...; b | => b | ...", data, rows))
+    }
+
+    /// The share of the images whose label has the highest score.
+    pub fn accuracy(&self, scores: &Tensor<"n | 10">) -> Result<f32> {
+        Ok((argmax("... | d", scores) == self.labels).cast(DType::F32).mean().item()?)
+    }
+}
+
+fn read_rows(bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let mut reader =
+        csv::ReaderBuilder::new().has_headers(false).flexible(true).trim(csv::Trim::All).from_reader(bytes);
+    let mut rows = Vec::new();
+    for record in reader.records() {
+        let record = record?;
+        if record.iter().any(|field| !field.is_empty()) {
+            let line = record.position().map_or(0, csv::Position::line);
+            rows.push(read_row(&record).with_context(|| format!("line {line} is not a digit"))?);
+        }
+    }
+    Ok(rows)
+}
+
+fn read_row(record: &csv::StringRecord) -> Result<Vec<u8>> {
+    let count = record.len();
+    ensure!(
+        count == PIXELS + 1,
+        "a row is {PIXELS} pixels and a digit, with commas between, but this has {count} fields"
+    );
+    let cell = |(column, text): (usize, &str)| {
+        let largest = if column < PIXELS { 16 } else { 9 };
+        let value = text.parse().ok().filter(|value| *value <= largest);
+        value.with_context(|| {
+            format!("column {} is {text:?}, not a whole number from 0 to {largest}", column + 1)
+        })
+    };
+    record.iter().enumerate().map(cell).collect()
+}

@@ -1,0 +1,53 @@
+//! Layers and losses.
+//!
+//! A layer is a function of its parameters. It takes a [scope](crate::Params::scope) of them, and uses
+//! PyTorch's names and dimensions, so the weights of a checkpoint fit as they are. Activations have their
+//! channels last: an image is `... | y, x, c` and a sequence `..., s | c`.
+//!
+//! ```
+//! use einfach::{nn, prelude::*};
+//!
+//! fn model(p: &Params, x: &Tensor) -> Tensor {
+//!     let hidden = gelu(nn::linear(&p.scope("up"), x, 16));
+//!     nn::linear(&p.scope("down"), &nn::layer_norm(&p.scope("norm"), &hidden, 1e-5), 3)
+//! }
+//!
+//! let x = zeros("32 | 8", DType::F32);
+//! let params = Params::init(0, |p| model(p, &x))?;
+//! assert_eq!(params.param("up.weight").shape()?.to_string(), "8->16");
+//! assert_eq!(model(&params, &x).shape()?.to_string(), "32|3");
+//! # Ok::<(), einfach::Error>(())
+//! ```
+
+mod attention;
+mod cache;
+mod convolution;
+mod dense;
+mod loss;
+mod norm;
+mod pool;
+mod recurrent;
+mod rotary;
+mod window;
+
+pub use attention::{Attention, Mask, attention, cached_self_attention, cross_attention, self_attention};
+pub use cache::KvCache;
+pub use convolution::{Conv, conv_transpose1d, conv_transpose2d, conv1d, conv2d};
+pub use dense::{dropout, embedding, linear};
+pub use loss::{
+    binary_cross_entropy, huber_loss, kl_divergence, l1_loss, mse_loss, nll_loss, smooth_cross_entropy,
+};
+pub use norm::{BatchNorm, batch_norm, layer_norm, rms_norm};
+pub use pool::{Pool, avg_pool1d, avg_pool2d, max_pool1d, max_pool2d};
+pub use recurrent::{gru, gru_cell, lstm, lstm_cell};
+pub use rotary::rotary;
+pub use window::PerAxis;
+
+pub use crate::prelude::cross_entropy;
+use crate::{Error, ErrorKind, Tensor};
+
+/// A tensor that carries the complaint about a layer's setting.
+#[track_caller]
+fn refused(message: String) -> Tensor {
+    Error::new(ErrorKind::Argument, message).into()
+}

@@ -1,0 +1,97 @@
+//! Stochastic gradient descent.
+
+use std::collections::BTreeMap;
+
+use super::weights::{Progress, Setting, remember, train};
+use crate::prelude::*;
+
+/// Gradient descent with momentum: `velocity = momentum * velocity + gradient`, then `weight -= rate * velocity`.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let (weight, grad) = (tensor!([10.0]), tensor!([2.0]));
+/// let (opt, weight) = Sgd::new(&weight, 1.0, 0.5).update(weight, &grad);
+/// let (_, weight) = opt.update(weight, &grad);
+/// assert_eq!(weight.to_vec::<f32>()?, [10.0 - 2.0 - 3.0]);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[derive(Clone, Debug, Tree)]
+pub struct Sgd {
+    progress: Progress,
+    velocity: BTreeMap<String, Option<Tensor>>,
+    #[tree(static)]
+    settings: Settings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Settings {
+    momentum: Setting,
+    weight_decay: Setting,
+    is_nesterov: bool,
+}
+
+impl Sgd {
+    /// An optimiser for `weights`. With a momentum of 0 it stores nothing for them.
+    #[track_caller]
+    pub fn new(weights: &impl Tree, rate: f64, momentum: f64) -> Self {
+        let mut progress = Progress::new(weights, rate);
+        progress.require(momentum >= 0.0, || format!("momentum is at least 0, not {momentum}"));
+        Self {
+            progress,
+            velocity: remember(weights, |zeros| (momentum != 0.0).then_some(zeros)),
+            settings: Settings {
+                momentum: Setting::new(momentum),
+                weight_decay: Setting::new(0.0),
+                is_nesterov: false,
+            },
+        }
+    }
+
+    /// Steps by `gradient + momentum * velocity`, which looks one step ahead.
+    #[must_use]
+    pub fn with_nesterov(mut self) -> Self {
+        self.settings.is_nesterov = true;
+        self
+    }
+
+    /// Adds `decay * weight` to each gradient.
+    #[must_use]
+    #[track_caller]
+    pub fn with_weight_decay(mut self, decay: f64) -> Self {
+        self.progress.require(decay >= 0.0, || format!("weight decay is at least 0, not {decay}"));
+        self.settings.weight_decay = Setting::new(decay);
+        self
+    }
+}
+
+impl Optimizer for Sgd {
+    #[op]
+    fn update<T: Tree>(mut self, weights: T, grads: &T) -> (Self, T) {
+        let (momentum, decay) = (self.settings.momentum.get(), self.settings.weight_decay.get());
+        self.progress.steps += 1;
+        let weights = train(&mut self.velocity, &weights, grads, |velocity, weight, mut grad| {
+            if decay != 0.0 {
+                grad += decay * weight;
+            }
+            if let Some(velocity) = velocity {
+                *velocity = momentum * *velocity + grad;
+                grad = if self.settings.is_nesterov { grad + momentum * *velocity } else { velocity.clone() };
+            }
+            weight - self.progress.rate * grad
+        });
+        (self, weights)
+    }
+
+    fn rate(&self) -> &Tensor {
+        &self.progress.rate
+    }
+
+    fn with_rate(mut self, rate: impl Into<Tensor>) -> Self {
+        self.progress.set_rate(rate.into());
+        self
+    }
+
+    fn steps(&self) -> &Tensor {
+        &self.progress.steps
+    }
+}

@@ -1,0 +1,205 @@
+//! Layers and losses against PyTorch's results and gradients, which `fixtures/make_nn.py` wrote.
+
+use std::sync::LazyLock;
+
+use einfach::nn::{self, Attention, BatchNorm, Conv, KvCache, Mask, Pool};
+use einfach::prelude::*;
+
+static CASES: LazyLock<Params> = LazyLock::new(|| {
+    Params::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/nn.safetensors")).unwrap()
+});
+
+#[track_caller]
+fn assert_close(found: &Tensor, expected: &Tensor, what: &str) {
+    let (found, expected) = (found.to_array::<f64>().unwrap(), expected.to_array::<f64>().unwrap());
+    assert_eq!(found.shape(), expected.shape(), "{what}");
+    let is_close = found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-10);
+    assert!(is_close, "{what}:\n{found}\nbut PyTorch gives\n{expected}");
+}
+
+/// Checks the result of `layer`, and every gradient that the case has.
+#[op]
+fn check(case: &str, layer: impl Fn(&Params) -> Tensor) {
+    let (recorded, prefix) = (CASES.scope(case), format!("{case}.grad."));
+    let names = CASES
+        .named_tensors()
+        .into_iter()
+        .filter_map(|(name, _)| Some(name.strip_prefix(&prefix)?.to_owned()));
+    let names: Vec<_> = names.collect();
+    let inputs = recorded.scope("in");
+    let out: Tensor<"... | ... -> ..."> = layer(&inputs);
+    let upstream: Tensor<"... | ... -> ..."> = recorded.param("upstream");
+    let grads = (out * upstream).sum().grad(&names.iter().map(|name| inputs.param(name)).collect::<Vec<_>>());
+    let (out, grads) = (out, grads).eval().unwrap();
+    assert_close(&out, &recorded.param("out"), case);
+    assert!(!names.is_empty());
+    for (name, grad) in names.iter().zip(grads) {
+        assert_close(&grad, &recorded.scope("grad").param(name), &format!("{case}, gradient of {name}"));
+    }
+}
+
+#[test]
+fn dense_layers() {
+    check("linear", |p| nn::linear(p, &p.param("x"), 5));
+    check("embedding", |p| nn::embedding(p, &p.param("x"), 5, 3));
+}
+
+#[test]
+fn convolutions() {
+    check("conv1d", |p| {
+        nn::conv1d(p, &p.param("x"), Conv::new(6, 3).stride(2).padding(1).dilation(2).groups(2))
+    });
+    check("conv2d", |p| nn::conv2d(p, &p.param("x"), Conv::new(3, 3).without_bias()));
+    let grouped = Conv::new(6, [3, 2]).dilation([1, 2]).groups(2);
+    check("conv2d_grouped", |p| nn::conv2d(p, &p.param("x"), grouped.stride([2, 3]).padding([1, 2])));
+    check("conv_transpose1d", |p| {
+        nn::conv_transpose1d(p, &p.param("x"), Conv::new(2, 3).stride(3).output_padding(2))
+    });
+    let upsampling = grouped.stride(2).padding([1, 0]).output_padding([1, 0]);
+    check("conv_transpose2d", |p| nn::conv_transpose2d(p, &p.param("x"), upsampling));
+}
+
+#[test]
+fn pooling() {
+    check("max_pool1d", |p| nn::max_pool1d(&p.param("x"), Pool::new(2).stride(1).dilation(3)));
+    check("max_pool2d", |p| nn::max_pool2d(&p.param("x"), Pool::new(3).stride(2).padding(1)));
+    check("max_pool2d_tied", |p| nn::max_pool2d(&(p.param("x") - stop_gradient(p.param("x"))), Pool::new(2)));
+    check("avg_pool1d", |p| nn::avg_pool1d(&p.param("x"), Pool::new(3)));
+    check("avg_pool2d", |p| nn::avg_pool2d(&p.param("x"), Pool::new([3, 2]).stride(2).padding(1)));
+}
+
+#[test]
+fn normalisation() {
+    let batch_norm =
+        |p: &Params, mode: BatchNorm| nn::batch_norm(p, &p.param("x"), mode.momentum(0.25).epsilon(1e-3));
+    check("layer_norm", |p| nn::layer_norm(p, &p.param("x"), 1e-3));
+    check("rms_norm", |p| nn::rms_norm(p, &p.param("x"), 1e-3));
+    check("batch_norm", |p| p.run(|p| batch_norm(p, BatchNorm::TRAINING)).0);
+    check("batch_norm_inference", |p| batch_norm(p, BatchNorm::INFERENCE));
+    let (_, after) = CASES.run(|p| batch_norm(&p.scope("batch_norm.in"), BatchNorm::TRAINING));
+    for name in ["running_mean", "running_var"] {
+        assert_close(
+            &after.scope("batch_norm.in").param(name),
+            &CASES.scope("batch_norm.after").param(name),
+            name,
+        );
+    }
+}
+
+#[test]
+fn half_precision_norms_do_not_overflow() {
+    let x = tensor!([[3000.0, -3000.0]]).cast(DType::F16);
+    for norm in [nn::layer_norm, nn::rms_norm] {
+        let y = norm(&Params::init(0, |p| norm(p, &x, 1e-5)).unwrap(), &x, 1e-5);
+        assert_eq!(
+            (y.dtype().unwrap(), y.cast(DType::F32).to_vec().unwrap()),
+            (DType::F16, vec![1f32, -1.0])
+        );
+    }
+}
+
+fn causal_rotary() -> Attention {
+    Attention::new(8, 2).mask(Mask::causal()).rotary(100.0)
+}
+
+#[test]
+fn attention() {
+    let attend = |p: &Params, mask| nn::attention(&p.param("q"), &p.param("k"), &p.param("v"), &mask);
+    check("rotary", |p| nn::rotary(&p.param("x"), 5, 100.0));
+    check("attention", |p| attend(p, Mask::none()));
+    check("masked_attention", |p| {
+        let allowed = einsum("b | t => b, 0 | t ->", p.param("allowed"));
+        attend(p, Mask::causal_from(1).allowing(allowed).adding(p.param("bias").with_shape("_ | _ -> _")))
+    });
+    check("rotary_attention", |p| nn::self_attention(p, &p.param("x"), &causal_rotary()));
+    check("cross_attention", |p| {
+        nn::cross_attention(p, &p.param("x"), &p.param("context"), &Attention::new(8, 2))
+    });
+}
+
+#[test]
+fn decoding_with_a_cache_gives_the_rows_of_full_attention() {
+    let case = CASES.scope("rotary_attention");
+    let p = case.scope("in");
+    let x = p.param("x");
+    let decode = jit(move |(cache, x): (KvCache, Tensor)| {
+        let (y, cache) = nn::cached_self_attention(&p, &x, &causal_rotary(), cache);
+        (cache, y)
+    });
+    let mut cache = KvCache::new("2, 6 | 2, 4", DType::F64);
+    let mut next = |rows: std::ops::Range<usize>| {
+        decode.update(&mut cache, x.with_shape("_, _ | _").slice(s![.., rows, ..])).unwrap()
+    };
+    for rows in [0..2, 2..3, 3..4, 4..5] {
+        assert_close(&next(rows.clone()), &case.param("out").slice(s![.., rows, ..]), "decoded");
+    }
+    assert!(is_nan(next(0..2)).all().item::<bool>().unwrap(), "seven tokens do not fit in six places");
+}
+
+#[test]
+#[op]
+fn recurrent_layers() {
+    let state = |p: &Params| (p.param("h"), p.param("c"));
+    check("lstm", |p| {
+        let ((_, c), steps) = nn::lstm(p, &p.param("x"), state(p));
+        steps + c
+    });
+    check("gru", |p| {
+        let (last, steps) = nn::gru(p, &p.param("x"), p.param("h"));
+        steps + last
+    });
+    check("lstm_cell", |p| {
+        let (h, c) = nn::lstm_cell(p, &p.param("x"), state(p));
+        h + 2.0 * c
+    });
+    check("gru_cell", |p| nn::gru_cell(p, &p.param("x"), p.param("h")));
+}
+
+#[test]
+fn losses() {
+    let loss =
+        |case, loss: fn(&Tensor, &Tensor) -> Tensor| check(case, |p| loss(&p.param("x"), &p.param("y")));
+    loss("mse_loss", nn::mse_loss);
+    loss("l1_loss", nn::l1_loss);
+    loss("huber_loss", |x, y| nn::huber_loss(x, y, 0.75));
+    loss("binary_cross_entropy", nn::binary_cross_entropy);
+    loss("nll_loss", nn::nll_loss);
+    loss("smooth_cross_entropy", |x, y| nn::smooth_cross_entropy(x, y, 0.2));
+    loss("kl_divergence", nn::kl_divergence);
+}
+
+#[test]
+fn dropout_draws_for_each_cell_and_its_gradient_follows() {
+    let x = ones("100 | 100", DType::F32);
+    let y = nn::dropout(&Key::new(3), &x, 0.75);
+    let cells = y.to_vec::<f32>().unwrap();
+    assert!(cells.iter().all(|&cell| cell == 0.0 || cell == 4.0));
+    // Five standard deviations of a binomial with 10,000 draws.
+    assert!(cells.iter().filter(|&&cell| cell != 0.0).count().abs_diff(2500) < 217);
+    assert_ne!(cells[..100], cells[100..200]);
+    assert_eq!(y.sum().grad(&x).to_vec::<f32>().unwrap(), cells);
+    let total = |rate| nn::dropout(&Key::new(3), &x, rate).sum().item::<f32>().unwrap();
+    assert_eq!([total(0.0), total(1.0)], [10_000.0, 0.0]);
+}
+
+#[test]
+fn bad_settings_are_errors_that_name_the_cause_and_the_callers_line() {
+    let image = ones("1 | 4, 4, 6", DType::F32);
+    let conv = |conv| (Params::init(0, |p| nn::conv2d(p, &image, conv)).unwrap_err(), line!());
+    let failure = |x: Tensor, line| (x.eval().unwrap_err(), line);
+    let weights = CASES.scope("linear.in");
+    let cases = [
+        (conv(Conv::new(8, 3).groups(3)), "8 channels do not split into 3 groups"),
+        (conv(Conv::new(8, 3).groups(4)), "6"),
+        (conv(Conv::new(8, 3).stride(0)), "stride"),
+        (conv(Conv::new(8, 5)), "window"),
+        (conv(Conv::new(8, 3).output_padding(1)), "transposed"),
+        (failure(nn::dropout(&Key::new(0), &image, 1.5), line!()), "1.5"),
+        (failure(nn::mse_loss(&ones("3 | 1", DType::F32), &ones("3 |", DType::F32)), line!()), "target"),
+        (failure(nn::linear(&weights, &weights.param("x"), 7), line!()), "linear.in.weight"),
+    ];
+    for ((error, line), cause) in cases {
+        let text = error.to_string();
+        assert!(text.contains(cause) && text.contains(&format!("tests/nn.rs:{line}:")), "{cause}: {text}");
+    }
+}
