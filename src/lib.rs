@@ -22,6 +22,8 @@
 
 extern crate self as einfach;
 
+#[cfg(doctest)]
+mod book;
 pub mod files;
 mod module;
 mod params;

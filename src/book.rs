@@ -1,0 +1,14 @@
+//! Compiles and runs the Rust blocks of the book as doctests.
+
+macro_rules! chapters {
+    ($($name:ident $file:literal)*) => {$(
+        #[doc = include_str!(concat!("../book/src/", $file))]
+        mod $name {}
+    )*};
+}
+
+chapters! {
+    axis_kinds "axis-kinds.md"
+    first_specs "first-specs.md"
+    inferred_shapes "inferred-shapes.md"
+}
