@@ -6,6 +6,7 @@ use einfach_kernels::ir::{
 };
 use einfach_kernels::reference::{self, Memory};
 use einfach_kernels::{DType, InstructionSet, Options};
+use ndarray::{Array4, s};
 
 use crate::contraction::{contraction, plan};
 use crate::random::Random;
@@ -233,6 +234,39 @@ fn products_that_take_each_path_match_the_reference() {
         product.accumulate = random.one_in(2);
         add_epilogue(&mut product);
         check(&product, 1, false, random, spec);
+    }
+}
+
+/// These have too many points for the reference, and are checked against the same product on a padded image.
+#[test]
+fn windows_that_are_cut_into_regions_match_explicit_padding() {
+    let random = &mut Random::new(3);
+    // The taps, their padding, and the window along each axis, of which `P` is the padding and `S` the image's size.
+    let windows =
+        [(3, 1, "y+u-P:S,x+v-P:S", 20), (4, 2, "2y+u-P:S,2x+v-P:S", 40), (3, 1, "y-u+2-P:S,x+v-P:S", 20)];
+    let specs =
+        [("b,W,i;uvio=>byxo", Fold::Sum), ("b,W,i;byxo=>uvio", Fold::Sum), ("b,W,i;uvio=>byxo", Fold::Max)];
+    for ((taps, padding, window, size), (spec, fold)) in
+        windows.into_iter().flat_map(|w| specs.map(|spec| (w, spec)))
+    {
+        let image = Array4::from_shape_simple_fn([11, size, size, 7], || random.between(-4, 4) as f32);
+        let neutral = fold.neutral(DType::F32).to_f64() as f32;
+        let mut padded = Array4::from_elem([11, size + 2 * padding, size + 2 * padding, 7], neutral);
+        padded.slice_mut(s![.., padding..padding + size, padding..padding + size, ..]).assign(&image);
+        let accumulate = random.one_in(2);
+        let [found, expected] = [(image, padding), (padded, 0)].map(|(image, padding)| {
+            let window = window.replace('P', &padding.to_string()).replace('S', &image.dim().1.to_string());
+            let sizes = format!("b=11 yx=20 uv={taps} i=7 o=40");
+            let plan = plan(Product {
+                accumulate,
+                ..contraction(&spec.replace('W', &window), &sizes, DType::F32, fold)
+            });
+            let ramp =
+                |size: usize| bytes(&(0..size / 4).map(|at| (at * at % 7) as f32 - 3.0).collect::<Vec<_>>());
+            let inputs = [bytes(image.as_slice().unwrap()), ramp(plan.inputs[1])];
+            run(&plan, &threads(2), &inputs, &[ramp(plan.outputs[0])]).unwrap().remove(0)
+        });
+        assert_same(&found, &expected, DType::F32, &format!("{spec} with {window}"));
     }
 }
 

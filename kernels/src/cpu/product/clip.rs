@@ -72,17 +72,19 @@ pub(super) fn hold(bounds: &[Bound], frame: &Frame) -> bool {
 
 /// The part of a loop's range where guards on it hold.
 #[inline]
-fn narrow(mut range: Range<i64>, bounds: &[Bound], frame: &Frame) -> Range<i64> {
-    for bound in bounds {
-        let (mut start, size) = (frame.eval(&bound.index), bound.size as i64);
-        let mut step = bound.index.loops().next().map_or(1, |(_, coefficient)| coefficient);
-        if step < 0 {
-            (start, step) = (size - 1 - start, -step);
-        }
-        let reaches =
-            |value: i64| if step == 1 { value - start } else { (value - start + step - 1).div_euclid(step) };
-        let first = reaches(0).clamp(range.start, range.end);
-        range = first..reaches(size).clamp(first, range.end);
-    }
-    range
+fn narrow(range: Range<i64>, bounds: &[Bound], frame: &Frame) -> Range<i64> {
+    bounds.iter().fold(range, |range, bound| {
+        let step = bound.index.loops().next().map_or(1, |(_, coefficient)| coefficient);
+        within(range, frame.eval(&bound.index), step, bound.size)
+    })
+}
+
+/// The `i` of `range` for which `0 <= start + step × i < size`. The step is not 0.
+#[inline]
+pub(super) fn within(range: Range<i64>, start: i64, step: i64, size: usize) -> Range<i64> {
+    let (start, step) = if step < 0 { (size as i64 - 1 - start, -step) } else { (start, step) };
+    let reaches =
+        |value: i64| if step == 1 { value - start } else { (value - start + step - 1).div_euclid(step) };
+    let first = reaches(0).clamp(range.start, range.end);
+    first..reaches(size as i64).clamp(first, range.end)
 }

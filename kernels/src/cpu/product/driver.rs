@@ -15,8 +15,8 @@ const WORTH_SHARING: f64 = 24e3;
 /// The cycles of a task that repay handing it out.
 const WORTH_A_TASK: f64 = 10e3;
 const TASKS_PER_THREAD: usize = 16;
-/// The rows that repay packing a slab of B again.
-const WORTH_REPACKING: usize = 16 * STRIP;
+/// The rows that repay fetching and packing a slab of B again.
+const WORTH_REPACKING: usize = 10 * STRIP;
 
 pub(super) struct Driver {
     pub layout: Layout,
@@ -103,7 +103,7 @@ impl Driver {
         let columns = self.cut_columns(columns, across);
         let bands = Cut::new(rows, sharing.div_ceil(across.min(columns.parts)), STRIP / 2);
         let mut pieces = wanted.div_ceil(matrices * bands.parts * columns.parts);
-        if depth.part > layout.slab && !layout.b_in_place {
+        if depth.part > layout.slab {
             pieces = pieces.min(bands.part / WORTH_REPACKING);
         }
         let pieces = Cut::new(bands.part, pieces, 2 * STRIP);

@@ -1,14 +1,15 @@
 //! Rewrites a product so that no guard is left for the microkernel.
 //!
 //! - A guard on one loop or on none narrows a range: see [`clip`](super::clip).
-//! - A guard that mixes an operand's loops, as padding does, is met by a copy of that operand with zeros around it.
+//! - A guard that mixes an operand's loops, as padding does, is met by a copy of that operand with zeros around it,
+//!   unless [`regions`](super::regions) has cut it away.
 //!   Packing with masks would copy each cell of an image once for every tap. This copies it once, and A is then
 //!   read in place, with the taps of a row joined into one run.
 //! - A guard that mixes kept loops is applied to the finished result.
 
 use super::clip::Conditions;
-use crate::DType;
-use crate::ir::{Access, Affine, Bound, Fold, Loop, Nest, Place, Product, Store, Term, Var, View};
+use super::transfer::{FROM, TO, fold_into, moved};
+use crate::ir::{Access, Affine, Bound, Fold, Loop, Nest, Product, Var, View};
 
 /// A copy may be this many times larger than its operand, or else has at most `SMALL_COPY` cells.
 const MOST_GROWTH: usize = 16;
@@ -26,7 +27,7 @@ pub(super) struct Guards {
 
 /// The dense copy of an operand.
 pub(super) struct Padded {
-    /// Fills `Output(0)` from `Input(0)`, which is the operand's place.
+    /// Fills [`TO`] from [`FROM`], which is the operand's place.
     pub nest: Nest,
     /// What the product reads instead.
     pub access: Access,
@@ -87,20 +88,6 @@ pub(super) fn names(access: &Access, index: usize) -> bool {
     access.index.iter().any(|position| position.coefficient(Var::Loop(index)) != 0)
 }
 
-/// A nest that folds `read`, where `bounds` hold, into `write`.
-pub(super) fn fold_into(write: Access, fold: Fold, read: Access, loops: Vec<Loop>, kept: usize) -> Nest {
-    let mut term = Term::default();
-    let cell = term.read(0, read.view.dtype);
-    let value = term.cast(cell, write.view.dtype);
-    let stores = vec![Store { access: write, value, fold: Some(fold), accumulate: false }];
-    Nest { loops, kept, reads: vec![read], bounds: Vec::new(), term, stores }
-}
-
-/// The same cells of another place.
-pub(super) fn moved(access: &Access, place: Place) -> Access {
-    Access { view: View { place, ..access.view.clone() }, index: access.index.clone() }
-}
-
 /// The coordinates of a copy.
 struct Coordinates {
     dims: Vec<usize>,
@@ -119,10 +106,9 @@ fn pad(operand: &Access, bounds: &[Bound], product: &Product) -> Option<Padded> 
     if cells(&copy) > SMALL_COPY.max(operand.view.cells().saturating_mul(MOST_GROWTH)).min(1 << 48) {
         return None;
     }
-    let dtype: DType = product.result.view.dtype;
-    let view = View::dense(Place::Output(0), 0, dtype, &copy.dims);
+    let view = View::dense(TO, 0, product.result.view.dtype, &copy.dims);
     let write = Access { view: view.clone(), index: Affine::identity(copy.dims.len()) };
-    let read = Access { index: copy.source, ..moved(operand, Place::Input(0)) };
+    let read = Access { index: copy.source, ..moved(operand, FROM) };
     let loops = copy.dims.iter().map(|&dim| dim.into()).collect();
     let nest = Nest { bounds: copy.bounds, ..fold_into(write, Fold::Sum, read, loops, copy.dims.len()) };
     Some(Padded { nest, access: Access { view, index: copy.index } })
