@@ -1,0 +1,238 @@
+use std::path::Path;
+
+use einfach::prelude::*;
+use einfach::{ErrorKind, Module, Options, Result};
+use ndarray::array;
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use serde_json::Value;
+
+use crate::{assert_close, cells, refused};
+
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/program-v1.safetensors");
+
+#[op]
+fn centred(x: &Tensor<"n | d">) -> Tensor<"n | d"> {
+    x - einsum("n | d => d", x) / dim(n)
+}
+
+/// What the fixture holds: every kind of node that a file can.
+fn module() -> Result<Module> {
+    let (w, bias) =
+        (Tensor::from(array![[1.0f32, -1.0], [0.5, 2.0], [0.0, 1.0]]), Tensor::from([0.5f32, 0.0, -1.0]));
+    let mut module = Module::new();
+    module.define("classify", |io| {
+        let logits = relu(w.apply(centred(&io.input("x", "n | 2", DType::F32))) + &bias);
+        io.output("best", argmax("... | v", &logits));
+        io.output("probabilities", softmax("... | v", logits));
+    })?;
+    module.define("everything", |io| {
+        let (x, ids) = (io.input("x", "n | 2", DType::F32), io.input("ids", "2", DType::I32));
+        let (last, all) = scan(stretch(0.0).with_shape("2"), x.clone(), |h, x| (tanh(&h + x), h));
+        let rounded = custom_gradient(last.clone(), floor, |_, _, dy| dy);
+        let loss = checkpoint(|| square(w.apply(rounded + &last)).sum());
+        let chosen = cond(greater(&loss, 0.0), || take("[v]; i => i", &bias, &ids), || last.clone());
+        let norms = vmap(all, |h| einmap("d=>", h, |cell| abs(cell).cast(DType::F64) * 2));
+        let row = concat("a; b => a^b", (chosen, w.slice(s![..;-1, 0]).reshape().with_shape("3")));
+        io.output("gradient", loss.grad(&x));
+        io.output("norms", norms);
+        io.output("row", stack(Batch, [&row + offsets(), stop_gradient(&row)]));
+        io.output("slopes", sin(&last).jacobian(&last).jvp(&last, &ones_like(&last)));
+    })?;
+    Ok(module)
+}
+
+fn inputs() -> [(&'static str, Tensor); 2] {
+    [("x", array![[1.0f32, 2.0], [3.0, 0.0]].into()), ("ids", [2, 0].into())]
+}
+
+/// Checks both entry points against the same arithmetic on plain numbers.
+fn check(module: &Module) -> Result<()> {
+    let softmax =
+        |logits: [f64; 3]| logits.map(|logit| logit.exp() / logits.map(f64::exp).iter().sum::<f64>());
+    let classified = module.call("classify", &inputs()[..1])?;
+    assert_eq!(classified[0].1.to_vec::<i64>()?, [1, 0]);
+    assert_close(
+        &cells(&classified[1].1),
+        &[softmax([0.0, 1.5, 0.0]), softmax([2.5, 0.0, 0.0])].concat(),
+        1e-6,
+    );
+
+    let first = [1f64.tanh(), 2f64.tanh()];
+    let [a, b] = [(first[0] + 3.0).tanh(), first[1].tanh()];
+    let y = [a - b, 0.5 * a + 2.0 * b, b];
+    let second =
+        [4.0 * (y[0] + 0.5 * y[1]) * (1.0 - a * a), 4.0 * (2.0 * y[1] - y[0] + y[2]) * (1.0 - b * b)];
+    let gradient = [[0, 1].map(|d| second[d] * (1.0 - first[d] * first[d])), second].concat();
+    let norms = vec![0.0, 2.0 * (first[0] + first[1])];
+    let row = vec![-1.0, 1.5, 2.0, 3.5, 5.0, -1.0, 0.5, 0.0, 0.5, 1.0];
+    let results = module.call("everything", &inputs())?;
+    assert_eq!(results.len(), 4);
+    for ((_, found), expected) in
+        results.iter().zip([gradient, norms, row, vec![-a.sin(), 0.0, 0.0, -b.sin()]])
+    {
+        assert_close(&cells(found), &expected, 1e-5);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_module_runs_the_same_before_and_after_it_is_saved() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, again) = (folder.path().join("first"), folder.path().join("again"));
+    check(&module()?)?;
+    module()?.save(&path)?;
+    check(&Module::load(&path)?)?;
+    Module::load(&path)?.save(&again)?;
+    assert_eq!(std::fs::read(&path).unwrap(), std::fs::read(&again).unwrap());
+    assert_eq!(einfach::files::load_safetensors(&path)?.len(), 2, "entry points share their weights");
+    Ok(())
+}
+
+#[test]
+fn a_file_of_version_1_still_runs() -> Result<()> {
+    check(&Module::load(FIXTURE)?)
+}
+
+#[test]
+fn a_dynamic_axis_is_bound_after_loading() -> Result<()> {
+    let module = Module::load(FIXTURE)?;
+    assert_eq!(module.entries().collect::<Vec<_>>(), ["classify", "everything"]);
+    let listed: Vec<String> = module.arguments("classify")?.iter().map(ToString::to_string).collect();
+    assert_eq!(listed, ["input x: f32[n|2]", "output best: i64[n|]", "output probabilities: f32[n|3]"]);
+    for rows in [0, 1, 50] {
+        let program = module.compile("classify", &[("n", rows)], &Options::new())?;
+        let results = program.call(&[("x", ones([rows, 2], DType::F32))])?;
+        assert_eq!(results[0].1.to_vec::<i64>()?, vec![0; rows], "equal rows are centred to zero");
+    }
+
+    let compile = |sizes| module.compile("classify", sizes, &Options::new());
+    refused(compile(&[]), ErrorKind::Argument, "the dynamic axis `n` has no size");
+    refused(compile(&[("m", 1)]), ErrorKind::Argument, "no dynamic axis `m`; there is only `n`");
+    refused(compile(&[("n", 1), ("n", 2)]), ErrorKind::Argument, "given twice");
+    refused(compile(&[("n", usize::MAX)]), ErrorKind::Limit, "too large");
+    refused(module.call("run", &[]), ErrorKind::Argument, "no entry point `run`");
+    refused(module.call("classify", &[]), ErrorKind::Argument, "the input `x` is missing");
+    refused(module.call("classify", &[("x", [1.0f32].into())]), ErrorKind::Shape, "f32[n|2], but");
+    Ok(())
+}
+
+#[test]
+fn what_a_file_cannot_hold_is_refused() -> Result<()> {
+    let mut module = Module::new();
+    module.define("host", |io| {
+        let x = io.input("x", "n", DType::F32);
+        refused((&x + 1.0).shape(), ErrorKind::Shape, "dynamic axis");
+        io.output("y", host_function("mine", x.clone(), &x, Ok));
+    })?;
+    refused(module.define("host", |_| {}), ErrorKind::Argument, "two entry points");
+    let folder = tempfile::tempdir().unwrap();
+    refused(module.save(folder.path().join("host")), ErrorKind::File, "the host function `mine`");
+    Ok(())
+}
+
+/// A file as its header and its cells.
+fn split(file: &[u8]) -> (Value, &[u8]) {
+    let (header, cells) = file[8..].split_at(u64::from_le_bytes(file[..8].try_into().unwrap()) as usize);
+    (serde_json::from_slice(header).unwrap(), cells)
+}
+
+fn join(path: &Path, header: &Value, cells: &[u8]) {
+    let header = header.to_string();
+    std::fs::write(path, [&(header.len() as u64).to_le_bytes(), header.as_bytes(), cells].concat()).unwrap();
+}
+
+#[test]
+fn newer_foreign_and_truncated_files_say_what_they_are() -> Result<()> {
+    let (file, folder) = (std::fs::read(FIXTURE).unwrap(), tempfile::tempdir().unwrap());
+    let path = folder.path().join("program");
+    let (mut header, cells) = split(&file);
+    header["__metadata__"]["einfach.version"] = "2".into();
+    join(&path, &header, cells);
+    refused(Module::load(&path), ErrorKind::File, "format version 2");
+    std::fs::write(&path, &file[..file.len() - 1]).unwrap();
+    refused(Module::load(&path), ErrorKind::File, "truncated");
+    einfach::files::save_safetensors(&path, &vec![Tensor::from(1)])?;
+    refused(Module::load(&path), ErrorKind::File, "no program");
+    Ok(())
+}
+
+/// The JSON pointer of every value inside `value`.
+fn pointers(value: &Value, at: &str, all: &mut Vec<String>) {
+    let children: Vec<(String, &Value)> = match value {
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect()
+        }
+        Value::Object(fields) => fields.iter().map(|(name, field)| (name.clone(), field)).collect(),
+        _ => Vec::new(),
+    };
+    for (name, child) in children {
+        all.push(format!("{at}/{name}"));
+        pointers(child, &format!("{at}/{name}"), all);
+    }
+}
+
+/// Changes one value of `graph`, mostly into something that is still well formed.
+fn damage(graph: &mut Value, random: &mut TestRng) {
+    let mut pick = |count: usize| random.next_u64() as usize % count;
+    let mut all = Vec::new();
+    pointers(graph, "", &mut all);
+    let victim = all[pick(all.len())].clone();
+    let role = |pointer: &str| {
+        pointer.rsplit('/').take(2).map(|name| name.replace(char::is_numeric, "")).collect::<Vec<_>>()
+    };
+    all.retain(|other| role(other) == role(&victim));
+    let other = graph.pointer(&all[pick(all.len())]).unwrap().clone();
+    let value = graph.pointer_mut(&victim).unwrap();
+    match (pick(4), &mut *value) {
+        (0 | 1, Value::Number(number)) => {
+            let old = number.as_u64().unwrap_or_default();
+            *value = [0, old.saturating_sub(1), old.saturating_sub(2), old.saturating_add(1), u64::MAX]
+                [pick(5)]
+            .into();
+        }
+        (0 | 1, Value::String(text)) if !text.is_empty() => {
+            let at = pick(text.len());
+            text.replace_range(at..=at, ["", "0", "3", "n", ",", "|", "+k", "^z", "->", "..."][pick(10)]);
+        }
+        (0, Value::Array(items)) => _ = items.pop(),
+        (1, Value::Array(items)) => items.extend(items.first().cloned()),
+        _ => *value = other,
+    }
+}
+
+#[test]
+fn a_damaged_file_gives_an_error_or_a_valid_run() {
+    let (file, folder) = (std::fs::read(FIXTURE).unwrap(), tempfile::tempdir().unwrap());
+    let (path, mut random) =
+        (folder.path().join("damaged"), TestRng::from_seed(RngAlgorithm::ChaCha, &[6; 32]));
+    let rounds = std::env::var("EINFACH_TEST_ROUNDS").map_or(400, |rounds| rounds.parse().unwrap());
+    let (mut ran, mut errors) = (0, 0);
+    for round in 0..rounds {
+        if round % 8 == 0 {
+            let mut bytes = file.clone();
+            bytes[random.next_u64() as usize % file.len()] ^= 1 << (random.next_u32() % 8);
+            std::fs::write(&path, bytes).unwrap();
+        } else {
+            let (mut header, cells) = split(&file);
+            let text = &mut header["__metadata__"]["einfach.program"];
+            let mut graph = serde_json::from_str(text.as_str().unwrap()).unwrap();
+            (0..1 + round % 2).for_each(|_| damage(&mut graph, &mut random));
+            *text = graph.to_string().into();
+            join(&path, &header, cells);
+        }
+        let results = Module::load(&path).and_then(|module| {
+            module.arguments("everything")?;
+            Ok([module.call("classify", &inputs()[..1])?, module.call("everything", &inputs())?].concat())
+        });
+        match results {
+            Ok(results) => {
+                results.iter().for_each(|(_, x)| assert_eq!(cells(x).len(), x.shape().unwrap().cells()));
+                ran += 1;
+            }
+            Err(_) => errors += 1,
+        }
+    }
+    assert!(ran > rounds / 20 && errors > rounds / 4, "{ran} ran and {errors} were refused");
+}
+
