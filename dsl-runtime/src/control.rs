@@ -7,7 +7,6 @@ use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
 use einfach_kernels::DType;
-use einfach_shape_inference::Shape;
 
 use crate::cache::lock;
 use crate::error::At;
@@ -78,9 +77,7 @@ pub fn vmap<X: Tree, Y: Tree>(batches: X, function: impl FnOnce(X) -> Y) -> Y {
 pub fn while_loop<C: Tree>(init: C, test: impl FnOnce(C) -> Tensor, step: impl FnOnce(C) -> C) -> C {
     let mut condition = Body::begin();
     let goes_on = test(condition.bind(&init, Relation::Same));
-    condition.give(
-        &goes_on.declared_as("the test of `while_loop` must be a scalar", &Shape::scalar()).cast(DType::Bool),
-    );
+    condition.give(&goes_on.as_scalar("the test of `while_loop` must be a scalar").cast(DType::Bool));
     let condition = condition.end();
 
     let mut body = Body::begin();
@@ -105,7 +102,7 @@ pub fn while_loop<C: Tree>(init: C, test: impl FnOnce(C) -> Tensor, step: impl F
 /// ```
 #[track_caller]
 pub fn cond<R: Tree>(flag: impl Into<Tensor>, then: impl FnOnce() -> R, otherwise: impl FnOnce() -> R) -> R {
-    let flag = flag.into().declared_as("the flag of `cond` must be a scalar", &Shape::scalar());
+    let flag = flag.into().as_scalar("the flag of `cond` must be a scalar");
     let mut first = Body::begin();
     let results = then();
     first.give(&results);

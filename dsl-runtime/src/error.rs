@@ -58,6 +58,7 @@ struct Facts {
     cause: Cause,
     /// What was being done, which is printed before the cause.
     context: Option<String>,
+    notes: Vec<String>,
     location: At,
     related: Vec<At>,
 }
@@ -81,6 +82,7 @@ impl Error {
             kind,
             cause,
             context: None,
+            notes: Vec::new(),
             location: Location::caller(),
             related: Vec::new(),
         }))
@@ -109,6 +111,14 @@ impl Error {
         self
     }
 
+    /// Adds a line of explanation, unless it is there already.
+    pub(crate) fn with_note(mut self, note: String) -> Error {
+        if !self.0.notes.contains(&note) {
+            Arc::make_mut(&mut self.0).notes.push(note);
+        }
+        self
+    }
+
     /// What sort of mistake this is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -117,9 +127,10 @@ impl Error {
     /// The text, without the places in the code.
     pub fn message(&self) -> String {
         let context = self.0.context.as_ref().map_or(String::new(), |context| format!("{context}: "));
+        let notes: String = self.0.notes.iter().flat_map(|note| ["\n", note]).collect();
         match &self.0.cause {
-            Cause::Message(message) => format!("{context}{message}"),
-            Cause::Inference(error) => format!("{context}{error}"),
+            Cause::Message(message) => format!("{context}{message}{notes}"),
+            Cause::Inference(error) => format!("{context}{error}{notes}"),
         }
     }
 

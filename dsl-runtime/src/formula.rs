@@ -61,6 +61,9 @@ impl Formula {
         if last + 1 != tracer.steps.len() {
             tracer.steps.push(tracer.steps[last].clone());
         }
+        for captured in &mut tracer.captured {
+            *captured = captured.as_scalar("what a function of cells captures must be a scalar");
+        }
         Ok((Formula(tracer.steps), tracer.captured))
     }
 
@@ -161,9 +164,7 @@ impl Tracer {
             self.steps.push(match (tensor.op(), tensor.ty()) {
                 (Op::Number(number), _) => Step::Number(*number),
                 (_, ty) => {
-                    self.captured.push(
-                        tensor.declared_as("a tensor that a function of cells captures", &Shape::scalar()),
-                    );
+                    self.captured.push(tensor.clone());
                     if ty.is_typed() { Step::Cell(cell, ty.dtype()) } else { Step::Untyped(cell) }
                 }
             });

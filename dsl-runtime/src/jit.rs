@@ -15,7 +15,7 @@ use crate::error::At;
 use crate::listing::Listing;
 use crate::node::{CONCRETE, Op, next_serial};
 use crate::tree::{SAME_TENSORS, Structure, TreeRef, filled};
-use crate::{Options, Program, Result, Tensor, Tree, Visitor, eval, placement};
+use crate::{Options, Program, Result, Tensor, Tree, Visitor, constants, eval, placement};
 
 /// How many traces one function keeps.
 const MAX_TRACES: usize = 64;
@@ -130,6 +130,7 @@ impl<A: Tree, R: Tree> Jit<A, R> {
             return Ok(None);
         }
 
+        constants::settle(&roots, start)?;
         let listing = Listing::of_values(&roots)?;
         let prepared = Prepared::new(&listing, &inputs).map_err(|error| eval::blame_reader(error, at))?;
         let device =

@@ -8,6 +8,7 @@
 
 mod cache;
 mod computation;
+mod constants;
 mod control;
 mod convert;
 mod data;

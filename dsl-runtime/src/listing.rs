@@ -8,7 +8,7 @@ use einfach_shape_inference::Shape;
 use smallvec::SmallVec;
 
 use crate::cache::Signature;
-use crate::node::{Call, Op};
+use crate::node::Op;
 use crate::{Result, Tensor, solve};
 
 /// The tensors that some roots depend on, in the order in which they were made.
@@ -25,8 +25,8 @@ pub(crate) struct Listing<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Cut {
     AtShapes,
-    AtValues,
-    Nowhere,
+    /// At the values of the tensors up to this serial.
+    AtValues(u64),
 }
 
 impl<'a> Listing<'a> {
@@ -38,16 +38,18 @@ impl<'a> Listing<'a> {
     /// What it takes to compute `roots`.
     pub fn of_values(roots: impl IntoIterator<Item = &'a Tensor>) -> Result<Listing<'a>> {
         let roots: SmallVec<[_; 4]> = roots.into_iter().collect();
-        let listing = Listing::new(&roots, Cut::AtValues)?;
-        // A derivative needs the history behind the values that have been read.
-        let derives = |tensor: &&Tensor| {
-            matches!(tensor.op(), Op::Call(Call::Grad | Call::Vjp { .. } | Call::Jvp { .. }))
-        };
-        let skips = |at: usize| listing.has_value(at) && !listing.tensors[at].node().operands.is_empty();
-        if listing.tensors.iter().any(derives) && (0..listing.len()).any(skips) {
-            return Listing::new(&roots, Cut::Nowhere);
+        // A derivative needs the history between its targets and its results, even where values have been read.
+        let mut last_usable = u64::MAX;
+        loop {
+            let listing = Listing::new(&roots, Cut::AtValues(last_usable))?;
+            let targets = (0..listing.len()).flat_map(|at| listing.targets(at));
+            let Some(&first) = targets.min() else { return Ok(listing) };
+            let skips = |at: usize| listing.has_value(at) && !listing.tensors[at].node().operands.is_empty();
+            if !(first + 1..listing.len()).any(skips) {
+                return Ok(listing);
+            }
+            last_usable = listing.tensors[first].node().serial;
         }
-        Ok(listing)
     }
 
     fn new(roots: &[&'a Tensor], cut: Cut) -> Result<Listing<'a>> {
@@ -63,7 +65,9 @@ impl<'a> Listing<'a> {
             }
             // A number that has been read was rounded, and its users need all its digits.
             let has_value = matches!(node.op, Op::Data)
-                || cut != Cut::Nowhere && node.ty.is_typed() && tensor.data().is_some();
+                || !matches!(cut, Cut::AtValues(last) if node.serial > last)
+                    && node.ty.is_typed()
+                    && tensor.data().is_some();
             let is_settled =
                 node.known.closed().is_some_and(|shape| !is_solved || !solve::has_unit_axis(shape));
             let is_cut = is_settled && (has_value || cut == Cut::AtShapes);
@@ -98,6 +102,12 @@ impl<'a> Listing<'a> {
     /// The positions of a tensor's operands, unless its history is left out.
     pub fn operands(&self, at: usize) -> &[usize] {
         &self.operands[at.checked_sub(1).map_or(0, |before| self.entries[before].0)..self.entries[at].0]
+    }
+
+    /// The positions of the tensors that a tensor differentiates by.
+    pub fn targets(&self, at: usize) -> &[usize] {
+        let operands = self.operands(at);
+        operands.get(self.tensors[at].op().targets(operands.len())).unwrap_or_default()
     }
 
     /// Whether a tensor has cells that this graph may use, if it solves their shapes alike.

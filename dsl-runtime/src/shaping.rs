@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use einfach_kernels::DType;
-use einfach_shape_inference::{Shape, Spec};
+use einfach_shape_inference::Spec;
 
 use crate::node::{Known, Op};
-use crate::{Error, IntoSpec, Tensor};
+use crate::{IntoSpec, Tensor};
 
 /// `x`, broadcast to whatever shape its uses ask for.
 ///
@@ -82,15 +82,12 @@ impl Tensor {
         Tensor::build(Op::Declare { subject: subject.into(), shapes: vec![declaration] }, [self.clone()])
     }
 
-    /// This tensor, which must have `shape`, for the reason that `subject` gives.
+    /// This tensor, which must be a scalar for the reason given.
     #[track_caller]
-    pub(crate) fn declared_as(&self, subject: &'static str, shape: &Shape) -> Tensor {
-        if self.known().closed() == Some(shape) {
-            return self.clone();
-        }
-        match shape.check_limits().map_err(Error::from).and(shape.to_string().into_declaration()) {
-            Ok(declaration) => self.declare(subject, declaration),
-            Err(error) => error.at(std::panic::Location::caller()).into(),
+    pub(crate) fn as_scalar(&self, reason: &'static str) -> Tensor {
+        match self.known().closed() {
+            Some(shape) if shape.rank() == 0 => self.clone(),
+            _ => self.like(&Tensor::from(0), reason),
         }
     }
 

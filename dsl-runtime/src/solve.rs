@@ -6,7 +6,7 @@ use einfach_shape_inference::{self as inference, Computed, Conflict, Shape, Solv
 use smallvec::SmallVec;
 
 use crate::listing::Listing;
-use crate::node::{Known, Op, Rule};
+use crate::node::{Known, Op, Rule, with_names};
 use crate::{Error, ErrorKind, Result};
 
 /// The shape of every listed tensor.
@@ -21,6 +21,7 @@ pub(crate) fn shapes(listing: &Listing) -> Result<Vec<Shape>> {
             listing.operands(at).iter().map(|&operand| ids[operand]).collect();
         ids.push(match (tensor.known(), tensor.op()) {
             (Known::Closed(shape), _) if operands.is_empty() || !has_unit_axis(shape) => solver.known(shape, at),
+            (Known::Closed(shape), Op::Split(_) | Op::Primitive(_)) => solver.known(shape, at),
             (Known::Wrapped(shape), _) => solver.wrapped(shape.dims(), at),
             (_, Op::Argument) => {
                 let message = "this input has a dynamic axis, so no shape that depends on it is known before the \
@@ -29,6 +30,9 @@ pub(crate) fn shapes(listing: &Listing) -> Result<Vec<Shape>> {
             }
             (_, op) => constrain(&mut solver, op, &operands, at),
         });
+        if let Some(name) = tensor.node().name.get() {
+            solver.name(ids[at], Some(name));
+        }
     }
     let solution = solver.solve().map_err(|conflict| located(listing, conflict))?;
     Ok(ids.into_iter().map(|id| solution.shape(id).clone()).collect())
@@ -82,8 +86,10 @@ impl Computed for Op {
 
 fn located(listing: &Listing, conflict: Conflict) -> Error {
     let node = listing.tensors[conflict.origin].node();
-    let error = node.op.explain(conflict.error.into()).at(node.at);
-    conflict.others.iter().fold(error, |error, &other| error.also_at(listing.tensors[other].node().at))
+    let others = conflict.others.iter().map(|&other| listing.tensors[other]);
+    let error =
+        with_names(node.op.explain(conflict.error.into()), node.operands.iter().chain(others.clone()));
+    others.fold(error.at(node.at), |error, other| error.also_at(other.node().at))
 }
 
 /// For each tensor, a digest of the shapes that the solver chose in its history. See [`Value`](crate::node::Value).

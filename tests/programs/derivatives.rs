@@ -149,3 +149,10 @@ fn a_custom_gradient_serves_a_host_function_and_differentiates_again() -> Result
     refused(custom_gradient(x, |x| x, |_, _, dy| dy.sum()).eval(), ErrorKind::Shape, "must have one shape");
     Ok(())
 }
+
+#[test]
+fn a_block_of_a_hessian_sees_every_path_of_the_inner_gradient() {
+    let (a, b) = (noise(0, "2"), noise(1, "2"));
+    let by_a = |b: &Tensor| (exp(sin(&a) * b) * &a).sum().grad((&a, b)).0;
+    assert_close(&cells(&by_a(&b).jacobian(&b)), &differences(&b, by_a).concat(), 1e-7);
+}

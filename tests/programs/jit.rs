@@ -150,3 +150,24 @@ fn options_change_no_result() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn what_a_function_captures_is_computed_once() -> Result<()> {
+    for shaped in [Tensor::from([1.0f32, 2.0]), Tensor::from([1.0f32, 2.0]).with_shape("2")] {
+        let runs = Arc::new(Mutex::new(0));
+        let counter = Arc::clone(&runs);
+        let counted = move |x| Ok(x).inspect(|_| *counter.lock().unwrap() += 1);
+        let captured = host_function("count", shaped.clone(), &shaped, counted) * 2.0;
+        let slope = jit(move |w: Tensor| (&w * &captured).sum().grad(&w));
+        for _ in 0..3 {
+            assert_eq!(cells(&slope.call(Tensor::from([0.0f32; 2]))?), [2.0, 4.0]);
+        }
+        assert_eq!(*runs.lock().unwrap(), 1);
+    }
+
+    let w = Tensor::from([3.0f32]).with_shape("1");
+    let squared = square(&w);
+    let by_captured = jit(move |x: Tensor| (x * &squared).sum().grad(&w));
+    assert_eq!(cells(&by_captured.call(Tensor::from([10.0f32]))?), [60.0]);
+    Ok(())
+}

@@ -153,3 +153,15 @@ fn einsum_takes_kinds_and_sizes_from_its_spec_and_its_result() -> Result<()> {
     assert_eq!(out, array![[3, 3, 3], [7, 7, 7]]);
     Ok(())
 }
+
+#[test]
+fn weights_that_are_computed_are_computed_once() -> Result<()> {
+    let w = normal(Key::new(0), "64", DType::F32);
+    let program = Program::new(|io| {
+        let x = io.input("x", "64", DType::F32);
+        io.output("y", x + &w);
+    })?;
+    let profile = program.profile(&[("x", zeros("64", DType::F32))])?;
+    assert_eq!(profile.kernels().iter().map(|kernel| kernel.flops).sum::<u64>(), 64);
+    Ok(())
+}

@@ -235,4 +235,3 @@ fn a_damaged_file_gives_an_error_or_a_valid_run() {
     }
     assert!(ran > rounds / 20 && errors > rounds / 4, "{ran} ran and {errors} were refused");
 }
-

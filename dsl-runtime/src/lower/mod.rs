@@ -45,7 +45,7 @@ pub(crate) fn lower(
     for at in (0..listing.len()).rev() {
         if is_live[at] {
             context.reads(at).iter().for_each(|&operand| is_live[operand] = true);
-            context.targets(at).iter().for_each(|&target| context.is_target[target] = true);
+            listing.targets(at).iter().for_each(|&target| context.is_target[target] = true);
         }
     }
     for at in (0..listing.len()).filter(|&at| is_live[at]) {
@@ -105,11 +105,6 @@ impl<'a> Context<'a> {
         self.bodies.get(&at).map_or_else(|| self.reads(at), |body| &body.captures)
     }
 
-    fn targets(&self, at: usize) -> &'a [usize] {
-        let operands = self.listing.operands(at);
-        &operands[self.op(at).targets(operands.len())]
-    }
-
     /// The number that a tensor is, if it can be written into the terms that use it.
     fn literal(&self, at: usize) -> Option<Number> {
         self.listing.tensors[at].as_number().filter(|_| !self.is_target[at])
@@ -140,20 +135,30 @@ impl<'a> Context<'a> {
         (members, frontier)
     }
 
+    /// What a body computes again, though it was made before `scope`: a derivative by a captured tensor goes through
+    /// all that follows from that tensor, which may hold further derivatives.
+    fn repeated(&self, scope: usize, results: &[usize]) -> FxHashSet<usize> {
+        let (mut targets, mut repeated) = (FxHashSet::default(), FxHashSet::default());
+        loop {
+            let known = targets.len();
+            let (members, _) = self.reach(results, |at| at > scope || repeated.contains(&at));
+            let found = members.iter().flat_map(|&member| self.listing.targets(member));
+            targets.extend(found.copied().filter(|&target| target < scope));
+            let Some(&first) = targets.iter().min().filter(|_| targets.len() > known) else {
+                return repeated;
+            };
+            for at in first + 1..scope {
+                if self.needs(at).iter().any(|need| targets.contains(need) || repeated.contains(need)) {
+                    repeated.insert(at);
+                }
+            }
+        }
+    }
+
     fn body(&self, at: usize, arguments: usize) -> Result<Lowered> {
         let operands = self.listing.operands(at);
         let (scope, bound, results) = (operands[0], &operands[1..=arguments], &operands[1 + arguments..]);
-        // A derivative by a captured tensor goes through all that follows from it, so the body repeats that work.
-        let (members, _) = self.reach(results, |at| at > scope);
-        let targets = members.iter().flat_map(|&member| self.targets(member)).copied();
-        let targets: FxHashSet<usize> = targets.filter(|&target| target < scope).collect();
-        let mut repeated = FxHashSet::default();
-        for at in targets.iter().min().map_or(scope, |first| first + 1)..scope {
-            if self.needs(at).iter().any(|need| targets.contains(need) || repeated.contains(need)) {
-                repeated.insert(at);
-            }
-        }
-
+        let repeated = self.repeated(scope, results);
         let mut region = Region::new(self);
         for &argument in bound {
             region.input(argument);

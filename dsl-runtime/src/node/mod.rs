@@ -55,6 +55,8 @@ pub(crate) struct Node {
     /// The serial of the outermost unfinished trace that this depends on, or [`CONCRETE`].
     pub trace: u64,
     pub value: OnceLock<Value>,
+    /// The key of the parameter that this is, for messages.
+    pub name: OnceLock<Arc<str>>,
 }
 
 /// The [`Node::trace`] of a tensor that can be computed.
@@ -100,6 +102,24 @@ pub(crate) fn next_serial() -> u64 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
+/// Adds to an error of shapes which of `tensors` are parameters, and what shapes they came with.
+pub(crate) fn with_names<'a>(error: Error, tensors: impl IntoIterator<Item = &'a Tensor>) -> Error {
+    if error.kind() != crate::ErrorKind::Shape {
+        return error;
+    }
+    let source = |tensor: &&'a Tensor| match tensor.op() {
+        Op::Declare { .. } | Op::Like(_) | Op::Split(_) | Op::Cast(_) | Op::StopGradient | Op::On(_) => {
+            tensor.0.operands.first()
+        }
+        _ => None,
+    };
+    let sources = tensors.into_iter().flat_map(|tensor| std::iter::successors(Some(tensor), source));
+    let named = sources.filter_map(|tensor| Some((tensor.0.name.get()?, tensor.known().shape()?)));
+    named.fold(error, |error, (name, shape)| {
+        error.with_note(format!("the parameter `{name}` is {}", shape.quoted()))
+    })
+}
+
 impl Tensor {
     /// Applies `op`. The result carries the first error of the operands, or the one that `op` finds in them.
     #[track_caller]
@@ -114,7 +134,7 @@ impl Tensor {
         let checked = op.result_type(&operands).and_then(|ty| Ok((ty, op.known(&operands)?)));
         let (ty, known) = match checked {
             Ok(checked) => checked,
-            Err(error) => return op.explain(error).at(at).into(),
+            Err(error) => return with_names(op.explain(error), &operands).at(at).into(),
         };
         let serial = next_serial();
         let inherited = operands.iter().map(|operand| operand.0.trace).min().unwrap_or(CONCRETE);
@@ -127,13 +147,23 @@ impl Tensor {
             _ => inherited,
         };
         let value = op.shared_value(&operands, &known).map_or_else(OnceLock::new, OnceLock::from);
-        Tensor(Arc::new(Node { op, operands, ty, known, at, serial, trace, value }))
+        Tensor(Arc::new(Node { op, operands, ty, known, at, serial, trace, value, name: OnceLock::new() }))
     }
 
     fn leaf(op: Op, ty: Type, known: Known, value: OnceLock<Value>, at: At) -> Tensor {
         let serial = next_serial();
         let trace = if matches!(op, Op::Argument) { serial } else { CONCRETE };
-        Tensor(Arc::new(Node { op, operands: Operands::new(), ty, known, at, serial, trace, value }))
+        Tensor(Arc::new(Node {
+            op,
+            operands: Operands::new(),
+            ty,
+            known,
+            at,
+            serial,
+            trace,
+            value,
+            name: OnceLock::new(),
+        }))
     }
 
     /// Data with its kinds.

@@ -31,6 +31,11 @@ pub fn shaped_like(x: &Tensor, other: &Tensor) -> Tensor {
     x.shaped_like(other)
 }
 
+/// Makes messages call `tensor` the parameter of this name, unless it has one already.
+pub fn name(tensor: &Tensor, name: &std::sync::Arc<str>) {
+    tensor.node().name.get_or_init(|| name.clone());
+}
+
 /// The shapes of `wanted`, solved in one graph with `roots`.
 pub fn solve_shapes(roots: &[Tensor], wanted: &[Tensor]) -> Result<Vec<Shape>> {
     let listing = Listing::of_shapes(wanted.iter().chain(roots))?;

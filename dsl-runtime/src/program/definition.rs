@@ -283,15 +283,18 @@ impl Definition {
         let caller = Location::caller();
         let damaged =
             |what: String| Error::new(ErrorKind::File, format!("the graph refers to {what}")).at(caller);
-        let mut inputs = Vec::new();
-        for Declared { dtype, shape, .. } in &self.inputs {
-            let known = match shape.bind(sizes.unwrap_or_default()) {
+        let mut shapes = Vec::new();
+        for input in &self.inputs {
+            shapes.push(match input.shape.bind(sizes.unwrap_or_default()) {
                 Ok(shape) => Known::Closed(shape),
                 Err(error) if sizes.is_none() && error.kind() == ErrorKind::Argument => Known::Pending,
                 Err(error) => return Err(error),
-            };
-            inputs.push(Tensor::argument(*dtype, known, caller));
+            });
         }
+        // They are made where the first is listed, since what comes before it is computed only once.
+        let stand_in = |(input, known): (&Declared, Known)| Tensor::argument(input.dtype, known, caller);
+        let inputs =
+            std::cell::LazyCell::new(|| self.inputs.iter().zip(shapes).map(stand_in).collect::<Vec<_>>());
         let mut built: Vec<Tensor> = Vec::with_capacity(self.nodes.len());
         let node = |built: &[Tensor], at: usize| {
             built.get(at).cloned().ok_or_else(|| damaged(format!("node {at} before it is defined")))
@@ -333,6 +336,6 @@ impl Definition {
         if outputs.iter().any(|output| matches!(output.op(), Op::Scope | Op::Body { .. } | Op::Call(_))) {
             return Err(damaged("an output that is not a tensor".to_owned()));
         }
-        Ok((inputs, outputs))
+        Ok((inputs.to_vec(), outputs))
     }
 }

@@ -22,7 +22,7 @@ use crate::error::At;
 use crate::graph::Graph;
 use crate::listing::Listing;
 use crate::passes;
-use crate::{Error, ErrorKind, Options, Result, Tensor, placement};
+use crate::{Error, ErrorKind, Options, Result, Tensor, constants, placement};
 
 /// Room on the stack for the arguments of a run.
 type Slots<T> = SmallVec<[Option<T>; 64]>;
@@ -111,6 +111,7 @@ impl Program {
         let positions =
             [positions(&input_names, Direction::Input)?, positions(&output_names, Direction::Output)?];
 
+        constants::settle(&roots, stand_ins.first().map_or(0, |first| first.node().serial))?;
         let listing = Listing::of_values(&roots)?;
         let prepared = Prepared::new(&listing, &stand_ins)?;
         let weights =
