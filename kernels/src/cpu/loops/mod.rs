@@ -48,14 +48,12 @@ enum Pass {
 
 impl Compiler {
     pub fn add(&mut self, nest: &Nest, setup: &Setup) -> CompiledNest {
-        let (machine, scale) = match setup.instruction_set {
-            InstructionSet::Avx512 => (Machine { lanes: 16, registers: 32 }, true),
-            // Generated AVX2 has no instruction that scales, so it takes the basic steps.
-            set => {
-                (Machine { lanes: 8, registers: 16 }, set == InstructionSet::Portable || !setup.generate_code)
-            }
-        };
-        let space = Space::new(nest, setup.counters, scale);
+        let avx512 = setup.instruction_set == InstructionSet::Avx512;
+        let interpreted = setup.instruction_set == InstructionSet::Portable || !setup.generate_code;
+        let (lanes, registers) = if avx512 { (16, 32) } else { (8, 16) };
+        let machine = Machine { lanes, registers, interpreted };
+        // Generated AVX2 has no instruction that scales, so it takes the basic steps.
+        let space = Space::new(nest, setup.counters, avx512 || interpreted);
         let (schedules, partial_bytes) =
             space.map(|space| schedule::plan(space, machine, setup.serial)).unwrap_or_default();
         CompiledNest {

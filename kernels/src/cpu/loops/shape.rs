@@ -1,6 +1,7 @@
 //! The block of points that a nest computes at once: which loop the lanes run along, and what is unrolled.
 
 use super::space::{Space, Stream};
+use crate::DType;
 
 /// The vector registers that a block is made for.
 #[derive(Clone, Copy, Debug)]
@@ -8,6 +9,8 @@ pub struct Machine {
     /// The 32-bit lanes of a register. As many 64-bit lanes take a pair of registers.
     pub lanes: usize,
     pub registers: usize,
+    /// Whether the interpreter will run the block, and so pays for each tile and row.
+    pub interpreted: bool,
 }
 
 /// `rows` positions of one kept loop by `vectors` vectors along another loop.
@@ -24,12 +27,16 @@ pub struct Shape {
 /// The cost of a vector moved cell by cell, where one instruction costs 1.
 const SCATTERED: f64 = 24.0;
 const TRANSPOSED: f64 = 6.0;
+/// The cost of starting a row of a tile.
+const ROW: f64 = 50.0;
+/// The greatest stride, in cells, at which a vector is best picked out of whole vectors.
+const NEAR: i64 = 4;
 /// The cost of folding the lanes of a vector into one.
 const ACROSS_LANES: f64 = 14.0;
 
 impl Shape {
     pub fn choose(space: &Space, machine: Machine) -> Shape {
-        let costs = (0..space.axes.len()).map(|axis| (cost_per_point(space, axis, machine.lanes), axis));
+        let costs = (0..space.axes.len()).map(|axis| (cost_per_point(space, axis, machine), axis));
         let (_, vector_axis) = costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a space has a loop");
         let (cost, lanes) = (space.formula.cost(), machine.lanes);
         let is_wide = |stream: &Stream| stream.dtype.size() == 8 && stream.stride(vector_axis) != 0;
@@ -81,6 +88,11 @@ impl Shape {
     }
 }
 
+/// Whether cells this many bytes apart are best moved as whole vectors, gaps included.
+pub fn is_near(stride: i64, dtype: DType) -> bool {
+    dtype.size() >= 4 && stride != 0 && stride.abs() <= NEAR * dtype.size() as i64
+}
+
 fn varies_within_cell(space: &Space, stream: &Stream) -> bool {
     stream.address.loops().any(|(axis, _)| space.axes[axis].folded)
 }
@@ -110,7 +122,8 @@ fn sharing_axis(space: &Space, vector_axis: usize) -> Option<usize> {
     axes.max_by_key(|&axis| (shared(axis), space.axes[axis].extent.min(4)))
 }
 
-fn cost_per_point(space: &Space, axis: usize, lanes: usize) -> f64 {
+fn cost_per_point(space: &Space, axis: usize, machine: Machine) -> f64 {
+    let lanes = machine.lanes;
     let (extent, folded) = (space.axes[axis].extent, space.axes[axis].folded);
     let terms = space.points(true) as f64;
     let vectors = extent.div_ceil(lanes) as f64;
@@ -119,6 +132,9 @@ fn cost_per_point(space: &Space, axis: usize, lanes: usize) -> f64 {
         let each = match stream.stride(axis) {
             _ if stream.is_dense_along(axis) => 1.0,
             0 => 0.5,
+            stride if is_near(stride, stream.dtype) => {
+                2.0 * (stride.abs() / stream.dtype.size() as i64) as f64
+            }
             _ if transposes => TRANSPOSED,
             _ => 1.0 + SCATTERED * filled / lanes as f64,
         };
@@ -129,5 +145,6 @@ fn cost_per_point(space: &Space, axis: usize, lanes: usize) -> f64 {
     let masks = if !folded && space.is_guarded(axis) { 3.0 } else { 0.0 };
     let per_vector = 1.0 + space.formula.cost() as f64 + masks + reads.chain(stores).sum::<f64>();
     let per_cell = if folded { ACROSS_LANES * space.foldings().count() as f64 } else { 0.0 };
-    per_vector / filled + per_cell / terms
+    let per_row = if machine.interpreted { ROW } else { 0.0 };
+    per_vector / filled + per_cell / terms + per_row / extent as f64
 }

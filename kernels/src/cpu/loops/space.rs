@@ -146,6 +146,11 @@ impl Space {
         self.outputs.iter().filter_map(|output| output.folding)
     }
 
+    /// Whether the cells of `stream` are those of a store.
+    pub fn writes(&self, stream: &Stream) -> bool {
+        self.outputs.iter().any(|it| it.stream.origin == stream.origin && it.stream.address == stream.address)
+    }
+
     /// About how many bytes `stream` touches.
     pub fn footprint(&self, stream: &Stream) -> usize {
         let loops =

@@ -259,8 +259,7 @@ impl Planner<'_> {
                 None => masks.push(self.mask(guard)),
             }
         }
-        let mut stores = self.schedule.space.outputs.iter().map(|output| &output.stream);
-        let written = stores.any(|store| store.origin == stream.origin && store.address == stream.address);
+        let written = self.schedule.space.writes(stream);
         let scattered = self.schedule.transposes() && self.schedule.space.footprint(stream) > BEYOND_CACHE;
         let traffic = if scattered { Traffic::Scattered } else { Traffic::Plain };
         Port { cursor, dtype: stream.dtype, depth, masks, written, traffic }

@@ -165,11 +165,16 @@ impl<'a> Builder<'a> {
 
     /// The mask of the first `count` lanes.
     pub fn first_lanes(&mut self, count: usize, wide: bool) -> Value {
+        self.mask((1 << count) - 1, wide)
+    }
+
+    /// The mask of the lanes whose bits are set.
+    pub fn mask(&mut self, bits: u32, wide: bool) -> Value {
         if !self.avx512 {
-            return self.table(if wide { 8 } else { 4 }, |lane| u64::from(lane < count).wrapping_neg());
+            return self.table(if wide { 8 } else { 4 }, |lane| u64::from(bits >> lane & 1).wrapping_neg());
         }
         let mut bytes = [0; SLOT];
-        bytes[..4].copy_from_slice(&((1u32 << count) - 1).to_le_bytes());
+        bytes[..4].copy_from_slice(&bits.to_le_bytes());
         self.pooled(Opcode::LOAD_MASK, bytes)
     }
 

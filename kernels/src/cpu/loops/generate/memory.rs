@@ -1,8 +1,9 @@
 //! The instructions that move vectors from and to memory.
 //!
-//! Cells that are not neighbours move one by one through the stack. The gather instructions are no faster than
+//! Cells that are far apart move one by one through the stack. The gather instructions are no faster than
 //! that on many processors, and cover neither small cells nor, under AVX2, stores.
 
+use super::super::shape::is_near;
 use super::arithmetic::{Vector, is_wide};
 use super::blueprint::Traffic;
 use super::builder::Builder;
@@ -12,6 +13,7 @@ use crate::DType;
 use crate::ir::Binary;
 
 pub const FROM_HALF: Opcode = Opcode::packed(X0F38, 0x13, false).partial();
+const PERMUTE: Opcode = Opcode::packed(X0F38, 0x36, false);
 pub const TO_HALF: Opcode = Opcode::packed(X0F3A, 0x1d, false).partial();
 
 /// How far ahead [`Traffic::Scattered`] asks for cells, in bytes.
@@ -48,6 +50,27 @@ struct Part {
 impl Part {
     fn is_dense(&self) -> bool {
         self.cells.stride == self.cells.dtype.size() as i64 && self.count > 1
+    }
+
+    fn is_near(&self) -> bool {
+        !self.is_dense()
+            && self.count > 2
+            && self.mask.is_none()
+            && is_near(self.cells.stride, self.cells.dtype)
+    }
+
+    /// The whole vectors of `each` lanes that hold the cells: where each starts, and its pairs of cell and lane.
+    fn windows(&self, each: usize) -> impl Iterator<Item = (i64, Vec<(usize, usize)>)> + use<> {
+        let (Cells { offset, stride, dtype, .. }, count) = (self.cells, self.count);
+        let (size, first) = (dtype.size() as i64, (stride * (count as i64 - 1)).min(0));
+        let position = move |lane: usize| ((stride * lane as i64 - first) / size) as usize;
+        (0..=position(0).max(position(count - 1)) / each).map(move |window| {
+            let lanes = (0..count).filter(|&lane| position(lane) / each == window);
+            (
+                offset + first + (window * each) as i64 * size,
+                lanes.map(|lane| (position(lane) % each, lane)).collect(),
+            )
+        })
     }
 
     fn is_whole(&self) -> bool {
@@ -138,13 +161,11 @@ impl Builder<'_> {
             let whole = Instruction::of_one(opcode, part.address());
             let instruction = match self.mask_of(lanes, wide, index) {
                 _ if part.count == 0 => return self.splat(0, false),
+                _ if part.is_near() => return self.load_near(&part),
                 None if part.is_whole() => {
                     whole.in_form(if stable && !small { Form::Lazy } else { Form::Plain })
                 }
-                Some(mask) if part.is_dense() && self.avx512 => whole.masked(Form::Zeroing, mask),
-                Some(mask) if part.is_dense() && !small => {
-                    Instruction::of_two(Opcode::packed(X0F38, 0x2c, false), mask, part.address())
-                }
+                Some(mask) if part.is_dense() && (self.avx512 || !small) => self.masked_load(whole, mask),
                 _ => part.one_by_one(opcode),
             };
             self.compute_within(depth, instruction)
@@ -170,17 +191,77 @@ impl Builder<'_> {
             let whole = Instruction::of_one(opcode, part.address());
             let instruction = match self.mask_of(lanes, wide, index) {
                 _ if part.count == 0 => continue,
+                _ if part.is_near() => {
+                    self.save_near(&part, value);
+                    continue;
+                }
                 None if part.is_whole() && cells.traffic == Traffic::Streaming => {
                     Instruction { opcode: Opcode::float(0x2b, false), ..whole }
                 }
-                mask if part.is_whole() || part.is_dense() && self.avx512 => Instruction { mask, ..whole },
-                Some(mask) if part.is_dense() && size >= 4 => {
-                    Instruction::of_two(Opcode::packed(X0F38, 0x2e, false), mask, part.address())
-                }
+                None if part.is_whole() => whole,
+                Some(mask) if part.is_dense() && (self.avx512 || size >= 4) => self.masked_store(whole, mask),
                 _ => part.one_by_one(opcode),
             };
             let immediate = (opcode == TO_HALF).then_some(0);
             self.store(Instruction { immediate, ..instruction }.and_third(Form::Store, value));
+        }
+    }
+
+    fn masked_load(&self, whole: Instruction, mask: Value) -> Instruction {
+        match self.avx512 {
+            true => whole.masked(Form::Zeroing, mask),
+            false => Instruction::of_two(Opcode::packed(X0F38, 0x2c, false), mask, whole.second),
+        }
+    }
+
+    fn masked_store(&self, whole: Instruction, mask: Value) -> Instruction {
+        match self.avx512 {
+            true => whole.masked(Form::Store, mask),
+            false => Instruction::of_two(Opcode::packed(X0F38, 0x2e, false), mask, whole.second),
+        }
+    }
+
+    /// Moves lanes, given as pairs of source and target. Returns the result and the mask of the targets.
+    fn permute(
+        &mut self,
+        value: Value,
+        wide: bool,
+        moves: impl Iterator<Item = (usize, usize)>,
+    ) -> (Value, Value) {
+        let (mut sources, mut targets, words) = ([0; 16], 0, 1 + usize::from(wide));
+        for (from, to) in moves {
+            (0..words).for_each(|word| sources[to * words + word] = (from * words + word) as u64);
+            targets |= 1 << to;
+        }
+        let sources = self.table(4, |word| sources[word]);
+        (self.compute(Instruction::of_two(PERMUTE, sources, value)), self.mask(targets, wide))
+    }
+
+    fn load_near(&mut self, part: &Part) -> Value {
+        let wide = is_wide(part.cells.dtype);
+        let (mut result, last) = (None, part.windows(self.lanes() >> usize::from(wide)).count() - 1);
+        for (window, (offset, moves)) in part.windows(self.lanes() >> usize::from(wide)).enumerate() {
+            let mut load =
+                Instruction::of_one(Opcode::float(0x10, wide), Address::At(part.cells.cursor, offset));
+            if window == last {
+                // The array may end with the last cell.
+                let mask = self.mask(moves.iter().map(|&(cell, _)| 1 << cell).sum(), wide);
+                load = self.masked_load(load, mask);
+            }
+            let cells = self.compute_within(part.cells.depth, load);
+            let (lanes, mask) = self.permute(cells, wide, moves.into_iter());
+            result = Some(result.map_or(lanes, |earlier| self.select(wide, mask, lanes, earlier)));
+        }
+        result.expect("there is a window")
+    }
+
+    fn save_near(&mut self, part: &Part, value: Value) {
+        let wide = is_wide(part.cells.dtype);
+        for (offset, moves) in part.windows(self.lanes() >> usize::from(wide)) {
+            let (cells, mask) = self.permute(value, wide, moves.into_iter().map(|(cell, lane)| (lane, cell)));
+            let whole =
+                Instruction::of_one(Opcode::float(0x11, wide), Address::At(part.cells.cursor, offset));
+            self.store(self.masked_store(whole, mask).and_third(Form::Store, cells));
         }
     }
 
@@ -189,7 +270,7 @@ impl Builder<'_> {
         let bytes = self.table(1, |byte| (byte % 16 / size * 4 + byte % size) as u64);
         let halves = self.compute(Instruction::of_two(Opcode::packed(X0F38, 0, false), value, bytes));
         let words = self.table(4, |lane| (lane / size * 4 + lane % size) as u64);
-        self.compute(Instruction::of_two(Opcode::packed(X0F38, 0x36, false), words, halves))
+        self.compute(Instruction::of_two(PERMUTE, words, halves))
     }
 
     /// The vectors of `rows` rows, a multiple of 4, each one cell further on than the last. The first `count` lanes count.

@@ -1,5 +1,7 @@
 //! Moves runs of cells between memory and the lanes of a tile.
 
+use std::slice;
+
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
@@ -32,7 +34,7 @@ impl Run {
                 DType::F16 => {
                     let mut halves = [f16::ZERO; TILE];
                     Run { lanes: halves.as_mut_ptr().cast(), ..self }.widen(|cell: u16| cell);
-                    halves[..self.count].convert_to_f32_slice(self.slice());
+                    halves[..self.count].convert_to_f32_slice(self.lanes_mut());
                 }
                 dtype if dtype.size() == 4 => self.widen(|cell: u32| cell),
                 _ => self.widen(|cell: u64| cell),
@@ -49,7 +51,7 @@ impl Run {
             match self.dtype.size() {
                 _ if self.dtype == DType::F16 => {
                     let mut halves = [f16::ZERO; TILE];
-                    halves[..self.count].convert_from_f32_slice(self.slice());
+                    halves[..self.count].convert_from_f32_slice(self.lanes());
                     Run { lanes: halves.as_mut_ptr().cast(), ..self }.narrow(|lane: u16| lane);
                 }
                 1 => self.narrow(|lane: u32| lane as u8),
@@ -60,19 +62,27 @@ impl Run {
         }
     }
 
-    unsafe fn slice<'a, Lane>(self) -> &'a mut [Lane] {
+    unsafe fn lanes<'a, Lane>(self) -> &'a [Lane] {
         // SAFETY: the caller vouches for the lanes.
-        unsafe { std::slice::from_raw_parts_mut(self.lanes.cast(), self.count) }
+        unsafe { slice::from_raw_parts(self.lanes.cast(), self.count) }
+    }
+
+    unsafe fn lanes_mut<'a, Lane>(self) -> &'a mut [Lane] {
+        // SAFETY: the caller vouches for the lanes.
+        unsafe { slice::from_raw_parts_mut(self.lanes.cast(), self.count) }
     }
 
     unsafe fn widen<Cell: Copy, Lane: Copy>(self, convert: impl Fn(Cell) -> Lane) {
         // SAFETY: the caller vouches for the run.
         unsafe {
-            let (cells, lanes) = (self.cells.cast::<Cell>(), self.slice::<Lane>());
+            let (cells, lanes) = (self.cells.cast::<Cell>(), self.lanes_mut::<Lane>());
             if self.stride == 0 {
                 lanes.fill(convert(*cells));
             } else if self.stride == size_of::<Cell>() as isize {
-                lanes.iter_mut().enumerate().for_each(|(at, lane)| *lane = convert(*cells.add(at)));
+                lanes
+                    .iter_mut()
+                    .zip(slice::from_raw_parts(cells, self.count))
+                    .for_each(|(lane, &cell)| *lane = convert(cell));
             } else {
                 (0..).zip(lanes).for_each(|(at, lane)| *lane = convert(*cells.byte_offset(at * self.stride)));
             }
@@ -82,13 +92,14 @@ impl Run {
     unsafe fn narrow<Cell, Lane: Copy>(self, convert: impl Fn(Lane) -> Cell) {
         // SAFETY: the caller vouches for the run.
         unsafe {
-            let (cells, lanes) = (self.cells.cast::<Cell>(), self.slice::<Lane>());
+            let (cells, lanes) = (self.cells.cast::<Cell>(), self.lanes::<Lane>());
             if self.stride == size_of::<Cell>() as isize {
-                lanes.iter().enumerate().for_each(|(at, &lane)| *cells.add(at) = convert(lane));
+                lanes
+                    .iter()
+                    .zip(slice::from_raw_parts_mut(cells, self.count))
+                    .for_each(|(&lane, cell)| *cell = convert(lane));
             } else {
-                (0..)
-                    .zip(lanes)
-                    .for_each(|(at, &mut lane)| *cells.byte_offset(at * self.stride) = convert(lane));
+                (0..).zip(lanes).for_each(|(at, &lane)| *cells.byte_offset(at * self.stride) = convert(lane));
             }
         }
     }
@@ -103,21 +114,22 @@ pub fn lane_size(dtype: DType) -> usize {
 ///
 /// # Safety
 ///
-/// The lanes may be written, and are aligned.
+/// The lanes are aligned, initialised and the caller's own.
 pub unsafe fn ramp(lanes: *mut u8, count: usize, first: Scalar, step: i64) {
+    fn fill<T: Copy>(lanes: &mut [T], mut value: T, next: impl Fn(T) -> T) {
+        for lane in lanes {
+            (*lane, value) = (value, next(value));
+        }
+    }
     let bits = if first.dtype == DType::Bool { first.bits.wrapping_neg() } else { first.bits };
-    for lane in 0..count {
-        // SAFETY: the caller vouches for the lanes.
-        unsafe {
-            match lane_size(first.dtype) {
-                4 => {
-                    *lanes.cast::<u32>().add(lane) =
-                        (bits as u32).wrapping_add((lane as u32).wrapping_mul(step as u32))
-                }
-                _ => {
-                    *lanes.cast::<u64>().add(lane) =
-                        bits.wrapping_add((lane as u64).wrapping_mul(step as u64))
-                }
+    // SAFETY: the caller vouches for the lanes.
+    unsafe {
+        match lane_size(first.dtype) {
+            4 => fill(slice::from_raw_parts_mut(lanes.cast(), count), bits as u32, |it| {
+                it.wrapping_add(step as u32)
+            }),
+            _ => {
+                fill(slice::from_raw_parts_mut(lanes.cast(), count), bits, |it| it.wrapping_add(step as u64))
             }
         }
     }

@@ -1,4 +1,6 @@
-//! Each step as a plain loop over a tile, which the compiler vectorises once for each instruction set.
+//! Each step as a plain loop over a tile, which the compiler vectorises for the baseline and for AVX2.
+
+use std::slice;
 
 use half::f16;
 
@@ -7,15 +9,12 @@ use crate::DType::{self, Bool, F32, F64, I32, I64, U32, U64};
 use crate::InstructionSet;
 use crate::ir::{Binary, Compare, Fold, Op, Scalar, Unary};
 
-/// Tiles hold whole chunks of this many lanes.
-pub const CHUNK: usize = 16;
-
-/// A result's tile, its operands' tiles, and their length in chunks. The result may be an operand too.
+/// A result's tile, its operands' tiles, and the number of lanes in each.
 #[derive(Clone, Copy)]
 pub struct Tiles {
     pub result: *mut u8,
     pub operands: [*const u8; 3],
-    pub chunks: usize,
+    pub lanes: usize,
 }
 
 /// A step over tiles. Bools are `u32` lanes of all zeros or all ones.
@@ -24,92 +23,77 @@ pub struct Lanewise(Box<dyn Fn(Tiles) + Send + Sync>);
 impl Lanewise {
     /// # Safety
     ///
-    /// All four tiles are aligned, initialised and long enough for lanes of the step's types, and the processor
-    /// has the instruction set that this was made for.
+    /// All four tiles are aligned, initialised and long enough for lanes of the step's types. Nothing else uses the
+    /// result's, and the processor has the instruction set that this was made for.
     #[inline]
     pub unsafe fn run(&self, tiles: Tiles) {
         (self.0)(tiles);
     }
 }
 
-/// # Safety
+/// Compiles a function of whole tiles, which must be inlined to get the instructions of `set`.
 ///
-/// As for [`Lanewise::run`].
-#[inline(always)]
-unsafe fn sweep<A: Copy, B: Copy, C: Copy, R>(
-    tiles: Tiles,
-    f: &impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK],
-) {
-    let [a, b, c] = tiles.operands;
-    for chunk in 0..tiles.chunks {
-        // SAFETY: the tiles are long enough, and any bits are a number.
-        unsafe {
-            let (a, b, c) = (a.cast::<[A; CHUNK]>(), b.cast::<[B; CHUNK]>(), c.cast::<[C; CHUNK]>());
-            tiles.result.cast::<[R; CHUNK]>().add(chunk).write(f(
-                *a.add(chunk),
-                *b.add(chunk),
-                *c.add(chunk),
-            ));
+/// AVX-512 runs the code for AVX2. Such processors interpret only rare steps, which are not worth a third copy.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn tilewise<R, A, B, C, F>(set: InstructionSet, f: F) -> Lanewise
+where
+    F: Fn(&mut [R], &[A], &[B], &[C]) + Send + Sync + 'static,
+{
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma")]
+    fn with_avx2<R, A, B, C>(
+        f: &impl Fn(&mut [R], &[A], &[B], &[C]),
+        result: &mut [R],
+        a: &[A],
+        b: &[B],
+        c: &[C],
+    ) {
+        f(result, a, b, c);
+    }
+
+    // SAFETY: only `Lanewise::run` calls this, whose caller vouches for the tiles and the processor.
+    Lanewise(Box::new(move |Tiles { result, operands: [a, b, c], lanes }| unsafe {
+        let result = slice::from_raw_parts_mut(result.cast(), lanes);
+        let (a, b) = (slice::from_raw_parts(a.cast(), lanes), slice::from_raw_parts(b.cast(), lanes));
+        let c = slice::from_raw_parts(c.cast(), lanes);
+        #[cfg(target_arch = "x86_64")]
+        if set != InstructionSet::Portable {
+            return with_avx2(&f, result, a, b, c);
         }
-    }
+        f(result, a, b, c);
+    }))
 }
 
-fn chunkwise<A: Copy, B: Copy, C: Copy, R>(
+/// Sets each lane of the result from its old value and the operands.
+fn updating<R: Copy, A: Copy, B: Copy, C: Copy>(
     set: InstructionSet,
-    f: impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK] + Send + Sync + 'static,
+    f: impl Fn(R, A, B, C) -> R + Send + Sync + 'static,
 ) -> Lanewise {
-    macro_rules! compiled {
-        ($(#[$features:meta])?) => {{
-            $(#[$features])?
-            unsafe fn run<A: Copy, B: Copy, C: Copy, R>(
-                tiles: Tiles,
-                f: &impl Fn([A; CHUNK], [B; CHUNK], [C; CHUNK]) -> [R; CHUNK],
-            ) {
-                // SAFETY: the caller vouches for the tiles.
-                unsafe { sweep(tiles, f) }
-            }
-            // SAFETY: only `Lanewise::run` calls this, whose caller vouches for the tiles and the processor.
-            Lanewise(Box::new(move |tiles| unsafe { run(tiles, &f) }))
-        }};
-    }
-    match set {
-        #[cfg(target_arch = "x86_64")]
-        InstructionSet::Avx512 => compiled!(#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]),
-        #[cfg(target_arch = "x86_64")]
-        InstructionSet::Avx2 => compiled!(#[target_feature(enable = "avx2,fma")]),
-        _ => compiled!(),
-    }
-}
-
-fn of_three<A: Copy, B: Copy, C: Copy, R: Copy + Default>(
-    set: InstructionSet,
-    f: impl Fn(A, B, C) -> R + Send + Sync + 'static,
-) -> Lanewise {
-    chunkwise(
+    tilewise(
         set,
         #[inline(always)]
-        move |a: [A; CHUNK], b: [B; CHUNK], c: [C; CHUNK]| {
-            let mut result = [R::default(); CHUNK];
-            for lane in 0..CHUNK {
-                result[lane] = f(a[lane], b[lane], c[lane]);
+        move |result: &mut [R], a: &[A], b: &[B], c: &[C]| {
+            let (a, b, c) = (&a[..result.len()], &b[..result.len()], &c[..result.len()]);
+            for lane in 0..result.len() {
+                result[lane] = f(result[lane], a[lane], b[lane], c[lane]);
             }
-            result
         },
     )
 }
 
-fn of_two<A: Copy, R: Copy + Default>(
+fn of_three<A: Copy, B: Copy, C: Copy, R: Copy>(
     set: InstructionSet,
-    f: impl Fn(A, A) -> R + Send + Sync + 'static,
+    f: impl Fn(A, B, C) -> R + Send + Sync + 'static,
 ) -> Lanewise {
-    of_three(set, move |a, b, ()| f(a, b))
+    updating(set, move |_, a, b, c| f(a, b, c))
 }
 
-fn of_one<A: Copy, R: Copy + Default>(
-    set: InstructionSet,
-    f: impl Fn(A) -> R + Send + Sync + 'static,
-) -> Lanewise {
-    of_three(set, move |a, (), ()| f(a))
+fn of_two<A: Copy, R: Copy>(set: InstructionSet, f: impl Fn(A, A) -> R + Send + Sync + 'static) -> Lanewise {
+    updating(set, move |_, a, b, ()| f(a, b))
+}
+
+fn of_one<A: Copy, R: Copy>(set: InstructionSet, f: impl Fn(A) -> R + Send + Sync + 'static) -> Lanewise {
+    updating(set, move |_, a, (), ()| f(a))
 }
 
 /// Evaluates `$body` with `$T` as the Rust type of `$dtype`, which must be one of those listed.
@@ -181,7 +165,7 @@ pub fn compile(step: &Step, from: DType, dtype: DType, set: InstructionSet) -> L
             let (x, n) = if live != 0 { (x, n) } else { (0.0, 0.0) };
             let digits = T::MANTISSA_DIGITS - 1;
             let both = (n + ((1i64 << digits) + 2 * i64::from(T::MAX_EXP - 1)) as T).to_bits();
-            x * T::from_bits(both >> 1 << digits) * T::from_bits((both - (both >> 1)) << digits)
+            x * T::from_bits(both >> 1 << digits) * T::from_bits(both.wrapping_sub(both >> 1) << digits)
         })),
         Step::Polynomial(_, coefficients) => polynomial(coefficients, dtype, set),
         Step::RoundToHalf(_) => of_one(set, |x| f16::from_f32(x).to_f32()),
@@ -190,15 +174,20 @@ pub fn compile(step: &Step, from: DType, dtype: DType, set: InstructionSet) -> L
 
 fn polynomial(coefficients: &[Scalar], dtype: DType, set: InstructionSet) -> Lanewise {
     typed!(dtype, float T, {
-        let coefficients: Vec<T> = coefficients.iter().rev().map(|coefficient| coefficient.to_f64() as T).collect();
-        with_fma!(set, T, fma, chunkwise(set, #[inline(always)] move |x: [T; CHUNK], _: [(); CHUNK], _: [(); CHUNK]| {
-            let mut sum = [coefficients[0]; CHUNK];
-            for &coefficient in &coefficients[1..] {
-                for lane in 0..CHUNK {
-                    sum[lane] = fma(sum[lane], x[lane], coefficient);
+        let falling: Vec<T> = coefficients.iter().rev().map(|coefficient| coefficient.to_f64() as T).collect();
+        with_fma!(set, T, fma, tilewise(set, #[inline(always)] move |sums: &mut [T], xs: &[T], _: &[()], _: &[()]| {
+            sums.fill(falling[0]);
+            let (fours, rest) = falling[1..].as_chunks::<4>();
+            for &[a, b, c, d] in fours {
+                for (sum, &x) in sums.iter_mut().zip(xs) {
+                    *sum = fma(fma(fma(fma(*sum, x, a), x, b), x, c), x, d);
                 }
             }
-            sum
+            for &a in rest {
+                for (sum, &x) in sums.iter_mut().zip(xs) {
+                    *sum = fma(*sum, x, a);
+                }
+            }
         }))
     })
 }
@@ -221,7 +210,7 @@ fn unary(op: Unary, dtype: DType, set: InstructionSet) -> Lanewise {
     }
 }
 
-pub fn binary(op: Binary, dtype: DType, set: InstructionSet) -> Lanewise {
+fn binary(op: Binary, dtype: DType, set: InstructionSet) -> Lanewise {
     match op {
         Binary::Max => typed!(dtype, number T, of_two(set, greater::<T>)),
         Binary::Min => typed!(dtype, number T, of_two(set, lesser::<T>)),
@@ -247,27 +236,14 @@ pub fn binary(op: Binary, dtype: DType, set: InstructionSet) -> Lanewise {
     }
 }
 
-/// Folds the first `count` lanes at `row`, of which there is at least one, into the first.
-///
-/// # Safety
-///
-/// The lanes are aligned, initialised and the caller's own.
-pub unsafe fn fold_row(fold: Fold, dtype: DType, row: *mut u8, count: usize) {
-    fn halve<T: Copy>(mut lanes: &mut [T], join: impl Fn(T, T) -> T) {
-        while lanes.len() > 1 {
-            let (low, high) = lanes.split_at_mut(lanes.len().div_ceil(2));
-            low.iter_mut().zip(high).for_each(|(low, high)| *low = join(*low, *high));
-            lanes = low;
-        }
-    }
-    // SAFETY: the caller vouches for the lanes.
-    let bytes = unsafe { std::slice::from_raw_parts_mut(row, count * dtype.size()) };
+/// The step that folds its first operand into its result.
+pub fn fold(fold: Fold, dtype: DType, set: InstructionSet) -> Lanewise {
     match fold {
-        Fold::Max => typed!(dtype, number T, halve(bytemuck::cast_slice_mut(bytes), greater::<T>)),
-        Fold::Min => typed!(dtype, number T, halve(bytemuck::cast_slice_mut(bytes), lesser::<T>)),
+        Fold::Max => typed!(dtype, number T, updating(set, |total: T, term, (), ()| greater(total, term))),
+        Fold::Min => typed!(dtype, number T, updating(set, |total: T, term, (), ()| lesser(total, term))),
         Fold::Sum if dtype.is_float() => {
-            typed!(dtype, float T, halve(bytemuck::cast_slice_mut(bytes), |a: T, b| a + b))
+            typed!(dtype, float T, updating(set, |total: T, term: T, (), ()| total + term))
         }
-        Fold::Sum => typed!(dtype, bits T, halve(bytemuck::cast_slice_mut(bytes), T::wrapping_add)),
+        Fold::Sum => typed!(dtype, bits T, updating(set, |total: T, term, (), ()| total.wrapping_add(term))),
     }
 }

@@ -12,14 +12,19 @@ use super::formula::{Formula, Step};
 use super::schedule::Schedule;
 use crate::InstructionSet;
 use crate::ir::{Affine, Op, Scalar, Val};
-use lanes::{CHUNK, Lanewise};
+use lanes::Lanewise;
 
 /// The most points in a tile. Its values then stay in the first-level cache.
-const TILE: usize = 256;
+const TILE: usize = 512;
+const MOST_ROWS: usize = 32;
 
 /// What fills a slot, which is the memory of one value of a tile.
 enum Fill {
-    Read(usize),
+    /// `written` says that a store of the nest overwrites these cells.
+    Read {
+        read: usize,
+        written: bool,
+    },
     Index(Affine, crate::DType),
     Step(Lanewise, [usize; 3]),
 }
@@ -31,6 +36,10 @@ pub struct Interpreter {
     rows: Option<(usize, usize)>,
     /// The lanes in each row.
     pitch: usize,
+    /// The lanes of a whole tile, and the distance between slots.
+    lanes: usize,
+    slot_bytes: usize,
+    first_folded: usize,
     constants: Vec<(usize, Scalar)>,
     fills: Vec<(usize, Fill)>,
     /// For each output, the slot of its value, and how it folds.
@@ -48,7 +57,9 @@ impl Interpreter {
         for ((step, dtype), &slot) in formula.steps.iter().zip(&slots) {
             match step {
                 Step::Basic(Op::Const(scalar)) => constants.push((slot, *scalar)),
-                Step::Basic(Op::Read(read)) => fills.push((slot, Fill::Read(*read))),
+                &Step::Basic(Op::Read(read)) => {
+                    fills.push((slot, Fill::Read { read, written: space.writes(&space.reads[read]) }))
+                }
                 Step::Basic(Op::Index(index)) => fills.push((slot, Fill::Index(index.clone(), *dtype))),
                 _ => {
                     let operands = step.operands();
@@ -59,33 +70,42 @@ impl Interpreter {
             }
         }
         let outputs = space.outputs.iter().map(|output| {
-            let join = output.folding.map(|it| lanes::binary(it.fold.binary(), it.neutral.dtype, set));
+            let join = output.folding.map(|it| lanes::fold(it.fold, it.neutral.dtype, set));
             (slots[output.value.0], join)
         });
         let pitch = space.axes[shape.vector_axis].extent.min(TILE);
         let row_axis = order[..schedule.first_folded()].iter().rfind(|&&axis| axis != shape.vector_axis);
-        let rows = row_axis.map(|&axis| (axis, (TILE / pitch).min(space.axes[axis].extent)));
+        let rows = row_axis.map(|&axis| (axis, (TILE / pitch).min(MOST_ROWS).min(space.axes[axis].extent)));
         let outputs = outputs.collect();
-        Interpreter { schedule, rows, pitch, constants, fills, outputs, spare }
+        let (lanes, first_folded) = (pitch * rows.map_or(1, |(_, most)| most), schedule.first_folded());
+        // The extra line keeps slots out of each other's cache sets.
+        let slot_bytes = (8 * lanes).next_multiple_of(64) + 64;
+        Interpreter {
+            schedule,
+            rows,
+            pitch,
+            lanes,
+            slot_bytes,
+            first_folded,
+            constants,
+            fills,
+            outputs,
+            spare,
+        }
     }
 
     pub fn task_count(&self) -> usize {
         self.schedule.task_count()
     }
 
-    /// The lanes of a slot.
-    fn lanes(&self) -> usize {
-        (self.pitch * self.rows.map_or(1, |(_, most)| most)).next_multiple_of(CHUNK)
-    }
-
     /// The memory of a thread's slots.
     pub fn private_bytes(&self) -> usize {
         let levels = 1 + self.schedule.space.axes.iter().filter(|axis| axis.fresh).count();
-        (self.spare + 1 + levels * self.outputs.len()) * self.lanes() * 8
+        (self.spare + 1 + levels * self.outputs.len()) * self.slot_bytes
     }
 }
 
-/// A slot for each value, and the number of slots. A slot is used again once its value is dead.
+/// A slot for each value, and the number of slots. A slot is used again after the last step that reads it.
 fn assign_slots(formula: &Formula, results: impl Iterator<Item = Val>) -> (Vec<usize>, usize) {
     let mut last_use = vec![0; formula.steps.len()];
     for (position, (step, _)) in formula.steps.iter().enumerate() {

@@ -6,13 +6,16 @@ use smallvec::{SmallVec, smallvec};
 
 use super::super::space::Stream;
 use super::cells::{Run, lane_size, ramp};
-use super::lanes::{CHUNK, Lanewise, Tiles, fold_row};
-use super::{Fill, Interpreter, TILE};
+use super::lanes::{Lanewise, Tiles};
+use super::{Fill, Interpreter, MOST_ROWS, TILE};
 use crate::cpu::Frame;
 use crate::ir::{Affine, Bound, Scalar, Var};
 
-/// For each row of a tile, the lanes that count.
-type Spans = SmallVec<[Range<u16>; TILE]>;
+/// The lanes that count in one row of a tile.
+type Span = Range<u16>;
+
+/// The most slots whose value may be read where it lies.
+const MOST_BORROWED: usize = 32;
 
 struct Walk<'a> {
     program: &'a Interpreter,
@@ -21,6 +24,8 @@ struct Walk<'a> {
     positions: SmallVec<[i64; 32]>,
     rows: usize,
     columns: usize,
+    /// Where the values of the first slots are: in the slot, or in the array that they were read from.
+    sources: [*const u8; MOST_BORROWED],
 }
 
 impl Interpreter {
@@ -29,14 +34,31 @@ impl Interpreter {
     /// As for [`CompiledNest::run`](super::super::CompiledNest::run), and no other thread runs this task.
     pub unsafe fn run(&self, frame: &Frame, mut task: usize) {
         let axes = &self.schedule.space.axes;
-        let mut walk =
-            Walk { program: self, frame, positions: smallvec![0; axes.len()], rows: 1, columns: 0 };
+        let (positions, sources) = (smallvec![0; axes.len()], [std::ptr::null(); MOST_BORROWED]);
+        let mut walk = Walk { program: self, frame, positions, rows: 1, columns: 0, sources };
         for &axis in self.schedule.tasks.iter().rev() {
             walk.positions[axis] = (task % axes[axis].extent) as i64;
             task /= axes[axis].extent;
         }
+        walk.sources = std::array::from_fn(|slot| walk.slot(slot).cast_const());
         self.constants.iter().for_each(|&(slot, scalar)| walk.fill(slot, scalar));
         walk.kept(0);
+    }
+}
+
+/// Narrows each span to where `0 <= traced < size`.
+fn clip(spans: &mut [Span], [first, down, across]: [i64; 3], size: i64) {
+    for (row, span) in (0..).zip(spans) {
+        let start = first + row * down;
+        // Mirroring the range makes a falling expression rise.
+        let (start, step) = if across < 0 { (size - 1 - start, -across) } else { (start, across) };
+        let reaches = |value: i64| match step {
+            0 => i64::from(start < value) * TILE as i64,
+            1 => value - start,
+            _ => (value - start + step - 1).div_euclid(step),
+        };
+        *span = reaches(0).clamp(span.start.into(), span.end.into()) as u16
+            ..reaches(size).clamp(span.start.into(), span.end.into()) as u16;
     }
 }
 
@@ -44,7 +66,11 @@ impl Interpreter {
 /// cell of a stream whose point meets the limits and the stream's guards lies in a verified view.
 impl Walk<'_> {
     fn slot(&self, slot: usize) -> *mut u8 {
-        self.frame.private.wrapping_add(slot * self.program.lanes() * 8)
+        self.frame.private.wrapping_add(slot * self.program.slot_bytes)
+    }
+
+    fn source(&self, slot: usize) -> *const u8 {
+        self.sources.get(slot).copied().unwrap_or(self.slot(slot))
     }
 
     fn accumulator(&self, level: usize, output: usize) -> usize {
@@ -53,13 +79,13 @@ impl Walk<'_> {
 
     fn fill(&self, slot: usize, scalar: Scalar) {
         // SAFETY: a slot has that many lanes.
-        unsafe { ramp(self.slot(slot), self.program.lanes(), scalar, 0) }
+        unsafe { ramp(self.slot(slot), self.program.lanes, scalar, 0) }
     }
 
-    fn apply(&self, step: &Lanewise, result: usize, operands: [usize; 3], lanes: usize) {
-        let operands = operands.map(|operand| self.slot(operand).cast_const());
-        // SAFETY: slots hold whole chunks of the widest lanes, and the setup vouched for the instruction set.
-        unsafe { step.run(Tiles { result: self.slot(result), operands, chunks: lanes.div_ceil(CHUNK) }) }
+    /// `result` and `operands` are parts of different slots, or runs of cells that nothing writes.
+    fn apply(&self, step: &Lanewise, result: *mut u8, operands: [*const u8; 3], lanes: usize) {
+        // SAFETY: slots hold a tile of the widest lanes, and the setup vouched for the instruction set.
+        unsafe { step.run(Tiles { result, operands, lanes }) }
     }
 
     /// The value at the tile's first point, and its steps from row to row and from lane to lane.
@@ -81,39 +107,20 @@ impl Walk<'_> {
         trace
     }
 
-    /// Narrows each span to where `0 <= traced < size`.
-    fn clip(spans: &mut Spans, [first, down, across]: [i64; 3], size: i64) {
-        for (row, span) in (0..).zip(spans) {
-            let start = first + row * down;
-            // Mirroring the range makes a falling expression rise.
-            let (start, step) = if across < 0 { (size - 1 - start, -across) } else { (start, across) };
-            let reaches = |value: i64| match step {
-                0 => i64::from(start < value) * TILE as i64,
-                1 => value - start,
-                _ => (value - start + step - 1).div_euclid(step),
-            };
-            let [from, to] =
-                [0, size].map(|value| reaches(value).clamp(span.start.into(), span.end.into()) as u16);
-            *span = from..to;
-        }
-    }
-
-    /// The first `columns` lanes of each row that meet `guards` and the limits of the first `depth` loops.
-    fn spans(&self, columns: usize, guards: &[Bound], depth: usize) -> Spans {
+    /// Narrows each span to where `guards` and the limits of the first `depth` loops hold.
+    fn narrow(&self, spans: &mut [Span], guards: &[Bound], depth: usize) {
         let schedule = &self.program.schedule;
-        let mut spans = smallvec![0..columns as u16; self.rows];
         for &axis in &schedule.order[..depth] {
             for limit in &schedule.space.axes[axis].limits {
                 // The loop has kept to every limit that is the same in all rows.
                 let [first, down, _] = self.trace(limit);
                 if down != 0 {
                     let across = -i64::from(axis == schedule.shape.vector_axis);
-                    Walk::clip(&mut spans, [first - 1 - self.positions[axis], down, across], 1 << 62);
+                    clip(spans, [first - 1 - self.positions[axis], down, across], 1 << 62);
                 }
             }
         }
-        guards.iter().for_each(|guard| Walk::clip(&mut spans, self.trace(&guard.index), guard.size as i64));
-        spans
+        guards.iter().for_each(|guard| clip(spans, self.trace(&guard.index), guard.size as i64));
     }
 
     /// Calls `body` at each tile along the loop at `depth`.
@@ -148,7 +155,7 @@ impl Walk<'_> {
     }
 
     fn kept(&mut self, depth: usize) {
-        if depth < self.program.schedule.first_folded() {
+        if depth < self.program.first_folded {
             return self.each(depth, |walk| walk.kept(depth + 1));
         }
         self.clear(0);
@@ -163,7 +170,7 @@ impl Walk<'_> {
     }
 
     fn folded(&mut self, depth: usize, level: usize) {
-        let Interpreter { schedule, outputs, .. } = self.program;
+        let Interpreter { schedule, outputs, lanes, .. } = self.program;
         match schedule.order.get(depth) {
             None => self.tile(level),
             Some(&axis) if !schedule.space.axes[axis].fresh => {
@@ -173,77 +180,98 @@ impl Walk<'_> {
                 walk.clear(level + 1);
                 walk.folded(depth + 1, level + 1);
                 for (number, (_, join)) in outputs.iter().enumerate() {
-                    let [total, part] = [level, level + 1].map(|level| walk.accumulator(level, number));
-                    join.iter()
-                        .for_each(|join| walk.apply(join, total, [total, part, part], walk.program.lanes()));
+                    let [total, part] =
+                        [level, level + 1].map(|level| walk.slot(walk.accumulator(level, number)));
+                    join.iter().for_each(|join| walk.apply(join, total, [part; 3], *lanes));
                 }
             }),
         }
     }
 
-    /// The lanes of each span that has any: their row, their first column, their address and their number.
-    fn pieces<'s>(
-        &self,
-        spans: &'s Spans,
-        slot: usize,
-        size: usize,
-    ) -> impl Iterator<Item = (i64, i64, *mut u8, usize)> + 's {
-        let (slot, pitch) = (self.slot(slot), self.program.pitch);
+    /// For each span that has any lanes: its row, its first column, its distance in lanes into a slot, and its length.
+    fn pieces<'s>(&self, spans: &'s [Span]) -> impl Iterator<Item = (i64, i64, usize, usize)> + 's {
+        let pitch = self.program.pitch;
         spans.iter().enumerate().filter(|(_, span)| !span.is_empty()).map(move |(row, span)| {
-            let lanes = slot.wrapping_add((row * pitch + usize::from(span.start)) * size);
-            (row as i64, span.start.into(), lanes, span.len())
+            (row as i64, span.start.into(), row * pitch + usize::from(span.start), span.len())
         })
     }
 
     /// Loads or stores the spans of a stream, which must meet its guards.
-    fn transfer(&self, stream: &Stream, slot: usize, spans: &Spans, how: unsafe fn(Run)) {
+    fn transfer(&self, stream: &Stream, tile: *mut u8, spans: &[Span], how: unsafe fn(Run)) {
         let (origin, [first, down, across]) = (stream.origin.base(self.frame), self.trace(&stream.address));
-        for (row, column, lanes, count) in self.pieces(spans, slot, lane_size(stream.dtype)) {
+        for (row, column, lane, count) in self.pieces(spans) {
             let cells = origin.wrapping_offset((first + row * down + column * across) as isize);
-            // SAFETY: the span lies in the slot, and meets the limits and the stream's guards.
+            let lanes = tile.wrapping_add(lane * lane_size(stream.dtype));
+            // SAFETY: the span lies in the tile, and meets the limits and the stream's guards.
             unsafe { how(Run { cells, stride: across as isize, dtype: stream.dtype, lanes, count }) }
         }
     }
 
-    fn tile(&self, level: usize) {
-        let Interpreter { schedule, pitch, fills, outputs, spare, .. } = self.program;
-        let spans = self.spans(self.columns, &schedule.space.guards, schedule.order.len());
-        let Some(last) = spans.iter().rposition(|span| !span.is_empty()) else { return };
-        let lanes = last * pitch + usize::from(spans[last].end);
-        for &(slot, ref fill) in fills {
-            match fill {
-                Fill::Step(step, operands) => self.apply(step, slot, *operands, lanes),
-                Fill::Read(read) => self.transfer(&schedule.space.reads[*read], slot, &spans, Run::load),
-                Fill::Index(index, dtype) => {
+    /// The cells of a tile of `rows` rows, if they lie in memory as they would in a slot.
+    fn in_place(&self, read: &Stream, rows: usize) -> Option<*const u8> {
+        let ([first, down, across], size) = (self.trace(&read.address), read.dtype.size() as i64);
+        let dense = size >= 4 && across == size && (rows == 1 || down == size * self.program.pitch as i64);
+        dense.then(|| read.origin.base(self.frame).wrapping_offset(first as isize).cast_const())
+    }
+
+    /// Fills the slots for the first `lanes` lanes. `solid` says that all of those count.
+    fn evaluate(&mut self, spans: &[Span], lanes: usize, solid: bool) {
+        for &(slot, ref fill) in &self.program.fills {
+            let (tile, mut borrowed) = (self.slot(slot), None);
+            match *fill {
+                Fill::Step(ref step, operands) => {
+                    self.apply(step, tile, operands.map(|slot| self.source(slot)), lanes)
+                }
+                Fill::Read { read, written } => {
+                    let read = &self.program.schedule.space.reads[read];
+                    borrowed = self
+                        .in_place(read, spans.len())
+                        .filter(|_| solid && !written && slot < MOST_BORROWED);
+                    if borrowed.is_none() {
+                        self.transfer(read, tile, spans, Run::load);
+                    }
+                }
+                Fill::Index(ref index, dtype) => {
                     let [first, down, across] = self.trace(index);
-                    for (row, column, lanes, count) in self.pieces(&spans, slot, dtype.size()) {
-                        let start = Scalar::from_i128(*dtype, (first + row * down + column * across).into());
+                    for (row, column, lane, count) in self.pieces(spans) {
+                        let start = Scalar::from_i128(dtype, (first + row * down + column * across).into());
                         // SAFETY: the span lies in the slot.
-                        unsafe { ramp(lanes, count, start, across) }
+                        unsafe { ramp(tile.add(lane * dtype.size()), count, start, across) }
                     }
                 }
             }
+            if let Some(source) = self.sources.get_mut(slot) {
+                *source = borrowed.unwrap_or(tile);
+            }
         }
-        // Lanes past the last row reach no cell, so only gaps within the rows need the neutral value.
-        let gapless = spans.iter().all(|span| span.len() == *pitch);
-        for (number, (output, (value, join))) in schedule.space.outputs.iter().zip(outputs).enumerate() {
-            if let (Some(folding), Some(join)) = (output.folding, join) {
-                if !gapless {
-                    self.fill(*spare, folding.neutral);
-                    let pieces = |slot| self.pieces(&spans, slot, folding.neutral.dtype.size());
-                    for ((.., from, count), (.., to, _)) in pieces(*value).zip(pieces(*spare)) {
-                        // SAFETY: the span lies in both slots.
-                        unsafe { from.copy_to_nonoverlapping(to, count * folding.neutral.dtype.size()) }
+    }
+
+    fn tile(&mut self, level: usize) {
+        let Interpreter { schedule, pitch, outputs, .. } = self.program;
+        let mut spans: [Span; MOST_ROWS] = std::array::from_fn(|_| 0..self.columns as u16);
+        self.narrow(&mut spans[..self.rows], &schedule.space.guards, schedule.order.len());
+        let Some(last) = spans[..self.rows].iter().rposition(|span| !span.is_empty()) else { return };
+        let (lanes, counted) = (last * pitch + usize::from(spans[last].end), &spans[..=last]);
+        let solid = counted.iter().map(Span::len).sum::<usize>() == lanes;
+        self.evaluate(counted, lanes, solid);
+        for (number, (output, &(value, ref join))) in schedule.space.outputs.iter().zip(outputs).enumerate() {
+            let (value, total) = (self.source(value), self.slot(self.accumulator(level, number)));
+            match (output.folding, join) {
+                (_, Some(join)) if solid => self.apply(join, total, [value; 3], lanes),
+                (Some(folding), Some(join)) => {
+                    for (.., lane, count) in self.pieces(counted) {
+                        let at = lane * folding.neutral.dtype.size();
+                        self.apply(join, total.wrapping_add(at), [value.wrapping_add(at); 3], count);
                     }
                 }
-                let (total, terms) = (self.accumulator(level, number), if gapless { *value } else { *spare });
-                self.apply(join, total, [total, terms, terms], lanes);
-            } else {
-                let mut spans = spans.clone();
-                for guard in &output.stream.guards {
-                    Walk::clip(&mut spans, self.trace(&guard.index), guard.size as i64);
+                _ if output.stream.guards.is_empty() => {
+                    self.transfer(&output.stream, value.cast_mut(), counted, Run::store)
                 }
-                self.transfer(&output.stream, *value, &spans, Run::store);
+                _ => {
+                    let inside = &mut spans.clone()[..=last];
+                    self.narrow(inside, &output.stream.guards, 0);
+                    self.transfer(&output.stream, value.cast_mut(), inside, Run::store);
+                }
             }
         }
     }
@@ -254,19 +282,23 @@ impl Walk<'_> {
         let across_lanes = schedule.space.axes[schedule.shape.vector_axis].folded;
         for (number, (output, (_, join))) in schedule.space.outputs.iter().zip(outputs).enumerate() {
             let (Some(folding), Some(join)) = (output.folding, join) else { continue };
-            let (total, dtype) = (self.accumulator(0, number), folding.neutral.dtype);
-            let spans = self.spans(if across_lanes { 1 } else { self.columns }, &output.stream.guards, depth);
-            if across_lanes {
-                for (.., row, _) in self.pieces(&spans, total, dtype.size()) {
-                    // SAFETY: the row lies in the slot.
-                    unsafe { fold_row(folding.fold, dtype, row, *pitch) }
+            let (total, size) = (self.slot(self.accumulator(0, number)), folding.neutral.dtype.size());
+            let mut spans: [Span; MOST_ROWS] =
+                std::array::from_fn(|_| 0..if across_lanes { 1 } else { self.columns as u16 });
+            let spans = &mut spans[..self.rows];
+            self.narrow(spans, &output.stream.guards, depth);
+            for (.., lane, _) in self.pieces(spans).filter(|_| across_lanes) {
+                let (row, mut count) = (total.wrapping_add(lane * size), *pitch);
+                while count > 1 {
+                    self.apply(join, row, [row.wrapping_add(count.div_ceil(2) * size); 3], count / 2);
+                    count = count.div_ceil(2);
                 }
             }
             if folding.accumulate {
-                self.transfer(&output.stream, *spare, &spans, Run::load);
-                self.apply(join, total, [total, *spare, *spare], self.rows * pitch);
+                self.transfer(&output.stream, self.slot(*spare), spans, Run::load);
+                self.apply(join, total, [self.slot(*spare); 3], self.rows * pitch);
             }
-            self.transfer(&output.stream, total, &spans, Run::store);
+            self.transfer(&output.stream, total, spans, Run::store);
         }
     }
 }
