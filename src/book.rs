@@ -8,6 +8,8 @@ macro_rules! chapters {
 }
 
 chapters! {
+    programs "programs.md"
+    serving "serving.md"
     axis_kinds "axis-kinds.md"
     first_specs "first-specs.md"
     inferred_shapes "inferred-shapes.md"

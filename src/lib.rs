@@ -26,9 +26,9 @@ extern crate self as einfach;
 mod book;
 pub mod files;
 mod module;
-mod params;
 pub mod nn;
 pub mod optim;
+mod params;
 mod precision;
 
 pub use einfach_macros::{Tree, op, tensor};
@@ -53,6 +53,6 @@ pub mod prelude {
     pub use ndarray::s;
 
     pub use crate::Kind::{Batch, Input, Output};
-    pub use crate::{DType, Device, Init, Jit, Params, Shape, Static, Tensor, Tree, op, tensor};
     pub use crate::optim::{Adam, AdamW, Optimizer, Sgd};
+    pub use crate::{DType, Device, Init, Jit, Params, Shape, Static, Tensor, Tree, op, tensor};
 }

@@ -143,10 +143,13 @@ impl Tracer {
         if !node.operands.iter().any(|operand| self.varying.contains(&operand.node().serial)) {
             return Ok(());
         }
-        let operands: Vec<usize> = node.operands.iter().map(|operand| self.step(operand)).collect();
+        let read = &node.operands[node.op.reads(node.operands.len())];
+        let operands: Vec<usize> = read.iter().map(|operand| self.step(operand)).collect();
         let step = match node.op {
             Op::Pointwise(function) => Step::Call(function, operands),
             Op::Cast(dtype) => Step::Cast(operands[0], dtype),
+            // A cell is a scalar, so the declaration has been checked.
+            Op::Declare { .. } => self.steps[operands[0]].clone(),
             _ => {
                 let message =
                     format!("a function of cells must be pointwise, but this one uses `{}`", node.op.name());

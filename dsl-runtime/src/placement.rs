@@ -16,17 +16,31 @@ fn travels(data: &Data) -> bool {
     data.device().is_cpu() && (data.shape.rank() == 0 || is_small)
 }
 
-/// The device of a graph, in which the first of each of `arguments` stands for the second.
-pub(crate) fn device(listing: &Listing, arguments: &[(&Tensor, &Tensor)]) -> Result<Device> {
-    let held = (0..listing.len()).filter(|&at| listing.has_value(at)).map(|at| listing.tensors[at]);
-    let held = held.map(|tensor| (tensor, tensor)).chain(arguments.iter().copied());
-    let data = held.filter_map(|(tensor, value)| Some((tensor, value.data()?)));
+/// Each tensor that ties a graph to a device. The first of each of `arguments` stands for the second.
+fn demands<'a>(
+    listing: &'a Listing,
+    arguments: &'a [(&Tensor, &Tensor)],
+) -> impl Iterator<Item = (&'a Tensor, Device)> {
+    let held = (0..listing.len())
+        .filter(|&at| listing.has_value(at))
+        .map(|at| (listing.tensors[at], listing.tensors[at]));
+    let data =
+        held.chain(arguments.iter().copied()).filter_map(|(tensor, value)| Some((tensor, value.data()?)));
     let asked = listing.tensors.iter().filter_map(|&tensor| match tensor.op() {
         Op::On(device) => Some((tensor, device.clone())),
         _ => None,
     });
-    let mut demands =
-        data.filter(|(_, data)| !travels(data)).map(|(tensor, data)| (tensor, data.device())).chain(asked);
+    data.filter(|(_, data)| !travels(data)).map(|(tensor, data)| (tensor, data.device())).chain(asked)
+}
+
+/// Whether a graph may run on any device.
+pub(crate) fn is_free(listing: &Listing) -> bool {
+    demands(listing, &[]).next().is_none()
+}
+
+/// The device of a graph, in which the first of each of `arguments` stands for the second.
+pub(crate) fn device(listing: &Listing, arguments: &[(&Tensor, &Tensor)]) -> Result<Device> {
+    let mut demands = demands(listing, arguments);
     let Some((first, device)) = demands.next() else { return Ok(Device::cpu()) };
     let Some((second, other)) = demands.find(|demand| demand.1 != device) else { return Ok(device) };
 

@@ -123,9 +123,8 @@ impl Tensor {
     /// See [`Tree::to`](crate::Tree::to).
     pub(crate) fn moved_to(&self, device: &Device, at: At) -> Tensor {
         let moved = || {
-            let listing = Listing::of_values([self])?;
-            let is_placed = |tensor: &&Tensor| tensor.data().is_some() || matches!(tensor.op(), Op::On(_));
-            if self.node().trace != CONCRETE || !listing.tensors.iter().any(is_placed) {
+            let is_free = || Listing::of_values([self]).map(|listing| placement::is_free(&listing));
+            if self.data().is_none() && (self.node().trace != CONCRETE || is_free()?) {
                 return Ok(Tensor::build_at(
                     Op::On(device.clone()),
                     [self.clone()].into_iter().collect(),

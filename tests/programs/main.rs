@@ -2,6 +2,8 @@
 
 mod control;
 mod derivatives;
+#[cfg(feature = "vulkan")]
+mod devices;
 mod jit;
 mod program;
 mod saved;

@@ -181,3 +181,28 @@ fn trees_have_names_and_a_structure() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_mean_without_terms_spoils_no_gradient() {
+    let (a, b, c) = (Tensor::from([3.0f32]), Tensor::from(4.0), Tensor::from([1.0f32, 1.0]));
+    let y = mean("c:1=+d:2; ; d:2=+e:1 => d", (a, b, &c));
+    assert!(cells(&y)[0].is_nan());
+    assert_eq!(cells(&y.vjp(&c, &ones_like(&y))), [0.0, 12.0]);
+}
+
+#[test]
+fn a_function_of_cells_may_declare_shapes_and_capture_scalars() -> Result<()> {
+    #[op]
+    fn twice(x: Tensor<"...">) -> Tensor<"..."> {
+        x + x
+    }
+    let (x, scale) = (Tensor::from([1.0f64, 2.0]), Tensor::from([2.0f64, 3.0]).sum());
+    let y = einmap("i=>", &x, |cell| twice(cell) * &scale * sqrt(4.0));
+    assert_eq!((y.item::<f64>()?, y.grad(&scale).item::<f64>()?), (60.0, 12.0));
+    refused(
+        stack(Output, (Tensor::from([1u8]).sum().cast(DType::U8), 256)).dtype(),
+        ErrorKind::Type,
+        "does not fit",
+    );
+    Ok(())
+}

@@ -213,7 +213,12 @@ impl Region<'_> {
         let sum = self.graph.semiring(Semiring::SumProduct, space, &factors);
         let count = self.graph.count(space, &factors, dtype.arithmetic());
         self.graph.map(&space.dims, &[sum, count], |term, cells| {
-            let mean = term.binary(Binary::Div, cells[0], cells[1]);
+            // A cell without terms is NaN, but must send no infinite gradient back.
+            let [one, nan] = [1.0, f64::NAN].map(|number| term.number(cells[1], number));
+            let (is_empty, divisor) =
+                (term.compare(Compare::Lt, cells[1], one), term.binary(Binary::Max, cells[1], one));
+            let quotient = term.binary(Binary::Div, cells[0], divisor);
+            let mean = term.select(is_empty, nan, quotient);
             term.cast(mean, dtype)
         })
     }

@@ -268,6 +268,10 @@ impl From<Error> for Tensor {
     }
 }
 
+// A tensor never changes, so a panic cannot leave it half changed.
+impl std::panic::UnwindSafe for Tensor {}
+impl std::panic::RefUnwindSafe for Tensor {}
+
 impl From<&Tensor> for Tensor {
     fn from(tensor: &Tensor) -> Tensor {
         tensor.clone()

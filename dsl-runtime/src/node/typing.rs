@@ -2,6 +2,8 @@
 //!
 //! A saved program may pair any operation with any operands, so nothing here is taken on trust.
 
+use std::iter::repeat;
+
 use einfach_kernels::DType;
 use smallvec::SmallVec;
 
@@ -26,23 +28,28 @@ impl Op {
             Op::Pointwise(function) => {
                 let (dtypes, result) = function.types(&types).map_err(mistyped)?;
 
-                for (operand, &dtype) in operands.iter().zip(&dtypes) {
-                    if let Op::Number(number) = operand.op() {
-                        number.check_fits(dtype).map_err(mistyped)?;
-                    }
-                }
+                check_numbers(operands, dtypes)?;
                 result
             }
             Op::Spec(reduction, spec) => {
                 reduction.check(spec, operands.len())?;
-                reduction.result_type(&types).map_err(mistyped)?
+                let result = reduction.result_type(&types).map_err(mistyped)?;
+                check_numbers(
+                    &operands[usize::from(*reduction == Reduction::SelectBy)..],
+                    repeat(result.held()),
+                )?;
+                result
             }
             Op::Einmap(spec, formula) => {
                 spec.check_contraction(spec.operand_count().min(operands.len()))?;
                 formula.check(&types).map_err(mistyped)?.numeric()
             }
             Op::Apply => Type::promote_all(&types).map_err(mistyped)?.numeric(),
-            Op::Stack(_) => Type::promote_all(&types).map_err(mistyped)?,
+            Op::Stack(_) => {
+                let result = Type::promote_all(&types).map_err(mistyped)?;
+                check_numbers(operands, repeat(result.held()))?;
+                result
+            }
             Op::Primitive(primitive) => {
                 let (_, result) =
                     primitive.types(&types).map_err(|error| error.into_error(ErrorKind::Type))?;
@@ -102,6 +109,15 @@ impl Op {
             .iter()
             .any(|operand| is_scope(operand) || is_body(operand) || is_call(operand))
     }
+}
+
+/// Refuses a number among `operands` that does not fit the type which it is cast to.
+fn check_numbers(operands: &[Tensor], dtypes: impl IntoIterator<Item = DType>) -> Result<()> {
+    let mut numbers =
+        operands.iter().zip(dtypes).filter_map(|(operand, dtype)| Some((operand.as_number()?, dtype)));
+    numbers
+        .try_for_each(|(number, dtype)| number.check_fits(dtype))
+        .map_err(|message| Error::new(ErrorKind::Type, message))
 }
 
 impl Reduction {

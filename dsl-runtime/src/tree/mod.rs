@@ -118,7 +118,7 @@ pub trait Tree: Sized {
     }
 
     /// The tree on `device`. A tensor that is elsewhere is computed and copied, and starts a new history.
-    /// One that is made of no data, such as a fill, will be computed there.
+    /// A fill, a range or a random tensor that has not been computed will be computed there.
     #[track_caller]
     fn to(&self, device: &Device) -> Self {
         let at = std::panic::Location::caller();
