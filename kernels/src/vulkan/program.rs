@@ -203,7 +203,7 @@ impl Run<'_> {
 
     fn steps(&mut self, steps: &[Step]) -> Result<(), Error> {
         steps.chunk_by(|a, b| !a.stalls && !b.stalls).try_for_each(|stretch| match stretch {
-            [step] if step.stalls => self.on_host(step, &mut Self::steps),
+            [step] if step.stalls => self.on_host(step, Self::steps),
             _ => self.submit(stretch, true),
         })
     }
@@ -212,7 +212,7 @@ impl Run<'_> {
     fn measure(&mut self, steps: &[Step], measured: &mut [(u64, Duration)]) -> Result<(), Error> {
         for step in steps {
             let start = Instant::now();
-            self.on_host(step, &mut |run, body| run.measure(body, measured))?;
+            self.on_host(step, |run, body| run.measure(body, measured))?;
             self.program.gpu.wait()?;
             measured[step.number].0 += 1;
             measured[step.number].1 += start.elapsed();
@@ -224,7 +224,7 @@ impl Run<'_> {
     fn on_host(
         &mut self,
         step: &Step,
-        run: &mut dyn FnMut(&mut Self, &[Step]) -> Result<(), Error>,
+        mut run: impl FnMut(&mut Self, &[Step]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         match &step.action {
             Action::Launch(_) => self.submit(std::slice::from_ref(step), false),

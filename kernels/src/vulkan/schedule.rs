@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::generate::{ALIGNMENT, Refusal, Touch, generate};
 use super::limits::Limits;
-use super::shader::{Code, FIRST_COUNTER, PUSH_WORDS};
+use super::shader::{Address, Code, FIRST_COUNTER, PUSH_WORDS};
 use crate::DType;
 use crate::ir::{Access, Affine, Compare, Host, Kernel, Nest, Place, Plan, Scalar, Store, Term, View};
 
@@ -78,7 +78,7 @@ pub struct Schedule {
     /// Each distinct shader.
     pub codes: Vec<Code>,
     /// What the table of addresses points to.
-    pub table: Vec<(Place, usize)>,
+    pub table: Vec<Address>,
     /// They lie in one more output than the plan has.
     pub gates: Vec<Gate>,
     /// Where the scratch starts in the workspace.

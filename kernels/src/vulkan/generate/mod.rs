@@ -16,7 +16,7 @@ use std::ops::Range;
 
 use self::flat::Cell;
 use super::limits::Limits;
-use super::shader::{Code, Shader, Ty};
+use super::shader::{Address, Code, Shader, Ty};
 use crate::DType;
 use crate::ir::{Kernel, Place, View};
 
@@ -37,8 +37,8 @@ pub struct Touch {
 /// A shader, and how to run it.
 pub struct Launch {
     pub code: Code,
-    /// What the shader's table points to: a place, and a byte in it.
-    pub addresses: Vec<(Place, usize)>,
+    /// What the shader's table points to.
+    pub addresses: Vec<Address>,
     pub touches: Vec<Touch>,
     pub groups: u32,
     /// The scalar operations of one group, roughly.

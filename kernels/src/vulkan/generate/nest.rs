@@ -147,7 +147,8 @@ impl Generator<'_> {
             |width: usize| points / width >= self.limits.occupancy / 4 && width * steps <= MOST_STEPS;
         let (leader, mut block) = (leader(flat), Block::default());
         let free = || (0..flat.extents.len()).rev().filter(|&index| !flat.is_guarded(index));
-        if let Some(index) = free().find(|&index| leader.step(index) == 1 && flat.extents[index] % 4 == 0)
+        if let Some(index) =
+            free().find(|&index| leader.step(index) == 1 && flat.extents[index].is_multiple_of(4))
             && affordable(4)
         {
             block.0.push((index, 4));
@@ -155,7 +156,9 @@ impl Generator<'_> {
         if flat.kept < flat.extents.len()
             && let Some(index) = free().find(|&index| index < flat.kept && leader.step(index) == 0)
         {
-            let fits = |width: &usize| flat.extents[index] % width == 0 && affordable(width * block.points());
+            let fits = |width: &usize| {
+                flat.extents[index].is_multiple_of(*width) && affordable(width * block.points())
+            };
             let width = (2..=8).rev().find(fits);
             block.0.splice(0..0, width.map(|width| (index, width)));
         }

@@ -29,8 +29,13 @@ use crate::ir::Place;
 pub const PUSH_WORDS: usize = 32;
 /// The word of the push constants that holds the number of the first group. The table's address precedes it.
 pub const FIRST_GROUP: usize = 2;
+/// The word of the push constants that holds 0, which no compiler can know.
+const ZERO: usize = 3;
 /// The word of the push constants that holds the outermost counter.
-pub const FIRST_COUNTER: usize = 3;
+pub const FIRST_COUNTER: usize = 4;
+
+/// A place, and a byte in it.
+pub type Address = (Place, usize);
 
 /// A finished shader.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -87,7 +92,7 @@ struct State {
     globals: Vec<Word>,
     built_ins: FxHashMap<BuiltIn, Word>,
     /// The entries of the table, and the value that each is loaded as.
-    addresses: Vec<((Place, usize), Word)>,
+    addresses: Vec<(Address, Word)>,
     function: Word,
     extended: Word,
     push_constants: Word,
@@ -124,7 +129,7 @@ impl<'l> Shader<'l> {
     }
 
     /// The module, and what its table must point to. The error is an element type that the device lacks.
-    pub fn finish(self) -> Result<(Code, Vec<(Place, usize)>), &'static str> {
+    pub fn finish(self) -> Result<(Code, Vec<Address>), &'static str> {
         let Shader { limits, form, state } = self;
         let State { mut builder, types, capabilities, globals, addresses, function, body, .. } =
             state.into_inner();

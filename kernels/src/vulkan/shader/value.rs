@@ -5,7 +5,7 @@ use std::ops;
 use rspirv::dr::Operand;
 use rspirv::spirv::{Capability, Decoration, GlslStd450Op, Op, Scope, Word};
 
-use super::{Shader, Type};
+use super::{Shader, Type, ZERO};
 
 /// A scalar type. Those of fewer than 32 bits are only loaded and stored, or make up a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -128,7 +128,17 @@ impl<'s> Value<'s> {
 
     /// `self × factor + addend`, rounded once where the hardware can.
     pub fn fma(self, factor: Value<'s>, addend: Value<'s>) -> Value<'s> {
-        self.call(GlslStd450Op::Fma, &[factor, addend])
+        self.hide_zero().call(GlslStd450Op::Fma, &[factor.hide_zero(), addend])
+    }
+
+    /// The same float, but not as a constant if it is zero. Some drivers take a product with that for 0 even where the
+    /// other factor is NaN, and a quotient by it for undefined.
+    fn hide_zero(self) -> Value<'s> {
+        let Some(bits) = self.known.filter(|bits| bits << (65 - 8 * self.ty.size()) == 0) else {
+            return self;
+        };
+        let zero = self.shader.push_constant(ZERO).apply(Op::ConvertUToF, &[], self.ty);
+        if bits == 0 { zero } else { -zero }
     }
 
     pub fn component(self, index: usize) -> Value<'s> {
@@ -235,7 +245,12 @@ impl<'s> Value<'s> {
     /// An operator, left out where a constant makes it trivial, so that generators need no special cases.
     fn arithmetic(self, other: Value<'s>, op: Op) -> Value<'s> {
         if self.ty.is_float() {
-            return self.apply(op, &[other], self.ty).exact();
+            let (a, b) = if matches!(op, Op::FMul | Op::FDiv) {
+                (self.hide_zero(), other.hide_zero())
+            } else {
+                (self, other)
+            };
+            return a.apply(op, &[b], self.ty).exact();
         }
         match (op, self.known, other.known) {
             (Op::IAdd, Some(a), Some(b)) => self.with_bits(a.wrapping_add(b)),

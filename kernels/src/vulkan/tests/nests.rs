@@ -103,15 +103,42 @@ fn floats_keep_nan_and_infinities_and_their_digits() {
                 if random.one_in(4) { random.pick(&special) } else { 20.0 * random.unit() - 10.0 },
             )
         };
-        let exact = [Binary::Add, Binary::MulOrZero, Binary::Rem, Binary::Max, Binary::Min];
-        let finite = |random: &mut Random| Scalar::from_f64(dtype, 2.0 * random.unit() - 1.0);
+        let exact =
+            [Binary::Add, Binary::Sub, Binary::Mul, Binary::MulOrZero, Binary::Rem, Binary::Max, Binary::Min];
+
         functions(dtype, cell, &[Neg, Abs, Floor, Ceil, Round, Trunc], &exact).check(&devices()[..1]);
-        functions(dtype, finite, &[], &[Binary::Mul, Binary::Sub]).check(&devices()[..1]);
+
         let is_near = |x: f64, y: f64| x == y || (x - y).abs() <= tolerance * y.abs().min(f64::MAX) + 1e-37;
         functions(dtype, cell, &[Sqrt], &[Binary::Div]).check_with(&devices()[..2], is_near);
         let transcendental = [Exp, ExpM1, Log, Log1p, Sin, Cos, Atan, Tanh, Sigmoid, Erf, Erfc];
         functions(dtype, cell, &transcendental, &[Binary::Pow]).check_with(&devices()[..1], is_near);
     }
+}
+
+#[test]
+fn no_algebra_of_real_numbers_hides_a_nan() {
+    let mut trial = Trial::new(0);
+    let mut values = [0.0, 1.0, -2.0, f64::INFINITY, f64::NAN].into_iter();
+    let x =
+        at(&trial.input_of(DType::F32, &[5], |_| Scalar::from_f64(DType::F32, values.next().unwrap())), &[0]);
+    let mut all = nest(&[5], None, &[x], at(&trial.output(DType::F32, &[5]), &[0]), |_, x| x[0]);
+    let (x, term) = (Val(0), &mut all.term);
+    let [zero, negative_zero, infinity] = [0.0, -0.0, f64::INFINITY].map(|number| term.number(x, number));
+    let nothing = term.binary(Binary::Sub, x, x);
+    let mut values = vec![nothing, term.fma(x, zero, x), term.binary(Binary::Div, x, x)];
+    for (a, b) in [(x, zero), (zero, x), (x, negative_zero), (nothing, zero), (nothing, infinity)] {
+        values.extend([Binary::Mul, Binary::Div].map(|op| term.binary(op, a, b)));
+    }
+    for value in values {
+        all.stores.push(Store {
+            access: at(&trial.output(DType::F32, &[5]), &[0]),
+            value,
+            fold: None,
+            accumulate: false,
+        });
+    }
+    trial.kernels.push(Kernel::Nest(all));
+    trial.check(devices());
 }
 
 #[test]
