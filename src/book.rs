@@ -11,6 +11,10 @@ chapters! {
     programs "programs.md"
     serving "serving.md"
     axis_kinds "axis-kinds.md"
+    coming_from "coming-from.md"
+    files "files.md"
     first_specs "first-specs.md"
     inferred_shapes "inferred-shapes.md"
+    numerics "numerics.md"
+    operations "operations.md"
 }

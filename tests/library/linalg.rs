@@ -65,6 +65,7 @@ fn a_blocked_factor_has_the_gradient_of_a_log_determinant() {
 fn empty_and_misshapen_matrices() {
     assert_cells(&cholesky(zeros([3, 0, 0], DType::F32)), &[]);
     assert_cells(&solve_triangular(eye(2, DType::F32), zeros([2, 0], DType::F32), Triangle::Lower), &[]);
+    assert_refused(cholesky(eye(1 << 20, DType::F32)), &["at most 65536 rows"]);
     assert_refused(cholesky(zeros([2, 3], DType::F32)), &["square", "`2,3`"]);
     assert_refused(
         solve_triangular(eye(2, DType::F32), zeros([3], DType::F32), Triangle::Lower),

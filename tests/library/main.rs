@@ -15,5 +15,6 @@ mod pointwise;
 mod random;
 mod ranking;
 mod reductions;
+mod saved;
 mod spec_model;
 mod specs;

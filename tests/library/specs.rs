@@ -234,6 +234,17 @@ fn a_longer_first_form_picks_one_optimal_point() {
 }
 
 #[test]
+fn a_tropical_gradient_stores_nothing_of_the_product_space() {
+    let program = einfach::Program::new(|io| {
+        let [a, b, upstream] = ["a", "b", "upstream"].map(|name| io.input(name, "2048, 2048", DType::F32));
+        let (of_a, of_b) = einfach::tropical("ij;jk=>ik", (&a, &b)).to(&DEVICE).vjp(&(a, b), &upstream);
+        io.output("of_a", of_a);
+        io.output("of_b", of_b);
+    });
+    assert!(program.unwrap().workspace_size() <= 4 * 2048 * 2048 * size_of::<f32>());
+}
+
+#[test]
 fn concat_places_each_operand_and_splits_the_gradient() {
     for_all(20, 2, (proptest::collection::vec(0..20usize, 1..5), 1..4usize), |(lengths, rows)| {
         let operands: Vec<Tensor> =

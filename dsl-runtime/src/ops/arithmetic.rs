@@ -48,7 +48,7 @@ functions! {
     /// ```
     /// # use einfach::prelude::*;
     /// assert_eq!(is_nan([1.0, f32::NAN]).to_vec::<bool>()?, [false, true]);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     Test is_nan(x) = x.is_nan();
     /// Whether a cell is neither infinite nor NaN.
@@ -56,7 +56,7 @@ functions! {
     /// ```
     /// # use einfach::prelude::*;
     /// assert_eq!(is_finite([1.0, f32::NAN]).to_vec::<bool>()?, [true, false]);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     Test is_finite(x) = if x.dtype().is_float() { x.abs().lt(f64::INFINITY) } else { x.eq(x) };
     /// Whether a cell is +∞ or −∞.
@@ -64,7 +64,7 @@ functions! {
     /// ```
     /// # use einfach::prelude::*;
     /// assert_eq!(is_infinite([1.0, f32::INFINITY]).to_vec::<bool>()?, [false, true]);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     Test is_infinite(x) = if x.dtype().is_float() { x.abs().eq(f64::INFINITY) } else { x.ne(x) };
 }

@@ -66,7 +66,7 @@ pub(super) fn positions(shape: impl IntoShape, dtype: DType) -> Tensor {
 /// let x = full("2|3", 0.5, DType::F64);
 /// assert_eq!(x.shape()?, "2|3");
 /// assert_eq!(x.to_vec::<f64>()?, [0.5; 6]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn full(shape: impl IntoShape, value: impl Into<Tensor>, dtype: DType) -> Tensor {
@@ -81,7 +81,7 @@ pub fn full(shape: impl IntoShape, value: impl Into<Tensor>, dtype: DType) -> Te
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(zeros([2], DType::U8).to_vec::<u8>()?, [0, 0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn zeros(shape: impl IntoShape, dtype: DType) -> Tensor {
@@ -93,7 +93,7 @@ pub fn zeros(shape: impl IntoShape, dtype: DType) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(ones([2], DType::F32).to_vec::<f32>()?, [1.0, 1.0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn ones(shape: impl IntoShape, dtype: DType) -> Tensor {
@@ -105,7 +105,7 @@ pub fn ones(shape: impl IntoShape, dtype: DType) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(full_like(range(2), 7).to_vec::<i32>()?, [7, 7]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn full_like(x: impl Into<Tensor>, value: impl Into<Tensor>) -> Tensor {
@@ -122,7 +122,7 @@ pub fn full_like(x: impl Into<Tensor>, value: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(zeros_like(range(2)).to_vec::<i32>()?, [0, 0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn zeros_like(x: impl Into<Tensor>) -> Tensor {
@@ -134,7 +134,7 @@ pub fn zeros_like(x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(ones_like(range(2)).to_vec::<i32>()?, [1, 1]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn ones_like(x: impl Into<Tensor>) -> Tensor {
@@ -146,7 +146,7 @@ pub fn ones_like(x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!((range(2) * scalar(0.5, DType::F64)).dtype()?, DType::F64);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn scalar(value: impl Into<Tensor>, dtype: DType) -> Tensor {
@@ -162,7 +162,7 @@ pub fn scalar(value: impl Into<Tensor>, dtype: DType) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(range(3).to_vec::<i32>()?, [0, 1, 2]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn range(n: usize) -> Tensor {
@@ -178,7 +178,7 @@ pub fn range(n: usize) -> Tensor {
 /// # use einfach::prelude::*;
 /// assert_eq!(arange(10, 0, -4, DType::U8).to_vec::<u8>()?, [10, 6, 2]);
 /// assert_eq!(arange(0.0, 1.0, 0.25, DType::F32).to_vec::<f32>()?, [0.0, 0.25, 0.5, 0.75]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn arange(
@@ -220,7 +220,7 @@ pub fn arange(
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(linspace(0, 1, 3, DType::F32).to_vec::<f32>()?, [0.0, 0.5, 1.0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn linspace(start: impl Into<Tensor>, stop: impl Into<Tensor>, n: usize, dtype: DType) -> Tensor {
@@ -249,7 +249,7 @@ fn evenly_spaced(start: f64, step: f64, count: usize, dtype: DType) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(eye(2, DType::I32).to_vec::<i32>()?, [1, 0, 0, 1]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn eye(n: usize, dtype: DType) -> Tensor {
@@ -261,7 +261,7 @@ pub fn eye(n: usize, dtype: DType) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(one_hot([2, 0], 3, DType::U8).to_vec::<u8>()?, [0, 0, 1, 1, 0, 0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn one_hot(labels: impl Into<Tensor>, classes: usize, dtype: DType) -> Tensor {

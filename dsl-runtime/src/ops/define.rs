@@ -30,7 +30,7 @@ macro_rules! functions {
                 "\n```\n# use einfach::prelude::*;\n",
                 "let y = ", stringify!($name), "(", stringify!($($argument),+), ").item::<f32>()?;\n",
                 "assert_eq!(format!(\"{y:.3}\"), \"", $value, "\");\n",
-                "# einfach::Result::Ok(())\n```",
+                "# Ok::<(), einfach::Error>(())\n```",
             )])?
             #[track_caller]
             pub fn $name($($operand: impl Into<$crate::Tensor>),+) -> $crate::Tensor {

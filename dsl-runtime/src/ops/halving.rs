@@ -22,7 +22,7 @@ use crate::{DType, IntoSpec, Tensor};
 /// # use einfach::prelude::*;
 /// let x = Tensor::from([2.0f32, 0.0, 5.0]);
 /// assert_eq!(product("i=>", &x).grad(&x).to_vec::<f32>()?, [0.0, 10.0, 0.0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn product(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -37,7 +37,7 @@ pub fn product(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(reduce("i=>", [1, 4, 5], 8, |a, b| a | b).item::<i32>()?, 13);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn reduce(
@@ -68,6 +68,7 @@ impl Rule for Reduce {
     }
 
     fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+        self.spec.0.check_contraction(1).map_err(|error| error.to_string())?;
         let [x, start, captured @ ..] = operands else { return Err("it takes cells and a start".into()) };
         let common = Type::promote(*x, *start)?;
         let dtype = if self.combine.is_some() { common } else { common.numeric() }.dtype();

@@ -26,7 +26,7 @@ type SpecResult<T> = Result<T, einfach_shape_inference::Error>;
 /// assert_eq!(rows.to_vec::<i32>()?, [30, 31, 10, 11]);
 /// let one_in_each_row = take("v, [d]; v => v", &table, Tensor::from([0, 1, 9]));
 /// assert_eq!(one_in_each_row.to_vec::<i32>()?, [10, 21, 31]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn take(spec: impl IntoSpec, table: impl Into<Tensor>, positions: impl Operands) -> Tensor {
@@ -45,7 +45,7 @@ pub fn take(spec: impl IntoSpec, table: impl Into<Tensor>, positions: impl Opera
 /// # use einfach::prelude::*;
 /// let updated = put("[t]; s; s", [0, 0, 0], Tensor::from([2, 7, 0]), [10, 20, 30]);
 /// assert_eq!(updated.to_vec::<i32>()?, [30, 0, 10]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn put(
@@ -63,7 +63,7 @@ pub fn put(
 /// # use einfach::prelude::*;
 /// let counts = put_add("[bin]; s;", zeros([3], DType::I32), Tensor::from([2, 0, 2]), 1);
 /// assert_eq!(counts.to_vec::<i32>()?, [1, 0, 2]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn put_add(

@@ -18,7 +18,7 @@ use crate::{DType, Tensor};
 /// # use einfach::prelude::*;
 /// let loss = cross_entropy(zeros("2|4", DType::F32), [3, 0]);
 /// assert!((loss.item::<f32>()? - 4f32.ln()).abs() < 1e-6);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn cross_entropy(logits: impl Into<Tensor>, labels: impl Into<Tensor>) -> Tensor {
@@ -37,7 +37,7 @@ pub fn cross_entropy(logits: impl Into<Tensor>, labels: impl Into<Tensor>) -> Te
 /// # use einfach::prelude::*;
 /// let logits = Tensor::from_vec(vec![0.0f32, -50.0, 0.0, -50.0], &[2, 2]);
 /// assert_eq!(cross_entropy_each(logits, [0, 1]).to_vec::<f32>()?, [0.0, 50.0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn cross_entropy_each(logits: impl Into<Tensor>, labels: impl Into<Tensor>) -> Tensor {

@@ -18,7 +18,7 @@ use crate::{DType, IntoSpec, Tensor, less_equal, select};
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(tril("ij", ones([2, 2], DType::I32), 0).to_vec::<i32>()?, [1, 0, 1, 1]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn tril(side: impl IntoSpec, x: impl Into<Tensor>, fill: impl Into<Tensor>) -> Tensor {
@@ -30,7 +30,7 @@ pub fn tril(side: impl IntoSpec, x: impl Into<Tensor>, fill: impl Into<Tensor>) 
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(triu("ij", ones([2, 2], DType::I32), 0).to_vec::<i32>()?, [1, 1, 0, 1]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn triu(side: impl IntoSpec, x: impl Into<Tensor>, fill: impl Into<Tensor>) -> Tensor {
@@ -42,7 +42,7 @@ pub fn triu(side: impl IntoSpec, x: impl Into<Tensor>, fill: impl Into<Tensor>) 
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(tril_by("ij", ones([2, 2], DType::I32), -1, 0).to_vec::<i32>()?, [0, 0, 1, 0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn tril_by(
@@ -59,7 +59,7 @@ pub fn tril_by(
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(triu_by("ij", ones([2, 2], DType::I32), 1, 0).to_vec::<i32>()?, [0, 1, 0, 0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn triu_by(

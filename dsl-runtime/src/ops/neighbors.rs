@@ -24,7 +24,7 @@ use crate::{DType, Error, ErrorKind, Result, Tensor, Tree, concat, einsum};
 /// let (indices, distances) = index.query(Tensor::from_vec(vec![3.0f32, 4.0], &[1, 2]), 2);
 /// assert_eq!(indices.to_vec::<i64>()?, [1, 0]);
 /// assert_eq!(distances.to_vec::<f32>()?, [0.0, 5.0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct NearestNeighbors {

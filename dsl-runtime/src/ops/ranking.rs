@@ -20,7 +20,7 @@ use crate::{DType, IntoSpec, Tensor};
 /// # use einfach::prelude::*;
 /// let x = Tensor::from_vec(vec![1, 7, 7, 9, 0, 2], &[2, 3]);
 /// assert_eq!(argmax("_, v", x).to_vec::<i64>()?, [1, 0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn argmax(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -32,7 +32,7 @@ pub fn argmax(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(argmin("v", [4, 2, 2]).item::<i64>()?, 1);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn argmin(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -50,7 +50,7 @@ pub(super) fn winner(side: Side, x: Tensor, greatest: bool) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(sort("i", [3, 1, 2]).to_vec::<i32>()?, [1, 2, 3]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn sort(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -62,7 +62,7 @@ pub fn sort(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(sort_descending("i", [3, 1, 2]).to_vec::<i32>()?, [3, 2, 1]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn sort_descending(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -74,7 +74,7 @@ pub fn sort_descending(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(argsort("i", [3, 1, 3]).to_vec::<i64>()?, [1, 0, 2]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn argsort(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -86,7 +86,7 @@ pub fn argsort(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(argsort_descending("i", [3, 1, 3]).to_vec::<i64>()?, [0, 2, 1]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn argsort_descending(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -100,7 +100,7 @@ pub fn argsort_descending(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// let (values, positions) = top_k("v", [4, 9, 1, 9], 3);
 /// assert_eq!(values.to_vec::<i32>()?, [9, 9, 4]);
 /// assert_eq!(positions.to_vec::<i64>()?, [1, 3, 0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn top_k(side: impl IntoSpec, x: impl Into<Tensor>, k: usize) -> (Tensor, Tensor) {
@@ -126,7 +126,7 @@ fn ranked(side: impl IntoSpec, x: Tensor, count: Option<usize>, descending: bool
 /// # use einfach::prelude::*;
 /// let scores = Tensor::from_vec(vec![5, 7, 6, 5, 7, 6], &[2, 3]);
 /// assert_eq!(in_top_k("_, v", scores, [2, 0], 2).to_vec::<bool>()?, [true, false]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn in_top_k(side: impl IntoSpec, x: impl Into<Tensor>, targets: impl Into<Tensor>, k: usize) -> Tensor {

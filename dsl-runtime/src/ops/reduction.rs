@@ -23,7 +23,7 @@ impl Tensor {
     /// ```
     /// # use einfach::prelude::*;
     /// assert_eq!(range(4).sum().item::<i32>()?, 6);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
     pub fn sum(&self) -> Tensor {
@@ -35,7 +35,7 @@ impl Tensor {
     /// ```
     /// # use einfach::prelude::*;
     /// assert_eq!(range(4).mean().item::<f32>()?, 1.5);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
     pub fn mean(&self) -> Tensor {
@@ -47,7 +47,7 @@ impl Tensor {
     /// ```
     /// # use einfach::prelude::*;
     /// assert_eq!(range(4).max().item::<i32>()?, 3);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
     pub fn max(&self) -> Tensor {
@@ -59,7 +59,7 @@ impl Tensor {
     /// ```
     /// # use einfach::prelude::*;
     /// assert_eq!(range(4).min().item::<i32>()?, 0);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
     pub fn min(&self) -> Tensor {
@@ -71,7 +71,7 @@ impl Tensor {
     /// ```
     /// # use einfach::prelude::*;
     /// assert!(range(4).any().item::<bool>()?);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
     pub fn any(&self) -> Tensor {
@@ -83,7 +83,7 @@ impl Tensor {
     /// ```
     /// # use einfach::prelude::*;
     /// assert!(!range(4).all().item::<bool>()?);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
     pub fn all(&self) -> Tensor {
@@ -96,7 +96,7 @@ impl Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(sum("i=>", [true, false, true]).item::<i32>()?, 2);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn sum(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -109,7 +109,7 @@ pub fn sum(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(sum_of_squares("i=>", [3, 4]).item::<i32>()?, 25);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn sum_of_squares(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -123,7 +123,7 @@ pub fn sum_of_squares(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(l1_norm("i=>", [3, -4]).item::<i32>()?, 7);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn l1_norm(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -135,7 +135,7 @@ pub fn l1_norm(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(l2_norm("i=>", [3, -4]).item::<f32>()?, 5.0);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn l2_norm(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -150,7 +150,7 @@ pub fn l2_norm(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(logsumexp("i=>", [1000.0f32, f32::NEG_INFINITY]).item::<f32>()?, 1000.0);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn logsumexp(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -163,7 +163,7 @@ pub fn logsumexp(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(any("ij=>i", tril_by("ij", ones([2, 2], DType::Bool), -1, false)).to_vec::<bool>()?, [false, true]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn any(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -175,7 +175,7 @@ pub fn any(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(all("ij=>i", tril("ij", ones([2, 2], DType::Bool), false)).to_vec::<bool>()?, [false, true]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn all(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -187,7 +187,7 @@ pub fn all(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(variance("i=>", [1, 3]).item::<f32>()?, 1.0);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn variance(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -199,7 +199,7 @@ pub fn variance(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(sample_variance("i=>", [1, 3]).item::<f32>()?, 2.0);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn sample_variance(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -211,7 +211,7 @@ pub fn sample_variance(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(cumsum("i", [1, 2, 3]).to_vec::<i32>()?, [1, 3, 6]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn cumsum(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -228,7 +228,6 @@ pub(super) fn reduction_spec(spec: impl IntoSpec) -> crate::Result<SpecText> {
 
 /// The product space of a spec with one operand.
 pub(super) fn reduction_space(spec: &Spec, operand: &Shape, result: &Shape) -> Checked<Space> {
-    spec.check_contraction(1).map_err(|error| error.to_string())?;
     let space = spec.resolve_to(&[operand], result).and_then(|resolved| resolved.space());
     Ok(crate::lower::space(&space.map_err(|error| error.to_string())?, result.dims()))
 }
@@ -245,6 +244,7 @@ impl Rule for Variance {
     }
 
     fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+        self.spec.0.check_contraction(1).map_err(|error| error.to_string())?;
         one_operand(operands, Type::floating)
     }
 

@@ -22,7 +22,7 @@ impl Tensor {
     /// let x = Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], &[2, 3]);
     /// assert_eq!(x.slice(s![.., -1]).to_vec::<i32>()?, [3, 6]);
     /// assert_eq!(x.slice(s![0, 1..;-1]).to_vec::<i32>()?, [3, 2]);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
     pub fn slice(&self, part: impl AsRef<[SliceInfoElem]>) -> Tensor {
@@ -35,7 +35,7 @@ impl Tensor {
     /// # use einfach::prelude::*;
     /// let x = zeros([2, 2], DType::I32).with_slice(s![0, ..], [1, 2]).with_slice(s![1, 1], 9);
     /// assert_eq!(x.to_vec::<i32>()?, [1, 2, 0, 9]);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
     pub fn with_slice(&self, part: impl AsRef<[SliceInfoElem]>, cells: impl Into<Tensor>) -> Tensor {
@@ -47,7 +47,7 @@ impl Tensor {
     /// ```
     /// # use einfach::prelude::*;
     /// assert_eq!(range(4).compress(0, &[false, true, false, true]).to_vec::<i32>()?, [1, 3]);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
     pub fn compress(&self, axis: usize, keep: &[bool]) -> Tensor {

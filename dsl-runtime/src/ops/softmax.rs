@@ -18,7 +18,7 @@ use crate::{DType, IntoSpec, Tensor};
 /// # use einfach::prelude::*;
 /// let scores = Tensor::from_vec(vec![1.0, 1.0, 5.0, f32::NEG_INFINITY], &[2, 2]);
 /// assert_eq!(softmax("_, v", scores).to_vec::<f32>()?, [0.5, 0.5, 1.0, 0.0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn softmax(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
@@ -30,7 +30,7 @@ pub fn softmax(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(log_softmax("v", [0.0f32, -200.0]).to_vec::<f32>()?, [0.0, -200.0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn log_softmax(side: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {

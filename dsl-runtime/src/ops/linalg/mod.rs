@@ -13,6 +13,9 @@ use crate::graph::{Graph, Id, cells};
 use crate::types::Type;
 use crate::{DType, Tensor};
 
+/// The graph has a few nodes for each block of rows, so it needs a bound.
+const GREATEST_ORDER: usize = 1 << 16;
+
 /// The half of a matrix that is read, with its diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,7 +34,7 @@ pub enum Triangle {
 /// # use einfach::prelude::*;
 /// let a = Tensor::from_vec(vec![4.0f32, 2.0, 2.0, 10.0], &[2, 2]);
 /// assert_eq!(cholesky(a).to_vec::<f32>()?, [2.0, 0.0, 1.0, 3.0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn cholesky(a: impl Into<Tensor>) -> Tensor {
@@ -48,7 +51,7 @@ pub fn cholesky(a: impl Into<Tensor>) -> Tensor {
 /// # use einfach::prelude::*;
 /// let a = Tensor::from_vec(vec![2.0f32, 0.0, 1.0, 4.0], &[2, 2]);
 /// assert_eq!(solve_triangular(a, [2.0f32, 9.0], Triangle::Lower).to_vec::<f32>()?, [1.0, 2.0]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn solve_triangular(a: impl Into<Tensor>, b: impl Into<Tensor>, triangle: Triangle) -> Tensor {
@@ -58,6 +61,9 @@ pub fn solve_triangular(a: impl Into<Tensor>, b: impl Into<Tensor>, triangle: Tr
 /// The leading dimensions of square matrices, and their order.
 fn squares(shape: &Shape) -> Checked<(&[usize], usize)> {
     match shape.dims() {
+        [.., rows, _] if *rows > GREATEST_ORDER => {
+            Err(format!("a matrix has at most {GREATEST_ORDER} rows, not {rows}"))
+        }
         [leading @ .., rows, columns] if rows == columns => Ok((leading, *rows)),
         _ => Err(format!(
             "it takes square matrices in the last two dimensions, and this is {}",

@@ -25,7 +25,7 @@ use crate::{DType, Tensor, Tree, Visitor};
 /// let (a, b) = Key::new(7).split();
 /// assert_eq!(draw(&a)?, draw(&a)?);
 /// assert_ne!(draw(&a)?, draw(&b)?);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Key {
@@ -59,7 +59,7 @@ impl Key {
     /// # use einfach::prelude::*;
     /// let restored = Key::from_state(Key::new(7).with_offset(3).state());
     /// assert_eq!(restored.state().to_vec::<u32>()?, [7, 0, 3, 0]);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     pub fn from_state(state: impl Into<Tensor>) -> Key {
         Key { state: state.into() }
@@ -90,7 +90,7 @@ impl Key {
     /// # use einfach::prelude::*;
     /// let keys = Key::new(7).split_many(3);
     /// assert_eq!(keys[1].state().to_vec::<u32>()?, Key::new(7).split().1.state().to_vec::<u32>()?);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     #[must_use]
     pub fn split_many(&self, n: usize) -> Vec<Key> {
@@ -103,7 +103,7 @@ impl Key {
     /// # use einfach::prelude::*;
     /// let (a, b) = (Key::new(7).fold_in(6), Key::new(7).fold_in(range(4).sum()));
     /// assert_eq!(a.state().to_vec::<u32>()?, b.state().to_vec::<u32>()?);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     #[must_use]
     #[track_caller]

@@ -34,7 +34,7 @@ fn wrong_type(operation: &str, wanted: &str, dtype: DType) -> Tensor {
 /// # use einfach::prelude::*;
 /// let x = uniform(Key::new(0), "100|3", -1.0..1.0, DType::F32);
 /// assert!(x.to_vec::<f32>()?.iter().all(|x| (-1.0..1.0).contains(x)));
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn uniform(
@@ -81,7 +81,7 @@ fn neighbour(float: Scalar, direction: f64) -> Scalar {
 /// # use einfach::prelude::*;
 /// let noisy = ones("1000|8", DType::F32) + 0.1 * normal(Key::new(0), .., DType::F32);
 /// assert!((noisy.mean().item::<f32>()? - 1.0).abs() < 0.01);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn normal(key: impl Into<Key>, shape: impl IntoShape, dtype: DType) -> Tensor {
@@ -97,7 +97,7 @@ pub fn normal(key: impl Into<Key>, shape: impl IntoShape, dtype: DType) -> Tenso
 /// # use einfach::prelude::*;
 /// let dice = randint(Key::new(0), [100], 1..7, DType::I32);
 /// assert_eq!((dice.min().item::<i32>()?, dice.max().item::<i32>()?), (1, 6));
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn randint(
@@ -126,7 +126,7 @@ pub fn randint(
 /// # use einfach::prelude::*;
 /// let share = bernoulli(Key::new(0), [10_000], 0.25).mean().item::<f32>()?;
 /// assert!((share - 0.25).abs() < 0.02);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn bernoulli(key: impl Into<Key>, shape: impl IntoShape, p: impl Into<Tensor>) -> Tensor {
@@ -145,7 +145,7 @@ pub fn bernoulli(key: impl Into<Key>, shape: impl IntoShape, p: impl Into<Tensor
 /// # use einfach::prelude::*;
 /// let logits = [f32::NEG_INFINITY, 0.0, f32::NEG_INFINITY];
 /// assert_eq!(categorical("v", Key::new(0), logits).item::<i64>()?, 1);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn categorical(side: impl IntoSpec, key: impl Into<Key>, logits: impl Into<Tensor>) -> Tensor {
@@ -160,7 +160,7 @@ pub fn categorical(side: impl IntoSpec, key: impl Into<Key>, logits: impl Into<T
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(categorical_probs("v", Key::new(0), [0.0f32, 0.0, 3.0]).item::<i64>()?, 2);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn categorical_probs(
@@ -177,7 +177,7 @@ pub fn categorical_probs(
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(sort("i", permutation(Key::new(0), 4)).to_vec::<i64>()?, [0, 1, 2, 3]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn permutation(key: impl Into<Key>, n: usize) -> Tensor {
