@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
-use super::{Entry, Init, Mode, Params, lock, missing};
+use super::{Entry, Init, Params, lock, missing};
 use crate::__private::{parameter, shaped_like, solve_shapes};
 use crate::{DType, Error, ErrorKind, Key, Result, Tensor, Tree};
 
@@ -81,7 +81,7 @@ impl Params {
         let inference =
             Arc::new(Mutex::new(Inference { dtype, requests: BTreeMap::new(), constraints: Vec::new() }));
         let mut roots =
-            model(&Params { mode: Mode::Infer(inference.clone()), ..Params::default() }).tensors();
+            model(&Params { inference: Arc::downgrade(&inference), ..Params::default() }).tensors();
         let requests = std::mem::take(&mut lock(&inference).requests);
         roots.append(&mut lock(&inference).constraints);
 

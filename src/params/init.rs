@@ -15,7 +15,7 @@ use crate::{DType, Error, ErrorKind, Key, Kind, Shape, Tensor, full, normal, uni
 /// let layer = |p: &Params| p.param_with("w", Init::KAIMING_NORMAL).apply(&x).with_shape("8 | 400");
 /// let variance = square(Params::init(0, layer)?.param("w")).mean().item::<f32>()?;
 /// assert!((variance - 2.0 / 50.0).abs() < 0.002);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Init {

@@ -8,7 +8,7 @@ mod table;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Bound;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use self::infer::Inference;
 pub use self::init::Init;
@@ -35,7 +35,7 @@ use crate::{Error, ErrorKind, Tensor, Tree, Visitor, stop_gradient};
 ///
 /// let grads = mlp(&params, &x, 128).sum().grad(&params);
 /// assert_eq!(grads.param("b2").to_vec::<f32>()?, [32.0; 10]);
-/// # einfach::Result::Ok(())
+/// # Ok::<(), einfach::Error>(())
 /// ```
 ///
 /// It is a [`Tree`] whose paths are the full names, and it is cheap to clone.
@@ -44,23 +44,16 @@ pub struct Params {
     entries: Arc<BTreeMap<Arc<str>, Entry>>,
     /// The scope, with its final dot.
     prefix: String,
-    mode: Mode,
+    /// Alive inside [`Params::init`], where a new name makes a parameter.
+    inference: Weak<Mutex<Inference>>,
+    /// Alive inside [`Params::run`]: what has been `set` so far.
+    updates: Weak<Mutex<BTreeMap<Arc<str>, Tensor>>>,
 }
 
 #[derive(Clone)]
 struct Entry {
     tensor: Tensor,
     is_state: bool,
-}
-
-#[derive(Clone, Default)]
-enum Mode {
-    #[default]
-    LookUp,
-    /// Inside [`Params::init`]: a new name makes a parameter.
-    Infer(Arc<Mutex<Inference>>),
-    /// Inside [`Params::run`]: what has been `set` so far.
-    Collect(Arc<Mutex<BTreeMap<Arc<str>, Tensor>>>),
 }
 
 /// A model that panics leaves nothing half written, so its poison means nothing.
@@ -109,17 +102,15 @@ impl Params {
     #[track_caller]
     pub fn set(&self, name: &str, value: impl Into<Tensor>) {
         let (name, value) = (self.full_name(name), value.into());
-        match &self.mode {
-            Mode::LookUp => {}
-            Mode::Infer(inference) => lock(inference).set(&name, &value),
-            Mode::Collect(updates) => {
-                let old = self.stored(&name);
-                let new = match old.dtype() {
-                    Ok(dtype) => shaped_like(&stop_gradient(value).cast(dtype), &old),
-                    Err(error) => error.into(),
-                };
-                lock(updates).insert(name.into(), new);
-            }
+        if let Some(inference) = self.inference.upgrade() {
+            lock(&inference).set(&name, &value);
+        } else if let Some(updates) = self.updates.upgrade() {
+            let old = self.stored(&name);
+            let new = match old.dtype() {
+                Ok(dtype) => shaped_like(&stop_gradient(value).cast(dtype), &old),
+                Err(error) => error.into(),
+            };
+            lock(&updates).insert(name.into(), new);
         }
     }
 
@@ -131,17 +122,13 @@ impl Params {
     /// let params = Params::init(0, total)?;
     /// let ((), params) = params.run(|p| (0..3).for_each(|_| total(p)));
     /// assert_eq!(params.param("sum").to_vec::<f32>()?, [3.0, 6.0]);
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     pub fn run<T>(&self, model: impl FnOnce(&Params) -> T) -> (T, Params) {
-        let before = match &self.mode {
-            Mode::Infer(_) => return (model(self), self.clone()),
-            Mode::LookUp => BTreeMap::new(),
-            Mode::Collect(outer) => lock(outer).clone(),
-        };
-        let updates = Arc::new(Mutex::new(before));
-        let result = model(&Params { mode: Mode::Collect(updates.clone()), ..self.clone() });
-        let mut updated = Params { mode: Mode::LookUp, ..self.clone() };
+        let before = self.updates.upgrade().map(|outer| lock(&outer).clone());
+        let updates = Arc::new(Mutex::new(before.unwrap_or_default()));
+        let result = model(&Params { updates: Arc::downgrade(&updates), ..self.clone() });
+        let mut updated = Params { updates: Weak::new(), ..self.clone() };
         for (name, tensor) in std::mem::take(&mut *lock(&updates)) {
             updated.insert(name, tensor, true);
         }
@@ -154,25 +141,21 @@ impl Params {
     /// # use einfach::prelude::*;
     /// let params = Params::init(0, |p| p.scope("h").scope(0).ones("gain") * ones([4], DType::F32))?;
     /// assert!(params.contains("h.0.gain") && params.scope("h.0").contains("gain"));
-    /// # einfach::Result::Ok(())
+    /// # Ok::<(), einfach::Error>(())
     /// ```
     #[must_use]
     pub fn scope(&self, name: impl Display) -> Params {
         let name = name.to_string();
         let dot = if name.is_empty() { "" } else { "." };
-        Params {
-            entries: self.entries.clone(),
-            prefix: format!("{}{name}{dot}", self.prefix),
-            mode: self.mode.clone(),
-        }
+        Params { prefix: format!("{}{name}{dot}", self.prefix), ..self.clone() }
     }
 
     /// Whether there is a parameter or a statistic of this name.
     pub fn contains(&self, name: &str) -> bool {
         let name = self.full_name(name);
-        match &self.mode {
-            Mode::Infer(inference) => lock(inference).contains(&name),
-            _ => self.entries.contains_key(&*name),
+        match self.inference.upgrade() {
+            Some(inference) => lock(&inference).contains(&name),
+            None => self.entries.contains_key(&*name),
         }
     }
 
@@ -198,12 +181,10 @@ impl Params {
     #[track_caller]
     fn look_up(&self, name: &str, init: Init, is_state: bool) -> Tensor {
         let name = self.full_name(name);
-        let updated = match &self.mode {
-            Mode::Infer(inference) => return lock(inference).parameter(&name, init, is_state),
-            Mode::Collect(updates) => lock(updates).get(&*name).cloned(),
-            Mode::LookUp => None,
-        };
-        match updated {
+        if let Some(inference) = self.inference.upgrade() {
+            return lock(&inference).parameter(&name, init, is_state);
+        }
+        match self.updates.upgrade().and_then(|updates| lock(&updates).get(&*name).cloned()) {
             Some(tensor) => tensor,
             None => self.stored(&name),
         }
@@ -211,8 +192,12 @@ impl Params {
 
     #[track_caller]
     fn stored(&self, name: &str) -> Tensor {
-        match self.entries.get(name) {
-            Some(entry) => entry.tensor.clone(),
+        match self.entries.get_key_value(name) {
+            Some((name, entry)) => {
+                // So that an error about its shape gives its name.
+                crate::__private::name(&entry.tensor, name);
+                entry.tensor.clone()
+            }
             None => missing(name, self.entries.keys().map(|known| &**known)).into(),
         }
     }
@@ -228,7 +213,7 @@ impl Params {
 
     fn with_entries<'a>(&self, entries: impl Iterator<Item = (&'a Arc<str>, Entry)>) -> Params {
         let entries = Arc::new(entries.map(|(name, entry)| (name.clone(), entry)).collect());
-        Params { entries, prefix: self.prefix.clone(), mode: self.mode.clone() }
+        Params { entries, ..self.clone() }
     }
 
     /// A name that is there already stays a parameter or a statistic, as it was.

@@ -272,7 +272,8 @@ impl<'a> Solver<'a> {
 
     /// Ranks are settled before sizes, so a wrong rank may only be the consequence of an earlier wrong size.
     fn earliest_conflict(&self) -> Option<Conflict> {
-        let deduce = |graph: &Solver| Ranks::deduce(graph).and_then(|ranks| Sizes::deduce(graph, &ranks)).err();
+        let deduce =
+            |graph: &Solver| Ranks::deduce(graph).and_then(|ranks| Sizes::deduce(graph, &ranks)).err();
         let mut earliest = deduce(self)?;
         let mut before = self.clone();
         loop {

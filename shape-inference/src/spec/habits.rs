@@ -78,7 +78,11 @@ pub(super) fn suggest_spelling(error: Error, text: &str) -> Error {
         return error;
     }
     if !spaces_separate_axes(text) {
-        return suggest(error, NUMPY, from_numpy(text).filter(|_| text.contains(',') && text.contains("...")));
+        return suggest(
+            error,
+            NUMPY,
+            from_numpy(text).filter(|_| text.contains(',') && text.contains("...")),
+        );
     }
     // Commas that already separate axes show a slip, not a habit.
     let slip = text.contains("=>") && text.contains(',');

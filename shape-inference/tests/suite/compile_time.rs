@@ -141,3 +141,12 @@ fn a_condition_may_make_labels_equal() {
     guarded.relax();
     assert_eq!((guarded.check().len(), f.solver.check().len()), (0, 1));
 }
+
+#[test]
+fn a_padded_window_keeps_its_label() {
+    let mut f = Function::new();
+    let (x, _) = (f.argument("x", "s"), f.argument("y", "t"));
+    let smoothed = f.spec("o=+k:3 => o", &[x]);
+    f.declare(smoothed, "t");
+    assert_eq!(f.solver.check().iter().map(|conflict| conflict.origin).collect::<Vec<_>>(), [4]);
+}

@@ -150,6 +150,10 @@ impl<'g> Sizes<'g> {
                         if form == Form::Fixed(Number::Literal(0)) && side == spec.operand_count() {
                             self.axes[axis].facts |= ZERO;
                         }
+                        // As an equality, this also carries a signature's label through a convolution.
+                        if matches!(formula, Formula::Window { stride: 1, edges, .. } if edges.centred) {
+                            self.add(axis, Link::Equal(labels[0] as u32), site)?;
+                        }
                         self.add_formula(axis, formula, labels, site)?;
                     }
                     _ => {}
