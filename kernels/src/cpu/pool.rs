@@ -20,6 +20,8 @@ use smallvec::SmallVec;
 
 /// The most threads that share one kernel.
 pub(crate) const MOST_THREADS: usize = 256;
+/// How long a helper spins before it offers its core to other threads, and before it parks.
+const SPIN_ALONE: Duration = Duration::from_micros(20);
 const SPIN: Duration = Duration::from_micros(300);
 /// Set in a mailbox once its helper has taken the seat.
 const TAKEN: usize = 1;
@@ -136,11 +138,9 @@ impl Drop for Offers<'_> {
 impl Helper {
     fn serve(&self) {
         loop {
-            let seat = self.wait();
-            if self.mailbox.compare_exchange(seat, seat.map_addr(|at| at | TAKEN), Acquire, Relaxed).is_err()
-            {
-                continue;
-            }
+            let offer = self.wait();
+            let taken = offer.map_addr(|address| address | TAKEN);
+            let Ok(seat) = self.mailbox.compare_exchange(offer, taken, Acquire, Relaxed) else { continue };
             // SAFETY: the pointer is into the caller's slice of seats, which `Offers` keeps alive for as long as
             // our mailbox says `TAKEN`.
             let (seats, own) = unsafe {
@@ -164,7 +164,11 @@ impl Helper {
                 }
                 hint::spin_loop();
             }
-            if since.get_or_insert_with(Instant::now).elapsed() > SPIN {
+            let waited = since.get_or_insert_with(Instant::now).elapsed();
+            if waited > SPIN_ALONE {
+                thread::yield_now();
+            }
+            if waited > SPIN {
                 self.parked.store(true, SeqCst);
                 if self.mailbox.load(SeqCst).is_null() {
                     thread::park();

@@ -11,6 +11,7 @@ use half::{bf16, f16};
 use super::vector::{MOST_LANES, Vector, Widening, prefetch};
 
 /// How far ahead the source is prefetched: in lines for a straight copy, and along each line for a transposed one.
+/// Where those lines are short, it is the next square's that are prefetched.
 const LINES_AHEAD: usize = 12;
 const BYTES_AHEAD: isize = 256;
 
@@ -196,13 +197,16 @@ unsafe fn transposed<V: Vector, S: Source<V>>(
     while next < inner.from.len() {
         let lines = run::<V>(&inner.to[next..], 1, <Same as Source<V>>::SIZE);
         let (sources, to) = (&inner.from[next..next + lines], to.wrapping_offset(inner.to[next]));
+        let is_short = outer.from.len() as isize * S::SIZE <= 2 * BYTES_AHEAD;
+        let later = inner.from.get(next + lines).map_or(0, |later| later - sources[0]);
+        let ahead = if is_short { later } else { BYTES_AHEAD };
         for phase in 0..period.min(outer.from.len()) {
             let mut at = phase;
             while at < outer.from.len() {
                 let lanes = run::<V>(&outer.from[at..], period, S::SIZE);
                 let square = Square { sources, lanes, targets: outer.to[at..].as_ptr(), period };
                 // SAFETY: `run` found these cells in the tables.
-                unsafe { square.copy::<V, S>(from.wrapping_offset(outer.from[at]), to, BYTES_AHEAD) };
+                unsafe { square.copy::<V, S>(from.wrapping_offset(outer.from[at]), to, ahead) };
                 at += lanes * period;
             }
         }
