@@ -19,6 +19,7 @@ const CASES: &[(&str, &str, &str)] = &[
     ("odd", "ij;kj=>ik", "i=301 j=517 k=203"),
     ("odd, first gradient", "ik;kj=>ij", "i=301 j=517 k=203"),
     ("odd, second gradient", "ik;ij=>kj", "i=301 j=517 k=203"),
+    ("smallest", "ij;jk=>ik", "ijk=4"),
     ("small, batched", "bij;bjk=>bik", "b=512 ijk=24"),
     ("tiny", "bi;oi=>bo", "b=32 i=64 o=128"),
     ("tiny, narrow", "bi;oi=>bo", "b=32 i=128 o=10"),
@@ -120,10 +121,10 @@ fn main() -> Result<(), Error> {
             let mut workspace = executable.workspace()?;
             let micros =
                 time(|| executable.run(&inputs, [&mut output], &mut workspace).expect("the arguments fit"));
-            print!("{micros:width$.1}{:9.0}", flops / micros / 1e3);
+            print!("{micros:width$.2}{:9.0}", flops / micros / 1e3);
         }
         match peers(&product, &inputs, &mut output) {
-            Some([raw, arrays]) => println!("{raw:16.1}{arrays:10.1}"),
+            Some([raw, arrays]) => println!("{raw:16.2}{arrays:10.2}"),
             None => println!(),
         }
     }

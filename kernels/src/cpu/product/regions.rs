@@ -70,7 +70,10 @@ pub(super) fn cut(product: &Product, counters: &[usize]) -> Option<Vec<Product>>
     };
     let first = windows.first()?.position;
     let weights = product.operands.iter().chain([&product.result]).find(|access| !names(access, first))?;
-    if count > MOST_REGIONS
+    // The padded copy also widens half precision, once rather than for each tap.
+    let widens = product.operands.iter().any(|operand| operand.view.dtype != product.result.view.dtype);
+    if widens
+        || count > MOST_REGIONS
         || loops.windows(2).any(|pair| pair[0] == pair[1])
         || points(&|_| true) < count * LEAST_POINTS
         || points(&|index| !names(weights, index)) < count * LEAST_POSITIONS

@@ -43,9 +43,9 @@ pub(super) trait Vector: Copy {
     unsafe fn add(self, other: Self) -> Self;
     /// `self × factor + term`.
     unsafe fn mul_add(self, factor: Self, term: Self) -> Self;
-    /// `other` where either is NaN.
+    /// NaN where `other` is. A NaN in `self` may be lost.
     unsafe fn max(self, other: Self) -> Self;
-    /// `other` where either is NaN.
+    /// Likewise.
     unsafe fn min(self, other: Self) -> Self;
     /// The lanes of both in turn.
     unsafe fn zip(self, other: Self) -> [Self; 2];
