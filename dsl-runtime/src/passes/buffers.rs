@@ -5,7 +5,7 @@
 use std::fmt;
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Op, Place, Store, Term, View};
+use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Op, Place, Scalar, Store, Term, View};
 
 use super::Layout;
 use crate::graph::{cells, list};
@@ -97,6 +97,10 @@ pub(super) fn store_each(loops: &[usize], reads: Vec<Access>, op: Op, to: Access
     let stores = vec![Store { access: to, value, fold: None, accumulate: false }];
     let (kept, loops) = (loops.len(), loops.iter().map(|&extent| extent.into()).collect());
     Nest { loops, kept, reads, bounds: Vec::new(), term, stores }
+}
+
+pub(super) fn fill(view: &View, value: Scalar) -> Kernel {
+    Kernel::Nest(store_each(&view.dims, Vec::new(), Op::Const(value), whole(view)))
 }
 
 pub(super) fn copy_cells(loops: &[usize], from: Access, to: Access) -> Kernel {

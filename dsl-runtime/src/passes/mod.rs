@@ -7,6 +7,7 @@ mod algebra;
 mod budget;
 mod buffers;
 mod coalesce;
+mod cut;
 mod epilogue;
 mod fuse;
 mod gather_form;
@@ -20,6 +21,7 @@ mod recompute;
 mod reshapes;
 mod schedule;
 mod simplify;
+mod stage;
 #[cfg(test)]
 mod tests;
 mod tile;

@@ -1,6 +1,6 @@
 //! Finds the axes along which a chain of kernels can run tile by tile, and the size of the tiles.
 
-use einfach_kernels::ir::{Access, Nest};
+use einfach_kernels::ir::{Access, Kernel, Nest};
 
 use super::budget::Budget;
 use super::buffers::{buffer, bytes};
@@ -13,6 +13,12 @@ const ENOUGH_ROUNDS: usize = 8;
 pub(super) struct Member {
     pub nest: Nest,
     pub is_product: bool,
+}
+
+impl Member {
+    pub fn into_kernel(self) -> Kernel {
+        if self.is_product { super::fuse::to_kernel(self.nest) } else { Kernel::Nest(self.nest) }
+    }
 }
 
 /// Every access of a chain, and its member.
@@ -173,6 +179,14 @@ impl Tiling {
             }
         }
         tiling.axes.sort_by_key(|axis| !axis.parallel);
+        // Tiles that run in order on one thread can share a copy of the operands that they all use.
+        if let [outer @ .., last] = &mut tiling.axes[..]
+            && has_product
+            && outer.iter().map(Axis::rounds).product::<usize>() >= 2 * ENOUGH_ROUNDS
+            && is_reused_along(members, &last.loops)
+        {
+            last.parallel = false;
+        }
         let rounds: usize = tiling.axes.iter().filter(|axis| axis.parallel).map(Axis::rounds).product();
         let pays = rounds >= ENOUGH_ROUNDS / 2 || (has_product && whole >= budget.huge_array);
         (pays && !tiling.axes.is_empty()).then_some(tiling)
@@ -203,16 +217,22 @@ fn completes_in_tiles(members: &[Member], loops: &[usize]) -> bool {
     })
 }
 
+/// Whether a product has an array that is the same all along these loops.
+fn is_reused_along(members: &[Member], loops: &[usize]) -> bool {
+    let lacks = |member: &Member, index| member.nest.accesses().any(|access| !names(access, index));
+    members.iter().zip(loops).any(|(member, &index)| member.is_product && lacks(member, index))
+}
+
 /// Whether a short tile along these loops would be slow.
 fn wants_length(members: &[Member], loops: &[usize], most: usize) -> bool {
-    members.iter().zip(loops).any(|(member, &index)| {
-        let is_innermost = |access: &Access| {
-            let innermost = access.index.iter().zip(&access.view.dims).rfind(|(_, size)| **size > 1);
-            innermost.is_some_and(|(axis, _)| axis.as_loop() == Some(index))
-        };
-        let reused = member.is_product && !member.nest.accesses().all(|access| names(access, index));
-        reused || member.nest.accesses().any(|access| access.view.cells() == most && is_innermost(access))
-    })
+    is_reused_along(members, loops)
+        || members.iter().zip(loops).any(|(member, &index)| {
+            let is_innermost = |access: &Access| {
+                let innermost = access.index.iter().zip(&access.view.dims).rfind(|(_, size)| **size > 1);
+                innermost.is_some_and(|(axis, _)| axis.as_loop() == Some(index))
+            };
+            member.nest.accesses().any(|access| access.view.cells() == most && is_innermost(access))
+        })
 }
 
 /// A length near `wanted`, which divides the extent if such a length exists.

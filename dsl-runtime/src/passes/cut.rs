@@ -1,0 +1,133 @@
+//! Turns a chain of kernels into repeats over its tiles.
+
+use einfach_kernels::ir::{Access, Affine, Kernel, Op, Repeat, Store, Var, View};
+use rustc_hash::FxHashMap;
+
+use super::buffers::{Home, Listing, buffer, fill, store_each, whole};
+use super::masks;
+use super::stage::{Staging, stage};
+use super::tile_axes::{Axis, Member, Tiling};
+
+pub(super) struct Cutter<'a> {
+    pub tiling: Tiling,
+    pub listing: &'a mut Listing,
+    /// The number of repeats around the chain.
+    pub depth: usize,
+}
+
+impl Cutter<'_> {
+    fn counter(&self, axis: usize) -> Affine {
+        Var::Counter(self.depth + axis).into()
+    }
+
+    /// `readers` counts the tasks that read each buffer.
+    pub fn cut(mut self, mut members: Vec<Member>, readers: &FxHashMap<usize, usize>) -> Vec<Kernel> {
+        let tiles = self.tile_buffers(&members, readers);
+        let limits =
+            masks::limits(&members, &self.tiling, self.depth, |view| tiles.contains_key(&buffer(view)));
+        let mut after = Vec::new();
+        for (number, Member { nest, .. }) in members.iter_mut().enumerate() {
+            let own: Vec<Access> = nest.accesses().cloned().collect();
+            let mut points = Affine::identity(nest.loops.len());
+            for (position, axis) in self.tiling.axes.iter().enumerate() {
+                let (index, start) = (axis.loops[number], self.counter(position) * axis.tile as i64);
+                nest.loops[index].extent = axis.tile;
+                nest.loops[index].limit =
+                    (!axis.extent.is_multiple_of(axis.tile)).then(|| -start.clone() + axis.extent as i64);
+                points[index] = start + Affine::of_loop(index);
+            }
+            nest.compose(&points);
+            for (access, own) in nest.accesses_mut().zip(own) {
+                if let Some(tile) = tiles.get(&buffer(&own.view)) {
+                    // Along a cut axis a tile starts at 0. Along the others it is whole.
+                    for axis in (0..tile.dims.len()).filter(|&axis| tile.dims[axis] < own.view.dims[axis]) {
+                        access.index[axis] = own.index[axis].clone();
+                    }
+                    access.view = tile.clone();
+                }
+            }
+            nest.stores.iter_mut().for_each(|store| self.fold_across_tiles(number, store, &mut after));
+        }
+        limits
+            .into_iter()
+            .for_each(|(member, index, limit)| members[member].nest.loops[index].limit = Some(limit));
+
+        let axes = &self.tiling.axes;
+        let (parallel, sequential) = axes.split_at(axes.partition_point(|axis| axis.parallel));
+        let mut staging = Staging::default();
+        if !parallel.is_empty() && !sequential.is_empty() {
+            let counts: Vec<usize> =
+                std::iter::repeat_n(1, self.depth).chain(axes.iter().map(Axis::rounds)).collect();
+            staging = stage(&mut members, &counts, self.depth + parallel.len(), self.listing);
+        }
+        let totals = members.iter().flat_map(|member| &member.nest.stores).filter(|store| store.accumulate);
+        let shared =
+            totals.filter(|store| self.listing.buffers[buffer(&store.access.view)].home != Home::Scratch);
+        let before = shared
+            .filter_map(|Store { access, fold, .. }| {
+                Some(fill(&access.view, (*fold)?.neutral(access.view.dtype)))
+            })
+            .collect();
+
+        let repeated = |axes: &[Axis], body| {
+            axes.iter().rev().fold(body, |body, axis| {
+                vec![Kernel::Repeat(Repeat { count: axis.rounds(), parallel: axis.parallel, body })]
+            })
+        };
+        let sequence = repeated(sequential, members.into_iter().map(Member::into_kernel).collect());
+        [before, repeated(parallel, [staging.before, sequence, staging.after].concat()), after].concat()
+    }
+
+    /// A buffer of one tile for each result that only the chain reads.
+    fn tile_buffers(
+        &mut self,
+        members: &[Member],
+        readers: &FxHashMap<usize, usize>,
+    ) -> FxHashMap<usize, View> {
+        let home = if self.tiling.axes[0].parallel { Home::Scratch } else { Home::Workspace };
+        let mut tiles = FxHashMap::default();
+        for (number, member) in members.iter().enumerate() {
+            for Store { access, .. } in &member.nest.stores {
+                let reads_it = |member: &&Member| {
+                    member.nest.reads.iter().any(|read| buffer(&read.view) == buffer(&access.view))
+                };
+                if readers.get(&buffer(&access.view)) == Some(&members.iter().filter(reads_it).count()) {
+                    let cut = |index: &Affine| {
+                        self.tiling.axes.iter().find(|axis| index.as_loop() == Some(axis.loops[number]))
+                    };
+                    let sizes = access
+                        .index
+                        .iter()
+                        .zip(&access.view.dims)
+                        .map(|(index, &size)| cut(index).map_or(size, |axis| axis.tile));
+                    tiles.insert(
+                        buffer(&access.view),
+                        self.listing.add(home, access.view.dtype, &sizes.collect::<Vec<_>>()),
+                    );
+                }
+            }
+        }
+        tiles
+    }
+
+    /// Completes a store whose folded loops have been cut.
+    fn fold_across_tiles(&mut self, member: usize, store: &mut Store, after: &mut Vec<Kernel>) {
+        let (axes, result) = (self.tiling.folded_axes(member, &store.access), store.access.view.clone());
+        let Some(fold) = store.fold.filter(|_| !axes.is_empty()) else { return };
+        if !self.tiling.has_partials(member, &store.access) {
+            store.accumulate = true;
+            return;
+        }
+        let rounds: Vec<usize> = axes.iter().map(|&axis| self.tiling.axes[axis].rounds()).collect();
+        store.access.view = self.listing.temporary(result.dtype, &[&rounds[..], &result.dims].concat());
+        store.access.index.splice(0..0, axes.iter().map(|&axis| self.counter(axis)));
+
+        let kept = result.dims.len();
+        let index = (kept..kept + rounds.len()).chain(0..kept).map(Affine::of_loop).collect();
+        let partials = Access { view: store.access.view.clone(), index };
+        let mut total =
+            store_each(&[&result.dims[..], &rounds].concat(), vec![partials], Op::Read(0), whole(&result));
+        (total.kept, total.stores[0].fold) = (kept, Some(fold));
+        after.push(Kernel::Nest(total));
+    }
+}

@@ -1,0 +1,120 @@
+//! Keeps what a product uses in every round of a sequence of tiles in a dense buffer of the thread's own.
+//!
+//! One head's keys lie spread over a large array, often with a stride that maps them all to a few cache sets, and
+//! each tile would pack them again. Copied once, in the order that the product wants, they are read in place.
+
+use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Var, View};
+
+use super::buffers::{Home, Listing, buffer, bytes, copy_cells, fill, whole};
+use super::tile_axes::Member;
+
+/// The largest buffer that each thread gets for this.
+const MOST_BYTES: usize = 4 << 20;
+
+/// The kernels that run before and after each sequence of tiles.
+#[derive(Default)]
+pub(super) struct Staging {
+    pub before: Vec<Kernel>,
+    pub after: Vec<Kernel>,
+    /// Each part that has been copied, and its copy.
+    copies: Vec<(Access, View)>,
+}
+
+/// The part of an array that an access reaches, as an access over the part's own axes.
+struct Part {
+    source: Access,
+    /// The loop of the nest that runs along each of those axes.
+    loops: Vec<usize>,
+    dims: Vec<usize>,
+}
+
+impl Part {
+    /// `None` unless the part is a box that is the same for all values of the counters from `sequential` on.
+    /// The loop `innermost` comes last, if the access names it.
+    fn of(nest: &Nest, access: &Access, sequential: usize, innermost: Option<usize>) -> Option<Part> {
+        let mut loops = Vec::new();
+        for index in &access.index {
+            let plain = |&(var, step): &(Var, i64)| match var {
+                Var::Loop(index) => step == 1 && !loops.contains(&index),
+                Var::Counter(depth) => depth < sequential,
+            };
+            if !index.terms().iter().all(plain) || index.loops().count() > 1 {
+                return None;
+            }
+            loops.extend(index.loops().map(|(index, _)| index));
+        }
+        loops.sort_by_key(|&index| Some(index) == innermost);
+        let axis =
+            |index| loops.iter().position(|&own| own == index).map_or_else(Affine::default, Affine::of_loop);
+        let axes: Vec<Affine> = (0..nest.loops.len()).map(axis).collect();
+        let source = Access {
+            view: access.view.clone(),
+            index: access.index.iter().map(|index| index.compose(&axes)).collect(),
+        };
+        let dims: Vec<usize> = loops.iter().map(|&index| nest.loops[index].extent).collect();
+
+        let dense = View::dense(source.view.place, 0, source.view.dtype, &dims);
+        let is_dense = (0..dims.len()).all(|axis| {
+            dims[axis] == 1 || source.address().coefficient(Var::Loop(axis)) == dense.strides[axis]
+        });
+        (!is_dense && bytes(&dense) <= MOST_BYTES).then_some(Part { source, loops, dims })
+    }
+
+    fn in_copy(&self, copy: &View) -> Access {
+        Access { view: copy.clone(), index: self.loops.iter().map(|&index| Affine::of_loop(index)).collect() }
+    }
+}
+
+/// `counts` are those of all the repeats around the members, which are independent up to the depth `sequential`.
+pub(super) fn stage(
+    members: &mut [Member],
+    counts: &[usize],
+    sequential: usize,
+    listing: &mut Listing,
+) -> Staging {
+    let stores = members.iter().flat_map(|member| &member.nest.stores);
+    let written: Vec<usize> = stores.map(|store| buffer(&store.access.view)).collect();
+    let mut staging = Staging::default();
+    for Member { nest, .. } in members.iter_mut().filter(|member| member.is_product) {
+        let part = |nest: &Nest, access: &Access, innermost| {
+            Part::of(nest, access, sequential, innermost)
+                .filter(|_| nest.fallible(access.bounds(), counts).is_empty())
+        };
+        let result = nest.stores[0].access.clone();
+        let innermost = result
+            .index
+            .iter()
+            .flat_map(Affine::loops)
+            .map(|(index, _)| index)
+            .filter(|&index| nest.loops[index].extent > 1)
+            .last();
+        for read in 0..nest.reads.len() {
+            if !written.contains(&buffer(&nest.reads[read].view))
+                && let Some(part) = part(nest, &nest.reads[read], innermost)
+            {
+                nest.reads[read] = part.in_copy(&staging.copy_of(&part, listing));
+            }
+        }
+        if let Some(part) = part(nest, &result, None).filter(|_| nest.stores[0].accumulate) {
+            let total = listing.add(Home::Scratch, result.view.dtype, &part.dims);
+            staging.before.extend(nest.stores[0].fold.map(|fold| fill(&total, fold.neutral(total.dtype))));
+            staging.after.push(copy_cells(&part.dims, whole(&total), part.source.clone()));
+            nest.stores[0].access = part.in_copy(&total);
+        }
+    }
+    staging
+}
+
+impl Staging {
+    fn copy_of(&mut self, part: &Part, listing: &mut Listing) -> View {
+        if let Some((_, copy)) =
+            self.copies.iter().find(|(source, copy)| *source == part.source && copy.dims == part.dims)
+        {
+            return copy.clone();
+        }
+        let copy = listing.add(Home::Scratch, part.source.view.dtype, &part.dims);
+        self.before.push(copy_cells(&part.dims, part.source.clone(), whole(&copy)));
+        self.copies.push((part.source.clone(), copy.clone()));
+        copy
+    }
+}
