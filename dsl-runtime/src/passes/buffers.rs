@@ -1,6 +1,6 @@
 //! Kernels over buffers that have no place in memory yet.
 //!
-//! Until `memory` runs, every view is dense, and its `start` is the number of its buffer.
+//! Until `memory` runs, every view but a tile's is dense, and a view's `start` is the number of its buffer.
 
 use std::fmt;
 
@@ -9,6 +9,10 @@ use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Op, Place, Scalar, Store
 
 use super::Layout;
 use crate::graph::{cells, list};
+
+const CACHE_LINE: usize = 64;
+/// Rows of a multiple of these bytes share at most four of the 64 sets of a first-level cache.
+const ALIASING_ROW: usize = 1024;
 
 /// Where a buffer lives. An output's `donor` is the input that it starts as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +49,18 @@ impl Listing {
     pub fn add(&mut self, home: Home, dtype: DType, dims: &[usize]) -> View {
         self.buffers.push(Buffer { home, dtype, dims: dims.to_vec(), layout: None });
         View::dense(Place::Workspace, self.buffers.len() - 1, dtype, dims)
+    }
+
+    /// A buffer for one tile. Rows whose length would map them to the same few cache sets are a line apart.
+    pub fn tile(&mut self, home: Home, dtype: DType, dims: &[usize]) -> View {
+        let mut padded = dims.to_vec();
+        let mut long_axes = padded.iter_mut().filter(|size| **size > 1).rev();
+        if let (Some(row), Some(_)) = (long_axes.next(), long_axes.next())
+            && row.saturating_mul(dtype.size()).is_multiple_of(ALIASING_ROW)
+        {
+            *row += CACHE_LINE / dtype.size();
+        }
+        View { dims: dims.to_vec(), ..self.add(home, dtype, &padded) }
     }
 
     pub fn temporary(&mut self, dtype: DType, dims: &[usize]) -> View {

@@ -102,7 +102,7 @@ impl Cutter<'_> {
                         .map(|(index, &size)| cut(index).map_or(size, |axis| axis.tile));
                     tiles.insert(
                         buffer(&access.view),
-                        self.listing.add(home, access.view.dtype, &sizes.collect::<Vec<_>>()),
+                        self.listing.tile(home, access.view.dtype, &sizes.collect::<Vec<_>>()),
                     );
                 }
             }

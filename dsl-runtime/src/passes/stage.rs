@@ -96,7 +96,7 @@ pub(super) fn stage(
             }
         }
         if let Some(part) = part(nest, &result, None).filter(|_| nest.stores[0].accumulate) {
-            let total = listing.add(Home::Scratch, result.view.dtype, &part.dims);
+            let total = listing.tile(Home::Scratch, result.view.dtype, &part.dims);
             staging.before.extend(nest.stores[0].fold.map(|fold| fill(&total, fold.neutral(total.dtype))));
             staging.after.push(copy_cells(&part.dims, whole(&total), part.source.clone()));
             nest.stores[0].access = part.in_copy(&total);
@@ -112,7 +112,7 @@ impl Staging {
         {
             return copy.clone();
         }
-        let copy = listing.add(Home::Scratch, part.source.view.dtype, &part.dims);
+        let copy = listing.tile(Home::Scratch, part.source.view.dtype, &part.dims);
         self.before.push(copy_cells(&part.dims, part.source.clone(), whole(&copy)));
         self.copies.push((part.source.clone(), copy.clone()));
         copy
