@@ -10,6 +10,7 @@ macro_rules! chapters {
 chapters! {
     programs "programs.md"
     serving "serving.md"
+    vulkan "vulkan.md"
     axis_kinds "axis-kinds.md"
     coming_from "coming-from.md"
     files "files.md"
