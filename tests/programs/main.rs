@@ -8,6 +8,8 @@ mod jit;
 mod program;
 mod saved;
 mod tensors;
+#[cfg(feature = "vulkan")]
+mod vulkan;
 
 use einfach::prelude::*;
 use einfach::{Error, ErrorKind, Result};
