@@ -1,0 +1,21 @@
+//! GPT-2 and ResNet, on their checkpoints as published.
+
+pub mod checkpoint;
+pub mod gpt2;
+mod hub;
+pub mod resnet;
+
+use std::io;
+use std::process::ExitCode;
+
+/// Prints a failure with its causes. A reader that stops early, as `head` does, is not one.
+pub fn exit_code(outcome: anyhow::Result<()>) -> ExitCode {
+    let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match outcome {
+        Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}

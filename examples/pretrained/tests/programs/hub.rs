@@ -1,0 +1,48 @@
+//! The hub is a server on the loopback interface that each test starts.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::assert_refused;
+
+/// Asks for `model` from a hub that gives every request the same `answer`.
+#[track_caller]
+fn assert_message(model: &str, answer: &'static str, words: &[&str]) {
+    let (listener, home) = (TcpListener::bind("127.0.0.1:0").unwrap(), TempDir::new().unwrap());
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            stream.write_all(answer.as_bytes()).ok();
+        }
+    });
+    let mut command = Command::new(env!("CARGO_BIN_EXE_gpt2"));
+    command.env_clear().env("HF_ENDPOINT", endpoint).env("HF_HOME", home.path());
+    assert_refused(command.args(["--model", model, "--prompt", "a"]), words);
+}
+
+#[test]
+fn a_failing_hub_is_a_clear_message() {
+    assert_message("owner/model", "", &["owner/model", "127.0.0.1", "the hub cannot be reached"]);
+    assert_message("owner/model", "HTTP/1.0 503 Service Unavailable\r\n\r\n", &["the hub answers 503"]);
+    assert_message("owner/model", "HTTP/1.0 401 Unauthorized\r\n\r\n", &["the name is wrong"]);
+    assert_message("owner/model", "HTTP/1.0 404 Not Found\r\n\r\n", &["the hub has no `owner/model`"]);
+}
+
+#[test]
+fn a_download_is_read_unless_it_was_cut_short() {
+    let whole =
+        "HTTP/1.0 200 OK\r\nx-repo-commit: c0ffee\r\ncontent-length: 21\r\n\r\n{\"model_type\":\"bert\"}";
+    assert_message("owner/model", whole, &["describes a `bert` model"]);
+    assert_message("owner/model", &whole[..whole.len() - 1], &["config.json failed"]);
+    assert_message("owner/model", "HTTP/1.0 200 OK\r\n\r\n<html>", &["does not come from a hub"]);
+}
+
+#[test]
+fn a_mistyped_folder_is_not_looked_up() {
+    assert_message("./models/gpt2", "", &["neither a folder nor a name"]);
+    assert_message("Cargo.toml", "", &["is a file"]);
+}
