@@ -18,4 +18,10 @@ chapters! {
     inferred_shapes "inferred-shapes.md"
     numerics "numerics.md"
     operations "operations.md"
+    pretrained "pretrained.md"
+}
+
+#[cfg(feature = "mpi")]
+chapters! {
+    several_machines "several-machines.md"
 }

@@ -24,6 +24,8 @@ extern crate self as einfach;
 
 #[cfg(doctest)]
 mod book;
+#[cfg(feature = "mpi")]
+pub mod distributed;
 pub mod files;
 mod module;
 pub mod nn;
