@@ -8,6 +8,8 @@ macro_rules! chapters {
 }
 
 chapters! {
+    readme "../../README.md"
+    introduction "introduction.md"
     programs "programs.md"
     serving "serving.md"
     vulkan "vulkan.md"
