@@ -173,7 +173,8 @@ fn a_lying_safetensors_header_is_named() {
 #[test]
 fn a_cut_file_is_refused_and_a_changed_one_never_panics() {
     let (file, tree) = (scratch(b""), (ones("2|3", DType::F16), range(2)));
-    let formats: [(&dyn Fn() -> Result<()>, &dyn Fn() -> Result<Vec<Tensor>>); 3] = [
+    type Step<'a, T> = &'a dyn Fn() -> Result<T>;
+    let formats: [(Step<()>, Step<Vec<Tensor>>); 3] = [
         (&|| save_npy(&file.path, &tree.0), &|| load_npy(&file.path).map(|x| x.tensors())),
         (&|| save_npz(&file.path, &tree), &|| load_npz(&file.path).map(|x| x.tensors())),
         (&|| save_safetensors(&file.path, &tree), &|| load_safetensors(&file.path).map(|x| x.tensors())),

@@ -69,7 +69,7 @@ fn every_operation_matches_finite_differences() {
         PRODUCT, -2.0..2.0 => |x| einsum("ij;jk=>ik", x), outer_sum("ij;jk=>ik", x), tropical("ij;jk=>ik", x),
             min_plus("ij;jk=>ik", x), tropical_first("ij;jk=>ik", x), min_plus_first("ij;jk=>ik", x),
             log_einsum("ij;jk=>ik", x), einmap("ij;jk=>ik", (&x[0], &x[1]), |a, b| tanh(a - b)),
-            x[0].with_shape("_ -> _").apply(&x[1].slice(s![.., 0])), concat("a, j; j, b => a^b, j", x),
+            x[0].with_shape("_ -> _").apply(x[1].slice(s![.., 0])), concat("a, j; j, b => a^b, j", x),
             stack(Batch, [&x[0], &sin(&x[0])]) * x[1].sum();
         SYSTEM, -0.9..0.9 => |x| cholesky(dominant(&x[0])) * x[1].sum(),
             solve_triangular(dominant(&x[0]), &x[1], Triangle::Lower), solve_triangular(dominant(&x[0]), &x[1], Triangle::Upper),

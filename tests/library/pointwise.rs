@@ -99,6 +99,18 @@ fn functions_of_one_cell_keep_their_accuracy() {
 }
 
 #[test]
+fn constant_exponents_keep_the_accuracy_of_pow() {
+    for dtype in [DType::F32, DType::F64] {
+        let cells = arguments(dtype);
+        for exponent in [-1.0, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0] {
+            let got = pow(typed(&cells, &[cells.len()], dtype), exponent);
+            let wanted = cells.iter().map(|x| (format!("{x:e}, {exponent}"), x.powf(exponent)));
+            assert_eq!(worst("pow", &got, wanted, 4.0), None);
+        }
+    }
+}
+
+#[test]
 fn functions_of_two_cells_keep_their_accuracy() {
     type Row = (&'static str, fn(Tensor, Tensor) -> Tensor, fn(f64, f64) -> f64, f64);
     let table: [Row; _] = [
@@ -130,7 +142,8 @@ fn functions_of_two_cells_keep_their_accuracy() {
 fn gated_activations_match_their_definitions() {
     let cells: Vec<f64> =
         (-200..200).map(|step| f64::from(step) / 16.0).chain([-1e30, 1e30, INF, NAN]).collect();
-    let definitions: [(fn(Tensor) -> Tensor, fn(f64) -> f64); _] = [
+    type Row = (fn(Tensor) -> Tensor, fn(f64) -> f64);
+    let definitions: [Row; _] = [
         (|x| silu(x), |x| x * logistic(x)),
         (|x| gelu(x), |x| x * (1.0 + libm::erf(x / 2f64.sqrt())) / 2.0),
         (

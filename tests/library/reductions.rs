@@ -18,7 +18,8 @@ fn log_of_total(cells: &[f64]) -> f64 {
 
 #[test]
 fn reductions_match_their_definitions_along_either_axis() {
-    let table: [(fn(&str, &Tensor) -> Tensor, fn(&[f64]) -> f64); _] = [
+    type Row = (fn(&str, &Tensor) -> Tensor, fn(&[f64]) -> f64);
+    let table: [Row; _] = [
         (|spec, x| sum(spec, x), |row| row.iter().sum()),
         (|spec, x| product(spec, x + 1.0), |row| row.iter().map(|cell| cell + 1.0).product()),
         (|spec, x| sum_of_squares(spec, x), |row| row.iter().map(|cell| cell * cell).sum()),

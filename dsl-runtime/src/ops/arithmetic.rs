@@ -93,7 +93,14 @@ fn cube_root(x: Cell<'_>) -> Cell<'_> {
 fn power<'t>(base: Cell<'t>, exponent: Cell<'t>) -> Cell<'t> {
     let dtype = base.dtype();
     if dtype.is_float() {
-        return base.binary(Binary::Pow, exponent);
+        // The usual exponents need no logarithm. The compiler itself knows 1 and 2.
+        return match exponent.as_number() {
+            Some(3.0) => base * base * base,
+            Some(4.0) => (base * base) * (base * base),
+            Some(-1.0) => 1.0 / base,
+            Some(0.5) => base.sqrt().unless(base.eq(f64::NEG_INFINITY), f64::INFINITY),
+            _ => base.binary(Binary::Pow, exponent),
+        };
     }
     let (mut product, mut square) = (base.like(1), base);
     for bit in 0..8 * dtype.size() as i64 {

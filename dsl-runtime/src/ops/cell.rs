@@ -63,6 +63,11 @@ impl<'t> Cell<'t> {
         self.then(|term| term.constant(scalar))
     }
 
+    /// The number that this is, if it is a constant.
+    pub fn as_number(self) -> Option<f64> {
+        self.term.borrow().as_const(self.value).map(Scalar::to_f64)
+    }
+
     /// A number of this cell's type.
     pub fn like(self, number: impl Operand<'t>) -> Cell<'t> {
         number.beside(self)
