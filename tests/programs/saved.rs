@@ -157,6 +157,21 @@ fn newer_foreign_and_truncated_files_say_what_they_are() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn the_graph_that_the_book_shows_runs() -> Result<()> {
+    let chapter = include_str!("../../book/src/saved-programs.md");
+    let graph = chapter.split("```").find_map(|block| block.strip_prefix("json")).unwrap();
+    let header = serde_json::json!({
+        "__metadata__": {"einfach.version": "1", "einfach.program": format!("{{\"main\": {graph}}}")},
+        "0": {"dtype": "F32", "shape": [3, 2], "data_offsets": [0, 24]},
+    });
+    let file = tempfile::NamedTempFile::new().unwrap();
+    join(file.path(), &header, [1.0f32, 0.0, 0.0, 1.0, -1.0, -1.0].map(f32::to_le_bytes).as_flattened());
+    let results = Module::load(file.path())?.call("main", &inputs()[..1])?;
+    assert_eq!(cells(&results[0].1), [1.0, 2.0, 0.0, 3.0, 0.0, 0.0]);
+    Ok(())
+}
+
 /// The JSON pointer of every value inside `value`.
 fn pointers(value: &Value, at: &str, all: &mut Vec<String>) {
     let children: Vec<(String, &Value)> = match value {
