@@ -181,5 +181,6 @@ macro_rules! numbers {
     };
 }
 
-numbers!(f32, f64 => |value| Number::Float(f64::from(value).to_bits()));
+numbers!(f32 => |value| Number::Float(f64::from(value).to_bits()));
+numbers!(f64 => |value| Number::Float(value.to_bits()));
 numbers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize => |value| Number::Integer(value as i128));

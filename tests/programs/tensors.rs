@@ -170,7 +170,7 @@ fn trees_have_names_and_a_structure() -> Result<()> {
     let names: Vec<String> = model.named_tensors().into_iter().map(|(name, _)| name).collect();
     assert_eq!(names, ["layers.0.0", "layers.1.0", "layers.1.1", "heads.a", "heads.b"]);
 
-    let sums = model.zip(&model.map(|x| x * 0 + 1), |a, b| a + b).eval()?;
+    let sums = model.zip(&model.map(|x| ones_like(x)), |a, b| a + b).eval()?;
     assert_eq!(sums.tensors().iter().flat_map(cells).collect::<Vec<_>>(), [2.0, 3.0, 4.0, 98.0, 99.0]);
 
     let map = |key: &str| BTreeMap::from([(key.to_owned(), Tensor::from(1))]);
