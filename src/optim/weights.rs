@@ -42,8 +42,9 @@ impl Progress {
         let is_double = weights.iter().any(|(_, weight)| matches!(weight.dtype(), Ok(DType::F64)));
         let rate_type = if is_double { DType::F64 } else { DType::F32 };
         let mut progress = Self { rate: scalar(rate, rate_type), steps: scalar(0, DType::I32) };
-        if let Some(Ok(device)) = weights.first().map(|(_, weight)| weight.device()) {
-            progress = progress.to(&device);
+        if let Some((_, weight)) = weights.first() {
+            // This puts them on the weights' device, and computes no sum.
+            progress = progress.map(|scalar| shaped_like(scalar, &weight.sum()));
         }
         progress
             .require((0.0..f64::INFINITY).contains(&rate), || format!("a rate is at least 0, not {rate}"));
@@ -60,11 +61,7 @@ impl Progress {
 
     #[track_caller]
     pub fn set_rate(&mut self, rate: Tensor) {
-        let rate = rate.with_shape("").cast(self.rate_type());
-        self.rate = match self.rate.device() {
-            Ok(device) => rate.to(&device),
-            Err(error) => error.into(),
-        };
+        self.rate = shaped_like(&rate.cast(self.rate_type()), &self.rate);
     }
 
     pub fn rate_type(&self) -> DType {
