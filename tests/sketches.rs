@@ -56,7 +56,7 @@ fn a_perceptron_finds_its_shapes_and_learns() -> einfach::Result<()> {
     assert_eq!(shapes(&params), ["b1 128", "b2 10", "w1 6->128", "w2 128->10"]);
     let mut state = (AdamW::new(&params, 1e-3), params);
     let step = jit(|((opt, params), (x, y)): ((AdamW, Params), (Tensor, Tensor))| {
-        let loss = cross_entropy(&mlp(&params, &x, 128), &y);
+        let loss = cross_entropy(mlp(&params, &x, 128), &y);
         let grads = loss.grad(&params);
         (opt.update(params, &grads), loss)
     });

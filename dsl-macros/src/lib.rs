@@ -13,6 +13,17 @@ use syn::parse::Parser;
 use syn::{Block, Error, Item, Stmt};
 
 /// Tensor code: an expression, statements, or whole functions.
+///
+/// With a tail expression it is a block. Otherwise its `let`s stay visible. Inside it:
+///
+/// - Specs are parsed, and shapes are checked, when the crate compiles. `{name}` in a spec is a `usize`.
+/// - An operation takes its operands one by one, as in `einsum("ij;jk=>ik", a, b)`.
+/// - Operators and einfach's operations clone the variables and fields that they are given.
+/// - A comparison with a tensor gives a tensor, except in a condition and under `&&` and `||`.
+/// - An array literal is a tensor, as the whole input or as an operand. Its unsuffixed floats are f32.
+/// - `Tensor<"b | c">` declares the shape of an argument, a result or a `let`, and `dim(c)` is a declared size.
+///
+/// Everything else is ordinary Rust. The book's chapter on the macro has the details.
 #[proc_macro]
 pub fn tensor(input: TokenStream) -> TokenStream {
     match Block::parse_within.parse(input) {
@@ -21,7 +32,9 @@ pub fn tensor(input: TokenStream) -> TokenStream {
     }
 }
 
-/// Makes a function, or every function of an `impl` block, tensor code.
+/// Makes a function tensor code, or every function of an `impl` block, a trait or a module.
+///
+/// It does what [`tensor!`] does, in a form that rustfmt formats.
 #[proc_macro_attribute]
 pub fn op(options: TokenStream, input: TokenStream) -> TokenStream {
     // Rust reports a syntax error itself, and an editor keeps completing unfinished code.
@@ -41,7 +54,10 @@ pub fn op(options: TokenStream, input: TokenStream) -> TokenStream {
     output
 }
 
-/// Implements `Tree` for a struct or an enum whose fields are trees.
+/// Implements `Tree` for a struct or an enum whose fields are trees. A field's name is part of its tensors' paths.
+///
+/// - `#[tree(static)]` marks a setting, which is `Clone + Eq + Hash`. Each of its values gets its own trace.
+/// - `#[tree(state)]` marks running statistics, which optimisers leave alone.
 #[proc_macro_derive(Tree, attributes(tree))]
 pub fn derive_tree(input: TokenStream) -> TokenStream {
     let derived = syn::parse(input).and_then(|input| tree::derive(&input));

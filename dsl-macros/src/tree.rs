@@ -117,15 +117,17 @@ impl<'a> Case<'a> {
     fn visit(&self, variant: Option<usize>) -> TokenStream {
         let visitor = visitor();
         let variant = variant.map(|variant| quote!(#visitor.constant(&#variant);));
-        let fields = self.fields.iter().map(|Part { member, variable, role, .. }| {
+        let fields = self.fields.iter().map(|part @ Part { member, variable, role, .. }| {
             let name = match member {
                 Member::Named(name) => name.unraw().to_string(),
                 Member::Unnamed(position) => position.index.to_string(),
             };
             match role {
-                Role::Tree => quote!(#visitor.field(#name, #variable);),
-                Role::State => quote!(#visitor.state(#name, #variable);),
                 Role::Static => quote!(#visitor.constant(#variable);),
+                _ => {
+                    let (methods, is_state) = (part.methods(), *role == Role::State);
+                    quote!(#methods::visit(#variable, #visitor, #name, #is_state);)
+                }
             }
         });
         quote!(#variant #(#fields)*)
@@ -133,19 +135,32 @@ impl<'a> Case<'a> {
 
     fn visit_mut(&self) -> TokenStream {
         let f = callback();
-        let trees = self.fields.iter().filter(|part| part.role != Role::Static).map(|part| &part.variable);
-        quote!(#(::einfach::Tree::visit_mut(#trees, #f);)*)
+        let trees = self.fields.iter().filter(|part| part.role != Role::Static);
+        let (methods, variables): (Vec<_>, Vec<_>) =
+            trees.map(|part| (part.methods(), &part.variable)).unzip();
+        quote!(#(#methods::visit_mut(#variables, #f);)*)
     }
 
     fn rebuild(&self) -> TokenStream {
         let (path, f) = (&self.path, callback());
-        let fields = self.fields.iter().map(|Part { field, member, variable, role }| match role {
+        let fields = self.fields.iter().map(|part @ Part { field, member, variable, role }| match role {
             Role::Static => {
                 quote_spanned!(type_span(field)=> #member: ::core::clone::Clone::clone(#variable))
             }
-            _ => quote!(#member: ::einfach::Tree::rebuild(#variable, #f)),
+            _ => {
+                let methods = part.methods();
+                quote!(#member: #methods::rebuild(#variable, #f))
+            }
         });
         quote!(#path { #(#fields),* })
+    }
+}
+
+impl Part<'_> {
+    /// The path to a field's methods. An error points at its type.
+    fn methods(&self) -> TokenStream {
+        let ty = &self.field.ty;
+        quote!(<#ty as ::einfach::__private::Part>)
     }
 }
 

@@ -77,7 +77,9 @@ fn read_row(record: &csv::StringRecord) -> Result<Vec<u8>> {
     );
     let cell = |(column, text): (usize, &str)| {
         let largest = if column < PIXELS { 16 } else { 9 };
-        let value = text.parse().ok().filter(|value| *value <= largest);
+        // NumPy writes 5 as `5.000e+00`.
+        let value =
+            text.parse::<f64>().ok().and_then(|number| (0..=largest).find(|&n| f64::from(n) == number));
         value.with_context(|| {
             format!("column {} is {text:?}, not a whole number from 0 to {largest}", column + 1)
         })

@@ -119,7 +119,7 @@ fn transformer(p: &Params, tokens: &Tensor<"b, s |">) -> Tensor<"b, s | v"> {
     let embed: Tensor<"c -> v"> = p.param("embed");
     let mut x = take("c -> [v]; b, s | => b, s | c", embed, tokens);
     for layer in 0..4 {
-        x = block(&p.scope(&layer.to_string()), &x);
+        x = block(&p.scope(layer), &x);
     }
     embed.apply(x)
 }

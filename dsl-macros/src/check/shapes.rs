@@ -6,14 +6,20 @@ use einfach_shape_inference::{Kind, Scope, Shape, Solver, Spec, TensorId};
 use proc_macro2::Span;
 use syn::Error;
 
-use super::specs::{self, report};
+use super::specs::{self, report, report_result};
 use crate::parse::names::Rule;
 use crate::parse::steps::{Operand, Role, Step, Use, Value};
 
 pub fn check(steps: &[Step], errors: &mut Vec<Error>) {
     let mut solver = Solver::new();
     let scope = solver.scope();
-    Path { solver, scope, tensors: HashMap::new(), spans: vec![Span::call_site()] }.walk(steps, errors);
+    Path {
+        solver,
+        scope,
+        tensors: HashMap::new(),
+        origins: vec![Origin { span: Span::call_site(), is_result: false }],
+    }
+    .walk(steps, errors);
 }
 
 /// What is known on one path through a function.
@@ -22,8 +28,15 @@ struct Path {
     solver: Solver<'static>,
     scope: Scope,
     tensors: HashMap<Value, TensorId>,
-    /// Where to report each of the solver's origins.
-    spans: Vec<Span>,
+    origins: Vec<Origin>,
+}
+
+/// Where and how to report a conflict at one of the solver's operations.
+#[derive(Clone, Copy)]
+struct Origin {
+    span: Span,
+    /// Whether it is a declared result, which is reported at the value and not at the declaration.
+    is_result: bool,
 }
 
 /// The origin of tensors that cannot be at fault.
@@ -48,7 +61,11 @@ impl Path {
                         let result = self.result_of(used, spec.as_ref());
                         self.tensors.extend(result.map(|result| (used.result, result)));
                     }
-                    Err(error) => errors.push(error),
+                    Err(error) => {
+                        // Earlier mistakes come first.
+                        self.settle(errors);
+                        errors.push(error);
+                    }
                 },
                 Step::Branch { steps, is_guarded } => {
                     self.settle(errors);
@@ -70,13 +87,15 @@ impl Path {
 
     /// Reports the conflicts so far. The solver then forgets the operations at fault.
     fn settle(&mut self, errors: &mut Vec<Error>) {
-        let conflicts = self.solver.check();
-        errors.extend(conflicts.iter().map(|conflict| report(&conflict.error, self.spans[conflict.origin])));
+        for conflict in self.solver.check() {
+            let Origin { span, is_result } = self.origins[conflict.origin];
+            errors.push(if is_result { report_result } else { report }(&conflict.error, span));
+        }
     }
 
-    fn origin(&mut self, span: Span) -> usize {
-        self.spans.push(span);
-        self.spans.len() - 1
+    fn origin(&mut self, span: Span, is_result: bool) -> usize {
+        self.origins.push(Origin { span, is_result });
+        self.origins.len() - 1
     }
 
     /// The solver's tensor for a value, under the name that the user wrote here.
@@ -87,7 +106,7 @@ impl Path {
     }
 
     fn declare(&mut self, operand: &Operand, shape: &Spec, role: Role, span: Span) {
-        let (tensor, origin) = (self.tensor(operand), self.origin(span));
+        let (tensor, origin) = (self.tensor(operand), self.origin(span, role == Role::Result));
         match role {
             Role::Argument => self.solver.declare_argument(tensor, shape, self.scope, origin),
             Role::Let | Role::Result => self.solver.declare(tensor, shape, self.scope, origin),
@@ -97,7 +116,7 @@ impl Path {
     /// Adds an operation. `None` is a result about which nothing is known.
     fn result_of(&mut self, used: &Use, spec: Option<&Spec>) -> Option<TensorId> {
         let operands: Vec<_> = used.operands.as_ref()?.iter().map(|operand| self.tensor(operand)).collect();
-        let origin = self.origin(used.spec.as_ref().map_or(used.span, syn::LitStr::span));
+        let origin = self.origin(used.spec.as_ref().map_or(used.span, syn::LitStr::span), false);
         let solver = &mut self.solver;
         match used.rule {
             Rule::Pointwise => Some(solver.pointwise(&operands, origin)),

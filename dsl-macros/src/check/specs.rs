@@ -13,6 +13,18 @@ pub fn report(error: &inference::Error, span: Span) -> Error {
     Error::new(span, error)
 }
 
+/// As [`report`], for a value that contradicts the declared result. The solver does not know of signatures.
+pub fn report_result(error: &inference::Error, span: Span) -> Error {
+    let text = match error.spec() {
+        Some(shape) if shape.trim().is_empty() => format!("{}\n`Tensor<\"\">` is a scalar", error.message()),
+        _ => error.to_string(),
+    };
+    Error::new(
+        span,
+        text.replacen("this declaration", "the signature", 1).replace("the tensor", "the result"),
+    )
+}
+
 pub fn declaration(shape: &LitStr) -> Result<Spec> {
     let parsed = Spec::parse_declaration(&shape.value()).and_then(|spec| with_valid_holes(spec, shape));
     parsed.map_err(|error| report(&error, shape.span()))

@@ -183,7 +183,7 @@ impl Op {
     pub fn reads(&self, count: usize) -> Range<usize> {
         match *self {
             Op::Size { .. } | Op::Basis | Op::Bound(_) => 0..0,
-            Op::Declare { .. } | Op::Like(_) | Op::Jacobian | Op::Result(..) => 0..1,
+            Op::Declare { .. } | Op::Like(_) | Op::Jacobian | Op::Result(..) => 0..count.min(1),
             Op::Body { arguments } => 1 + arguments..count,
             Op::Call(Call::Host { arguments, .. }) => 0..arguments,
             _ => 0..count,

@@ -3,6 +3,7 @@
 mod compare;
 pub(crate) mod labels;
 mod literal;
+mod part;
 
 pub use einfach_kernels::Buffer;
 use einfach_kernels::DType;
@@ -12,6 +13,7 @@ use einfach_shape_inference::Shape;
 pub use self::compare::*;
 pub use self::labels::{Label, Labels};
 pub use self::literal::*;
+pub use self::part::Part;
 pub use crate::data::Data;
 use crate::listing::Listing;
 use crate::node::Op;

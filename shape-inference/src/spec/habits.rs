@@ -81,7 +81,7 @@ pub(super) fn suggest_spelling(error: Error, text: &str) -> Error {
         return suggest(
             error,
             NUMPY,
-            from_numpy(text).filter(|_| text.contains(',') && text.contains("...")),
+            from_numpy(text).filter(|_| text.contains(',') && text.contains("...") && !text.contains("=>")),
         );
     }
     // Commas that already separate axes show a slip, not a habit.

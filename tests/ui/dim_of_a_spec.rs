@@ -1,0 +1,8 @@
+use einfach::prelude::*;
+
+#[op]
+fn scale(x: &Tensor) -> Tensor {
+    einsum("ij=>i", x) / dim(j)
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use einfach::prelude::*;
+
+#[op]
+fn residual(x: &Tensor<"b | c">, w: &Tensor<"c -> d">) -> Tensor {
+    x + w.apply(x)
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use einfach::prelude::*;
+
+#[op]
+struct Layer {
+    weight: Tensor,
+}
+
+fn main() {}

@@ -1,0 +1,9 @@
+use einfach::prelude::*;
+
+#[derive(Tree)]
+struct Layer {
+    #[tree(skip)]
+    weight: Tensor,
+}
+
+fn main() {}

@@ -1,0 +1,9 @@
+use einfach::prelude::*;
+
+#[derive(Tree)]
+struct Layer {
+    weight: Tensor,
+    stride: usize,
+}
+
+fn main() {}
