@@ -161,6 +161,17 @@ fn dim_is_a_number_and_closures_see_it() {
 }
 
 #[test]
+fn a_label_that_the_signature_pins_has_that_size() {
+    #[op]
+    fn grey(image: &Tensor<"n, c:3">) -> Tensor<"n"> {
+        let mix: Tensor<"3"> = tensor!([0.25, 0.5, 0.25]);
+        einsum("nc;c=>n", image, mix) * dim(c)
+    }
+    assert_eq!(values(grey(&tensor!([[4.0, 2.0, 8.0]]))), [12.0]);
+    assert!(grey(&tensor!([[4.0, 2.0]])).eval().is_err());
+}
+
+#[test]
 fn a_declaration_sizes_an_open_tensor() {
     tensor! {
         let rows = 2;
