@@ -11,7 +11,7 @@ mod element;
 mod error;
 mod executable;
 pub mod ir;
-pub mod math;
+mod math;
 mod options;
 mod profile;
 pub mod reference;

@@ -16,7 +16,7 @@ mod tests;
 use std::cell::RefCell;
 
 use crate::DType;
-use crate::ir::{Binary, Nest, Op, Term, Unary, Val};
+use crate::ir::{Binary, Op, Term, Unary, Val};
 use number::Number;
 
 /// Where the steps of an expansion go. A back end overrides what it can do better than basic steps can.
@@ -65,6 +65,7 @@ pub fn expand_step(sink: &mut dyn Sink, op: Op, dtype: DType) -> Val {
 }
 
 /// The same term without `Pow` or any unary step from `Exp` on, and what each old value has become.
+#[cfg(any(test, feature = "vulkan"))]
 pub fn expand(term: &Term) -> (Term, Vec<Val>) {
     let (mut expanded, mut values) = (Term::default(), Vec::with_capacity(term.instrs.len()));
     for instr in &term.instrs {
@@ -72,12 +73,4 @@ pub fn expand(term: &Term) -> (Term, Vec<Val>) {
         values.push(expand_step(&mut expanded, op, instr.dtype));
     }
     (expanded, values)
-}
-
-/// The same nest with its term [expanded](expand).
-pub fn expand_nest(nest: &Nest) -> Nest {
-    let (term, values) = expand(&nest.term);
-    let mut nest = Nest { term, ..nest.clone() };
-    nest.stores.iter_mut().for_each(|store| store.value = values[store.value.0]);
-    nest
 }

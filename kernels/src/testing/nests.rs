@@ -28,6 +28,7 @@ impl Default for Profile {
 }
 
 /// A nest inside sequential repeats, and the memory that it starts with. Each input and output holds one view.
+#[derive(Clone)]
 pub struct Case {
     pub seed: u64,
     pub nest: Nest,

@@ -1,13 +1,14 @@
 //! Fused loops: runs a [`Nest`] as generated machine code, or in a tile interpreter.
 //!
-//! A nest becomes a [`space::Space`] of loops and byte addresses around a [`formula::Formula`]. Then
-//! [`shape`] picks the block of points that is computed at once, and [`schedule`] orders, cuts and shares out the
-//! loops. Either path runs the result, and both round every pointwise step alike.
+//! A nest becomes a [`space::Space`] of loops and byte addresses around a [`formula::Formula`]. Then [`peel`] may
+//! cut off its borders, [`shape`] picks the block of points that is computed at once, and [`schedule`] orders, cuts
+//! and shares out the loops. Either path runs the result, and both round every pointwise step alike.
 
 mod formula;
 #[cfg(target_arch = "x86_64")]
 mod generate;
 mod interpret;
+mod peel;
 mod schedule;
 mod shape;
 mod space;
@@ -54,12 +55,13 @@ impl Compiler {
         let machine = Machine { lanes, registers, interpreted };
         // Generated AVX2 has no instruction that scales, so it takes the basic steps.
         let space = Space::new(nest, setup.counters, avx512 || interpreted);
-        let (schedules, partial_bytes) =
-            space.map(|space| schedule::plan(space, machine, setup.serial)).unwrap_or_default();
-        CompiledNest {
-            passes: schedules.into_iter().map(|schedule| self.pass(schedule, setup)).collect(),
-            partial_bytes,
+        let mut compiled = CompiledNest { passes: Vec::new(), partial_bytes: 0 };
+        for piece in space.into_iter().flat_map(|space| peel::peel(space, machine)) {
+            let (schedules, bytes) = schedule::plan(piece, machine, setup.serial);
+            compiled.passes.extend(schedules.into_iter().map(|schedule| self.pass(schedule, setup)));
+            compiled.partial_bytes = compiled.partial_bytes.max(bytes);
         }
+        compiled
     }
 
     fn pass(&mut self, schedule: Schedule, setup: &Setup) -> Pass {

@@ -17,6 +17,8 @@ const RUN: usize = 512;
 pub const BEYOND_CACHE: usize = 1 << 19;
 /// The terms in a chunk of a fold whose reads do not fit in the cache.
 const CHUNK: usize = 16;
+/// Those reads are at least this many times larger than the partial folds of their chunks.
+const PARTIALS_SHARE: usize = 8;
 /// The side of a block of a large transpose, in cells.
 const TRANSPOSE_BLOCK: usize = 64;
 
@@ -65,12 +67,14 @@ fn even_size(extent: usize, least: usize, step: usize) -> usize {
 impl Schedule {
     fn new(space: Space, machine: Machine) -> Schedule {
         let shape = Shape::choose(&space, machine);
-        let reach = |axis: usize| {
-            space.streams().map(|stream| u128::from(stream.stride(axis).unsigned_abs())).sum::<u128>()
-        };
         let mut order: Vec<usize> = (0..space.axes.len()).collect();
         order.sort_by_cached_key(|&axis| {
-            (space.axes[axis].folded, axis == shape.vector_axis, Some(axis) == shape.row_axis, !reach(axis))
+            (
+                space.axes[axis].folded,
+                axis == shape.vector_axis,
+                Some(axis) == shape.row_axis,
+                !space.reach(axis),
+            )
         });
         Schedule { space, shape, tasks: Vec::new(), order }
     }
@@ -122,7 +126,7 @@ impl Schedule {
 
         let mut wanted = if blocks < 16 { self.tasks_wanted().min(64) } else { 1 };
         if !space.axes[shape.vector_axis].folded && blocks > 1 && read_bytes > BEYOND_CACHE {
-            let affordable = read_bytes / 8 / cells / cell_bytes.max(1);
+            let affordable = read_bytes / PARTIALS_SHARE / cells / cell_bytes.max(1);
             wanted = wanted.max((terms / CHUNK).min(affordable));
         }
         let mut chunks = Vec::new();

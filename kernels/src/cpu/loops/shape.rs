@@ -119,7 +119,7 @@ fn sharing_axis(space: &Space, vector_axis: usize) -> Option<usize> {
     };
     let axes =
         (0..space.axes.len()).filter(|&axis| can_be_rows(space, axis, vector_axis) && shared(axis) > 0);
-    axes.max_by_key(|&axis| (shared(axis), space.axes[axis].extent.min(4)))
+    axes.max_by_key(|&axis| (shared(axis), space.axes[axis].extent.min(3), !space.reach(axis)))
 }
 
 fn cost_per_point(space: &Space, axis: usize, machine: Machine) -> f64 {

@@ -1,5 +1,7 @@
 //! A nest reduced to what scheduling needs: loops, byte addresses and the guards that can fail.
 
+use std::ops::Range;
+
 use super::formula::{self, Formula, Step};
 use crate::DType;
 use crate::cpu::Frame;
@@ -146,6 +148,11 @@ impl Space {
         self.outputs.iter().filter_map(|output| output.folding)
     }
 
+    /// How far one step along `axis` moves all streams together, in bytes.
+    pub fn reach(&self, axis: usize) -> u128 {
+        self.streams().map(|stream| u128::from(stream.stride(axis).unsigned_abs())).sum()
+    }
+
     /// Whether the cells of `stream` are those of a store.
     pub fn writes(&self, stream: &Stream) -> bool {
         self.outputs.iter().any(|it| it.stream.origin == stream.origin && it.stream.address == stream.address)
@@ -224,6 +231,21 @@ impl Space {
         if self.axes.is_empty() {
             self.axes.push(Axis::new(1, false));
         }
+    }
+
+    /// The part of this space in which `axis`, which has no limits, lies in `range`.
+    pub fn restricted(&self, axis: usize, range: Range<usize>) -> Space {
+        let mut part = self.clone();
+        part.affines()
+            .for_each(|affine| affine.offset += affine.coefficient(Var::Loop(axis)) * range.start as i64);
+        part.axes[axis].extent = range.len();
+        let extent = |var| if var == Var::Loop(axis) { range.len() } else { self.extent(var) };
+        let streams = part.reads.iter_mut().chain(part.outputs.iter_mut().map(|output| &mut output.stream));
+        for guards in streams.map(|stream| &mut stream.guards).chain([&mut part.guards]) {
+            guards.retain(|guard| !guard.always_holds(extent));
+        }
+        part.coalesce();
+        part
     }
 
     /// Cuts `axis` into blocks of `size`, and returns the new loop over the blocks. `axis` runs within one.

@@ -1,7 +1,8 @@
 //! Collects instructions: each goes into the outermost loop that has its operands, and is made only once there.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::blueprint::LINE;
 use super::instruction::{Address, Class, Form, Instruction, Item, Listing, Opcode, Value};
 use crate::DType;
 use crate::ir::Scalar;
@@ -30,6 +31,7 @@ impl Pool {
 struct Scope {
     items: Vec<Item>,
     known: FxHashMap<Instruction, Value>,
+    prefetched: FxHashSet<(usize, i64)>,
 }
 
 /// The depth of an accumulator, which counts as made wherever it is used.
@@ -111,8 +113,12 @@ impl<'a> Builder<'a> {
         self.push(Item::Vector(instruction, None));
     }
 
+    /// Asks for a cache line inside the first `depth` levels, unless that is done already.
     pub fn prefetch(&mut self, depth: usize, cursor: usize, offset: i64) {
-        self.scopes[depth].items.push(Item::Prefetch(cursor, offset));
+        let scope = &mut self.scopes[depth];
+        if scope.prefetched.insert((cursor, offset.div_euclid(LINE))) {
+            scope.items.push(Item::Prefetch(cursor, offset));
+        }
     }
 
     /// A vector that can be [assigned](Builder::assign) to.

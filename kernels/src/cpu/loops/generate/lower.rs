@@ -433,6 +433,23 @@ impl<'a> Lowering<'a> {
                 Vector::build(wide, |at| self.builder.fma(wide, part(a, at), part(b, at), part(c, at)))
             }
             Step::Basic(Op::Select(condition, a, b)) if self.is_zero(b) => {
+                if let (Some(&Op::Binary(Binary::Mul, x, y)), true) = (formula.op(a), self.builder.avx512) {
+                    // Gradients are full of these, and a mask on the product saves an instruction.
+                    let (mask, times) = (
+                        self.builder.mask_as(value(condition), wide),
+                        self.builder.opcode(Binary::Mul, dtype),
+                    );
+                    let times = |at| {
+                        Instruction::of_two(
+                            times.expect("AVX-512 multiplies every type"),
+                            part(x, at),
+                            part(y, at),
+                        )
+                    };
+                    return Vector::build(wide, |at| {
+                        self.builder.compute(times(at).masked(Form::Zeroing, mask.parts()[at]))
+                    });
+                }
                 self.zip(value(a), value(condition), |builder, a, mask| builder.keep(wide, mask, a))
             }
             Step::Basic(Op::Select(condition, a, b)) => {

@@ -159,3 +159,37 @@ impl Call {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::Compiler;
+    use crate::InstructionSet;
+    use crate::cpu::Setup;
+    use crate::ir::Place;
+    use crate::testing::{Case, Profile};
+
+    #[test]
+    fn nests_that_differ_only_in_where_their_reads_lie_share_their_code() {
+        let mut compiler = Compiler::default();
+        for seed in 0..50 {
+            let Case { mut nest, counts, .. } = Case::random(seed, &Profile::default());
+            // Nothing runs, so the processor need not have these instructions.
+            let setup = Setup {
+                instruction_set: InstructionSet::Avx512,
+                generate_code: true,
+                counters: &counts,
+                serial: false,
+            };
+            compiler.add(&nest, &setup);
+            let size = compiler.generator.code.len();
+            for view in nest.reads.iter_mut().map(|read| &mut read.view) {
+                if let Place::Input(index) = view.place {
+                    (view.place, view.start) = (Place::Input(index + 1), view.start + 64);
+                }
+            }
+            compiler.add(&nest, &setup);
+            assert_eq!(compiler.generator.code.len(), size, "seed {seed}");
+        }
+        assert!(compiler.generator.entries.len() > 25);
+    }
+}

@@ -229,8 +229,12 @@ fn binary(op: Binary, dtype: DType, set: InstructionSet) -> Lanewise {
         Binary::And => typed!(dtype, bits T, of_two(set, |a: T, b| a & b)),
         Binary::Or => typed!(dtype, bits T, of_two(set, |a: T, b| a | b)),
         Binary::Xor => typed!(dtype, bits T, of_two(set, |a: T, b| a ^ b)),
-        Binary::Shl => typed!(dtype, bits T, of_two(set, |a: T, b| a.wrapping_shl(b as u32))),
-        Binary::Shr => typed!(dtype, integer T, of_two(set, |a: T, b| a.wrapping_shr(b as u32))),
+        Binary::Shl => {
+            typed!(dtype, bits T, of_two(set, |a: T, b: T| a << (b & (8 * size_of::<T>() as T - 1))))
+        }
+        Binary::Shr => {
+            typed!(dtype, integer T, of_two(set, |a: T, b: T| a >> (b & (8 * size_of::<T>() as T - 1))))
+        }
         Binary::MulHigh => of_two(set, |a: u32, b| ((u64::from(a) * u64::from(b)) >> 32) as u32),
         Binary::MulOrZero | Binary::Pow => unreachable!("{op:?} is expanded"),
     }

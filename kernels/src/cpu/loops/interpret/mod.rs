@@ -78,8 +78,9 @@ impl Interpreter {
         let rows = row_axis.map(|&axis| (axis, (TILE / pitch).min(MOST_ROWS).min(space.axes[axis].extent)));
         let outputs = outputs.collect();
         let (lanes, first_folded) = (pitch * rows.map_or(1, |(_, most)| most), schedule.first_folded());
-        // The extra line keeps slots out of each other's cache sets.
-        let slot_bytes = (8 * lanes).next_multiple_of(64) + 64;
+
+        let widest = formula.steps.iter().map(|&(_, dtype)| cells::lane_size(dtype)).fold(4, usize::max);
+        let slot_bytes = (widest * lanes).next_multiple_of(64);
         Interpreter {
             schedule,
             rows,

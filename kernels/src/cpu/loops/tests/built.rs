@@ -2,7 +2,7 @@
 
 use super::{check, paths, run};
 use crate::DType::{self, F32, F64};
-use crate::ir::{Access, Affine, Binary, Fold, Nest, Op, Place, Scalar, Store, Unary, Val, View};
+use crate::ir::{Access, Affine, Binary, Bound, Fold, Nest, Op, Place, Scalar, Store, Unary, Val, View};
 use crate::reference::Memory;
 use crate::testing::{Case, Random};
 use crate::{InstructionSet, Options, math};
@@ -60,11 +60,9 @@ fn transcendental_functions_give_the_bits_of_their_expansions() {
                 let value = case.nest.term.push(step.clone(), dtype);
                 store(&mut case, value, &[0], None);
             }
-            let expanded = Case {
-                nest: math::expand_nest(&case.nest),
-                memory: case.memory.clone(),
-                ..self::case(&[], 0)
-            };
+            let (mut expanded, (term, values)) = (case.clone(), math::expand(&case.nest.term));
+            expanded.nest.term = term;
+            expanded.nest.stores.iter_mut().for_each(|store| store.value = values[store.value.0]);
             let fused = expanded.expected();
             for options in paths() {
                 // Where `Fma` may round twice, the path must agree with itself.
@@ -143,6 +141,31 @@ fn sums_have_the_same_bits_at_any_thread_count() {
 }
 
 #[test]
+fn large_padded_folds_agree_at_their_borders() {
+    // Loops for rows, columns, channels and the window's columns; and the same with the window kept.
+    for (loops, kept, [y, x, c, v]) in
+        [([70, 61, 50, 5], 3, [0, 1, 2, 3]), ([5, 50, 70, 61], 2, [2, 3, 1, 0])]
+    {
+        for (stride, slope, padding) in [(1, 1, 2), (2, -1, -1), (-1, 1, -58)] {
+            let mut case = case(&loops, kept);
+            let (window, image) = ([v, c], [y, x, c]);
+            let (other, result): (&[_], &[_]) = if kept == 3 { (&window, &image) } else { (&image, &window) };
+            let [a, b] =
+                [&image[..], other].map(|axes| read(&mut case, F32, axes, |at| (at % 7) as f64 - 3.0));
+            let padded = &mut case.nest.reads[0];
+            padded.index[1] = Affine::of_loop(x) * stride + Affine::of_loop(v) * slope + -padding;
+            if stride == 2 {
+                padded.view.dims[1] = 120;
+                padded.view.strides = vec![50 * 30, 25, 1];
+            }
+            let product = case.nest.term.binary(Binary::Mul, a, b);
+            store(&mut case, product, result, Some(Fold::Sum));
+            check(&case);
+        }
+    }
+}
+
+#[test]
 fn transposes_of_every_size_up_to_a_few_blocks() {
     for dtype in [F32, F64] {
         for (rows, columns) in (1..40).map(|rows| (rows, 41 - rows)).chain([(130, 259), (256, 128)]) {
@@ -187,5 +210,31 @@ fn terms_with_more_live_values_than_registers_or_stack() {
         let result = live.into_iter().rev().reduce(|a, b| term.binary(Binary::Sub, b, a)).unwrap();
         store(&mut case, result, &[0, 1], None);
         check(&case);
+    }
+}
+
+#[test]
+fn indices_guards_and_strides_beyond_32_bits() {
+    let far = |first: i64, second: i64| Affine::of_loop(0) * first + Affine::of_loop(1) * second;
+    for kept in 0..=2 {
+        for (loops, slope) in [([21, 40], 1), ([40, 3], -1)] {
+            let mut case = case(&loops, kept);
+            let cell = read(&mut case, DType::I64, &[0, 1], |at| at as f64);
+            let index = case.nest.term.index(far(1 << 40, -(1 << 33)), DType::I64);
+            let sum = case.nest.term.binary(Binary::Add, cell, index);
+            store(&mut case, sum, &[0, 1][..kept], Some(Fold::Sum));
+            let guard = far((1 << 35) + 1, slope * ((1 << 33) + 3)) + -(1 << 34);
+            case.nest.bounds.push(Bound { index: guard, size: 1 << 39 });
+            check(&case);
+
+            // An axis of one cell may have any stride, and padding then leaves one position of its loop.
+            for axis in 0..2 {
+                let mut padded = case.clone();
+                let read = &mut padded.nest.reads[0];
+                (read.view.dims[axis], read.view.strides[axis]) = (1, 1 << 36);
+                read.index[axis].offset = -2;
+                check(&padded);
+            }
+        }
     }
 }
