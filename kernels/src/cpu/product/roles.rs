@@ -66,7 +66,10 @@ impl Roles {
             });
         };
         arrange(&mut self.batch, [C, C], C);
-        arrange(&mut self.rows, [C, A], if depth >= columns { A } else { C });
+        // A shallow product mostly writes C, whose rows must then follow each other, wherever A's lie.
+        let larger = if depth >= columns { A } else { C };
+        let stores_vectors = self.columns.iter().any(|axis| is_dense(axis, C));
+        arrange(&mut self.rows, [C, if stores_vectors { larger } else { A }], larger);
         arrange(&mut self.columns, [C, B], if depth > rows { B } else { C });
         arrange(&mut self.depth, [A, B], if rows >= columns { A } else { B });
 
