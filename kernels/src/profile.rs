@@ -6,6 +6,7 @@ use crate::ir::{Access, Kernel, Loop, Nest, Op, View};
 
 /// The cost of one kernel in one run. A profile lists kernels as a plan prints them: each before its body.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct KernelProfile {
     /// The kernel's first line in the plan's listing.
     pub title: String,

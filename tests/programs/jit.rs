@@ -171,3 +171,18 @@ fn what_a_function_captures_is_computed_once() -> Result<()> {
     assert_eq!(cells(&by_captured.call(Tensor::from([10.0f32]))?), [60.0]);
     Ok(())
 }
+
+#[test]
+fn a_captured_tensor_may_have_been_read_whatever_made_it() -> Result<()> {
+    let x = Tensor::from([1.0f32, 2.0]).with_shape("2");
+    let declared = tensor!({
+        let declared: Tensor<"n"> = x;
+        declared
+    });
+    let captured = [declared, checkpoint(|| &x * 2.0), x.sum().jacobian(&x).with_shape("_")];
+    assert_eq!(captured.iter().flat_map(cells).collect::<Vec<_>>(), [1.0, 2.0, 2.0, 4.0, 1.0, 1.0]);
+    let sum = jit(move |start: Tensor| captured.iter().fold(start, |sum, part| sum + part));
+    assert_eq!(cells(&sum.call(0.0.into())?), [4.0, 7.0]);
+    assert!(sum.program(&0.0.into())?.graphviz().contains("data"));
+    Ok(())
+}
