@@ -176,7 +176,7 @@ fn what_a_function_captures_is_computed_once() -> Result<()> {
 fn a_captured_tensor_may_have_been_read_whatever_made_it() -> Result<()> {
     let x = Tensor::from([1.0f32, 2.0]).with_shape("2");
     let declared = tensor!({
-        let declared: Tensor<"n"> = x;
+        let declared: Tensor<"n"> = x.clone();
         declared
     });
     let captured = [declared, checkpoint(|| &x * 2.0), x.sum().jacobian(&x).with_shape("_")];

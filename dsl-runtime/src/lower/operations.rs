@@ -230,7 +230,8 @@ impl Region<'_> {
         shape: &Shape,
         dtype: DType,
     ) -> Result<Id> {
-        let number = Type::Of(dtype).numeric().dtype();
+        // Parts that need no cast are put in place, so the work grows with the result and not with their number.
+        let number = Type::Of(dtype).numeric().dtype().arithmetic();
         let mut sum = None;
         for (own, &operand) in spaces.iter().zip(operands) {
             let cells = self.cast(operand, number);
