@@ -107,3 +107,21 @@ fn normalisation_and_its_gradient_keep_only_tiles() {
     });
     assert!(program.unwrap().workspace_size() < MEGABYTE);
 }
+
+#[test]
+fn many_parts_of_one_array_and_their_gradients_take_the_memory_of_a_few_arrays() {
+    type Join = fn(&Tensor, Vec<Tensor>) -> Tensor;
+    let joins: [Join; 2] = [
+        |_, rows| stack(Output, rows),
+        |x, rows| rows.iter().enumerate().fold(x.clone(), |all, (at, row)| all.with_slice(s![at, ..], row)),
+    ];
+    for join in joins {
+        let program = Program::new(|program| {
+            let x = input(program, "x", "250, 1000");
+            let rows = (0..250).map(|at| tanh(x.slice(s![at, ..]))).collect();
+            gradients(program, &square(join(&x, rows)).sum(), vec![x]);
+        });
+        // The array is 1 MB.
+        assert!(program.unwrap().workspace_size() < 6 * MEGABYTE);
+    }
+}

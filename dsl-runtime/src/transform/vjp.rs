@@ -133,13 +133,14 @@ impl Graph {
             }
             Op::Scatter { index, add } => {
                 let (zeros, positions) = (self.zeros_like(inputs[1]), &inputs[2..]);
-                let of_table = if add {
-                    cotangent
-                } else {
-                    self.scatter(cotangent, index.clone(), positions, zeros, false)
-                };
-                let of_cells = (wanted[1] && !dims.contains(&0))
-                    .then(|| self.scattered_vjp(cotangent, index, positions, zeros, add));
+                let mut of_cells = (wanted[1] && !dims.contains(&0))
+                    .then(|| self.scattered_vjp(cotangent, index.clone(), positions, zeros, add));
+                if add {
+                    return Ok(vec![Some(cotangent), of_cells]);
+                }
+                // The cells are copied out before their place is cleared, so that clearing needs no copy of the table.
+                of_cells = of_cells.map(|cells| self.push_like(Op::Barrier, cells));
+                let of_table = self.scatter(cotangent, index, positions, zeros, false);
                 vec![Some(of_table), of_cells]
             }
         })
