@@ -21,6 +21,13 @@ fn kernels(program: &Program) -> String {
     stages[stages.rfind("kernels").unwrap()..].to_string()
 }
 
+/// How many kernels have this loop.
+fn passes_over(program: &Program, of_loop: &str) -> usize {
+    let count = kernels(program).matches(of_loop).count();
+    assert!(count > 0, "no kernel has the loop {of_loop}");
+    count
+}
+
 #[op]
 fn attention(q: &Tensor, k: &Tensor, v: &Tensor) -> Tensor {
     let scores = einsum("s | h, d; t | h, d => s | t -> h", q, k) / 8.0;
@@ -124,4 +131,47 @@ fn many_parts_of_one_array_and_their_gradients_take_the_memory_of_a_few_arrays()
         // The array is 1 MB.
         assert!(program.unwrap().workspace_size() < 6 * MEGABYTE);
     }
+}
+
+#[test]
+fn many_parts_of_a_half_precision_array_add_their_gradients_in_place() {
+    let program = Program::new(|program| {
+        let x = program.input("x", "250, 1000", DType::BF16);
+        let rows: Vec<Tensor> = (0..250).map(|at| tanh(x.slice(s![at, ..]))).collect();
+        gradients(program, &square(stack(Output, rows)).sum(), vec![x]);
+    });
+    assert!(passes_over(&program.unwrap(), "i0<250") < 10);
+}
+
+#[test]
+fn updates_that_read_their_own_array_work_in_place() {
+    type Row = fn(&Tensor, usize) -> Tensor;
+    let rows: [Row; 3] = [
+        |x, at| x.slice(s![at - 1, ..]),
+        |x, at| sin(x.slice(s![at - 1, ..])),
+        |x, at| x.slice(s![at - 1, ..]) * x.slice(s![at, ..]),
+    ];
+    for row in rows {
+        let program = Program::new(|program| {
+            let x = input(program, "x", "250, 1000");
+            let last = (1..250).fold(x.clone(), |x, at| x.with_slice(s![at, ..], row(&x, at)));
+            gradients(program, &square(last).sum(), vec![x]);
+        });
+        let program = program.unwrap();
+        assert!(passes_over(&program, "i0<250") < 10, "{}", kernels(&program));
+        // The array is 1 MB.
+        assert!(program.workspace_size() < 6 * MEGABYTE);
+    }
+}
+
+#[test]
+fn higher_derivatives_of_a_product_are_products() {
+    let program = Program::new(|program| {
+        let [a, b, tangent] = ["a", "b", "tangent"].map(|name| input(program, name, "70, 70"));
+        let slope = sin(einsum("ij;jk=>ik", (&a, &b))).sum().grad(&a);
+        program.output("curvature", slope.jvp((&a, &b), (&tangent, &tangent)));
+    });
+    let kernels = kernels(&program.unwrap());
+    let cubic: Vec<&str> = kernels.lines().filter(|line| line.contains("i2<70")).collect();
+    assert!(!cubic.is_empty() && cubic.iter().all(|line| line.starts_with("product")), "{kernels}");
 }

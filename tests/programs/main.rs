@@ -1,6 +1,7 @@
 //! Tensors, trees, `jit`, control flow, transformations, and compiled and saved programs.
 
 mod control;
+mod corners;
 mod derivatives;
 #[cfg(feature = "vulkan")]
 mod devices;

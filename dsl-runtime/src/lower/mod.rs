@@ -147,7 +147,8 @@ impl<'a> Context<'a> {
             let Some(&first) = targets.iter().min().filter(|_| targets.len() > known) else {
                 return repeated;
             };
-            for at in first + 1..scope {
+            let (since_first, _) = self.reach(results, |at| at > first);
+            for at in since_first.into_iter().filter(|&at| at < scope) {
                 if self.needs(at).iter().any(|need| targets.contains(need) || repeated.contains(need)) {
                     repeated.insert(at);
                 }

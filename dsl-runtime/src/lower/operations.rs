@@ -234,6 +234,9 @@ impl Region<'_> {
         let number = Type::Of(dtype).numeric().dtype().arithmetic();
         let mut sum = None;
         for (own, &operand) in spaces.iter().zip(operands) {
+            if sum.is_some() && self.shape(operand).cells() == 0 {
+                continue;
+            }
             let cells = self.cast(operand, number);
             let part = self.graph.semiring(Semiring::SumProduct, &space(own, shape.dims()), &[cells]);
             sum = Some(sum.map_or(part, |sum| self.graph.add(sum, part)));

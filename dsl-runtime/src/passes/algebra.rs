@@ -3,8 +3,11 @@
 //! No rule changes how a value rounds: the gradient of a max compares sums that it computes again with those of
 //! the forward pass, in kernels that are fused differently.
 
-use einfach_kernels::ir::{Affine, Binary, Instr, Op, Scalar, Term, Val};
+use einfach_kernels::ir::{Affine, Binary, Op, Scalar, Term, Val};
 use einfach_kernels::{DType, reference};
+
+/// How far back a step looks for its equal. It keeps a long function of cells linear.
+const WINDOW: usize = 512;
 
 /// Copies `source` into `term`, with its indices and reads replaced, and returns where each value went.
 pub(super) fn splice(
@@ -34,7 +37,14 @@ pub(super) fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
 
 /// A value of `term` that equals this step.
 pub(super) fn add(term: &mut Term, op: Op, dtype: DType) -> Val {
-    rewrite(term, &op, dtype).unwrap_or_else(|| Val(intern(&mut term.instrs, Instr { op, dtype })))
+    if let Some(simpler) = rewrite(term, &op, dtype) {
+        return simpler;
+    }
+    let mut recent = term.instrs.iter().enumerate().rev().take(WINDOW);
+    match recent.find(|(_, known)| known.op == op && known.dtype == dtype) {
+        Some((position, _)) => Val(position),
+        None => term.push(op, dtype),
+    }
 }
 
 pub(super) fn constant(term: &mut Term, scalar: Scalar) -> Val {
@@ -74,11 +84,16 @@ fn rewrite(term: &mut Term, op: &Op, dtype: DType) -> Option<Val> {
 
 fn rewrite_binary(term: &mut Term, op: Binary, a: Val, b: Val, dtype: DType) -> Option<Val> {
     let [first, second] = [a, b].map(|value| term.as_const(value).map(Scalar::to_f64));
+    // Adding +0 turns −0 into +0.
+    let adds_nothing = |summand: f64| summand == 0.0 && (summand.is_sign_negative() || !dtype.is_float());
     match (op, first, second) {
-        (Binary::Add | Binary::Sub, _, Some(0.0))
-        | (Binary::Mul | Binary::Div | Binary::Pow, _, Some(1.0))
-        | (Binary::MulOrZero, Some(0.0), _) => Some(a),
-        (Binary::Add, Some(0.0), _) | (Binary::Mul, Some(1.0), _) => Some(b),
+        (Binary::Add, _, Some(summand)) if adds_nothing(summand) => Some(a),
+        (Binary::Add, Some(summand), _) if adds_nothing(summand) => Some(b),
+        (Binary::Sub, _, Some(subtrahend)) if adds_nothing(-subtrahend) => Some(a),
+        (Binary::Mul | Binary::Div | Binary::Pow, _, Some(1.0)) | (Binary::MulOrZero, Some(0.0), _) => {
+            Some(a)
+        }
+        (Binary::Mul, Some(1.0), _) => Some(b),
         (Binary::MulOrZero, Some(_), _) => Some(times(term, a, b)),
         (Binary::MulOrZero, _, Some(slope)) if slope.is_finite() => Some(times(term, a, b)),
         (Binary::Pow, _, Some(2.0)) => Some(times(term, a, a)),

@@ -24,6 +24,8 @@ struct Effort {
     cost: usize,
     /// The cells of the stored arrays, for each cell of the node.
     traffic: f64,
+    /// Of those arrays, the first to be updated in place.
+    updated: Option<Id>,
 }
 
 fn cost(op: &ir::Op) -> usize {
@@ -128,9 +130,24 @@ fn demands(graph: &Graph, uses: &[usize]) -> (Vec<bool>, Vec<bool>) {
     (demanded, reused)
 }
 
+/// For each node, the last node that reads it. An output has none.
+fn last_readers(graph: &Graph, uses: &[usize]) -> Vec<Option<Id>> {
+    let mut last = vec![None; uses.len()];
+    for id in graph.ids().filter(|id| uses[id.0] > 0) {
+        graph.node(id).inputs.iter().for_each(|input| last[input.0] = Some(id));
+    }
+    graph.outputs.iter().for_each(|output| last[output.0] = None);
+    last
+}
+
 /// For each node, whether it is computed inside its readers.
 pub(super) fn choose_inlined(graph: &Graph, uses: &[usize]) -> Vec<bool> {
     let (demanded, reused) = demands(graph, uses);
+    let last_reader = last_readers(graph, uses);
+    let ends_as_table = |id: &Id| {
+        let last = last_reader[id.0].map(|reader| graph.node(reader));
+        last.is_some_and(|last| matches!(last.op, Op::Scatter { .. }) && last.inputs[0] == *id)
+    };
     let mut efforts: Vec<Option<Effort>> = vec![None; uses.len()];
     for id in graph.ids().filter(|id| uses[id.0] > 0 && !demanded[id.0]) {
         let node = graph.node(id);
@@ -143,10 +160,14 @@ pub(super) fn choose_inlined(graph: &Graph, uses: &[usize]) -> Vec<bool> {
         let mut effort = Effort {
             steps: instrs.len(),
             cost: instrs.iter().map(|instr| cost(&instr.op)).sum(),
-            traffic: 0.0,
+            ..Effort::default()
         };
         for &input in &node.inputs {
-            let inner = efforts[input.0].unwrap_or(Effort { traffic: 1.0, ..Effort::default() });
+            let stored =
+                Effort { traffic: 1.0, updated: Some(input).filter(ends_as_table), ..Effort::default() };
+            let inner = efforts[input.0].unwrap_or(stored);
+            effort.updated =
+                effort.updated.into_iter().chain(inner.updated).min_by_key(|table| last_reader[table.0]);
             effort.steps += inner.steps;
             effort.cost += inner.cost;
             effort.traffic += inner.traffic * (graph.cells(input) as f64 / graph.cells(id) as f64).min(1.0);
@@ -158,7 +179,12 @@ pub(super) fn choose_inlined(graph: &Graph, uses: &[usize]) -> Vec<bool> {
             graph.cells(id) >= BLOATED.0 && effort.traffic * BLOATED.1 <= 1.0 && effort.cost <= 4 * CHEAP;
         let repeatable = bloated || (effort.cost <= CHEAP && effort.traffic < 1.5);
         let worthwhile = !reused[id.0] && (uses[id.0] == 1 || repeatable);
-        efforts[id.0] = Some(effort).filter(|_| effort.steps <= MOST_STEPS && (free || worthwhile));
+        // Reading a table during or after its update would force a copy of all of it.
+        let too_late = effort.updated.is_some_and(|table| {
+            last_reader[id.0] >= last_reader[table.0] && graph.cells(id) < graph.cells(table)
+        });
+        efforts[id.0] =
+            Some(effort).filter(|_| effort.steps <= MOST_STEPS && !too_late && (free || worthwhile));
     }
     efforts.iter().map(Option::is_some).collect()
 }

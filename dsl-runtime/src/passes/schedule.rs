@@ -3,7 +3,7 @@
 use einfach_kernels::ir::Kernel;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::buffers::buffer;
+use super::buffers::{as_copy, buffer};
 
 /// How far back a task looks for a group. It keeps the pass linear.
 const WINDOW: usize = 256;
@@ -30,6 +30,12 @@ impl Task {
         reads.retain(|read| writes.binary_search(read).is_err());
         Task { kernels, reads, writes }
     }
+
+    /// The buffers that it copies in order to update them. A copy goes away only if the other readers come first.
+    fn updates(&self) -> impl Iterator<Item = usize> {
+        let all_but_last = &self.kernels[..self.kernels.len().saturating_sub(1)];
+        all_but_last.iter().map_while(as_copy).map(|(from, _)| buffer(from))
+    }
 }
 
 /// How many tasks read each buffer. A result counts as one more.
@@ -48,7 +54,7 @@ struct Group<G> {
     /// The group that this one has joined, or itself.
     joined: usize,
     position: usize,
-    /// The groups that write what it reads.
+    /// The groups that write what it reads, or read what it updates.
     needs: Vec<usize>,
 }
 
@@ -65,14 +71,15 @@ pub(super) fn group<G>(
     mut join: impl FnMut(&G, &G) -> Option<G>,
 ) -> Vec<G> {
     let mut schedule = Schedule { groups: Vec::new(), order: Vec::new() };
-    let (mut writers, mut last_readers) = (FxHashMap::default(), FxHashMap::default());
+    let (mut writers, mut readers) = (FxHashMap::default(), FxHashMap::<usize, Vec<usize>>::default());
     for (number, task) in tasks.into_iter().enumerate() {
-        let needs: Vec<usize> = task.reads.iter().filter_map(|read| writers.get(read).copied()).collect();
-        let siblings = task.reads.iter().filter_map(|&read| last_readers.insert(read, number));
-        let mut candidates: Vec<usize> =
-            siblings.chain(needs.iter().copied()).map(|group| schedule.find(group)).collect();
+        let mut needs: Vec<usize> = task.reads.iter().filter_map(|read| writers.get(read).copied()).collect();
+        let siblings = task.reads.iter().filter_map(|read| readers.get(read)?.last());
+        let mut candidates: Vec<usize> = siblings.chain(&needs).map(|&group| schedule.find(group)).collect();
         candidates.sort_by_key(|&group| std::cmp::Reverse(schedule.groups[group].position));
         candidates.dedup();
+        needs.extend(task.updates().filter_map(|updated| readers.remove(&updated)).flatten());
+        task.reads.iter().for_each(|&read| readers.entry(read).or_default().push(number));
         writers.extend(task.writes.iter().map(|&written| (written, number)));
         schedule.groups.push(Group {
             content: Some(start(task)),

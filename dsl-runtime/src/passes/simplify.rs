@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use einfach_kernels::DType;
 use einfach_kernels::ir::{self, Affine, Binary, Bound, Fold, Scalar, Term, Val};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::gather_form::{Placement, to_gather_form};
 use super::{algebra, hoist, reshapes};
@@ -60,6 +60,8 @@ struct Simplifier {
     graph: Graph,
     contractions: FxHashMap<(Arc<Contraction>, Vec<Id>), Id>,
     reshapes: FxHashMap<(Id, Vec<usize>), Id>,
+    /// The tables of the scatters so far.
+    updated: FxHashSet<Id>,
 }
 
 impl Simplifier {
@@ -135,6 +137,10 @@ impl Simplifier {
             Op::StopGradient => inputs[0],
             Op::Barrier if as_fill(&self.graph, inputs[0]).is_some() => inputs[0],
             Op::Scatter { .. } if self.graph.cells(inputs[1]) == 0 => inputs[0],
+            Op::Scatter { .. } => {
+                self.updated.insert(inputs[0]);
+                self.graph.push(node.op.clone(), inputs, node.dtype, &node.dims)
+            }
             Op::Reshape => self.reshape(inputs[0], &node.dims),
             op => self.graph.push(op.clone(), inputs, node.dtype, &node.dims),
         }
@@ -259,6 +265,12 @@ impl Simplifier {
             let node = self.graph.node(id);
             bounds.extend(reader.guards(&index, &node.dims));
             let behind = match (&node.op, as_view(&self.graph, id)) {
+                // A part of an array that has been updated since stays a node, which can be stored before the update.
+                (_, Some((source, _)))
+                    if self.updated.contains(&source) && self.graph.cells(id) < self.graph.cells(source) =>
+                {
+                    None
+                }
                 (_, Some((source, inner))) => {
                     Some((source, inner.iter().map(|inner| inner.compose(&index)).collect()))
                 }

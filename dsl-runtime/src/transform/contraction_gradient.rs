@@ -3,29 +3,29 @@
 //! The gate of a max is computed again at each point, so nothing of the product space's size is stored.
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Op, Scalar, Val};
+use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Op, Scalar, Term, Val};
 
 use super::slopes::pull_back;
 use crate::graph::{Contraction, Graph, Id, Ties, cells};
 
 impl Graph {
-    /// The cotangent of each input of the contraction `id` that is `wanted`.
+    /// The cotangent of each input of the contraction `id` that is `wanted`, in its arithmetic type.
     pub(super) fn contraction_vjp(&mut self, id: Id, cotangent: Id, wanted: &[bool]) -> Vec<Option<Id>> {
         let (mut body, mut inputs) = self.reopen(id);
-        let (root, operands) = (body.value, inputs.len());
+        let (root, fold, operands) = (body.value, body.fold, inputs.len());
         let pointwise = body.is_pointwise(self, &inputs, self.dims(id));
-        let seed = match body.fold {
+        let seed = match fold {
             Fold::Sum => self.read_result(&mut body, &mut inputs, cotangent),
             Fold::Max | Fold::Min => self.gate(id, cotangent, &mut body, &mut inputs),
         };
         let known = if pointwise { self.read_result(&mut body, &mut inputs, id) } else { root };
-        let is_read = |value| matches!(body.term.op(value), Op::Read(_));
-        let slopes = match *body.term.op(root) {
-            // An ordinary product, which the microkernel can run.
-            Op::Binary(Binary::Mul, a, b)
-                if !pointwise && operands == 2 && (a.0, b.0) == (0, 1) && is_read(a) && is_read(b) =>
-            {
-                [b, a].map(|other| Some(body.term.binary(Binary::Mul, seed, other))).to_vec()
+        let slopes = match as_product(&body.term, root) {
+            // The slopes of an ordinary product stay ordinary products, which the microkernel can run.
+            Some([(first, a), (second, b)]) if !pointwise => {
+                let mut slopes = vec![None; operands];
+                slopes[first] = Some(body.term.binary(Binary::Mul, seed, b));
+                slopes[second] = Some(body.term.binary(Binary::Mul, seed, a));
+                slopes
             }
             _ => pull_back(&mut body.term, root, known, seed, operands),
         };
@@ -34,14 +34,14 @@ impl Graph {
             let value = slopes[operand].filter(|_| wanted[operand])?;
             let (mut body, mut reads) = (body.clone(), inputs.clone());
             (body.fold, body.value, body.write) = (Fold::Sum, value, body.reads[operand].clone());
-            // A cell that stands for several tied points of the other operand counts once for each.
-            for other in (0..operands).filter(|&other| other != operand) {
+            // A cell that stands for several tied points of the other operand counts once for each. A sum that
+            // reads such a cell is a gradient, which has counted them already.
+            for other in (0..operands).filter(|&other| other != operand && fold != Fold::Sum) {
                 self.weigh_by_ties(&mut body, &mut reads, other);
             }
             body.prune(self, &mut reads);
-            let (dtype, dims) = self.array_type(inputs[operand]);
-            let wide = self.contract(body, reads, &dims);
-            Some(self.cast(wide, dtype))
+            let (_, dims) = self.array_type(inputs[operand]);
+            Some(self.contract(body, reads, &dims))
         };
         (0..operands).map(gradient).collect()
     }
@@ -116,6 +116,13 @@ impl Graph {
         let count = body.read_also(self, inputs, count, body.reads[read].clone());
         body.value = body.term.binary(Binary::Mul, body.value, count);
     }
+}
+
+/// If `value` is the product of the cells of two different reads: the number and the cell of each.
+fn as_product(term: &Term, value: Val) -> Option<[(usize, Val); 2]> {
+    let &Op::Binary(Binary::Mul, a, b) = term.op(value) else { return None };
+    let (&Op::Read(first), &Op::Read(second)) = (term.op(a), term.op(b)) else { return None };
+    (first != second).then_some([(first, a), (second, b)])
 }
 
 /// The row-major position of a point among those that may share its cell of the result.

@@ -1,5 +1,6 @@
 //! Reverse-mode differentiation, and forward mode as its transpose.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -37,43 +38,59 @@ impl fmt::Display for NoGradient {
 /// A cotangent for each of some nodes, or `None` for one that gets nothing.
 pub(super) type Cotangents = Result<Vec<Option<Id>>, NoGradient>;
 
+/// The sum of the parts of each node's cotangent so far. Half precision is summed in `f32`, and rounded once.
+#[derive(Default)]
+struct Sums(FxHashMap<Id, Id>);
+
+impl Sums {
+    fn add(&mut self, graph: &mut Graph, id: Id, part: Id) {
+        let add = |sum: &mut Id| {
+            let [so_far, part] = [*sum, part].map(|summand| graph.widen(summand));
+            *sum = graph.add(so_far, part);
+        };
+        self.0.entry(id).and_modify(add).or_insert(part);
+    }
+
+    /// A node's cotangent in its own type. An empty node has none, as it could only pass zeros on.
+    fn total(&self, graph: &mut Graph, id: Id) -> Option<Id> {
+        let &sum = self.0.get(&id).filter(|_| graph.cells(id) > 0)?;
+        Some(graph.cast(sum, graph.dtype(id)))
+    }
+}
+
 impl Graph {
     /// The cotangent of each target, given pairs of a result and its cotangent.
     pub fn vjp(&mut self, seeds: &[(Id, Id)], targets: &[Id]) -> Cotangents {
-        let (Some(first), Some(last)) = (targets.iter().min(), seeds.iter().map(|seed| seed.0).max()) else {
-            return Ok(vec![None; targets.len()]);
-        };
-        let varying = self.varying(*first, last, targets);
-        let varies = |id: Id| id.0.checked_sub(first.0).and_then(|offset| varying.get(offset)) == Some(&true);
-
-        let mut cotangents = FxHashMap::default();
+        let varying = self.varying(seeds.iter().map(|seed| seed.0), targets);
+        let varies = |id: Id| varying.contains(&id);
+        let mut sums = Sums::default();
         for &(result, cotangent) in seeds.iter().filter(|seed| varies(seed.0)) {
-            self.accumulate(&mut cotangents, result, cotangent);
+            sums.add(self, result, cotangent);
         }
-        for id in (first.0..=last.0).rev().map(Id).filter(|&id| varies(id)) {
+        for &id in varying.iter().rev() {
             let wanted: Vec<bool> = self.node(id).inputs.iter().map(|&input| varies(input)).collect();
             if !wanted.contains(&true) {
                 continue;
             }
-            let parts = match (&self.node(id).op, cotangents.get(&id)) {
-                (Op::Call(call), _) => {
-                    let of_results: Vec<_> =
-                        self.results(id).iter().map(|result| cotangents.get(result).copied()).collect();
-                    if of_results.iter().all(Option::is_none) {
-                        continue;
-                    }
-                    self.call_vjp(id, &call.clone(), &of_results, &wanted)?
+            let parts = if let Op::Call(call) = self.node(id).op.clone() {
+                let cotangents: Vec<_> =
+                    self.results(id).into_iter().map(|result| sums.total(self, result)).collect();
+                if cotangents.iter().all(Option::is_none) {
+                    continue;
                 }
-                (_, Some(&cotangent)) => self.node_vjp(id, cotangent, &wanted)?,
-                (_, None) => continue,
+                self.call_vjp(id, &call, &cotangents, &wanted)?
+            } else {
+                let Some(cotangent) = sums.total(self, id) else { continue };
+                self.node_vjp(id, cotangent, &wanted)?
             };
             for (position, part) in parts.into_iter().enumerate() {
                 if let (Some(part), true) = (part, wanted[position]) {
-                    self.accumulate(&mut cotangents, self.node(id).inputs[position], part);
+                    let input = self.node(id).inputs[position];
+                    sums.add(self, input, part);
                 }
             }
         }
-        Ok(targets.iter().map(|target| cotangents.get(target).copied()).collect())
+        Ok(targets.iter().map(|&target| sums.total(self, target)).collect())
     }
 
     /// The tangent of each result, given pairs of a target and its tangent.
@@ -89,30 +106,30 @@ impl Graph {
         self.vjp(&seeds, &probes)
     }
 
-    /// For each node from `first` to `last`, whether a change of the targets can change it smoothly.
-    fn varying(&self, first: Id, last: Id, targets: &[Id]) -> Vec<bool> {
-        let mut varying = vec![false; (last.0 + 1).saturating_sub(first.0)];
-        targets
-            .iter()
-            .filter(|&&target| target <= last)
-            .for_each(|target| varying[target.0 - first.0] = true);
-        for offset in 0..varying.len() {
-            let node = &self.nodes[first.0 + offset];
-            let reached = node.inputs.iter().any(|&input| input >= first && varying[input.0 - first.0]);
-            varying[offset] = match node.op {
+    /// The nodes on the way to `results` that a change of the targets can change smoothly.
+    fn varying(&self, results: impl Iterator<Item = Id>, targets: &[Id]) -> BTreeSet<Id> {
+        let targets: BTreeSet<Id> = targets.iter().copied().collect();
+        let (mut history, mut pending) = (BTreeSet::new(), Vec::from_iter(results));
+        while let Some(id) = pending.pop() {
+            if targets.first().is_some_and(|&first| id >= first) && history.insert(id) {
+                pending.extend(&self.node(id).inputs);
+            }
+        }
+        let mut varying = BTreeSet::new();
+        for id in history {
+            let node = self.node(id);
+            let reached = node.inputs.iter().any(|input| varying.contains(input));
+            let varies = match node.op {
                 Op::Call(_) => reached,
-                Op::StopGradient => varying[offset] && node.dtype.is_float(),
-                _ => (varying[offset] || reached) && node.dtype.is_float(),
+                Op::StopGradient => targets.contains(&id) && node.dtype.is_float(),
+                _ => (targets.contains(&id) || reached) && node.dtype.is_float(),
             };
+            varying.extend(varies.then_some(id));
         }
         varying
     }
 
-    fn accumulate(&mut self, cotangents: &mut FxHashMap<Id, Id>, id: Id, part: Id) {
-        cotangents.entry(id).and_modify(|total| *total = self.add(*total, part)).or_insert(part);
-    }
-
-    /// The table of gradient rules, for the operations with one result.
+    /// The table of gradient rules, for the operations with one result. A cotangent may come out widened.
     fn node_vjp(&mut self, id: Id, cotangent: Id, wanted: &[bool]) -> Cotangents {
         let inputs = self.node(id).inputs.clone();
         let (dtype, dims) = self.array_type(inputs[0]);
@@ -128,19 +145,15 @@ impl Graph {
                 let positions = self.clamped(&index, &inputs[1..], &dims);
                 let (zeros, cells) =
                     (self.fill(Scalar::from_i128(dtype.arithmetic(), 0), &dims), self.widen(cotangent));
-                let sums = self.scatter(zeros, index, &positions, cells, true);
-                vec![Some(self.cast(sums, dtype))]
+                vec![Some(self.scatter(zeros, index, &positions, cells, true))]
             }
             Op::Scatter { index, add } => {
                 let (zeros, positions) = (self.zeros_like(inputs[1]), &inputs[2..]);
-                let mut of_cells = (wanted[1] && !dims.contains(&0))
+                let of_cells = (wanted[1] && !dims.contains(&0))
                     .then(|| self.scattered_vjp(cotangent, index.clone(), positions, zeros, add));
-                if add {
-                    return Ok(vec![Some(cotangent), of_cells]);
-                }
-                // The cells are copied out before their place is cleared, so that clearing needs no copy of the table.
-                of_cells = of_cells.map(|cells| self.push_like(Op::Barrier, cells));
-                let of_table = self.scatter(cotangent, index, positions, zeros, false);
+                // This comes after the cells are read, so that it can clear their place without a copy of the table.
+                let of_table =
+                    if add { cotangent } else { self.scatter(cotangent, index, positions, zeros, false) };
                 vec![Some(of_table), of_cells]
             }
         })
