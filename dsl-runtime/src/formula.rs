@@ -3,7 +3,7 @@
 use einfach_kernels::DType;
 use einfach_kernels::ir::{Term, Val};
 use einfach_shape_inference::Shape;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::node::{Known, Op};
@@ -126,7 +126,7 @@ struct Tracer {
     steps: Vec<Step>,
     step_of: FxHashMap<u64, usize>,
     /// The serials of the tensors that depend on a cell.
-    varying: rustc_hash::FxHashSet<u64>,
+    varying: FxHashSet<u64>,
     captured: Vec<Tensor>,
 }
 

@@ -3,7 +3,7 @@
 //! This crate is an implementation detail of `einfach`, which re-exports what users need.
 //!
 //! A [`Tensor`] is a node of the graph that users build. Reading one lists its history (`listing`), finds its
-//! shapes (`solve`), turns it into a [`graph`] of primitives (`lower`), and compiles ([`passes`]) and runs that
+//! shapes (`solve`), turns it into a `graph` of primitives (`lower`), and compiles (`passes`) and runs that
 //! (`computation`).
 
 mod cache;
@@ -16,7 +16,7 @@ mod derivative;
 mod error;
 mod eval;
 mod formula;
-pub mod graph;
+mod graph;
 mod hot_loop;
 mod jit;
 mod listing;
@@ -26,7 +26,7 @@ mod notation;
 mod operators;
 mod ops;
 mod options;
-pub mod passes;
+mod passes;
 mod placement;
 mod pointwise;
 mod program;
@@ -34,7 +34,7 @@ mod read;
 mod shaping;
 mod solve;
 mod spec;
-pub mod transform;
+mod transform;
 mod tree;
 mod types;
 

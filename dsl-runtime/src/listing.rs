@@ -54,7 +54,7 @@ impl<'a> Listing<'a> {
 
     fn new(roots: &[&'a Tensor], cut: Cut) -> Result<Listing<'a>> {
         roots.iter().try_for_each(|root| root.check())?;
-        let is_solved = roots.iter().any(|root| root.known().closed().is_none());
+        let needs_solver = roots.iter().any(|root| root.known().closed().is_none());
         // Taken latest first, a tensor comes after all its users, so its repeats are next to each other.
         let mut pending: BinaryHeap<BySerial> = roots.iter().map(|&root| BySerial(root)).collect();
         let mut found: Vec<(&Tensor, bool, bool)> = Vec::with_capacity(16);
@@ -69,7 +69,7 @@ impl<'a> Listing<'a> {
                     && node.ty.is_typed()
                     && tensor.data().is_some();
             let is_settled =
-                node.known.closed().is_some_and(|shape| !is_solved || !solve::has_unit_axis(shape));
+                node.known.closed().is_some_and(|shape| !needs_solver || !solve::has_unit_axis(shape));
             let is_cut = is_settled && (has_value || cut == Cut::AtShapes);
             found.push((tensor, has_value, is_cut));
             if !is_cut {

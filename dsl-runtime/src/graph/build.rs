@@ -8,20 +8,20 @@ use einfach_kernels::ir::{Affine, Binary, Fold, Scalar, Term, Val};
 use super::{Contraction, Graph, Id, Op};
 
 impl Graph {
-    /// Adds an argument.
+    /// Appends an argument.
     pub fn input(&mut self, dtype: DType, dims: &[usize]) -> Id {
         let id = self.push(Op::Input, Vec::new(), dtype, dims);
         self.inputs.push(id);
         id
     }
 
-    /// Adds a contraction.
+    /// Appends a contraction.
     pub fn contract(&mut self, contraction: Contraction, inputs: Vec<Id>, dims: &[usize]) -> Id {
         let dtype = contraction.term.dtype(contraction.value);
         self.push(Op::Contract(Arc::new(contraction)), inputs, dtype, dims)
     }
 
-    /// Gives `contraction` its term, from the inputs' cells in their arithmetic types, and adds it.
+    /// Gives `contraction` its term, from the inputs' cells in their arithmetic types, and appends it.
     pub fn contract_with(
         &mut self,
         mut contraction: Contraction,
@@ -50,10 +50,15 @@ impl Graph {
         self.map(dims, &[], |term, _| term.constant(value))
     }
 
+    /// An array of zeros.
+    pub fn zeros(&mut self, dtype: DType, dims: &[usize]) -> Id {
+        self.fill(Scalar::from_i128(dtype, 0), dims)
+    }
+
     /// Zeros of a node's type and dimensions.
     pub fn zeros_like(&mut self, x: Id) -> Id {
         let (dtype, dims) = self.array_type(x);
-        self.fill(Scalar::from_i128(dtype, 0), &dims)
+        self.zeros(dtype, &dims)
     }
 
     /// Converts each cell.
@@ -99,7 +104,7 @@ impl Graph {
     }
 
     /// A node with one input, and that input's type and dimensions.
-    pub(crate) fn push_like(&mut self, op: Op, x: Id) -> Id {
+    pub fn push_like(&mut self, op: Op, x: Id) -> Id {
         let (dtype, dims) = self.array_type(x);
         self.push(op, vec![x], dtype, &dims)
     }

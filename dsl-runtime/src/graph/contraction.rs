@@ -42,7 +42,7 @@ pub struct Contraction {
 }
 
 /// The conditions under which `index` lies inside `dims`.
-pub(crate) fn inside<'a>(index: &'a [Affine], dims: &'a [usize]) -> impl Iterator<Item = Bound> + 'a {
+pub fn inside<'a>(index: &'a [Affine], dims: &'a [usize]) -> impl Iterator<Item = Bound> + 'a {
     index.iter().zip(dims).map(|(index, &size)| Bound { index: index.clone(), size })
 }
 

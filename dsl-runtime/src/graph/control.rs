@@ -9,8 +9,7 @@ use super::{ArrayType, Call, Graph, HostCall, Id, Op};
 
 impl Call {
     fn result_types(&self) -> Vec<ArrayType> {
-        let of =
-            |graph: &Graph| graph.outputs.iter().map(|&output| graph.array_type(output)).collect::<Vec<_>>();
+        let of = |graph: &Graph| graph.array_types(&graph.outputs);
         match self {
             Call::Scan { body, carries, steps, .. } => {
                 let mut types = of(body);
@@ -56,7 +55,12 @@ impl Graph {
         ids.iter().map(|&id| self.array_type(id)).collect()
     }
 
-    /// Adds a call, and returns its results.
+    /// The type of one item of each node, along its leading axis.
+    pub fn item_types(&self, ids: &[Id]) -> Vec<ArrayType> {
+        ids.iter().map(|&id| (self.dtype(id), self.dims(id)[1..].to_vec())).collect()
+    }
+
+    /// Appends a call, and returns its results.
     pub fn call(&mut self, call: impl Into<Arc<Call>>, inputs: Vec<Id>) -> Vec<Id> {
         let call = call.into();
         let types = call.result_types();

@@ -117,7 +117,7 @@ impl Graph {
         let dims = self.dims(x).to_vec();
         let in_result = |axis: usize| kept.iter().position(|&index| index == loops[axis]);
         let axes: Vec<usize> = (0..dims.len()).filter(|&axis| in_result(axis).is_some()).collect();
-        let row: Vec<Affine> = axes.iter().map(|&axis| Affine::of_loop(axis)).collect();
+        let row = Affine::of_loops(&axes);
         let row_dims: Vec<usize> = axes.iter().map(|&axis| dims[axis]).collect();
 
         let greatest = Contraction::new(dims.clone(), vec![Affine::identity(dims.len())], row.clone());

@@ -17,9 +17,8 @@ use std::sync::Arc;
 use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, Fold, HostFn};
 
-pub(crate) use contraction::inside;
-pub use contraction::{Contraction, Ties};
-pub(crate) use print::list;
+pub use contraction::{Contraction, Ties, inside};
+pub use print::list;
 pub use semiring::{Semiring, Space};
 
 /// A node of a [`Graph`].
@@ -159,8 +158,13 @@ pub fn cells(dims: &[usize]) -> usize {
     dims.iter().fold(1, |product, &size| product.saturating_mul(size))
 }
 
+/// The type that counts up to `length`. The narrow one fills a vector twice as well.
+pub fn index_type(length: usize) -> DType {
+    if i32::try_from(length).is_ok() { DType::I32 } else { DType::I64 }
+}
+
 /// The items whose place in `mask` is true.
-pub(crate) fn chosen<T: Copy>(items: &[T], mask: &[bool]) -> Vec<T> {
+pub fn chosen<T: Copy>(items: &[T], mask: &[bool]) -> Vec<T> {
     items.iter().zip(mask).filter(|(_, chosen)| **chosen).map(|(item, _)| *item).collect()
 }
 

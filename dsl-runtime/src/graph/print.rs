@@ -6,7 +6,7 @@ use einfach_kernels::ir::{self, Affine, Val};
 
 use super::{Call, Contraction, Graph, Id, Op, cells};
 
-pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
@@ -37,7 +37,7 @@ fn contraction(this: &Contraction, inputs: &[Id]) -> String {
 
 impl Graph {
     /// What a node computes, in one line.
-    pub fn describe(&self, id: Id) -> String {
+    fn describe(&self, id: Id) -> String {
         let node = self.node(id);
         let name = match &node.op {
             Op::Contract(this) => return contraction(this, &node.inputs),

@@ -43,6 +43,7 @@ struct Factor {
     index: Vec<Affine>,
 }
 
+/// For each of `loops` loops, whether `index` names it.
 fn named(index: &[Affine], loops: usize) -> Vec<bool> {
     let mut named = vec![false; loops];
     index.iter().flat_map(Affine::loops).for_each(|(index, _)| named[index] = true);
@@ -69,7 +70,8 @@ pub(super) fn sum_of_cells(term: &mut Term, cells: &[Val], fold: Fold) -> Val {
 }
 
 impl Graph {
-    /// An operation in a semiring, on operands of one type. Half precision is computed in `f32` throughout.
+    /// An operation in a semiring, on operands of one type, which is bool only for sums. Half precision is computed
+    /// in `f32` throughout.
     pub fn semiring(&mut self, semiring: Semiring, space: &Space, operands: &[Id]) -> Id {
         let dtype = self.dtype(operands[0]);
         // Counting in bytes could wrap around to false.
@@ -79,13 +81,7 @@ impl Graph {
             Semiring::OuterSum => self.outer_sum(space, &operands),
             _ => self.in_pairs(semiring, space, &operands),
         };
-        match semiring {
-            Semiring::Max(_) if dtype == DType::Bool => self.map(&space.dims, &[result], |term, cells| {
-                let zero = term.number(cells[0], 0.0);
-                term.compare(Compare::Lt, zero, cells[0])
-            }),
-            _ => self.cast(result, dtype),
-        }
+        self.cast(result, dtype)
     }
 
     /// Any term in one product space. Cells of half precision arrive as `f32`, and the term must not be narrower.
@@ -177,7 +173,7 @@ impl Graph {
         }
         // Shared loops first, then each factor's own: the layout of a batch of matrices.
         kept.sort_by_key(|&index| names.iter().rposition(|named| !named[index]).map(std::cmp::Reverse));
-        let index: Vec<Affine> = kept.iter().map(|&index| Affine::of_loop(index)).collect();
+        let index = Affine::of_loops(&kept);
         let dims: Vec<usize> = kept.iter().map(|&index| space.loops[index]).collect();
         let (contraction, inputs) = over_named_loops(space, factors, &index);
         Factor {

@@ -1,18 +1,13 @@
 //! Lowering the operations that have several results: control flow, transformations and host functions.
 
-use std::sync::Arc;
-
-use einfach_kernels::{Buffer, DType, Device};
-use einfach_shape_inference::Shape;
+use einfach_kernels::DType;
 
 use super::{Lowered, Region, malformed};
-use crate::data::Data;
-use crate::error::At;
+use crate::Result;
 use crate::graph::{ArrayType, Graph, Id};
-use crate::node::{Call, HostFunction};
-use crate::{Error, ErrorKind, Result, Tensor};
+use crate::node::Call;
 
-impl<'a> Region<'a> {
+impl Region<'_> {
     pub(super) fn call(&mut self, at: usize, call: &Call) -> Result<Vec<Id>> {
         let context = self.context;
         let (bodies, operands) = context.listing.operands(at).split_at(call.bodies());
@@ -90,15 +85,18 @@ impl<'a> Region<'a> {
     fn leading_axis(&self, arrays: &[Id]) -> Result<(usize, Vec<ArrayType>)> {
         let size = *self.graph.dims(arrays[0]).first().ok_or_else(malformed)?;
         require(arrays.iter().all(|&id| self.graph.dims(id).first() == Some(&size)))?;
-        Ok((
-            size,
-            arrays.iter().map(|&id| (self.graph.dtype(id), self.graph.dims(id)[1..].to_vec())).collect(),
-        ))
+        Ok((size, self.graph.item_types(arrays)))
     }
 
     /// `results` again, whose cotangents also go to `arguments` by `rule`. Their own history keeps its gradient,
     /// which is how a tensor that the forward function captured gets one.
-    fn with_gradient(&mut self, arguments: &[Id], results: &[Id], constants: &[Id], rule: &Graph) -> Vec<Id> {
+    pub(super) fn with_gradient(
+        &mut self,
+        arguments: &[Id],
+        results: &[Id],
+        constants: &[Id],
+        rule: &Graph,
+    ) -> Vec<Id> {
         let inputs = [arguments, results, constants].concat();
         let (own_results, own_constants) =
             (arguments.len()..arguments.len() + results.len(), inputs.len() - constants.len()..inputs.len());
@@ -115,62 +113,6 @@ impl<'a> Region<'a> {
             },
         );
         self.graph.custom_gradient(forward, backward, &inputs)
-    }
-
-    /// Calls `function` on `inputs`, which are like `arguments`, for tensors like `results`.
-    fn host(
-        &mut self,
-        function: &HostFunction,
-        inputs: &[Id],
-        arguments: &[usize],
-        results: &[usize],
-        at: At,
-    ) -> Vec<Id> {
-        let describe = |tensors: &[usize]| -> Vec<(DType, Shape)> {
-            tensors.iter().map(|&at| (self.tensor(at).ty().dtype(), self.shape(at).clone())).collect()
-        };
-        let (arguments, results, run) = (describe(arguments), describe(results), Arc::clone(&function.run));
-        let types: Vec<ArrayType> =
-            results.iter().map(|(dtype, shape)| (*dtype, shape.dims().to_vec())).collect();
-        let on_bytes = move |inputs: &[&[u8]], outputs: &mut [&mut [u8]]| -> Result<()> {
-            let tensor = |(bytes, (dtype, shape)): (&&[u8], &(DType, Shape))| {
-                Ok(Tensor::closed(
-                    Data::dense(Buffer::from_bytes(&Device::cpu(), bytes)?, *dtype, shape.clone()),
-                    at,
-                ))
-            };
-            let returned = run(inputs.iter().zip(&arguments).map(tensor).collect::<Result<_>>()?)?;
-            for ((returned, (dtype, shape)), output) in returned.iter().zip(&results).zip(outputs) {
-                let data = returned.read()?;
-                if (data.dtype, data.shape.dims()) != (*dtype, shape.dims()) {
-                    let message =
-                        format!("it returned {}[{}] in place of {dtype}[{shape}]", data.dtype, data.shape);
-                    return Err(Error::new(ErrorKind::Host, message));
-                }
-                output.copy_from_slice(&data.dense_bytes()?);
-            }
-            Ok(())
-        };
-        let on_bytes = move |inputs: &[&[u8]], outputs: &mut [&mut [u8]]| {
-            on_bytes(inputs, outputs).map_err(|error| error.message())
-        };
-        self.graph.host(&function.name, Arc::new(on_bytes), inputs, &types)
-    }
-
-    /// A host function that prints its argument and returns it, with the gradient of the identity.
-    pub(super) fn print(&mut self, label: &Arc<str>, operand: usize) -> Id {
-        let label = Arc::clone(label);
-        let run = Arc::new(move |tensors: Vec<Tensor>| {
-            eprintln!("{label}: {}", tensors[0]);
-            Ok(tensors)
-        });
-        let x = self.typed(&[operand])[0];
-        let detached = self.graph.stop_gradient(x);
-        let function = HostFunction { name: "debug_print".into(), run };
-        let printed =
-            self.host(&function, &[detached], &[operand], &[operand], self.tensor(operand).node().at);
-        let rule = Graph::function(&self.graph.array_types(&[x; 3]), |_, own| vec![own[2]]);
-        self.with_gradient(&[x], &printed, &[], &rule)[0]
     }
 }
 

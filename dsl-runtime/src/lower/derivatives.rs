@@ -92,7 +92,7 @@ impl Region<'_> {
             let dtype = self.tensor(at).ty().dtype();
             match found {
                 Some(id) => self.graph.cast(id, dtype),
-                None => self.graph.fill(Scalar::from_i128(dtype, 0), self.shape(at).dims()),
+                None => self.graph.zeros(dtype, self.shape(at).dims()),
             }
         };
         found.into_iter().zip(like).map(complete).collect()

@@ -5,6 +5,7 @@
 
 mod calls;
 mod derivatives;
+mod host;
 mod operations;
 
 use std::collections::BinaryHeap;

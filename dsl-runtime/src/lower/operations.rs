@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Region, malformed};
 use crate::error::IntoError;
-use crate::graph::{Id, Semiring, Space, Ties};
+use crate::graph::{Id, Semiring, Space, Ties, index_type};
 use crate::node::{Op, Reduction, bind};
 use crate::pointwise::{Cell, Function};
 use crate::types::Type;
@@ -24,12 +24,6 @@ fn affines(indices: &[Index]) -> Vec<Affine> {
     indices.iter().map(|index| index.terms.iter().fold(Affine::constant(index.offset), step)).collect()
 }
 
-/// The row-major position of the cell that the loops from `first` name.
-fn position(dims: &[usize], first: usize) -> Affine {
-    let step = |sum, (axis, &size): (usize, &usize)| sum * size as i64 + Affine::of_loop(first + axis);
-    dims.iter().enumerate().fold(Affine::default(), step)
-}
-
 impl Region<'_> {
     pub(super) fn operation(&mut self, at: usize) -> Result<Id> {
         let (operands, shape) = (self.context.listing.operands(at), self.shape(at));
@@ -38,8 +32,8 @@ impl Region<'_> {
         Ok(match self.context.op(at) {
             Op::Number(number) => self.graph.fill(number.to_scalar(dtype), &[]),
             Op::Offsets(_) => self.graph.map(dims, &[], |term, _| {
-                let wide = if shape.cells() <= i32::MAX as usize { DType::I32 } else { DType::I64 };
-                let offset = term.index(position(dims, 0), wide);
+                let offset = Affine::row_major(&Affine::identity(dims.len()), dims);
+                let offset = term.index(offset, index_type(shape.cells()));
                 term.cast(offset, dtype)
             }),
             Op::Pointwise(function) => self.pointwise(function, operands, shape, dtype)?,
@@ -97,8 +91,8 @@ impl Region<'_> {
                 }
             },
             Op::Basis => self.graph.map(dims, &[], |term, _| {
-                let [which, cell] =
-                    [Affine::of_loop(0), position(&dims[1..], 1)].map(|at| term.index(at, DType::I32));
+                let cell = Affine::row_major(&Affine::identity(dims.len())[1..], &dims[1..]);
+                let [which, cell] = [Affine::of_loop(0), cell].map(|at| term.index(at, DType::I32));
                 let is_one = term.compare(Compare::Eq, which, cell);
                 let wide = term.cast(is_one, dtype.arithmetic());
                 term.cast(wide, dtype)
@@ -230,7 +224,7 @@ impl Region<'_> {
         shape: &Shape,
         dtype: DType,
     ) -> Result<Id> {
-        // Parts that need no cast are put in place, so the work grows with the result and not with their number.
+        // `simplify` turns a sum of parts into updates in place, unless there are casts between the additions.
         let number = Type::Of(dtype).numeric().dtype().arithmetic();
         let mut sum = None;
         for (own, &operand) in spaces.iter().zip(operands) {
@@ -246,7 +240,7 @@ impl Region<'_> {
 
     /// Each operand is put in its place, so that the work grows with the result and not with their number.
     fn stack(&mut self, kind: Kind, operands: &[usize], shape: &Shape, dtype: DType) -> Id {
-        let mut stack = self.graph.fill(Scalar::from_i128(dtype, 0), shape.dims());
+        let mut stack = self.graph.zeros(dtype, shape.dims());
         for (position, &operand) in operands.iter().enumerate() {
             let mut index: Vec<_> = Affine::identity(shape.rank() - 1).into_iter().map(Some).collect();
             index.insert(shape.axes(kind).start, Some(Affine::constant(position as i64)));

@@ -1,17 +1,17 @@
 //! Removes a copy by giving its source the buffer of its destination, where the source dies with the copy.
 //!
 //! That is how results are computed right in the outputs, and how updates of temporaries, carries and donated inputs
-//! happen in place. A donated input that dies early enough lends its memory to an output too.
+//! happen in place.
 
-use einfach_kernels::ir::{Kernel, Nest};
-use rustc_hash::FxHashMap;
+use einfach_kernels::ir::Kernel;
 
-use super::buffers::{Buffer, Home, Listing, as_copy, buffer, same_cell};
-use super::lifetimes::{Lifetimes, each_kernel};
+use super::common::draft::{Draft, Home, buffer};
+use super::common::lifetimes::{Lifetimes, each_kernel};
+use super::common::nests::as_copy;
 
-pub(super) fn coalesce(listing: &mut Listing) {
-    let mut lifetimes = Lifetimes::of(listing);
-    let Listing { kernels, buffers } = listing;
+pub(super) fn coalesce(draft: &mut Draft) {
+    let mut lifetimes = Lifetimes::of(draft);
+    let Draft { kernels, buffers } = draft;
     let (mut copies, mut must_be_dense) = (Vec::new(), vec![false; buffers.len()]);
     each_kernel(kernels, &mut |kernel| {
         copies.push(as_copy(kernel).map(|(from, to)| (buffer(from), buffer(to))));
@@ -29,7 +29,7 @@ pub(super) fn coalesce(listing: &mut Listing) {
         let Some((born, dies)) = lifetimes.span(from) else { continue };
         let (home, born) = match (buffers[from].home, buffers[to].home) {
             (Home::Input { index: input, .. }, Home::Output { index, donor: None })
-                if is_donor(&buffers[from]) && buffers[to].layout.is_none() =>
+                if buffers[from].is_donor() && buffers[to].layout.is_none() =>
             {
                 (Home::Output { index, donor: Some(input) }, None)
             }
@@ -49,12 +49,7 @@ pub(super) fn coalesce(listing: &mut Listing) {
             (renamed[from], buffers[to].home) = (to, home);
         }
     }
-    rename(kernels, &renamed);
-    donate(listing);
-}
-
-fn is_donor(buffer: &Buffer) -> bool {
-    matches!(buffer.home, Home::Input { donated: true, .. }) && buffer.layout.is_none()
+    draft.rename(|buffer| find(&renamed, buffer));
 }
 
 fn find(renamed: &[usize], mut buffer: usize) -> usize {
@@ -62,69 +57,4 @@ fn find(renamed: &[usize], mut buffer: usize) -> usize {
         buffer = renamed[buffer];
     }
     buffer
-}
-
-fn rename(kernels: &mut Vec<Kernel>, renamed: &[usize]) {
-    kernels.retain_mut(|kernel| {
-        kernel.visit_own_views(&mut |view, _| view.start = find(renamed, buffer(view)));
-        kernel.bodies_mut().into_iter().for_each(|body| rename(body, renamed));
-        as_copy(kernel).is_none_or(|(from, to)| from != to && to.cells() > 0)
-    });
-}
-
-/// Whether a nest that reads one buffer and writes another would do the same with the two in one place.
-fn works_in_place(nest: &Nest, input: usize, output: usize) -> bool {
-    nest.stores.iter().find(|store| buffer(&store.access.view) == output).is_some_and(|store| {
-        let mut target = store.access.clone();
-        target.view.start = input;
-        store.fold.is_none()
-            && nest
-                .reads
-                .iter()
-                .filter(|read| buffer(&read.view) == input)
-                .all(|read| same_cell(read, &target))
-    })
-}
-
-/// Pairs each output with a donated input of its type that is dead when the output is first written.
-fn donate(Listing { kernels, buffers }: &mut Listing) {
-    let mut is_free: Vec<bool> = buffers.iter().map(is_donor).collect();
-    for buffer in buffers.iter() {
-        if let Home::Output { donor: Some(input), .. } = buffer.home {
-            is_free[input] = false;
-        }
-    }
-    if !is_free.contains(&true) {
-        return;
-    }
-    // The first and the last of the outermost kernels that touch each buffer.
-    let mut spans: Vec<Option<(usize, usize)>> = vec![None; buffers.len()];
-    for (time, kernel) in kernels.iter_mut().enumerate() {
-        kernel.visit_views(&mut |view, _| spans[buffer(view)].get_or_insert((time, time)).1 = time);
-    }
-    let death = |input: usize| spans[input].map(|span| span.1);
-    let array_type = |buffer: &Buffer| (buffer.dtype, buffer.dims.clone());
-    let mut donors: FxHashMap<_, Vec<usize>> = FxHashMap::default();
-    (0..buffers.len())
-        .filter(|&input| is_free[input])
-        .for_each(|input| donors.entry(array_type(&buffers[input])).or_default().push(input));
-    donors.values_mut().for_each(|donors| donors.sort_by_key(|&input| death(input)));
-
-    let mut renamed: Vec<usize> = (0..buffers.len()).collect();
-    for (output, own) in buffers.iter_mut().enumerate().filter(|(_, own)| own.layout.is_none()) {
-        let (Home::Output { index, donor: None }, Some((born, _))) = (own.home, spans[output]) else {
-            continue;
-        };
-        let Some(donors) = donors.get_mut(&array_type(own)) else { continue };
-        let in_place =
-            |input| matches!(&kernels[born], Kernel::Nest(nest) if works_in_place(nest, input, output));
-        let dead = donors.partition_point(|&input| death(input) <= Some(born));
-        if let Some(position) =
-            donors[..dead].iter().rposition(|&input| death(input) < Some(born) || in_place(input))
-        {
-            let input = donors.remove(position);
-            (renamed[input], own.home) = (output, Home::Output { index, donor: Some(input) });
-        }
-    }
-    rename(kernels, &renamed);
 }

@@ -2,9 +2,9 @@
 
 use einfach_kernels::ir::{Kernel, Nest, Op, Product, Store};
 
-use super::buffers::{buffer, same_cell};
-use super::merge::correspondence;
-use super::schedule::{self, Task};
+use super::common::draft::buffer;
+use super::common::nests::{correspondence, same_cell};
+use super::common::schedule::{self, Task};
 
 /// `results` are the buffers that are read after all the tasks.
 pub(super) fn attach_epilogues(tasks: Vec<Task>, results: &[usize]) -> Vec<Task> {

@@ -1,10 +1,11 @@
 //! Joins nests that visit the same cells into one pass with several results.
 
-use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Op, Store, Term, Val};
+use einfach_kernels::ir::{Affine, Kernel, Nest, Op, Store, Term, Val};
 
-use super::buffers::{buffer, same_cell};
-use super::schedule::{self, Task};
-use super::{algebra, fuse};
+use super::common::algebra;
+use super::common::draft::buffer;
+use super::common::nests::{correspondence, prune, same_cell};
+use super::common::schedule::{self, Task};
 
 // Past these sizes a merged nest would run out of registers.
 const MOST_STEPS: usize = 192;
@@ -26,33 +27,11 @@ pub(super) fn merge(tasks: Vec<Task>, results: &[usize]) -> Vec<Task> {
             && nest.stores.len() > 1
         {
             nest.stores.retain(|store| readers.contains_key(&buffer(&store.access.view)));
-            fuse::prune(nest);
+            prune(nest);
             *task = Task::new(std::mem::take(&mut task.kernels));
         }
     }
     tasks
-}
-
-/// For each loop of `second`, the loop of `first` that runs along the same axis of an array that both visit once.
-pub(super) fn correspondence(first: &Nest, second: &Nest) -> Option<Vec<Affine>> {
-    let count = |nest: &Nest| nest.loops.iter().filter(|each| each.extent > 1).count();
-    let through = |(a, b): (&Access, &Access)| {
-        let (mut loops, mut matched) = (vec![Affine::default(); second.loops.len()], 0);
-        for axis in (0..a.index.len()).filter(|&axis| a.view.dims[axis] > 1) {
-            let (own, other) = (a.index[axis].as_loop()?, b.index[axis].as_loop()?);
-            if first.loops[own] != second.loops[other]
-                || loops.contains(&a.index[axis])
-                || loops[other] != Affine::default()
-            {
-                return None;
-            }
-            loops[other] = Affine::of_loop(own);
-            matched += usize::from(first.loops[own].extent > 1);
-        }
-        (matched == count(first) && matched == count(second)).then_some(loops)
-    };
-    let pairs = first.accesses().flat_map(|a| second.reads.iter().map(move |b| (a, b)));
-    pairs.filter(|(a, b)| a.view == b.view).find_map(through)
 }
 
 fn merged(first: &Nest, second: &Nest) -> Option<Nest> {

@@ -1,31 +1,22 @@
 //! The compiler: from a shaped graph to a plan of kernels.
 //!
-//! [`compile`] lists the passes. `simplify` rewrites the graph. `lower` turns it into kernels over buffers that have
-//! no place yet, by way of `recompute`, `fuse`, `merge`, `tile` and `epilogue`. The last two give them a place.
+//! Each pass is a module, and `common` holds what they share. `simplify` rewrites the graph. `emit` turns it into a
+//! draft, which is kernels over buffers that have no place yet, by way of `recompute`, `fuse`, `merge`, `tile` and
+//! `epilogue`. `coalesce`, `donate` and `memory` give the buffers a place.
 
-mod algebra;
-mod budget;
-mod buffers;
 mod coalesce;
-mod cut;
+mod common;
+mod donate;
+mod emit;
 mod epilogue;
 mod fuse;
-mod gather_form;
-mod hoist;
-mod lifetimes;
-mod lower;
-mod masks;
 mod memory;
 mod merge;
 mod recompute;
-mod reshapes;
-mod schedule;
 mod simplify;
-mod stage;
 #[cfg(test)]
 mod tests;
 mod tile;
-mod tile_axes;
 
 use std::fmt::Display;
 
@@ -113,9 +104,10 @@ impl Trace {
 pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compiled {
     let graph = trace.stage("graph", graph);
     let graph = trace.stage("simplified", simplify::simplify(graph));
-    let mut listing = trace.stage("fused", lower::lower(&graph, options));
-    coalesce::coalesce(&mut listing);
-    let compiled = memory::plan_memory(listing);
+    let mut draft = trace.stage("fused", emit::emit(&graph, options));
+    coalesce::coalesce(&mut draft);
+    donate::donate(&mut draft);
+    let compiled = memory::plan_memory(draft);
     trace.stage("kernels", &compiled.plan);
     compiled
 }

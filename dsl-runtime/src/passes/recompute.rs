@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::fuse::is_product;
+use super::common::forms::is_product;
 use crate::graph::{Graph, Id};
 
 /// How many times larger than what it is computed from an array must be.

@@ -10,6 +10,7 @@ fn spread(items: &[Id], mask: &[bool]) -> Vec<Option<Id>> {
     mask.iter().map(|&chosen| if chosen { items.next() } else { None }).collect()
 }
 
+/// The cotangents that there are, and the mask that [`spread`]s them again.
 fn present(cotangents: &[Option<Id>]) -> (Vec<Id>, Vec<bool>) {
     (cotangents.iter().flatten().copied().collect(), cotangents.iter().map(Option::is_some).collect())
 }
@@ -95,16 +96,18 @@ impl Graph {
         let (smooth, summed) = (&wanted[..carries], &wanted[carries..fixed]);
 
         let of_carries = self.or_zeros(&chosen(cotangents, smooth), &chosen(&inputs, smooth));
-        let sums: Vec<Id> = chosen(&inputs[carries..], summed)
-            .into_iter()
-            .map(|constant| self.wide_zeros(constant))
-            .collect();
+        let sums = self.array_types(&chosen(&inputs[carries..], summed));
+        let sums: Vec<Id> = sums.iter().map(|(dtype, dims)| self.zeros(dtype.arithmetic(), dims)).collect();
         let (of_sequences, given) = present(&cotangents[carries..]);
         let carried = [&of_carries[..], &sums].concat();
         let sequences = [history, &inputs[fixed..], &of_sequences].concat();
 
-        let mut types = self.array_types(&[&carried, &inputs[carries..fixed], &sequences].concat());
-        types[carried.len() + constants..].iter_mut().for_each(|(_, dims)| *dims = dims[1..].to_vec());
+        let types = [
+            self.array_types(&carried),
+            self.array_types(&inputs[carries..fixed]),
+            self.item_types(&sequences),
+        ]
+        .concat();
         let (mut step, own) = Graph::with_inputs(&types);
         let (own_carried, own) = own.split_at(carried.len());
         let (own_constants, own) = own.split_at(constants);
@@ -124,10 +127,5 @@ impl Graph {
             .zip(chosen(&inputs, &wanted))
             .map(|(found, input)| self.cast(found, self.dtype(input)));
         Ok(spread(&narrowed.collect::<Vec<_>>(), &wanted))
-    }
-
-    fn wide_zeros(&mut self, like: Id) -> Id {
-        let zeros = self.zeros_like(like);
-        self.widen(zeros)
     }
 }

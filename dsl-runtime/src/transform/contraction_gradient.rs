@@ -2,11 +2,10 @@
 //!
 //! The gate of a max is computed again at each point, so nothing of the product space's size is stored.
 
-use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Op, Scalar, Term, Val};
 
 use super::slopes::pull_back;
-use crate::graph::{Contraction, Graph, Id, Ties, cells};
+use crate::graph::{Contraction, Graph, Id, Ties, cells, index_type};
 
 impl Graph {
     /// The cotangent of each input of the contraction `id` that is `wanted`, in its arithmetic type.
@@ -130,11 +129,5 @@ fn rank(body: &mut Contraction) -> Val {
     let is_folded = |&index: &usize| !body.write.iter().any(|axis| axis.as_loop() == Some(index));
     let folded: Vec<usize> = (0..body.loops.len()).filter(is_folded).collect();
     let extents: Vec<usize> = folded.iter().map(|&index| body.loops[index]).collect();
-    let dtype = if cells(&extents) < i32::MAX as usize { DType::I32 } else { DType::I64 };
-    let digits = folded.iter().zip(extents);
-    body.term.index(
-        digits
-            .fold(Affine::default(), |rank, (&index, extent)| rank * extent as i64 + Affine::of_loop(index)),
-        dtype,
-    )
+    body.term.index(Affine::row_major(&Affine::of_loops(&folded), &extents), index_type(cells(&extents)))
 }

@@ -2,6 +2,7 @@
 
 mod call_gradient;
 mod contraction_gradient;
+mod indexed_gradient;
 mod slopes;
 mod vjp;
 mod vmap;

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use einfach_kernels::DType;
-use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Scalar};
+use einfach_kernels::ir::Fold;
 use rustc_hash::FxHashMap;
 
 use crate::graph::{Graph, Id, Op};
@@ -132,7 +131,7 @@ impl Graph {
     /// The table of gradient rules, for the operations with one result. A cotangent may come out widened.
     fn node_vjp(&mut self, id: Id, cotangent: Id, wanted: &[bool]) -> Cotangents {
         let inputs = self.node(id).inputs.clone();
-        let (dtype, dims) = self.array_type(inputs[0]);
+        let (_, dims) = self.array_type(inputs[0]);
         Ok(match self.node(id).op.clone() {
             Op::Input | Op::StopGradient | Op::Argsort { .. } | Op::Call(_) | Op::Result(_) => Vec::new(),
             Op::Contract(_) => self.contraction_vjp(id, cotangent, wanted),
@@ -141,65 +140,8 @@ impl Graph {
                 vec![Some(self.prefix(cotangent, axis, Fold::Sum, !reverse))]
             }
             Op::Prefix { .. } => return Err(NoGradient::RunningExtreme),
-            Op::Gather(index) => {
-                let positions = self.clamped(&index, &inputs[1..], &dims);
-                let (zeros, cells) =
-                    (self.fill(Scalar::from_i128(dtype.arithmetic(), 0), &dims), self.widen(cotangent));
-                vec![Some(self.scatter(zeros, index, &positions, cells, true))]
-            }
-            Op::Scatter { index, add } => {
-                let (zeros, positions) = (self.zeros_like(inputs[1]), &inputs[2..]);
-                let of_cells = (wanted[1] && !dims.contains(&0))
-                    .then(|| self.scattered_vjp(cotangent, index.clone(), positions, zeros, add));
-                // This comes after the cells are read, so that it can clear their place without a copy of the table.
-                let of_table =
-                    if add { cotangent } else { self.scatter(cotangent, index, positions, zeros, false) };
-                vec![Some(of_table), of_cells]
-            }
+            Op::Gather(index) => vec![Some(self.gather_vjp(index, &inputs, cotangent))],
+            Op::Scatter { index, add } => self.scatter_vjp(index, add, &inputs, cotangent, wanted[1]),
         })
-    }
-
-    /// The positions that a gather really reads.
-    fn clamped(&mut self, index: &[Option<Affine>], positions: &[Id], table: &[usize]) -> Vec<Id> {
-        let sizes = index.iter().zip(table).filter(|(axis, _)| axis.is_none()).map(|(_, &size)| size);
-        let clamp = |(&position, size): (&Id, usize)| {
-            let (_, dims) = self.array_type(position);
-            self.map(&dims, &[position], |term, cells| {
-                let (first, last) =
-                    (term.number(cells[0], 0.0), term.number(cells[0], size.saturating_sub(1) as f64));
-                let at_least = term.binary(Binary::Max, cells[0], first);
-                term.binary(Binary::Min, at_least, last)
-            })
-        };
-        positions.iter().zip(sizes).map(clamp).collect()
-    }
-
-    /// The cotangent of a scatter's cells. One that was dropped or overwritten gets 0.
-    fn scattered_vjp(
-        &mut self,
-        cotangent: Id,
-        index: Vec<Option<Affine>>,
-        positions: &[Id],
-        zeros: Id,
-        add: bool,
-    ) -> Id {
-        let (table, dims) = (self.dims(cotangent).to_vec(), self.dims(zeros).to_vec());
-        let mut gathered = self.gather(cotangent, index.clone(), positions, &dims);
-        let mut must_agree: Vec<(Id, Id)> =
-            positions.iter().copied().zip(self.clamped(&index, positions, &table)).collect();
-        if !add && !positions.is_empty() {
-            let digits = dims.iter().enumerate();
-            let rank = digits
-                .fold(Affine::default(), |rank, (axis, &size)| rank * size as i64 + Affine::of_loop(axis));
-            let ranks = self.map(&dims, &[], |term, _| term.index(rank, DType::I64));
-            let nobody = self.fill(Scalar::from_i128(DType::I64, -1), &table);
-            let writers = self.scatter(nobody, index.clone(), positions, ranks, false);
-            must_agree.push((ranks, self.gather(writers, index, positions, &dims)));
-        }
-        for (a, b) in must_agree {
-            let agree = self.map(&dims, &[a, b], |term, cells| term.compare(Compare::Eq, cells[0], cells[1]));
-            gathered = self.select(agree, gathered, zeros);
-        }
-        gathered
     }
 }

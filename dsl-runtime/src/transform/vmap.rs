@@ -153,6 +153,7 @@ impl Graph {
                 });
                 self.call(Call::While { test: any, body: step }, ids)
             }
+            // The samples may disagree, so both branches run on all of them.
             Call::Cond { then, otherwise } if batched[0] => {
                 let [then, otherwise] = [then, otherwise].map(|branch| self.vmap(branch, &inputs[1..], size));
                 self.select_samples(ids[0], &then, &otherwise)
@@ -169,8 +170,7 @@ impl Graph {
                 self.call(Call::Function { body: batched_function(body, &batched, size), backward }, ids)
             }
             Call::Host(_) => {
-                let types: Vec<ArrayType> =
-                    ids.iter().map(|&id| (self.dtype(id), self.dims(id)[1..].to_vec())).collect();
+                let types = self.item_types(&ids);
                 let one_sample =
                     Graph::function(&types, |graph, inputs| graph.call(call.clone(), inputs.to_vec()));
                 self.scan(one_sample, &[], &[], &ids, size, false)

@@ -33,9 +33,22 @@ impl Affine {
         Var::Loop(index).into()
     }
 
+    /// The index map that gives each axis one of these loops.
+    pub fn of_loops(loops: &[usize]) -> Vec<Affine> {
+        loops.iter().copied().map(Affine::of_loop).collect()
+    }
+
     /// The index map that gives each of `rank` axes the loop of the same number.
     pub fn identity(rank: usize) -> Vec<Affine> {
         (0..rank).map(Affine::of_loop).collect()
+    }
+
+    /// The row-major position of the cell at `index`, in an array of `dims`.
+    pub fn row_major(index: &[Affine], dims: &[usize]) -> Affine {
+        index
+            .iter()
+            .zip(dims)
+            .fold(Affine::default(), |outer, (index, &size)| outer * size as i64 + index.clone())
     }
 
     /// The variables and their coefficients.

@@ -43,10 +43,6 @@ struct Generator<'a> {
     closed: bool,
 }
 
-fn loops(labels: &[usize]) -> Vec<Affine> {
-    labels.iter().map(|&label| Affine::of_loop(label)).collect()
-}
-
 pub fn random_graph(random: &mut Random) -> Graph {
     let sizes =
         [&[1, 2, 4][..], &[2, 3], &[8, 13, 16], &[8, 16, 17]].map(|choices| random.pick(choices)).to_vec();
@@ -113,9 +109,13 @@ impl Generator<'_> {
         };
         let extents =
             (0..self.sizes.len()).map(|label| if used(label) { self.sizes[label] } else { 1 }).collect();
-        let indices = operands.iter().map(|operand| loops(&operand.labels)).collect();
-        let mut space =
-            Space { loops: extents, operands: indices, result: loops(labels), dims: self.dims(labels) };
+        let indices = operands.iter().map(|operand| Affine::of_loops(&operand.labels)).collect();
+        let mut space = Space {
+            loops: extents,
+            operands: indices,
+            result: Affine::of_loops(labels),
+            dims: self.dims(labels),
+        };
         bend(&mut space);
         let ids: Vec<Id> = operands.iter().map(|operand| operand.id).collect();
         Value { id: self.graph.semiring(semiring, &space, &ids), labels: labels.to_vec() }

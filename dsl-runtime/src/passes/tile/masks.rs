@@ -8,8 +8,9 @@ use einfach_kernels::ir::{Affine, Binary, Compare, Nest, Op, Scalar, Term, Val, 
 use einfach_kernels::reference;
 use rustc_hash::FxHashMap;
 
-use super::buffers::buffer;
-use super::tile_axes::{Member, Tiling, names};
+use super::chain::{Member, names};
+use super::tiling::Tiling;
+use crate::passes::common::draft::buffer;
 
 /// The points where the loop `column` is at least the loop `row` plus `distance`.
 #[derive(Clone, Copy)]

@@ -3,14 +3,16 @@
 use einfach_kernels::ir::{Access, Affine, Kernel, Op, Repeat, Store, Var, View};
 use rustc_hash::FxHashMap;
 
-use super::buffers::{Home, Listing, buffer, fill, store_each, whole};
+use super::chain::Member;
 use super::masks;
 use super::stage::{Staging, stage};
-use super::tile_axes::{Axis, Member, Tiling};
+use super::tiling::{Axis, Tiling};
+use crate::passes::common::draft::{Draft, Home, buffer};
+use crate::passes::common::nests::{fill, store_each, whole};
 
 pub(super) struct Cutter<'a> {
     pub tiling: Tiling,
-    pub listing: &'a mut Listing,
+    pub draft: &'a mut Draft,
     /// The number of repeats around the chain.
     pub depth: usize,
 }
@@ -58,11 +60,11 @@ impl Cutter<'_> {
         if !parallel.is_empty() && !sequential.is_empty() {
             let counts: Vec<usize> =
                 std::iter::repeat_n(1, self.depth).chain(axes.iter().map(Axis::rounds)).collect();
-            staging = stage(&mut members, &counts, self.depth + parallel.len(), self.listing);
+            staging = stage(&mut members, &counts, self.depth + parallel.len(), self.draft);
         }
         let totals = members.iter().flat_map(|member| &member.nest.stores).filter(|store| store.accumulate);
         let shared =
-            totals.filter(|store| self.listing.buffers[buffer(&store.access.view)].home != Home::Scratch);
+            totals.filter(|store| self.draft.buffers[buffer(&store.access.view)].home != Home::Scratch);
         let before = shared
             .filter_map(|Store { access, fold, .. }| {
                 Some(fill(&access.view, (*fold)?.neutral(access.view.dtype)))
@@ -102,7 +104,7 @@ impl Cutter<'_> {
                         .map(|(index, &size)| cut(index).map_or(size, |axis| axis.tile));
                     tiles.insert(
                         buffer(&access.view),
-                        self.listing.tile(home, access.view.dtype, &sizes.collect::<Vec<_>>()),
+                        self.draft.tile(home, access.view.dtype, &sizes.collect::<Vec<_>>()),
                     );
                 }
             }
@@ -119,7 +121,7 @@ impl Cutter<'_> {
             return;
         }
         let rounds: Vec<usize> = axes.iter().map(|&axis| self.tiling.axes[axis].rounds()).collect();
-        store.access.view = self.listing.temporary(result.dtype, &[&rounds[..], &result.dims].concat());
+        store.access.view = self.draft.temporary(result.dtype, &[&rounds[..], &result.dims].concat());
         store.access.index.splice(0..0, axes.iter().map(|&axis| self.counter(axis)));
 
         let kept = result.dims.len();

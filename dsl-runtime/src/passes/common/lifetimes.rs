@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use einfach_kernels::ir::Kernel;
 
-use super::buffers::{Listing, buffer};
+use super::draft::{Draft, buffer};
 
 /// The body of a loop or a branch.
 struct Scope {
@@ -13,7 +13,7 @@ struct Scope {
     outer: Option<usize>,
 }
 
-pub(super) struct Lifetimes {
+pub struct Lifetimes {
     /// For each buffer, the times of the kernels that touch it.
     pub touches: Vec<BTreeSet<usize>>,
     scopes: Vec<Scope>,
@@ -22,7 +22,7 @@ pub(super) struct Lifetimes {
 }
 
 /// Visits every kernel, in the order of time.
-pub(super) fn each_kernel(kernels: &mut [Kernel], visit: &mut dyn FnMut(&mut Kernel)) {
+pub fn each_kernel(kernels: &mut [Kernel], visit: &mut dyn FnMut(&mut Kernel)) {
     for kernel in kernels {
         visit(kernel);
         kernel.bodies_mut().into_iter().for_each(|body| each_kernel(body, visit));
@@ -30,10 +30,10 @@ pub(super) fn each_kernel(kernels: &mut [Kernel], visit: &mut dyn FnMut(&mut Ker
 }
 
 impl Lifetimes {
-    pub fn of(listing: &mut Listing) -> Lifetimes {
-        let touches = vec![BTreeSet::new(); listing.buffers.len()];
+    pub fn of(draft: &mut Draft) -> Lifetimes {
+        let touches = vec![BTreeSet::new(); draft.buffers.len()];
         let mut lifetimes = Lifetimes { touches, scopes: Vec::new(), scope_at: Vec::new() };
-        lifetimes.record(&mut listing.kernels, None);
+        lifetimes.record(&mut draft.kernels, None);
         lifetimes
     }
 

@@ -7,7 +7,7 @@ use einfach_kernels::ir::{Affine, Bound};
 
 use crate::graph::{Contraction, cells};
 
-/// How the cells of a contraction in gather form make an array whose leading corner is the result.
+/// How the cells of a contraction in gather form make an array, whose leading corner is the result.
 pub(super) enum Placement {
     /// They fill an array of these dimensions in order.
     Dense(Vec<usize>),

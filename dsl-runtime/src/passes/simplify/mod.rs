@@ -1,19 +1,25 @@
 //! Puts a graph in the one form that the later passes know.
 //!
-//! Afterwards functions are inlined, equal work is shared, and views, fills and ranges are folded into their readers. Every
-//! contraction is in gather form: its leading loops are the axes of its result, and the rest are folded. Nothing is
-//! computed along a loop that it does not depend on. Dead nodes may remain.
+//! Afterwards functions are inlined, equal work is shared, and views, fills and ranges are folded into their readers.
+//! Every contraction is in gather form: its leading loops are the axes of its result, and the rest are folded.
+//! Nothing is computed along a loop that it does not depend on. Dead nodes may remain.
+
+mod absorb;
+mod gather_form;
+mod hoist;
+mod reshapes;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{self, Affine, Binary, Bound, Fold, Scalar, Term, Val};
+use einfach_kernels::ir::{self, Affine, Binary, Fold, Scalar, Val};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::gather_form::{Placement, to_gather_form};
-use super::{algebra, hoist, reshapes};
-use crate::graph::{Call, Contraction, Graph, Id, Node, Op, Ties, cells, chosen, inside};
+use self::gather_form::{Placement, to_gather_form};
+use super::common::algebra;
+use super::common::forms::as_fill;
+use crate::graph::{Call, Contraction, Graph, Id, Node, Op, Ties, cells, chosen};
 
 pub(super) fn simplify(source: &Graph) -> Graph {
     specialize(source, &[], &source.outputs)
@@ -32,29 +38,6 @@ fn specialize(source: &Graph, fills: &[Option<Scalar>], outputs: &[Id]) -> Graph
     simplifier.graph
 }
 
-/// The constant or the index that each cell of a simplified node is, if it is no more.
-fn as_formula(graph: &Graph, id: Id) -> Option<&ir::Op> {
-    let Contraction { loops, reads, bounds, term, write, .. } = graph.contraction(id)?;
-    let plain = reads.is_empty() && bounds.is_empty() && loops.len() == write.len() && term.instrs.len() == 1;
-    plain.then(|| &term.instrs[0].op)
-}
-
-/// The one value of a simplified node's cells, if it has only one.
-pub(super) fn as_fill(graph: &Graph, id: Id) -> Option<Scalar> {
-    match as_formula(graph, id)? {
-        ir::Op::Const(value) => Some(*value),
-        _ => None,
-    }
-}
-
-/// The array that a simplified node is a view of, and the index into it.
-pub(super) fn as_view(graph: &Graph, id: Id) -> Option<(Id, &[Affine])> {
-    let (contraction, node) = (graph.contraction(id)?, graph.node(id));
-    let only_reads = *contraction.term.op(contraction.value) == ir::Op::Read(0);
-    (only_reads && contraction.is_pointwise(graph, &node.inputs, &node.dims))
-        .then(|| (node.inputs[0], &contraction.reads[0][..]))
-}
-
 #[derive(Default)]
 struct Simplifier {
     graph: Graph,
@@ -65,6 +48,7 @@ struct Simplifier {
 }
 
 impl Simplifier {
+    /// Adds the part of `source` that `outputs` need, and returns where they went.
     fn inline(&mut self, source: &Graph, arguments: &[Id], outputs: &[Id]) -> Vec<Id> {
         let (mut moved, uses) = (vec![Id(0); source.nodes.len()], source.uses_by(outputs));
         source.inputs.iter().zip(arguments).for_each(|(input, &argument)| moved[input.0] = argument);
@@ -178,6 +162,7 @@ impl Simplifier {
         }
     }
 
+    /// Simplifies a contraction with any write.
     fn contraction(&mut self, mut contraction: Contraction, inputs: Vec<Id>, dims: &[usize]) -> Id {
         let dtype = contraction.term.dtype(contraction.value);
         if dtype == DType::Bool && contraction.fold == Fold::Sum {
@@ -232,7 +217,7 @@ impl Simplifier {
             .select_loops(&kept.iter().copied().chain(rank..contraction.loops.len()).collect::<Vec<_>>());
         contraction.write = Affine::identity(kept.len());
         let smaller = self.share(contraction, inputs);
-        self.view(smaller, &dims, kept.into_iter().map(Affine::of_loop).collect())
+        self.view(smaller, &dims, Affine::of_loops(&kept))
     }
 
     /// Drops the folded loops that nothing depends on, and tells which of the kept loops something does.
@@ -253,85 +238,8 @@ impl Simplifier {
         named
     }
 
-    /// What a read finds behind views and reshapes. The padding that it had becomes `bounds`.
-    fn look_through(
-        &self,
-        reader: &Contraction,
-        mut id: Id,
-        mut index: Vec<Affine>,
-        bounds: &mut Vec<Bound>,
-    ) -> (Id, Vec<Affine>) {
-        loop {
-            let node = self.graph.node(id);
-            bounds.extend(reader.guards(&index, &node.dims));
-            let behind = match (&node.op, as_view(&self.graph, id)) {
-                // A part of an array that has been updated since stays a node, which can be stored before the update.
-                (_, Some((source, _)))
-                    if self.updated.contains(&source) && self.graph.cells(id) < self.graph.cells(source) =>
-                {
-                    None
-                }
-                (_, Some((source, inner))) => {
-                    Some((source, inner.iter().map(|inner| inner.compose(&index)).collect()))
-                }
-                (Op::Reshape, _) => {
-                    let source = node.inputs[0];
-                    reshapes::index_of_source(reader, &index, &node.dims, self.graph.dims(source))
-                        .map(|index| (source, index))
-                }
-                _ => None,
-            };
-            let Some(behind) = behind else { return (id, index) };
-            (id, index) = behind;
-        }
-    }
-
-    fn absorb_views(&self, contraction: &mut Contraction, inputs: &mut Vec<Id>) {
-        let mut bounds: Vec<Bound> =
-            contraction.bounds.iter().filter(|bound| contraction.can_fail(bound)).cloned().collect();
-        let source = |(&id, index): (&Id, &Vec<Affine>)| {
-            self.look_through(contraction, id, index.clone(), &mut bounds)
-        };
-        let sources: Vec<(Id, Vec<Affine>)> = inputs.iter().zip(&contraction.reads).map(source).collect();
-
-        let (mut term, mut reads) = (Term::default(), Vec::new());
-        let moved = algebra::splice(&mut term, &contraction.term, Affine::clone, |term, read| {
-            let (id, point) = &sources[read];
-            let op = match as_formula(&self.graph, *id) {
-                Some(ir::Op::Index(index)) => ir::Op::Index(index.compose(point)),
-                Some(constant) => constant.clone(),
-                None => ir::Op::Read(algebra::intern(&mut reads, sources[read].clone())),
-            };
-            algebra::add(term, op, self.graph.dtype(*id))
-        });
-        (contraction.term, contraction.value) = (term, moved[contraction.value.0]);
-        (*inputs, contraction.reads) = reads.into_iter().unzip();
-        contraction.prune(&self.graph, inputs);
-
-        let implied = || {
-            inputs.iter().zip(&contraction.reads).flat_map(|(&id, index)| inside(index, self.graph.dims(id)))
-        };
-        bounds.retain(|bound| !implied().any(|implied| implied == *bound));
-        bounds.sort();
-        bounds.dedup();
-        contraction.bounds = bounds;
-    }
-
-    /// Gives pointwise work the finer axes of the pointwise work behind a reshape that it reads.
-    fn split_for_reshape(&self, contraction: &mut Contraction, inputs: &[Id]) -> bool {
-        let graph = &self.graph;
-        let folds = |contraction: &Contraction| contraction.loops.len() > contraction.write.len();
-        (0..inputs.len()).any(|read| {
-            let node = graph.node(inputs[read]);
-            matches!(node.op, Op::Reshape)
-                && !folds(contraction)
-                && graph.contraction(node.inputs[0]).is_some_and(|source| !folds(source))
-                && reshapes::split_loop(contraction, read, &node.dims, graph.dims(node.inputs[0]))
-        })
-    }
-
-    /// A copy is its source, and adding cells that were scattered over zeros is scattering them over the other summand.
-    /// That keeps a concatenation, or the gradient of many slices, linear in its size.
+    /// A copy is its source, and adding cells that were scattered over zeros is scattering them over the other
+    /// summand. That keeps a concatenation, or the gradient of many slices, linear in its size.
     fn pointwise_shortcut(&mut self, contraction: &Contraction, inputs: &[Id]) -> Option<Id> {
         let whole = |value: Val| match *contraction.term.op(value) {
             ir::Op::Read(read) if self.graph.dims(inputs[read]) == contraction.loops => {

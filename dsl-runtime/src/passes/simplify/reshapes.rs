@@ -2,25 +2,16 @@
 
 use einfach_kernels::ir::Affine;
 
-use crate::graph::Contraction;
+use crate::graph::{Contraction, cells};
 
-/// The row-major step of each axis.
-fn strides(dims: &[usize]) -> Vec<i64> {
-    let mut strides = vec![1; dims.len()];
-    (1..dims.len()).rev().for_each(|axis| strides[axis - 1] = strides[axis] * dims[axis] as i64);
-    strides
-}
-
-fn address(index: &[Affine], dims: &[usize]) -> Affine {
-    index
-        .iter()
-        .zip(strides(dims))
-        .fold(Affine::default(), |sum, (index, stride)| sum + index.clone() * stride)
+/// The row-major step along an axis.
+fn stride(dims: &[usize], axis: usize) -> i64 {
+    cells(&dims[axis + 1..]) as i64
 }
 
 /// The outermost axis along which a step of the address is a whole number of cells.
-fn axis_of(step: i64, dims: &[usize], strides: &[i64]) -> Option<usize> {
-    (0..dims.len()).find(|&axis| dims[axis] > 1 && step % strides[axis] == 0)
+fn axis_of(step: i64, dims: &[usize]) -> Option<usize> {
+    (0..dims.len()).find(|&axis| dims[axis] > 1 && step % stride(dims, axis) == 0)
 }
 
 /// The index into `source` of the cell that `index` names in `reshaped`, if it is affine.
@@ -30,12 +21,12 @@ pub(super) fn index_of_source(
     reshaped: &[usize],
     source: &[usize],
 ) -> Option<Vec<Affine>> {
-    let (address, strides) = (address(index, reshaped), strides(source));
-    let digit = |axis: usize| Affine::constant(address.offset / strides[axis] % source[axis] as i64);
+    let address = Affine::row_major(index, reshaped);
+    let digit = |axis: usize| Affine::constant(address.offset / stride(source, axis) % source[axis] as i64);
     let mut digits: Vec<Affine> = (0..source.len()).map(digit).collect();
     for &(var, step) in address.terms() {
-        let axis = axis_of(step, source, &strides)?;
-        digits[axis] = digits[axis].clone() + Affine::from(var) * (step / strides[axis]);
+        let axis = axis_of(step, source)?;
+        digits[axis] = digits[axis].clone() + Affine::from(var) * (step / stride(source, axis));
     }
     (reader.guards(index, reshaped).is_empty() && reader.guards(&digits, source).is_empty()).then_some(digits)
 }
@@ -47,13 +38,13 @@ pub(super) fn split_loop(
     reshaped: &[usize],
     source: &[usize],
 ) -> bool {
-    let strides = strides(source);
+    let address = Affine::row_major(&reader.reads[read], reshaped);
     let inner_extent = |(index, step): (usize, i64)| {
-        let axis = axis_of(step, source, &strides).filter(|&axis| strides[axis] == step)?;
+        let axis = axis_of(step, source).filter(|&axis| stride(source, axis) == step)?;
         let extent = reader.loops[index];
         (extent > source[axis] && extent.is_multiple_of(source[axis])).then_some((index, source[axis]))
     };
-    let Some((split, inner)) = address(&reader.reads[read], reshaped).loops().find_map(inner_extent) else {
+    let Some((split, inner)) = address.loops().find_map(inner_extent) else {
         return false;
     };
 

@@ -1,14 +1,15 @@
-//! Kernels over buffers that have no place in memory yet.
+//! A plan whose kernels work on buffers that have no place in memory yet.
 //!
 //! Until `memory` runs, every view but a tile's is dense, and a view's `start` is the number of its buffer.
 
 use std::fmt;
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Op, Place, Scalar, Store, Term, View};
+use einfach_kernels::ir::{Kernel, Place, View};
 
-use super::Layout;
+use super::nests::as_copy;
 use crate::graph::{cells, list};
+use crate::passes::Layout;
 
 const CACHE_LINE: usize = 64;
 /// Rows of a multiple of these bytes share at most four of the 64 sets of a first-level cache.
@@ -16,7 +17,7 @@ const ALIASING_ROW: usize = 1024;
 
 /// Where a buffer lives. An output's `donor` is the input that it starts as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Home {
+pub enum Home {
     Input { index: usize, donated: bool },
     Output { index: usize, donor: Option<usize> },
     Workspace,
@@ -24,7 +25,7 @@ pub(super) enum Home {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Buffer {
+pub struct Buffer {
     pub home: Home,
     pub dtype: DType,
     pub dims: Vec<usize>,
@@ -36,16 +37,21 @@ impl Buffer {
     pub fn bytes(&self) -> usize {
         cells(&self.dims).saturating_mul(self.dtype.size())
     }
+
+    /// Whether it is an input whose memory an output may take.
+    pub fn is_donor(&self) -> bool {
+        matches!(self.home, Home::Input { donated: true, .. }) && self.layout.is_none()
+    }
 }
 
 /// A whole program. Its first buffers are the inputs, and the next ones the outputs.
 #[derive(Default)]
-pub(super) struct Listing {
+pub struct Draft {
     pub kernels: Vec<Kernel>,
     pub buffers: Vec<Buffer>,
 }
 
-impl Listing {
+impl Draft {
     pub fn add(&mut self, home: Home, dtype: DType, dims: &[usize]) -> View {
         self.buffers.push(Buffer { home, dtype, dims: dims.to_vec(), layout: None });
         View::dense(Place::Workspace, self.buffers.len() - 1, dtype, dims)
@@ -66,9 +72,21 @@ impl Listing {
     pub fn temporary(&mut self, dtype: DType, dims: &[usize]) -> View {
         self.add(Home::Workspace, dtype, dims)
     }
+
+    /// Moves each view to the buffer that `renamed` gives for its own, and drops the copies that then do nothing.
+    pub fn rename(&mut self, renamed: impl Fn(usize) -> usize) {
+        fn rename(kernels: &mut Vec<Kernel>, renamed: &dyn Fn(usize) -> usize) {
+            kernels.retain_mut(|kernel| {
+                kernel.visit_own_views(&mut |view, _| view.start = renamed(buffer(view)));
+                kernel.bodies_mut().into_iter().for_each(|body| rename(body, renamed));
+                as_copy(kernel).is_none_or(|(from, to)| from != to && to.cells() > 0)
+            });
+        }
+        rename(&mut self.kernels, &renamed);
+    }
 }
 
-impl fmt::Display for Listing {
+impl fmt::Display for Draft {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (number, buffer) in self.buffers.iter().enumerate() {
             let name = match buffer.home {
@@ -83,58 +101,14 @@ impl fmt::Display for Listing {
 }
 
 /// The number of a view's buffer.
-pub(super) fn buffer(view: &View) -> usize {
+pub fn buffer(view: &View) -> usize {
     view.start
 }
 
-pub(super) fn bytes(view: &View) -> usize {
+pub fn bytes(view: &View) -> usize {
     cells(&view.dims).saturating_mul(view.dtype.size())
 }
 
-pub(super) fn reshaped(view: &View, dims: &[usize]) -> View {
+pub fn reshaped(view: &View, dims: &[usize]) -> View {
     View::dense(view.place, view.start, view.dtype, dims)
-}
-
-/// Each cell at the point with its own indices.
-pub(super) fn whole(view: &View) -> Access {
-    Access { view: view.clone(), index: Affine::identity(view.dims.len()) }
-}
-
-/// Whether two accesses name the same cell at every point.
-pub(super) fn same_cell(a: &Access, b: &Access) -> bool {
-    a.view == b.view
-        && a.index.iter().zip(&b.index).zip(&a.view.dims).all(|((a, b), &size)| a == b || size == 1)
-}
-
-/// A nest that stores one step at each point of `loops`.
-pub(super) fn store_each(loops: &[usize], reads: Vec<Access>, op: Op, to: Access) -> Nest {
-    let mut term = Term::default();
-    let value = term.push(op, to.view.dtype);
-    let stores = vec![Store { access: to, value, fold: None, accumulate: false }];
-    let (kept, loops) = (loops.len(), loops.iter().map(|&extent| extent.into()).collect());
-    Nest { loops, kept, reads, bounds: Vec::new(), term, stores }
-}
-
-pub(super) fn fill(view: &View, value: Scalar) -> Kernel {
-    Kernel::Nest(store_each(&view.dims, Vec::new(), Op::Const(value), whole(view)))
-}
-
-pub(super) fn copy_cells(loops: &[usize], from: Access, to: Access) -> Kernel {
-    Kernel::Nest(store_each(loops, vec![from], Op::Read(0), to))
-}
-
-pub(super) fn copy(from: &View, to: &View) -> Kernel {
-    copy_cells(&to.dims, whole(from), whole(to))
-}
-
-/// The source and the destination of a kernel that only copies a whole buffer.
-pub(super) fn as_copy(kernel: &Kernel) -> Option<(&View, &View)> {
-    let Kernel::Nest(nest) = kernel else { return None };
-    let ([from], [to], [_]) = (&nest.reads[..], &nest.stores[..], &nest.term.instrs[..]) else { return None };
-    let to = Some(&to.access).filter(|_| to.fold.is_none() && nest.bounds.is_empty())?;
-    let is_whole = |access: &Access| {
-        access.view.dims.iter().eq(nest.loops.iter().map(|each| &each.extent))
-            && access.index == Affine::identity(nest.loops.len())
-    };
-    (is_whole(from) && is_whole(to)).then_some((&from.view, &to.view))
 }

@@ -10,7 +10,7 @@ use einfach_kernels::{DType, reference};
 const WINDOW: usize = 512;
 
 /// Copies `source` into `term`, with its indices and reads replaced, and returns where each value went.
-pub(super) fn splice(
+pub fn splice(
     term: &mut Term,
     source: &Term,
     index: impl Fn(&Affine) -> Affine,
@@ -28,7 +28,7 @@ pub(super) fn splice(
 }
 
 /// The position of `item` in `items`, where it is appended if it is new.
-pub(super) fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+pub fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     items.iter().position(|known| *known == item).unwrap_or_else(|| {
         items.push(item);
         items.len() - 1
@@ -36,7 +36,7 @@ pub(super) fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
 }
 
 /// A value of `term` that equals this step.
-pub(super) fn add(term: &mut Term, op: Op, dtype: DType) -> Val {
+pub fn add(term: &mut Term, op: Op, dtype: DType) -> Val {
     if let Some(simpler) = rewrite(term, &op, dtype) {
         return simpler;
     }
@@ -47,11 +47,11 @@ pub(super) fn add(term: &mut Term, op: Op, dtype: DType) -> Val {
     }
 }
 
-pub(super) fn constant(term: &mut Term, scalar: Scalar) -> Val {
+pub fn constant(term: &mut Term, scalar: Scalar) -> Val {
     add(term, Op::Const(scalar), scalar.dtype)
 }
 
-pub(super) fn times(term: &mut Term, a: Val, b: Val) -> Val {
+pub fn times(term: &mut Term, a: Val, b: Val) -> Val {
     add(term, Op::Binary(Binary::Mul, a, b), term.dtype(a))
 }
 

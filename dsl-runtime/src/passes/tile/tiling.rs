@@ -1,111 +1,15 @@
 //! Finds the axes along which a chain of kernels can run tile by tile, and the size of the tiles.
 
-use einfach_kernels::ir::{Access, Kernel, Nest};
+use einfach_kernels::ir::Access;
 
-use super::budget::Budget;
-use super::buffers::{buffer, bytes};
+use super::chain::{Member, largest, names, sharers};
+use super::labels::Labels;
+use crate::passes::common::algebra;
+use crate::passes::common::budget::Budget;
+use crate::passes::common::draft::bytes;
 
 /// The number of independent tiles that keeps a few threads evenly busy.
 const ENOUGH_ROUNDS: usize = 8;
-
-/// A kernel of a chain.
-#[derive(Clone)]
-pub(super) struct Member {
-    pub nest: Nest,
-    pub is_product: bool,
-}
-
-impl Member {
-    pub fn into_kernel(self) -> Kernel {
-        if self.is_product { super::fuse::to_kernel(self.nest) } else { Kernel::Nest(self.nest) }
-    }
-}
-
-/// Every access of a chain, and its member.
-pub(super) fn accesses(members: &[Member]) -> impl Iterator<Item = (usize, &Access)> {
-    members
-        .iter()
-        .enumerate()
-        .flat_map(|(number, member)| member.nest.accesses().map(move |access| (number, access)))
-}
-
-/// Every access to the buffer of `access`, and its member.
-pub(super) fn sharers<'a>(
-    members: &'a [Member],
-    access: &'a Access,
-) -> impl Iterator<Item = (usize, &'a Access)> {
-    accesses(members).filter(|(_, each)| buffer(&each.view) == buffer(&access.view))
-}
-
-/// An access to the array with the most cells, and its member.
-pub(super) fn largest(members: &[Member]) -> (usize, &Access) {
-    accesses(members)
-        .max_by_key(|(_, access)| (access.view.cells(), access.view.dtype.size()))
-        .expect("every member stores")
-}
-
-pub(super) fn names(access: &Access, index: usize) -> bool {
-    access.index.iter().any(|axis| axis.loops().any(|(own, _)| own == index))
-}
-
-/// Which loops of the members stand for the same label.
-pub(super) struct Labels {
-    /// For each member and each of its loops, the label's number.
-    pub of_loop: Vec<Vec<usize>>,
-    /// For each label, whether some member reads another's result at other positions along it than its own.
-    pub shifted: Vec<bool>,
-}
-
-impl Labels {
-    /// Joins loops through the members' results, and through the arrays of `most` cells that they only read.
-    fn of(members: &[Member], most: usize) -> Option<Labels> {
-        let mut numbers = 0..;
-        let of_loop =
-            members.iter().map(|member| numbers.by_ref().take(member.nest.loops.len()).collect()).collect();
-        let (mut labels, mut clashes) = (Labels { of_loop, shifted: vec![false; numbers.start] }, Vec::new());
-        for (owner, member) in members.iter().enumerate() {
-            let reads =
-                member.nest.reads.iter().filter(|read| read.view.cells() == most).map(|read| (read, false));
-            for (access, written) in member.nest.stores.iter().map(|store| (&store.access, true)).chain(reads)
-            {
-                for (sharer, other) in sharers(members, access).filter(|(sharer, _)| *sharer != owner) {
-                    match other.view == access.view {
-                        false if written => return None,
-                        false => continue,
-                        true => {}
-                    }
-                    for axis in (0..access.index.len()).filter(|&axis| access.view.dims[axis] > 1) {
-                        if labels.unite(members, axis, [(owner, access), (sharer, other)]).is_none()
-                            && written
-                        {
-                            clashes.extend(access.index[axis].loops().map(|(index, _)| (owner, index)));
-                        }
-                    }
-                }
-            }
-        }
-        clashes.into_iter().for_each(|(member, index)| labels.shifted[labels.of_loop[member][index]] = true);
-        Some(labels)
-    }
-
-    /// Gives one label to the loops of two accesses, if each simply runs along this axis.
-    fn unite(&mut self, members: &[Member], axis: usize, pair: [(usize, &Access); 2]) -> Option<()> {
-        let [own, other] = pair.map(|(member, access)| {
-            let index = access.index[axis].as_loop()?;
-            (members[member].nest.loops[index].extent == access.view.dims[axis])
-                .then(|| self.of_loop[member][index])
-        });
-        let (own, other) = (own?, other?);
-        self.of_loop.iter_mut().flatten().filter(|label| **label == other).for_each(|label| *label = own);
-        Some(())
-    }
-
-    /// The only loop of a member that has this label.
-    pub fn loop_of(&self, member: usize, label: usize) -> Option<usize> {
-        let loops = &self.of_loop[member];
-        loops.iter().position(|&own| own == label).filter(|&first| !loops[first + 1..].contains(&label))
-    }
-}
 
 /// Loops, one of each member, that have the same label.
 pub(super) struct Axis {
@@ -148,7 +52,7 @@ impl Tiling {
                 loops.filter(|loops| !labels.shifted[label] && completes_in_tiles(members, loops))
             {
                 let least = if wants_length(members, &loops, most) { budget.least_length } else { 1 };
-                super::algebra::intern(&mut candidates, (loops, least));
+                algebra::intern(&mut candidates, (loops, least));
             }
         }
 

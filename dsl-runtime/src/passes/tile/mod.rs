@@ -2,23 +2,31 @@
 //! and is never whole in memory.
 //!
 //! Softmax, normalisation, attention and their gradients all come out of this one rule. This file finds the chains,
-//! `tile_axes` their tiles, and `cut` makes the kernels.
+//! `tiling` their tiles, and `cut` makes the kernels.
+
+mod chain;
+mod cut;
+mod labels;
+mod masks;
+mod stage;
+mod tiling;
 
 use einfach_kernels::ir::{Access, Kernel};
 
-use super::budget::Budget;
-use super::buffers::{Listing, bytes};
-use super::cut::Cutter;
-use super::schedule::{self, Task};
-use super::tile_axes::{Member, Tiling, accesses, largest, names, sharers};
+use self::chain::{Member, accesses, largest, names, sharers};
+use self::cut::Cutter;
+use self::tiling::Tiling;
+use super::common::budget::Budget;
+use super::common::draft::{Draft, bytes};
+use super::common::schedule::{self, Task};
 
 /// The most kernels in a chain.
 const MOST_MEMBERS: usize = 40;
 
 enum Group {
-    /// A single kernel has no grain.
     Chain {
         members: Vec<Member>,
+        /// That of its [`Tiling`]. A single kernel has none.
         grain: Option<usize>,
     },
     Other(Task),
@@ -28,14 +36,14 @@ enum Group {
 pub(super) fn tile(
     tasks: Vec<Task>,
     results: &[usize],
-    listing: &mut Listing,
+    draft: &mut Draft,
     budget: Budget,
     depth: usize,
 ) -> Vec<Task> {
     if !tasks
         .iter()
         .flat_map(|task| &task.reads)
-        .any(|&read| listing.buffers[read].bytes() >= budget.least_array)
+        .any(|&read| draft.buffers[read].bytes() >= budget.least_array)
     {
         return tasks;
     }
@@ -56,9 +64,7 @@ pub(super) fn tile(
                 .then(|| Tiling::of(&members, budget))
                 .flatten()
             {
-                Some(tiling) => {
-                    tiled.push(Task::new(Cutter { tiling, listing, depth }.cut(members, &readers)))
-                }
+                Some(tiling) => tiled.push(Task::new(Cutter { tiling, draft, depth }.cut(members, &readers))),
                 None => tiled.extend(members.into_iter().map(|member| Task::new(vec![member.into_kernel()]))),
             },
         }

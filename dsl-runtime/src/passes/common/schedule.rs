@@ -3,13 +3,14 @@
 use einfach_kernels::ir::Kernel;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::buffers::{as_copy, buffer};
+use super::draft::buffer;
+use super::nests::as_copy;
 
 /// How far back a task looks for a group. It keeps the pass linear.
 const WINDOW: usize = 256;
 
 /// Kernels that run together. No other task writes a buffer that this one writes.
-pub(super) struct Task {
+pub struct Task {
     pub kernels: Vec<Kernel>,
     pub reads: Vec<usize>,
     pub writes: Vec<usize>,
@@ -39,7 +40,7 @@ impl Task {
 }
 
 /// How many tasks read each buffer. A result counts as one more.
-pub(super) fn count_readers(tasks: &[Task], results: &[usize]) -> FxHashMap<usize, usize> {
+pub fn count_readers(tasks: &[Task], results: &[usize]) -> FxHashMap<usize, usize> {
     let mut readers = FxHashMap::default();
     tasks
         .iter()
@@ -65,7 +66,7 @@ struct Schedule<G> {
 
 /// Starts a group for each task, and offers `join` every earlier group that it shares a buffer with, if nothing
 /// has to run between the two. Returns the groups in an order in which they can run.
-pub(super) fn group<G>(
+pub fn group<G>(
     tasks: Vec<Task>,
     start: impl Fn(Task) -> G,
     mut join: impl FnMut(&G, &G) -> Option<G>,

@@ -1,64 +1,19 @@
 //! Gives every buffer a place. Temporaries share one arena, and those that are never alive together share bytes.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod arena;
 
 use einfach_kernels::ir::{Place, Plan};
 
+use self::arena::Arena;
 use super::Compiled;
-use super::buffers::{Buffer, Home, Listing, buffer};
-use super::lifetimes::Lifetimes;
+use super::common::draft::{Buffer, Draft, Home, buffer};
+use super::common::lifetimes::Lifetimes;
 
 /// What Vulkan may ask of a buffer's address, and more than a cache line.
 const ALIGNMENT: usize = 256;
 
-/// A best-fit allocator of offsets. Sizes saturate, so that an absurd arena fails when it is allocated.
-#[derive(Default)]
-struct Arena {
-    size: usize,
-    /// The length of each gap, by its start.
-    gaps: BTreeMap<usize, usize>,
-    /// The same gaps, as pairs of length and start.
-    by_length: BTreeSet<(usize, usize)>,
-}
-
-impl Arena {
-    fn take_gap(&mut self, start: usize) -> usize {
-        let length = self.gaps.remove(&start).unwrap_or(0);
-        self.by_length.remove(&(length, start));
-        length
-    }
-
-    /// The start of the gap that ends at `end`, or else `end`.
-    fn gap_before(&self, end: usize) -> usize {
-        let previous = self.gaps.range(..end).next_back();
-        previous.filter(|(start, length)| start.saturating_add(**length) == end).map_or(end, |gap| *gap.0)
-    }
-
-    fn allocate(&mut self, length: usize) -> usize {
-        let start = self
-            .by_length
-            .range((length, 0)..)
-            .next()
-            .map_or_else(|| self.gap_before(self.size), |gap| gap.1);
-        let (spare, end) = (self.take_gap(start).saturating_sub(length), start.saturating_add(length));
-        self.size = self.size.max(end);
-        self.free(end, spare);
-        start
-    }
-
-    fn free(&mut self, start: usize, length: usize) {
-        if length > 0 {
-            let (first, end) = (self.gap_before(start), start.saturating_add(length));
-            self.take_gap(first);
-            let length = end.saturating_add(self.take_gap(end)) - first;
-            self.gaps.insert(first, length);
-            self.by_length.insert((length, first));
-        }
-    }
-}
-
 /// The bytes that an argument spans.
-fn span(argument: &Buffer) -> usize {
+fn spanned_bytes(argument: &Buffer) -> usize {
     let Some(layout) = argument.layout.as_ref().filter(|_| argument.bytes() > 0) else {
         return argument.bytes();
     };
@@ -67,15 +22,15 @@ fn span(argument: &Buffer) -> usize {
     (layout.offset + reach.sum::<usize>() + 1) * argument.dtype.size()
 }
 
-pub(super) fn plan_memory(mut listing: Listing) -> Compiled {
-    let lifetimes = Lifetimes::of(&mut listing);
-    let Listing { mut kernels, buffers } = listing;
+pub(super) fn plan_memory(mut draft: Draft) -> Compiled {
+    let lifetimes = Lifetimes::of(&mut draft);
+    let Draft { mut kernels, buffers } = draft;
     let (mut plan, mut in_place, mut events) = (Plan::default(), Vec::new(), Vec::new());
     for (number, buffer) in buffers.iter().enumerate() {
         match buffer.home {
-            Home::Input { .. } => plan.inputs.push(span(buffer)),
+            Home::Input { .. } => plan.inputs.push(spanned_bytes(buffer)),
             Home::Output { donor, .. } => {
-                plan.outputs.push(span(buffer));
+                plan.outputs.push(spanned_bytes(buffer));
                 in_place.push(donor);
                 donor.into_iter().for_each(|donor| plan.inputs[donor] = 0);
             }

@@ -1,7 +1,7 @@
 //! Moves the work that is the same in every step out of a scan's body.
 
-use super::simplify::{as_fill, as_view};
 use crate::graph::{Graph, Id, Op};
+use crate::passes::common::forms::{as_fill, as_view};
 
 /// Splits a simplified body in two: a function of the constants, and a body that takes its results as further
 /// constants, right after the carries.

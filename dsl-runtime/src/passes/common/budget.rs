@@ -1,10 +1,10 @@
 //! The sizes at which tiling and recomputing start to pay.
 
-use super::Target;
+use crate::passes::Target;
 
 /// Sizes in bytes, but for the last.
 #[derive(Clone, Copy)]
-pub(super) struct Budget {
+pub struct Budget {
     /// A smaller array is not worth tiling.
     pub least_array: usize,
     /// A smaller array is cheaper to keep than to compute again.

@@ -1,59 +1,26 @@
 //! A lowered graph on a device, and running it on data. `eval`, `jit` and `Program` all stand on this.
 
-use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Mutex};
+mod prepared;
+mod workspaces;
 
-use einfach_kernels::{Buffer, DType, Device, Executable, Workspace};
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use einfach_kernels::{Buffer, DType, Device, Executable};
 use einfach_shape_inference::Shape;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::cache::{Cache, Signature, lock};
+pub(crate) use self::prepared::{Prepared, captured};
+pub(crate) use self::workspaces::Workspaces;
+use crate::cache::{Cache, Signature};
 use crate::data::Data;
 use crate::graph::Graph;
-use crate::listing::Listing;
-use crate::node::Op;
 use crate::passes::{self, Target, Trace};
-use crate::{Options, Result, Tensor, lower, solve};
+use crate::{Options, Result};
 
 /// How many ways of donating and laying out its inputs one graph stays compiled for.
 const MAX_VARIANTS: usize = 8;
-
-/// The graph of a listing's roots.
-pub(crate) struct Prepared {
-    /// Takes the arguments, then the values of `captures`, and gives the roots.
-    pub graph: Graph,
-    pub captures: Vec<usize>,
-    pub shapes: Vec<Shape>,
-    pub fingerprints: Vec<u64>,
-}
-
-impl Prepared {
-    pub fn new(listing: &Listing, arguments: &[Tensor]) -> Result<Prepared> {
-        let shapes = solve::shapes(listing)?;
-        let fingerprints = solve::fingerprints(listing, &shapes);
-        let is_given = |at: usize| {
-            let node = listing.tensors[at].node();
-            let is_current = |value: &crate::node::Value| {
-                matches!(node.op, Op::Data) || value.fingerprint == fingerprints[at]
-            };
-            listing.has_value(at) && node.value.get().is_some_and(is_current)
-        };
-        let given: Vec<bool> = (0..listing.len()).map(is_given).collect();
-        let lower::Lowered { graph, captures, .. } = lower::lower(listing, &shapes, &given, arguments)?;
-        Ok(Prepared { graph, captures, shapes, fingerprints })
-    }
-
-    /// The shapes of the roots.
-    pub fn result_shapes<'a>(&'a self, listing: &'a Listing) -> impl Iterator<Item = Shape> + 'a {
-        listing.roots.iter().map(|&root| self.shapes[root].clone())
-    }
-}
-
-/// The cells of the listed tensors at `captures`.
-pub(crate) fn captured<'a>(listing: &'a Listing, captures: &'a [usize]) -> impl Iterator<Item = Data> + 'a {
-    captures.iter().filter_map(|&at| listing.tensors[at].data().cloned())
-}
 
 /// Runs the passes for `device`.
 pub(crate) fn plan(
@@ -102,24 +69,6 @@ struct Variant {
     in_place: Vec<Option<usize>>,
     /// What stands for an input that is passed as an output.
     empty: Buffer,
-}
-
-/// Workspaces that wait for the next run, one for each thread that has run at the same time as the others.
-#[derive(Default)]
-pub(crate) struct Workspaces(Mutex<Vec<(Device, Workspace)>>);
-
-impl Workspaces {
-    pub fn take(&self, executable: &Executable) -> Result<Workspace, einfach_kernels::Error> {
-        let spare = lock(&self.0).pop();
-        let fits = |(device, spare): &(Device, Workspace)| {
-            device == executable.device() && spare.size() >= executable.workspace_size()
-        };
-        spare.filter(fits).map_or_else(|| executable.workspace(), |spare| Ok(spare.1))
-    }
-
-    pub fn give_back(&self, executable: &Executable, workspace: Workspace) {
-        lock(&self.0).push((executable.device().clone(), workspace));
-    }
 }
 
 impl Computation {

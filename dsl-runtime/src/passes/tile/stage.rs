@@ -5,8 +5,9 @@
 
 use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Var, View};
 
-use super::buffers::{Home, Listing, buffer, bytes, copy_cells, fill, whole};
-use super::tile_axes::Member;
+use super::chain::Member;
+use crate::passes::common::draft::{Draft, Home, buffer, bytes};
+use crate::passes::common::nests::{copy_cells, fill, whole};
 
 /// The largest buffer that each thread gets for this.
 const MOST_BYTES: usize = 4 << 20;
@@ -61,7 +62,7 @@ impl Part {
     }
 
     fn in_copy(&self, copy: &View) -> Access {
-        Access { view: copy.clone(), index: self.loops.iter().map(|&index| Affine::of_loop(index)).collect() }
+        Access { view: copy.clone(), index: Affine::of_loops(&self.loops) }
     }
 }
 
@@ -70,7 +71,7 @@ pub(super) fn stage(
     members: &mut [Member],
     counts: &[usize],
     sequential: usize,
-    listing: &mut Listing,
+    draft: &mut Draft,
 ) -> Staging {
     let stores = members.iter().flat_map(|member| &member.nest.stores);
     let written: Vec<usize> = stores.map(|store| buffer(&store.access.view)).collect();
@@ -92,11 +93,11 @@ pub(super) fn stage(
             if !written.contains(&buffer(&nest.reads[read].view))
                 && let Some(part) = part(nest, &nest.reads[read], innermost)
             {
-                nest.reads[read] = part.in_copy(&staging.copy_of(&part, listing));
+                nest.reads[read] = part.in_copy(&staging.copy_of(&part, draft));
             }
         }
         if let Some(part) = part(nest, &result, None).filter(|_| nest.stores[0].accumulate) {
-            let total = listing.tile(Home::Scratch, result.view.dtype, &part.dims);
+            let total = draft.tile(Home::Scratch, result.view.dtype, &part.dims);
             staging.before.extend(nest.stores[0].fold.map(|fold| fill(&total, fold.neutral(total.dtype))));
             staging.after.push(copy_cells(&part.dims, whole(&total), part.source.clone()));
             nest.stores[0].access = part.in_copy(&total);
@@ -106,13 +107,13 @@ pub(super) fn stage(
 }
 
 impl Staging {
-    fn copy_of(&mut self, part: &Part, listing: &mut Listing) -> View {
+    fn copy_of(&mut self, part: &Part, draft: &mut Draft) -> View {
         if let Some((_, copy)) =
             self.copies.iter().find(|(source, copy)| *source == part.source && copy.dims == part.dims)
         {
             return copy.clone();
         }
-        let copy = listing.tile(Home::Scratch, part.source.view.dtype, &part.dims);
+        let copy = draft.tile(Home::Scratch, part.source.view.dtype, &part.dims);
         self.before.push(copy_cells(&part.dims, part.source.clone(), whole(&copy)));
         self.copies.push((part.source.clone(), copy.clone()));
         copy

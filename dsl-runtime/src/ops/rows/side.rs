@@ -1,0 +1,122 @@
+//! One side of a spec, as the way to name the axes that an operation works along.
+
+use einfach_shape_inference::syntax::Form;
+use einfach_shape_inference::{ErrorKind, Kind, Shape, Spec};
+use serde::{Deserialize, Serialize};
+
+use super::Rows;
+use crate::graph::{Graph, Id};
+use crate::ops::primitive::{Checked, Ranks, Rule, SpecText, one_operand};
+use crate::types::Type;
+use crate::{DType, IntoSpec, Result};
+
+/// One side of a spec, whose named labels are the axes that an operation works along.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "SpecText", into = "SpecText")]
+pub(crate) struct Side(SpecText);
+
+impl TryFrom<SpecText> for Side {
+    type Error = einfach_shape_inference::Error;
+
+    fn try_from(text: SpecText) -> Result<Side, Self::Error> {
+        let spec = &text.0;
+        spec.require_no_result()?;
+        spec.require_operands(1)?;
+        spec.require_no_brackets()?;
+        if let Some(axis) = spec.side(0).iter().find(|axis| !matches!(axis.0, Form::Label(_) | Form::Row(_)))
+        {
+            let message = "this operation takes only labels, `_` and row variables";
+            return Err(spec.error(ErrorKind::Syntax, message, &[axis.1]));
+        }
+        let side = Side(text);
+        let named = side.named();
+        if let Some(twice) =
+            (1..named.len()).find(|&at| named[..at].iter().any(|other| other.1 == named[at].1))
+        {
+            let message = format!("`{}` stands twice", side.spec().label_name(named[twice].1));
+            return Err(side.spec().error(ErrorKind::Syntax, message, &[]));
+        }
+        Ok(side)
+    }
+}
+
+impl From<Side> for SpecText {
+    fn from(side: Side) -> SpecText {
+        side.0
+    }
+}
+
+impl Side {
+    /// A side that names one label or more, or exactly `count`.
+    #[track_caller]
+    pub fn new(side: impl IntoSpec, count: Option<usize>) -> Result<Side> {
+        let side = Side::try_from(SpecText(side.into_spec()?))?;
+        let named = side.named().len();
+        if count.map_or(named > 0, |count| named == count) {
+            return Ok(side);
+        }
+        let wanted = match count {
+            None => "the labels that it names",
+            Some(1) => "one named label",
+            Some(_) => "two named labels",
+        };
+        let message = format!("this operation works along {wanted}, and this spec names {named}");
+        let error = side.spec().error(ErrorKind::Syntax, message, &[]);
+        Err(error.with_note("name the axes to work along, and write `_` or `...` for the others").into())
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.0.0
+    }
+
+    /// The kind and the number of each named label, as they are written.
+    pub fn named(&self) -> Vec<(Kind, u16)> {
+        let spec = self.spec();
+        let axes = Kind::WRITTEN
+            .into_iter()
+            .flat_map(|kind| spec.row(0, kind).iter().map(move |axis| (kind, axis.0)));
+        let named = axes.filter_map(|(kind, form)| match form {
+            Form::Label(label) if spec.label_name(label) != "_" => Some((kind, label)),
+            _ => None,
+        });
+        named.collect()
+    }
+
+    /// The rows of a tensor of this shape.
+    pub fn rows(&self, shape: &Shape) -> Checked<Rows> {
+        let resolved = self.spec().resolve(&[shape]).map_err(|error| error.to_string())?;
+        Ok(Rows::new(shape.dims(), resolved.named_axes(0)))
+    }
+
+    /// The ranks that are left without the named axes.
+    pub fn other_ranks(&self, mut ranks: Ranks) -> Ranks {
+        self.named()
+            .iter()
+            .for_each(|&(kind, _)| ranks[kind as usize] = ranks[kind as usize].saturating_sub(1));
+        ranks
+    }
+}
+
+/// Its operand, which fits a side. Through this, the side infers shapes for an operation that has no spec of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Fit {
+    pub side: Side,
+}
+
+impl Rule for Fit {
+    fn name(&self) -> &'static str {
+        "an operation along named axes"
+    }
+
+    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+        one_operand(operands, |ty| ty)
+    }
+
+    fn spec(&self) -> Option<&Spec> {
+        Some(self.side.spec())
+    }
+
+    fn lower(&self, _: &mut Graph, operands: &[Id], _: &[Shape], _: &Shape) -> Checked<Id> {
+        Ok(operands[0])
+    }
+}
