@@ -53,6 +53,18 @@ fn a_recurrence_over_the_rows_of_one_array_matches_a_loop() {
     assert_gradient(&x, |x| square(recur(x)).sum());
 }
 
+#[test]
+fn a_scan_differentiates_only_the_carries_that_its_targets_reach() {
+    let start = |value: f64| scalar(value, DType::F64);
+    assert_gradient(&noise(0, "4 |"), |xs| {
+        let step = |(late, early, clock): (Tensor, Tensor, Tensor), x: Tensor| {
+            let clock = while_loop(clock + 0.3, |time| greater(time, 0.5), |time| time / 2.0);
+            ((sin(late + &early), early * &clock + x, clock), ())
+        };
+        scan((start(0.0), start(1.0), start(0.9)), xs.clone(), step).0.0
+    });
+}
+
 /// Functions of a vector of any length, one for each kind of call and of indexing.
 const FUNCTIONS: [fn(Tensor) -> Tensor; 9] = [
     |x| scan(sin(x.sum()), x.rebatch(), |h, x| (sin(h * x + 0.3), ())).0,

@@ -83,6 +83,20 @@ impl Graph {
         Ok(self.or_zeros(&found, &targets))
     }
 
+    /// For the body of a scan: the `wanted` arguments, and the carries that come to depend on them in a later step.
+    fn with_later_carries(&self, wanted: &[bool], carries: usize) -> Vec<bool> {
+        let (mut wanted, next) = (wanted.to_vec(), &self.outputs[..carries]);
+        loop {
+            let varying = self.varying(next.iter().copied(), &chosen(&self.inputs, &wanted));
+            let is_new = |&carry: &usize| !wanted[carry] && varying.contains(&next[carry]);
+            let new: Vec<usize> = (0..carries).filter(is_new).collect();
+            if new.is_empty() {
+                return wanted;
+            }
+            new.into_iter().for_each(|carry| wanted[carry] = true);
+        }
+    }
+
     /// A scan the other way, which carries the cotangents of the carries and the sums for the constants.
     fn scan_vjp(&mut self, id: Id, call: &Call, cotangents: &[Option<Id>], wanted: &[bool]) -> Cotangents {
         let &Call::Scan { ref body, carries, constants, steps, reverse } = call else {
@@ -90,9 +104,7 @@ impl Graph {
         };
         let (inputs, results, fixed) = (self.node(id).inputs.clone(), self.results(id), carries + constants);
         let history = &results[results.len() - carries..];
-        // A carry may come to depend on the targets in a later step.
-        let mut wanted = wanted.to_vec();
-        (0..carries).for_each(|carry| wanted[carry] = self.dtype(inputs[carry]).is_float());
+        let wanted = body.with_later_carries(wanted, carries);
         let (smooth, summed) = (&wanted[..carries], &wanted[carries..fixed]);
 
         let of_carries = self.or_zeros(&chosen(cotangents, smooth), &chosen(&inputs, smooth));

@@ -106,7 +106,7 @@ impl Graph {
     }
 
     /// The nodes on the way to `results` that a change of the targets can change smoothly.
-    fn varying(&self, results: impl Iterator<Item = Id>, targets: &[Id]) -> BTreeSet<Id> {
+    pub(super) fn varying(&self, results: impl Iterator<Item = Id>, targets: &[Id]) -> BTreeSet<Id> {
         let targets: BTreeSet<Id> = targets.iter().copied().collect();
         let (mut history, mut pending) = (BTreeSet::new(), Vec::from_iter(results));
         while let Some(id) = pending.pop() {
