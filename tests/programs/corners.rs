@@ -1,8 +1,9 @@
 //! Programs at the corners of the gradient rules and the passes.
 
+use einfach::ErrorKind;
 use einfach::prelude::*;
 
-use crate::{assert_close, assert_gradient, cells, noise};
+use crate::{assert_close, assert_gradient, cells, noise, refused};
 
 #[test]
 fn the_tangent_of_a_long_max_counts_each_tie_once() {
@@ -63,6 +64,16 @@ fn a_scan_differentiates_only_the_carries_that_its_targets_reach() {
         };
         scan((start(0.0), start(1.0), start(0.9)), xs.clone(), step).0.0
     });
+}
+
+#[test]
+fn mapping_refuses_an_intermediate_past_the_limit_on_cells() {
+    let plain = |x: Tensor| cumsum("i", x + ones([1 << 40], DType::F32)).slice(s![0]);
+    let in_a_body = |x: Tensor| checkpoint(|| plain(x));
+    for function in [&plain as &dyn Fn(Tensor) -> Tensor, &in_a_body] {
+        let results = vmap(zeros([1 << 40], DType::F32).rebatch(), function);
+        refused(results.slice(s![0]).eval(), ErrorKind::Limit, "at most 2^48 cells");
+    }
 }
 
 /// Functions of a vector of any length, one for each kind of call and of indexing.

@@ -12,11 +12,12 @@ use std::collections::BinaryHeap;
 
 use einfach_kernels::DType;
 use einfach_shape_inference::Shape;
+use einfach_shape_inference::limits::MAX_CELLS;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use operations::space;
 
-use crate::graph::{Graph, Id};
+use crate::graph::{self, Graph, Id};
 use crate::listing::Listing;
 use crate::node::Op;
 use crate::types::Number;
@@ -200,6 +201,7 @@ impl<'a> Region<'a> {
         captures.iter().for_each(|&at| self.input(at));
         let mut depth = 0;
         for at in members {
+            let first_new = self.graph.nodes.len();
             let lowered = match context.op(at) {
                 Op::Body { .. } => {
                     depth = depth.max(context.bodies[&at].depth + 1);
@@ -211,6 +213,7 @@ impl<'a> Region<'a> {
                     self.ids.insert(at, id);
                 }),
             };
+            let lowered = lowered.and_then(|()| check_sizes(&self.graph.nodes[first_new..]));
             lowered.map_err(|error| context.op(at).explain(error).at(self.tensor(at).node().at))?;
         }
         self.graph.outputs = self.typed(results);
@@ -242,6 +245,20 @@ impl<'a> Region<'a> {
     fn typed(&mut self, tensors: &[usize]) -> Vec<Id> {
         tensors.iter().map(|&at| self.cast(at, self.tensor(at).ty().dtype())).collect()
     }
+}
+
+/// Refuses arrays past the limit on cells. `vmap`, a gradient or a long spec can make one that is no user's tensor.
+fn check_sizes(nodes: &[graph::Node]) -> Result<()> {
+    nodes.iter().try_for_each(|node| match &node.op {
+        graph::Op::Call(call) => call.bodies().into_iter().try_for_each(|body| check_sizes(&body.nodes)),
+        _ if node.dims.iter().fold(1, |cells, &size| size.max(1).saturating_mul(cells)) > MAX_CELLS => {
+            let (dims, bits) = (graph::list(&node.dims), MAX_CELLS.ilog2());
+            let message =
+                format!("an intermediate of [{dims}] is too large: a tensor has at most 2^{bits} cells");
+            Err(Error::new(ErrorKind::Limit, message))
+        }
+        _ => Ok(()),
+    })
 }
 
 /// The error for operands that no function of the library would have put together.
