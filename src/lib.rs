@@ -39,8 +39,8 @@ pub use einfach_runtime::__private;
 pub use einfach_runtime::operations::*;
 pub use einfach_runtime::{
     Argument, CellFunction, DType, Destination, Device, DeviceError, Direction, Einsum, Element, Error,
-    ErrorKind, Interface, IntoSpec, Jit, KernelProfile, Kind, Operands, Options, Profile, Program, Result,
-    Shape, Source, Static, Tensor, Tree, TreeRef, Visitor, Workspace, bf16, f16,
+    ErrorKind, Interface, IntoSpec, Jit, KernelProfile, Kind, Operands, Options, ParseShapeError, Profile,
+    Program, Result, Shape, Source, Static, Tensor, Tree, TreeRef, Visitor, Workspace, bf16, f16,
 };
 /// The version of `ndarray` whose arrays tensors are made from.
 pub use ndarray;

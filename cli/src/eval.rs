@@ -140,7 +140,8 @@ fn compute(operation: &Operation, (operands, cotangent): Inputs) -> Outputs {
 fn with_kinds(tensor: &Tensor, shape: &Shape, path: &Path, source: &str) -> Result<Tensor, Failure> {
     let (found, wanted) = (tensor.shape()?, shape.dims());
     if found.dims() != wanted {
-        let (path, found, shape) = (path.display(), found.dims(), shape.quoted());
+        let shape = if wanted.is_empty() { "a scalar".into() } else { format!("`{shape}`") };
+        let (path, found) = (path.display(), found.dims());
         return Err(Failure(format!(
             "{path} has the dimensions {found:?}, but {source} {shape}, which has {wanted:?}"
         )));

@@ -4,7 +4,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use einfach_kernels::{Buffer, DType, Device, Element, bf16, f16};
-use einfach_shape_inference::Shape;
+use einfach_shape_inference::{Shape, ShapeRules};
 use ndarray::{Array, ArrayBase, ArrayRef, ArrayView, Dimension};
 
 use crate::data::{Data, byte_size};

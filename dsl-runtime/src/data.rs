@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use einfach_kernels::{Buffer, DType, Device};
-use einfach_shape_inference::Shape;
+use einfach_shape_inference::{Shape, ShapeRules};
 
 use crate::passes::Layout;
 use crate::{Error, ErrorKind, Result, Tensor, stop_gradient};

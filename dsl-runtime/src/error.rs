@@ -194,6 +194,13 @@ impl From<inference::Error> for Error {
     }
 }
 
+impl From<inference::ParseShapeError> for Error {
+    #[track_caller]
+    fn from(error: inference::ParseShapeError) -> Error {
+        Error::from(inference::Error::from(error))
+    }
+}
+
 impl From<einfach_kernels::Error> for Error {
     #[track_caller]
     fn from(error: einfach_kernels::Error) -> Error {

@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use einfach_kernels::{Device, Element, Executable, view_offset};
-use einfach_shape_inference::Spec;
+use einfach_shape_inference::{ShapeRules, Spec};
 use ndarray::{ArrayRef, ArrayView, ArrayViewMut, Dimension};
 
 use crate::cache::{Cache, Signature};

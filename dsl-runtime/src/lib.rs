@@ -45,7 +45,7 @@ pub mod __private;
 pub use einfach_kernels::{
     DType, Device, Element, Error as DeviceError, KernelProfile, Workspace, bf16, f16,
 };
-pub use einfach_shape_inference::{Kind, Shape};
+pub use einfach_shape_inference::{Kind, ParseShapeError, Shape};
 
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::hot_loop::Einsum;

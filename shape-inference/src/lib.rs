@@ -1,6 +1,6 @@
 //! The notation of einfach, and the solver that infers shapes from it.
 //!
-//! - [`Shape`] is three rows of sizes, and knows the rules of broadcasting, `apply` and `stack`.
+//! - [`Shape`] is three rows of sizes. [`ShapeRules`] has the rules of broadcasting, `apply` and `stack`.
 //! - [`Spec`] is a parsed spec or declaration. [`Spec::resolve`] sizes one operation on known shapes
 //!   and gives its product [`Space`].
 //! - [`Solver`] infers the shapes of a whole graph.
@@ -22,6 +22,7 @@ mod error;
 mod formula;
 pub mod limits;
 mod resolve;
+mod rules;
 mod shape;
 mod solver;
 mod space;
@@ -31,7 +32,8 @@ mod words;
 pub use bindings::Bindings;
 pub use error::{Error, ErrorKind};
 pub use resolve::Resolved;
-pub use shape::{Kind, Shape};
+pub use rules::ShapeRules;
+pub use shape::{Kind, ParseShapeError, Shape};
 pub use solver::{Computed, Conflict, Origin, Scope, Solution, Solver, TensorId};
 pub use space::{Index, Space};
 pub use spec::{Spec, syntax};

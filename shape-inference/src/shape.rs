@@ -1,4 +1,4 @@
-//! Shapes, and the rules of the operations that have no spec.
+//! Shapes and the kinds of axes. `einfach` exports these types, so all that is public here is a promise to users.
 
 use std::fmt;
 use std::ops::Range;
@@ -6,10 +6,9 @@ use std::str::FromStr;
 
 use smallvec::SmallVec;
 
-use crate::limits::{MAX_AXES, MAX_CELLS};
-use crate::{Error, ErrorKind, words};
+use crate::Error;
 
-/// The three kinds of axes.
+/// The three kinds of axes, ordered as they are written. They print as `batch`, `input` and `output`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
     /// Axes that count samples: before the `|`.
@@ -38,7 +37,10 @@ impl fmt::Display for Kind {
     }
 }
 
-/// Three rows of sizes, written `batch|input->output`. The default is a scalar.
+/// Three rows of sizes, written `batch|input->output`. The default is a scalar, whose text is empty.
+///
+/// It parses from that text, prints as it, and equals it: `shape == "32|64"`. The constructors take any sizes,
+/// and it is making a tensor that refuses more than 64 axes or 2⁴⁸ cells.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Shape {
     dims: SmallVec<[usize; 4]>,
@@ -90,110 +92,10 @@ impl Shape {
         self.dims.len()
     }
 
-    /// The number of cells.
+    /// The number of cells, or `usize::MAX` if there are more.
     pub fn cells(&self) -> usize {
         self.dims.iter().fold(1, |cells, &size| cells.saturating_mul(size))
     }
-
-    /// This shape with one row replaced.
-    #[must_use]
-    pub fn with_row(&self, kind: Kind, sizes: &[usize]) -> Shape {
-        let [batch, input, output] = Kind::WRITTEN.map(|k| if k == kind { sizes } else { self.row(k) });
-        Shape::new(batch, input, output)
-    }
-
-    /// Refuses a shape that is past the [`limits`](crate::limits) on axes or cells.
-    pub fn check_limits(&self) -> Result<(), Error> {
-        if self.rank() > MAX_AXES {
-            let message = format!("a tensor has at most {MAX_AXES} axes, and this one has {}", self.rank());
-            return Err(Error::new(ErrorKind::Limit, message));
-        }
-        if self.dims.iter().fold(1usize, |cells, &size| cells.saturating_mul(size.max(1))) > MAX_CELLS {
-            let message = format!("the shape `{self}` is too large: a tensor has at most 2^48 cells");
-            return Err(Error::new(ErrorKind::Limit, message));
-        }
-        Ok(())
-    }
-
-    /// The shape of a pointwise result: each row is the NumPy broadcast of the two rows of its kind.
-    pub fn broadcast(&self, other: &Shape) -> Result<Shape, Error> {
-        if self == other {
-            return Ok(self.clone());
-        }
-        let row = |kind| broadcast_row(kind, self, other);
-        Shape::new(&row(Kind::Batch)?, &row(Kind::Input)?, &row(Kind::Output)?).checked()
-    }
-
-    /// The shape of `self.apply(x)`.
-    pub fn apply(&self, x: &Shape) -> Result<Shape, Error> {
-        let (wanted, given) = (self.row(Kind::Input), x.row(Kind::Output));
-        if wanted != given {
-            let message = format!(
-                "`apply` needs the input row of the map to equal the output row of its argument, \
-                 but the map is {} and the argument is {}",
-                self.quoted(),
-                x.quoted()
-            );
-            let error = match wanted.iter().zip(given).find(|(a, b)| a != b) {
-                Some((&a, &b)) if wanted.len() == given.len() => {
-                    Error::new(ErrorKind::Size, message).with_sizes([a, b])
-                }
-                _ => Error::new(ErrorKind::Rank, message).with_sizes([wanted.len(), given.len()]),
-            };
-            let error = error.with_operands([0, 1]);
-            return Err(if wanted.is_empty() {
-                error.with_note("the map has no input axes: give it some with `with_shape(\"_ -> _\")`")
-            } else if given.ends_with(wanted) {
-                error.with_note("if the argument's first axis counts samples, say so with `rebatch`")
-            } else {
-                error
-            });
-        }
-        Shape::new(&broadcast_row(Kind::Batch, self, x)?, x.row(Kind::Input), self.row(Kind::Output))
-            .checked()
-    }
-
-    /// The shape of `stack(kind, operands)`.
-    pub fn stack(kind: Kind, operands: &[&Shape]) -> Result<Shape, Error> {
-        let Some(&first) = operands.first() else {
-            return Err(Error::new(ErrorKind::Operands, "`stack` needs at least one operand"));
-        };
-        if let Some(other) = operands.iter().position(|&shape| shape != first) {
-            let message = format!(
-                "`stack` needs equal shapes, but the first operand is {} and the {} is {}",
-                first.quoted(),
-                words::ordinal(other),
-                operands[other].quoted()
-            );
-            let same_ranks = Kind::WRITTEN.iter().all(|&k| first.axes(k) == operands[other].axes(k));
-            let kind = if same_ranks { ErrorKind::Size } else { ErrorKind::Rank };
-            return Err(Error::new(kind, message).with_operands([0, other]));
-        }
-        first.with_row(kind, &[&[operands.len()], first.row(kind)].concat()).checked()
-    }
-
-    /// The shape as a message shows it: in backquotes, or `a scalar`.
-    pub fn quoted(&self) -> String {
-        if self.rank() == 0 { "a scalar".into() } else { format!("`{self}`") }
-    }
-
-    pub(crate) fn checked(self) -> Result<Shape, Error> {
-        self.check_limits().map(|()| self)
-    }
-}
-
-fn broadcast_row(kind: Kind, a: &Shape, b: &Shape) -> Result<SmallVec<[usize; 4]>, Error> {
-    let (first, second) = (a.row(kind), b.row(kind));
-    let mut row = SmallVec::from_slice(if first.len() < second.len() { second } else { first });
-    for ((size, &x), &y) in row.iter_mut().rev().zip(first.iter().rev()).zip(second.iter().rev()) {
-        if x != y && x != 1 && y != 1 {
-            let message =
-                format!("sizes {x} and {y} do not broadcast, in the {kind} rows of `{a}` and `{b}`");
-            return Err(Error::new(ErrorKind::Size, message).with_sizes([x, y]).with_operands([0, 1]));
-        }
-        *size = if x == 1 { y } else { x };
-    }
-    Ok(row)
 }
 
 /// Writes three rows as `batch|input->output`, without the rows that are empty.
@@ -220,10 +122,10 @@ impl fmt::Debug for Shape {
 }
 
 impl FromStr for Shape {
-    type Err = Error;
+    type Err = ParseShapeError;
 
-    fn from_str(text: &str) -> Result<Shape, Error> {
-        crate::spec::parse::shape(text)
+    fn from_str(text: &str) -> Result<Shape, ParseShapeError> {
+        crate::spec::parse::shape(text).map_err(ParseShapeError)
     }
 }
 
@@ -231,5 +133,31 @@ impl FromStr for Shape {
 impl PartialEq<&str> for Shape {
     fn eq(&self, text: &&str) -> bool {
         text.parse::<Shape>().is_ok_and(|other| *self == other)
+    }
+}
+
+/// Why a text is not a [`Shape`]: it is malformed, or past the limits of a tensor.
+#[derive(Clone, PartialEq, Eq)]
+pub struct ParseShapeError(Error);
+
+impl fmt::Display for ParseShapeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
+
+/// The same text as `Display`, since this is what `main` and `unwrap` print.
+impl fmt::Debug for ParseShapeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for ParseShapeError {}
+
+#[doc(hidden)]
+impl From<ParseShapeError> for Error {
+    fn from(error: ParseShapeError) -> Error {
+        error.0
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use einfach_runtime::__private::Data;
+use einfach_runtime::__private::{Data, ShapeRules};
 
 use super::disk::{failure, invalid};
 use crate::{DType, Error, ErrorKind, Result, Shape, Tensor, Tree};

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use einfach_kernels::DType;
-use einfach_shape_inference::Shape;
+use einfach_shape_inference::{Shape, ShapeRules};
 use smallvec::SmallVec;
 
 pub(crate) use op::{Call, HostFunction, Op, Reduction, Relation};

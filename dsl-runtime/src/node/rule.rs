@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use einfach_shape_inference::syntax::Form;
-use einfach_shape_inference::{self as inference, Bindings, Kind, Shape, Spec};
+use einfach_shape_inference::{self as inference, Bindings, Kind, Shape, ShapeRules, Spec};
 use smallvec::SmallVec;
 
 use super::{Known, Op, Relation, Value};

@@ -1,6 +1,6 @@
 //! The two ways to make a tensor of a known shape. Unlike open tensors, they never need the solver.
 
-use einfach_shape_inference::{Shape, Space};
+use einfach_shape_inference::{Shape, ShapeRules, Space};
 use serde::{Deserialize, Serialize};
 
 use super::primitive::{Checked, Ranks, Rule, exactly, one_operand, ranks_of};
@@ -21,7 +21,7 @@ impl From<ShapeText> for String {
 }
 
 impl TryFrom<String> for ShapeText {
-    type Error = einfach_shape_inference::Error;
+    type Error = crate::ParseShapeError;
 
     fn try_from(text: String) -> Result<ShapeText, Self::Error> {
         text.parse().map(ShapeText)

@@ -2,7 +2,7 @@
 //! so the gradient is exact, even where a factor of a product is 0.
 
 use einfach_kernels::ir::{Affine, Binary, Fold};
-use einfach_shape_inference::{Shape, Spec};
+use einfach_shape_inference::{Shape, ShapeRules, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::attempt;

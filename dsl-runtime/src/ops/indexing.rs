@@ -2,7 +2,7 @@
 
 use einfach_kernels::ir::{Affine, Bound, Var};
 use einfach_shape_inference::syntax::Form;
-use einfach_shape_inference::{ErrorKind, Index, Kind, Shape, Spec};
+use einfach_shape_inference::{ErrorKind, Index, Kind, Shape, ShapeRules, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::attempt;

@@ -1,7 +1,7 @@
 //! Cross-entropy.
 
 use einfach_kernels::ir::{Binary, Fold};
-use einfach_shape_inference::{Kind, Shape};
+use einfach_shape_inference::{Kind, Shape, ShapeRules};
 use serde::{Deserialize, Serialize};
 
 use super::cell::map;

@@ -1,7 +1,7 @@
 //! Nearest neighbours, by comparing every pair.
 
 use einfach_kernels::ir::{Affine, Fold};
-use einfach_shape_inference::Shape;
+use einfach_shape_inference::{Shape, ShapeRules};
 use serde::{Deserialize, Serialize};
 
 use super::cell::{map, write};

@@ -1,7 +1,7 @@
 //! Sorting, and finding the greatest cells. NaN is the greatest value, and the lower index wins a tie.
 
 use einfach_kernels::ir::{Affine, Fold, Scalar};
-use einfach_shape_inference::Shape;
+use einfach_shape_inference::{Shape, ShapeRules};
 use serde::{Deserialize, Serialize};
 
 use super::attempt;

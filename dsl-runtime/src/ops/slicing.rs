@@ -1,7 +1,7 @@
 //! Reading and writing at positions that the host knows.
 
 use einfach_kernels::ir::Affine;
-use einfach_shape_inference::{Kind, Shape};
+use einfach_shape_inference::{Kind, Shape, ShapeRules};
 use ndarray::SliceInfoElem;
 use serde::{Deserialize, Serialize};
 

@@ -106,7 +106,7 @@ fn variables(shape: &Spec) -> impl Iterator<Item = Variable<'_>> {
 /// Whether an axis has several labels, whose sizes then depend on each other.
 fn is_composite(shape: &Spec) -> bool {
     use einfach_shape_inference::syntax::Form;
-    shape.side(0).iter().any(|axis| matches!(axis.0, Form::Group(_) | Form::Parts(_) | Form::Window { .. }))
+    shape.side(0).iter().any(|axis| matches!(axis.0, Form::Group(_) | Form::Parts(_)))
 }
 
 /// The introductions that size the `wanted` variables, the latest first.

@@ -7,8 +7,8 @@ mod part;
 
 pub use einfach_kernels::Buffer;
 use einfach_kernels::DType;
-pub use einfach_shape_inference as shapes;
 use einfach_shape_inference::Shape;
+pub use einfach_shape_inference::ShapeRules;
 
 pub use self::compare::*;
 pub use self::labels::{Label, Labels};

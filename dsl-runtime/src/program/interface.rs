@@ -5,7 +5,7 @@ use std::panic::Location;
 
 use einfach_kernels::DType;
 use einfach_shape_inference::syntax::{Form, Number};
-use einfach_shape_inference::{self as inference, Kind, Shape, Spec};
+use einfach_shape_inference::{self as inference, Kind, Shape, ShapeRules, Spec};
 use serde::{Deserialize, Serialize};
 
 use crate::node::Known;

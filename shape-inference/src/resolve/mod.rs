@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::formula::{Fit, Formula};
 use crate::limits::{MAX_CELLS, MAX_PADDED_CELLS};
 use crate::syntax::{Axis, Form, Pin, Span};
-use crate::{Bindings, Error, Kind, Shape, Spec};
+use crate::{Bindings, Error, Kind, Shape, ShapeRules, Spec};
 
 mod report;
 

@@ -3,7 +3,7 @@
 use super::{Equation, Giver, Known, Resolved, row_variable};
 use crate::formula::{Flaw, Formula, span};
 use crate::syntax::{Axis, Form, Span};
-use crate::{Error, ErrorKind, Kind, Shape, words};
+use crate::{Error, ErrorKind, Kind, Shape, ShapeRules, words};
 
 impl Giver {
     fn span(self) -> Option<Span> {

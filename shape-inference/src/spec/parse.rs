@@ -176,7 +176,13 @@ impl Builder<'_> {
     fn scaled(&mut self, node: Option<Node>) -> Result<(Number, u16), Error> {
         let mut children = node.expect("the grammar gives this rule a child").into_inner();
         let label = children.next_back().expect("the grammar ends this rule with a label");
-        Ok((self.number_or(children.next(), 1)?, self.label(label)?))
+        let factor = children.next();
+        if let Some(factor) = factor.as_ref().filter(|n| n.as_str().len() > 1 && n.as_str().starts_with('0'))
+        {
+            return Err(Error::new(ErrorKind::Syntax, "a stride or a dilation does not start with `0`")
+                .in_spec(self.text, &[span_of(factor)]));
+        }
+        Ok((self.number_or(factor, 1)?, self.label(label)?))
     }
 
     fn label(&mut self, node: Node) -> Result<u16, Error> {

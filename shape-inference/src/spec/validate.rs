@@ -46,6 +46,14 @@ impl Spec {
                 .with_note(
                     "write `0` for an axis of size 1, or a pinned label such as `k:4` to repeat the value",
                 )),
+            // Read as sizes these would mislead: `2*n+1` has 2·n cells, and `a+b` has a + b − 1.
+            Form::Window { .. } | Form::Strided { offset: Number::Hole(_) | Number::Literal(1..), .. }
+                if self.is_declaration() =>
+            {
+                Err(self
+                    .malformed("`+` makes a position, and a declaration holds sizes", &[span])
+                    .with_note("a sum of sizes is `a^b` or `n^1`, and a product is `(a, b)` or `2*n`"))
+            }
             Form::Window { edges, .. } if in_result && edges.loose => Err(self
                 .malformed("`~` belongs in operands, since it leaves the size of this axis open", &[span])),
             Form::Bracketed(_) if in_result || self.is_declaration() => {

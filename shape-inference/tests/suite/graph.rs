@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ops::{Add, Mul};
 
-use einfach_shape_inference::{Computed, Conflict, Error, Kind, Shape, Solver, Spec};
+use einfach_shape_inference::{Computed, Conflict, Error, Kind, Shape, ShapeRules, Solver, Spec};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 

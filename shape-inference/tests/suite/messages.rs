@@ -42,6 +42,7 @@ fn malformed_specs() {
         "o+o => o",
         "i+1 => i",
         "0*i => i",
+        "o+02*k => o",
         "o=+k-1 => o",
         "i => i_",
         "o, k => o~+k",
@@ -132,6 +133,18 @@ fn limits_are_refused() {
     let strided: Spec = "{s}*i => i".parse().unwrap();
     assert_eq!(strided.fill(&[usize::MAX]).unwrap_err().kind(), ErrorKind::Limit);
     assert_eq!(strided.fill(&[0]).unwrap_err().kind(), ErrorKind::Syntax);
+}
+
+#[test]
+fn a_declaration_holds_no_positions() {
+    for text in ["2*n+1", "n+1", "2*n+{r}", "a+b", "o=+k", "2*o~+k-1"] {
+        let error = Spec::parse_declaration(text).unwrap_err();
+        assert_eq!(error.message(), "`+` makes a position, and a declaration holds sizes", "{text}");
+    }
+    let declaration = Spec::parse_declaration("2*n, a^1, (n, b)").unwrap();
+    let mut bindings = Bindings::default();
+    assert_eq!(bindings.declare(&declaration, &Shape::output(&[6, 5, 21])), Ok(true));
+    assert_eq!(["n", "a", "b"].map(|label| bindings.size(label)), [3, 4, 7].map(Some));
 }
 
 #[test]

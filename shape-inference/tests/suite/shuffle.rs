@@ -1,6 +1,6 @@
 //! The order in which operations are written never matters, and a solution satisfies every operation.
 
-use einfach_shape_inference::{Bindings, Kind, Shape, Spec};
+use einfach_shape_inference::{Bindings, Kind, Shape, ShapeRules, Spec};
 use proptest::test_runner::TestRng;
 
 use crate::graph::{Graph, Op, below, seeded};

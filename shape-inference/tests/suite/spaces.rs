@@ -1,6 +1,6 @@
 //! Product spaces. The expected index maps are worked out by hand from the definition of each form of axis.
 
-use einfach_shape_inference::{Shape, Space, Spec};
+use einfach_shape_inference::{Shape, ShapeRules, Space, Spec};
 
 fn shapes(texts: &[&str]) -> Vec<Shape> {
     texts.iter().map(|text| text.parse().unwrap()).collect()

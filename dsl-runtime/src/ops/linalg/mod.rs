@@ -4,7 +4,7 @@ mod blocked;
 mod small;
 
 use einfach_kernels::ir::Affine;
-use einfach_shape_inference::{Kind, Shape};
+use einfach_shape_inference::{Kind, Shape, ShapeRules};
 use serde::{Deserialize, Serialize};
 
 use super::primitive::{Checked, Ranks, Rule, exactly, one_operand};

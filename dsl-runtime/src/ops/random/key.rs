@@ -1,7 +1,7 @@
 //! Keys, which stand for streams of random numbers.
 
 use einfach_kernels::ir::Affine;
-use einfach_shape_inference::Shape;
+use einfach_shape_inference::{Shape, ShapeRules};
 use ndarray::s;
 use serde::{Deserialize, Serialize};
 

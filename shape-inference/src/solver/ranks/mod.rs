@@ -11,7 +11,7 @@ use super::{Bound, Conflict, Rule, Solver};
 use crate::limits::MAX_AXES;
 use crate::resolve::row_variable;
 use crate::syntax::{Form, Number};
-use crate::{Kind, Shape};
+use crate::{Kind, Shape, ShapeRules};
 
 const UNBOUNDED: u8 = u8::MAX;
 
