@@ -274,3 +274,24 @@ fn a_mismatch_of_wrapped_data_has_its_facts() {
     let error = einsum("height => height", wrapped(&[5])).shape().unwrap_err();
     assert_eq!(error.suggestion(), Some("height, => height"));
 }
+
+#[test]
+fn a_name_without_a_comma_gets_one_suggested() {
+    let closed = data("2|3");
+    let cases = [
+        (softmax("... | class", &closed), "... | class,"),
+        (softmax("... | vocab", &closed), "... | vocab,"),
+        (argmax("... | vocab", &closed), "... | vocab,"),
+        (softmax("... | vocab", wrapped(&[2, 3])), "... | vocab,"),
+        (einsum("batch | unit => unit", wrapped(&[2, 3])), "batch, | unit => unit"),
+        (einsum("... | n_heads => n_heads", &closed), "... | n_heads, => n_heads"),
+        // The open operand takes five axes, so the mistake shows only in the second spec.
+        (einsum("i => i", einsum("vocab => vocab", random())), "vocab, => vocab"),
+    ];
+    for (x, fix) in cases {
+        let error = x.shape().unwrap_err();
+        assert!(error.message().contains(&format!("for whole names: write \"{fix}\"")), "{error}");
+    }
+    let error = einsum("i => i", einsum("ijk => kji", random())).shape().unwrap_err();
+    assert!(!error.message().contains("comma"), "{error}");
+}

@@ -6,8 +6,8 @@ use crate::{Error, Shape, Spec};
 /// What the labels and row variables of a function's declarations are known to be.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Bindings {
-    pub(crate) sizes: Vec<(Box<str>, usize)>,
-    pub(crate) rows: Vec<(Box<str>, Vec<usize>)>,
+    sizes: Vec<(Box<str>, usize)>,
+    rows: Vec<(Box<str>, Vec<usize>)>,
 }
 
 impl Bindings {
@@ -36,7 +36,7 @@ impl Bindings {
     }
 
     /// The sizes of a row variable. `...` is named after the kind of its row: `batch`, `input` or `output`.
-    pub fn row(&self, variable: &str) -> Option<&[usize]> {
+    pub(crate) fn row(&self, variable: &str) -> Option<&[usize]> {
         self.rows.iter().find(|(name, _)| **name == *variable).map(|(_, sizes)| &sizes[..])
     }
 }

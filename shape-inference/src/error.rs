@@ -62,8 +62,7 @@ impl Error {
     }
 
     /// Shows the text of a spec, with carets under `spans`.
-    #[must_use]
-    pub fn in_spec(mut self, text: &str, spans: &[Span]) -> Error {
+    pub(crate) fn in_spec(mut self, text: &str, spans: &[Span]) -> Error {
         self.0.spec = Some(text.into());
         self.0.spans = spans.into();
         self
@@ -74,6 +73,10 @@ impl Error {
     pub fn with_note(mut self, note: impl Into<String>) -> Error {
         self.0.notes.push(note.into());
         self
+    }
+
+    pub(crate) fn with_note_if_any(self, note: Option<impl Into<String>>) -> Error {
+        note.into_iter().fold(self, Error::with_note)
     }
 
     pub(crate) fn with_suggestion(mut self, why: &str, spec: String) -> Error {
@@ -110,16 +113,6 @@ impl Error {
     /// The text of the spec or declaration at fault.
     pub fn spec(&self) -> Option<&str> {
         self.0.spec.as_deref()
-    }
-
-    /// The bytes of [`spec`](Self::spec) that the carets mark.
-    pub fn spans(&self) -> &[Span] {
-        &self.0.spans
-    }
-
-    /// The lines that explain the mistake and its fix.
-    pub fn notes(&self) -> &[String] {
-        &self.0.notes
     }
 
     /// The spec that was probably meant.

@@ -61,7 +61,7 @@ fn clamp(size: i128) -> usize {
 }
 
 /// The cells from the first of a window to its last.
-pub(crate) fn span(dilation: usize, inner: usize) -> i128 {
+pub(crate) fn window_span(dilation: usize, inner: usize) -> i128 {
     dilation as i128 * (inner as i128 - 1) + 1
 }
 
@@ -106,7 +106,7 @@ impl Formula {
                 let least = match (edges.centred, edges.loose) {
                     _ if inner == 0 => return Err(Flaw::EmptyWindow),
                     (false, _) if outer == 0 => return Err(Flaw::NoWindow),
-                    (false, _) => stride * (outer - 1) + span(dilation, inner) - 2 * padding as i128,
+                    (false, _) => stride * (outer - 1) + window_span(dilation, inner) - 2 * padding as i128,
                     (true, true) if outer == 0 => return exactly(0),
                     (true, true) => stride * (outer - 1) + 1,
                     (true, false) => stride * outer,

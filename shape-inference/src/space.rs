@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::formula::span;
+use crate::formula::window_span;
 use crate::syntax::Form;
 use crate::{Error, Kind, Resolved, Shape};
 
@@ -22,13 +22,8 @@ pub struct Index {
 
 impl Index {
     /// The position of one loop.
-    pub fn of_loop(number: usize) -> Index {
+    fn of_loop(number: usize) -> Index {
         Index { terms: smallvec![(number, 1)], ..Index::default() }
-    }
-
-    /// The loop that this is, if it is nothing more.
-    pub fn as_loop(&self) -> Option<usize> {
-        if let (0, &[(number, 1)]) = (self.offset, &self.terms[..]) { Some(number) } else { None }
     }
 }
 
@@ -95,15 +90,6 @@ impl Resolved<'_> {
         (0..self.spec.operand_count()).map(|operand| self.space_of(operand..operand + 1)).collect()
     }
 
-    /// The name of each loop of [`space`](Self::space). An axis of a row variable is `batch.0`, `batch.1` and so on.
-    pub fn loop_names(&self) -> Vec<String> {
-        let name = |slot| match (0..self.rows.len() as u16).find(|&row| self.run(row).contains(&slot)) {
-            Some(row) => format!("{}.{}", self.spec.row_name(row), slot - self.run(row).start),
-            None => self.spec.label_name(slot as u16).into(),
-        };
-        self.number_loops(0..self.spec.operand_count()).slots.into_iter().map(name).collect()
-    }
-
     fn space_of(&self, operands: Range<usize>) -> Result<Space, Error> {
         self.spec.validate_parts(operands.clone())?;
         let loops = self.number_loops(operands.clone());
@@ -156,7 +142,7 @@ impl Resolved<'_> {
                 loops.index(value(offset) as i64, [(label.into(), value(stride))])
             }
             Form::Window { stride, outer, edges, dilation, inner, padding } => {
-                let half = span(value(dilation), self.size_of(inner.into())) / 2;
+                let half = window_span(value(dilation), self.size_of(inner.into())) / 2;
                 let before = if edges.centred { half as i64 } else { value(padding) as i64 };
                 loops.index(-before, [(outer.into(), value(stride)), (inner.into(), value(dilation))])
             }

@@ -42,7 +42,7 @@ pub fn of_use(used: &Use) -> Result<Option<Spec>> {
             Rule::Put => {
                 spec.require_no_result().and(spec.require_operands(count)).and(brackets(&spec, 2))?
             }
-            _ => spec.require_no_result().and(spec.require_operands(1)).and(spec.require_no_brackets())?,
+            _ => spec.check_side()?,
         }
         with_valid_holes(spec, text)
     });

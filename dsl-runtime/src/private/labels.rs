@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex};
 
 use einfach_shape_inference::Spec;
-use einfach_shape_inference::syntax::RowName;
+use einfach_shape_inference::syntax::Form;
 
 use crate::cache::lock;
 use crate::node::Op;
@@ -96,16 +96,11 @@ enum Variable<'a> {
 }
 
 fn variables(shape: &Spec) -> impl Iterator<Item = Variable<'_>> {
-    let rows = shape.syntax().rows.iter().map(|row| match *row {
-        RowName::Dots(kind) => Variable::Row(["batch", "input", "output"][kind as usize]),
-        RowName::Named(span) => Variable::Row(&shape.text()[span.range()]),
-    });
-    shape.labels().map(Variable::Label).chain(rows)
+    shape.labels().map(Variable::Label).chain(shape.row_variables().map(Variable::Row))
 }
 
 /// Whether an axis has several labels, whose sizes then depend on each other.
 fn is_composite(shape: &Spec) -> bool {
-    use einfach_shape_inference::syntax::Form;
     shape.side(0).iter().any(|axis| matches!(axis.0, Form::Group(_) | Form::Parts(_)))
 }
 

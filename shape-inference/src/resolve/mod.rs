@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::formula::{Fit, Formula};
 use crate::limits::{MAX_CELLS, MAX_PADDED_CELLS};
-use crate::syntax::{Axis, Form, Pin, Span};
+use crate::syntax::{Axis, Form, Pin, Span, row_variable};
 use crate::{Bindings, Error, Kind, Shape, ShapeRules, Spec};
 
 mod report;
@@ -85,13 +85,8 @@ impl<'s> Resolved<'s> {
         self.shape
     }
 
-    /// The size of a label.
-    pub fn size(&self, label: &str) -> Option<usize> {
-        self.sizes().find(|&(name, _)| name == label).map(|(_, size)| size)
-    }
-
     /// The named labels and their sizes, in order of first appearance.
-    pub fn sizes(&self) -> impl Iterator<Item = (&'s str, usize)> {
+    pub(crate) fn sizes(&self) -> impl Iterator<Item = (&'s str, usize)> {
         let spec = self.spec;
         let names = spec.syntax().labels.iter().map(move |&span| spec.at(span));
         names.zip(&self.slots).filter_map(|(name, known)| Some((name, known.filter(|_| name != "_")?.size)))
@@ -225,7 +220,7 @@ impl<'s> Resolved<'s> {
     fn finish(mut self) -> Result<Resolved<'s>, Error> {
         let spec = self.spec;
         if let Some(label) = self.slots.iter().position(Option::is_none) {
-            return Err(self.undetermined(label as u16));
+            return Err(spec.undetermined(label as u16));
         }
         if spec.has_result() {
             let side = spec.operand_count();
@@ -302,9 +297,4 @@ impl<'s> Resolved<'s> {
     pub(crate) fn size_of(&self, slot: usize) -> usize {
         self.slots[slot].map_or(0, |known| known.size)
     }
-}
-
-/// The row variable of a row, and its place in the text.
-pub(crate) fn row_variable(row: &[Axis]) -> Option<(u16, Span)> {
-    row.iter().find_map(|axis| if let Form::Row(variable) = axis.0 { Some((variable, axis.1)) } else { None })
 }

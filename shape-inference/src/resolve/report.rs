@@ -1,9 +1,9 @@
 //! The messages for a spec that contradicts known shapes.
 
-use super::{Equation, Giver, Known, Resolved, row_variable};
-use crate::formula::{Flaw, Formula, span};
-use crate::syntax::{Axis, Form, Span};
-use crate::{Error, ErrorKind, Kind, Shape, ShapeRules, words};
+use super::{Equation, Giver, Known, Resolved};
+use crate::formula::{Flaw, Formula, show_sizes, window_span};
+use crate::syntax::{Axis, Form, Span, row_variable};
+use crate::{Error, ErrorKind, Kind, Shape, ShapeRules, Spec, words};
 
 impl Giver {
     fn span(self) -> Option<Span> {
@@ -91,7 +91,7 @@ impl Resolved<'_> {
         let wanted = row.len() - usize::from(variable.is_some());
         let message = format!(
             "this {} needs {name} to have {}{}, but it has {}",
-            if spec.is_declaration() { "declaration" } else { "spec" },
+            spec.noun(),
             if variable.is_some() { "at least " } else { "" },
             words::axes(wanted, kind),
             if rank == 0 { "none".into() } else { rank.to_string() },
@@ -99,11 +99,9 @@ impl Resolved<'_> {
         let error =
             spec.error(ErrorKind::Rank, message, &[spec.row_span(side, kind)]).with_sizes([wanted, rank]);
         let error = self.blame(error, [side], shapes);
-        let error =
-            spec.suggest_for_ranks(error, &shapes.iter().map(|shape| shape.ranks()).collect::<Vec<_>>());
-        match spec.rank_advice(side, kind, rank, shape.rank() == 0) {
-            Some(advice) if error.suggestion().is_none() => error.with_note(advice),
-            _ => error,
+        match spec.read_as_names().filter(|names| names.ranks_fit(shapes)) {
+            Some(names) => names.suggest_itself(error),
+            None => error.with_note_if_any(spec.rank_advice(side, kind, rank, shape.rank() == 0)),
         }
     }
 
@@ -129,7 +127,7 @@ impl Resolved<'_> {
         let mut error = match sizes.map(|sizes| formula.sizes(&sizes)) {
             Some(Err(flaw)) => return self.blame(self.flawed(axis, flaw), [side], shapes),
             Some(Ok(wanted)) => {
-                let wanted_text = crate::formula::show_sizes(&wanted);
+                let wanted_text = show_sizes(&wanted);
                 let message = format!("`{text}` needs an axis of {wanted_text}, but it is {size} in {name}");
                 spec.error(ErrorKind::Size, message, &[axis.1]).with_sizes([*wanted.start(), size])
             }
@@ -153,10 +151,10 @@ impl Resolved<'_> {
                 let cells = self.size_of(inner.into());
                 if cells == 0 {
                     error.with_note(Flaw::EmptyWindow.reason())
-                } else if !edges.centred && span(dilation, cells) > (size + 2 * padding) as i128 {
+                } else if !edges.centred && window_span(dilation, cells) > (size + 2 * padding) as i128 {
                     error.with_note(format!(
                         "the window spans {} cells; `=+` pads the axis",
-                        span(dilation, cells)
+                        window_span(dilation, cells)
                     ))
                 } else {
                     let sign = if edges.centred { "~=+" } else { "~+" };
@@ -174,10 +172,6 @@ impl Resolved<'_> {
         self.spec.error(ErrorKind::Size, message, &[axis.1]).with_note(self.known_labels(axis))
     }
 
-    pub(super) fn undetermined(&self, label: u16) -> Error {
-        self.spec.undetermined(label)
-    }
-
     pub(super) fn too_large(&self, axis: Span) -> Error {
         let message =
             "this axis reaches too far: a size is at most 2^48, and a tensor with its padding 2^56 cells";
@@ -185,15 +179,8 @@ impl Resolved<'_> {
     }
 }
 
-impl crate::Spec {
-    /// The text of one row, or of the whole side if the row is empty.
-    pub(crate) fn row_span(&self, side: usize, kind: Kind) -> Span {
-        let row = self.row(side, kind);
-        row.first()
-            .zip(row.last())
-            .map_or(self.syntax().sides[side].1, |(first, last)| Span(first.1.0, last.1.1))
-    }
-
+/// What the solver says too.
+impl Spec {
     /// The usual fix for a row that has `rank` axes against this spec.
     pub(crate) fn rank_advice(
         &self,

@@ -7,16 +7,17 @@
 mod agenda;
 mod frontier;
 mod ranks;
+mod report;
 mod sizes;
 
 use std::collections::HashMap;
-use std::fmt;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::{Error, Kind, Shape, Spec, words};
+use crate::{Error, Kind, Shape, Spec};
 use ranks::Ranks;
+pub use report::Conflict;
 use sizes::Sizes;
 
 /// A tensor of one [`Solver`].
@@ -38,26 +39,6 @@ pub trait Computed {
     /// The shape of the result, which has those ranks.
     fn shape(&self, operands: &[Shape]) -> Result<Shape, Error>;
 }
-
-/// Why a graph has no shapes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Conflict {
-    /// What is wrong.
-    pub error: Error,
-    /// The operation at which it shows.
-    pub origin: Origin,
-    /// The other operations that have a part in it: those that gave the sizes which disagree.
-    pub others: Vec<Origin>,
-    node: usize,
-}
-
-impl fmt::Display for Conflict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
-    }
-}
-
-impl std::error::Error for Conflict {}
 
 /// The shape of every tensor of a graph.
 #[derive(Clone, Debug)]
@@ -204,10 +185,8 @@ impl<'a> Solver<'a> {
 
     /// The result of a spec. For a spec without `=>`, that is its first operand.
     pub fn spec(&mut self, spec: &Spec, operands: &[TensorId], origin: Origin) -> TensorId {
-        let labels = spec.syntax().labels.iter().map(|_| push(&mut self.labels, None)).collect();
-        let rows = spec.syntax().rows.iter().map(|_| push(&mut self.rows, None)).collect();
-        let result =
-            self.add(Rule::Spec(Box::new(Bound { spec: spec.clone(), labels, rows })), operands, origin);
+        let rule = self.bind(spec);
+        let result = self.add(rule, operands, origin);
         operands.first().copied().filter(|_| !spec.has_result()).unwrap_or(result)
     }
 
@@ -252,7 +231,8 @@ impl<'a> Solver<'a> {
 
     /// Finds every shape, by all five steps.
     pub fn solve(&self) -> Result<Solution, Conflict> {
-        let ranks = Ranks::solve(self)?;
+        let ranks = Ranks::solve(self)
+            .map_err(|conflict| self.blame_letters(conflict, |graph| Ranks::solve(graph).err()))?;
         Sizes::solve(self, &ranks).map(Solution)
     }
 
@@ -263,6 +243,7 @@ impl<'a> Solver<'a> {
     pub fn check(&mut self) -> Vec<Conflict> {
         let mut conflicts = Vec::new();
         while let Some(conflict) = self.earliest_conflict() {
+            let conflict = self.blame_letters(conflict, |graph| Ranks::deduce(graph).err());
             self.nodes[conflict.node].rule = Rule::Dropped;
             conflicts.push(conflict);
         }
@@ -291,6 +272,13 @@ impl<'a> Solver<'a> {
         self.operands.extend(operands.iter().map(named));
         let operands = start..self.operands.len() as u32;
         TensorId(push(&mut self.nodes, Node { rule, operands, origin, name: None }))
+    }
+
+    /// Gives a spec labels and row variables of its own.
+    fn bind(&mut self, spec: &Spec) -> Rule<'a> {
+        let labels = spec.syntax().labels.iter().map(|_| push(&mut self.labels, None)).collect();
+        let rows = spec.syntax().rows.iter().map(|_| push(&mut self.rows, None)).collect();
+        Rule::Spec(Box::new(Bound { spec: spec.clone(), labels, rows }))
     }
 
     fn mark_declared(&mut self, x: TensorId) {
@@ -338,42 +326,6 @@ impl<'a> Solver<'a> {
     /// The tensor on one side of an operation: an operand, or after the last of them the result.
     fn side(&self, node: usize, side: usize) -> usize {
         self.uses(node).get(side).map_or(node, |operand| operand.node as usize)
-    }
-
-    /// The name of an operand in backquotes, or else `the second operand`.
-    fn side_name(&self, node: usize, side: usize) -> String {
-        let Some(operand) = self.uses(node).get(side) else { return "the result".into() };
-        match (operand.name, self.rule(node)) {
-            (Some(name), _) => format!("`{}`", self.text(name)),
-            (None, Rule::Spec(bound)) => bound.spec.side_name(side),
-            (None, Rule::Apply) => ["the map", "the argument"][side].into(),
-            (None, _) if self.uses(node).len() == 1 => "the operand".into(),
-            (None, _) => format!("the {} operand", words::ordinal(side)),
-        }
-    }
-
-    /// What a message calls a tensor apart from any use of it.
-    fn tensor_name(&self, node: usize) -> String {
-        match (self.nodes[node].name, self.rule(node)) {
-            (Some(name), _) => format!("`{}`", self.text(name)),
-            (None, Rule::Open(what)) => (*what).into(),
-            (None, Rule::Stretch) => "this `stretch`".into(),
-            (None, Rule::Reshape) => "this `reshape`".into(),
-            (None, Rule::Known(_) | Rule::Wrapped(_)) => "this data".into(),
-            (None, _) => "this result".into(),
-        }
-    }
-
-    fn text(&self, name: Name) -> &str {
-        &self.names[name.0 as usize]
-    }
-
-    fn conflict(&self, error: Error, node: usize, others: impl IntoIterator<Item = usize>) -> Conflict {
-        let origin = self.nodes[node].origin;
-        let mut others: Vec<Origin> = others.into_iter().map(|other| self.nodes[other].origin).collect();
-        others.retain(|&other| other != origin);
-        others.dedup();
-        Conflict { error, origin, others, node }
     }
 }
 

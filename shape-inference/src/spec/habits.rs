@@ -1,11 +1,13 @@
-//! Spellings from other libraries, translated so that an error can show ours.
+//! Spellings from other libraries, and names without a comma, translated so that an error can show ours.
 
-use super::parse::{self, uses_names};
-use super::{Form, Spec};
+use super::Spec;
+use super::parse::{self, is_word, uses_names};
+use super::syntax::row_variable;
 use crate::{Error, ErrorKind, Kind, Shape};
 
 const NUMPY: &str = "`;` separates operands, and `=>` comes before the result";
 const EINOPS: &str = "`,` separates axes, `;` separates operands, and `=>` comes before the result";
+const NAMES: &str = "in a spec without a comma, each letter is a label; for whole names";
 
 fn parsed(text: &str) -> Option<Spec> {
     Spec::validated(parse::spec(text)).ok()
@@ -16,10 +18,6 @@ fn suggest(error: Error, why: &str, candidate: Option<String>) -> Error {
         Some(text) => error.with_suggestion(why, text),
         None => error,
     }
-}
-
-fn is_word(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
 }
 
 /// Puts a comma wherever only spaces separate two axes.
@@ -74,7 +72,7 @@ fn from_numpy(text: &str) -> Option<String> {
 
 /// For a text that does not parse.
 pub(super) fn suggest_spelling(error: Error, text: &str) -> Error {
-    if error.kind() != ErrorKind::Syntax {
+    if error.kind() != ErrorKind::Syntax || error.suggestion().is_some() {
         return error;
     }
     if !spaces_separate_axes(text) {
@@ -116,42 +114,37 @@ pub(super) fn suggest_semicolons(error: Error, text: &str, operands: usize) -> E
 }
 
 impl Spec {
-    /// Whether each row of each operand has a number of axes that this spec allows. `None` stands for any.
-    fn ranks_fit(&self, ranks: &[[Option<usize>; 3]]) -> bool {
-        ranks.iter().take(self.operand_count()).enumerate().all(|(side, ranks)| {
-            Kind::WRITTEN.into_iter().zip(ranks).all(|(kind, rank)| {
-                let row = self.row(side, kind);
-                let open = row.iter().any(|axis| matches!(axis.0, Form::Row(_)));
-                rank.is_none_or(|rank| if open { rank + 1 >= row.len() } else { rank == row.len() })
-            })
+    /// What a spec of letters would be if its words were names: `height => height` has six labels, and was meant to
+    /// have one. `None` if that changes nothing or makes no sense, as in `ij=>ji`.
+    pub(crate) fn read_as_names(&self) -> Option<Spec> {
+        if self.is_declaration() || uses_names(self.text()) {
+            return None;
+        }
+        let mut text = with_commas(self.text());
+        if !uses_names(&text) {
+            let start = text.find(is_word)?;
+            let end = text[start..].find(|c| !is_word(c) && c != '.').map_or(text.len(), |end| start + end);
+            text.insert(end, ',');
+        }
+        parsed(&text).filter(|names| {
+            let operands_end = names.syntax().sides[names.operand_count() - 1].1.1;
+            names.labels().any(|name| name.len() > 1)
+                && names.syntax().labels.iter().all(|first| first.1 <= operands_end)
         })
     }
 
-    /// For the wrong number of axes: `height => height` has six labels, and `ij, => ji,` has one on each side.
-    pub(crate) fn suggest_for_ranks(&self, error: Error, ranks: &[[Option<usize>; 3]]) -> Error {
-        if self.is_declaration() || uses_names(self.text()) {
-            return error;
-        }
-        let mut names = with_commas(self.text());
-        if !uses_names(&names)
-            && let Some(start) = names.find(is_word)
-        {
-            let end = names[start..].find(|c| !is_word(c) && c != '.').map_or(names.len(), |end| start + end);
-            names.insert(end, ',');
-        }
-        let fits = |spec: Spec| spec.ranks_fit(ranks) && spec.result_labels_are_given();
-        let candidate = parsed(&names).is_some_and(fits).then_some(names);
-        suggest(error, "in a spec without a comma, each letter is a label; for whole names", candidate)
+    /// Offers this result of [`read_as_names`](Self::read_as_names) as the fix for an error.
+    pub(crate) fn suggest_itself(&self, error: Error) -> Error {
+        error.with_suggestion(NAMES, self.text().into())
     }
 
-    fn result_labels_are_given(&self) -> bool {
-        let given = self.syntax().sides[self.operand_count() - 1].1;
-        self.syntax().labels.iter().all(|label| label.1 <= given.1)
-    }
-}
-
-impl Shape {
-    pub(crate) fn ranks(&self) -> [Option<usize>; 3] {
-        Kind::WRITTEN.map(|kind| Some(self.row(kind).len()))
+    /// Whether each row of each operand has a number of axes that this spec allows.
+    pub(crate) fn ranks_fit(&self, shapes: &[&Shape]) -> bool {
+        shapes.iter().take(self.operand_count()).enumerate().all(|(side, shape)| {
+            Kind::WRITTEN.into_iter().all(|kind| {
+                let (row, rank) = (self.row(side, kind), shape.row(kind).len());
+                if row_variable(row).is_some() { rank + 1 >= row.len() } else { rank == row.len() }
+            })
+        })
     }
 }

@@ -1,8 +1,10 @@
-//! Specs and declarations: parsing, checking and printing.
+//! Specs and declarations. This file holds the parsed value, and the questions that it answers.
 
+mod explain;
 mod habits;
 pub(crate) mod parse;
 mod print;
+mod require;
 pub mod syntax;
 mod validate;
 
@@ -20,14 +22,8 @@ use crate::{Error, ErrorKind, Kind, words};
 /// `Display` prints it from its parsed form, with even spacing and with its holes filled.
 #[derive(Clone)]
 pub struct Spec {
-    source: Source,
+    syntax: Arc<Syntax>,
     hole_values: SmallVec<[usize; 2]>,
-}
-
-#[derive(Clone)]
-enum Source {
-    Static(&'static Syntax),
-    Parsed(Arc<Syntax>),
 }
 
 impl Spec {
@@ -42,28 +38,20 @@ impl Spec {
     }
 
     fn validated(syntax: Result<Syntax, Error>) -> Result<Spec, Error> {
-        let spec = Spec { source: Source::Parsed(Arc::new(syntax?)), hole_values: SmallVec::new() };
+        let spec = Spec { syntax: Arc::new(syntax?), hole_values: SmallVec::new() };
         spec.validate().map(|()| spec)
-    }
-
-    /// The spec that the macro parsed. See [`to_rust`](Self::to_rust).
-    pub fn from_static(syntax: &'static Syntax) -> Spec {
-        Spec { source: Source::Static(syntax), hole_values: SmallVec::new() }
     }
 
     /// Gives the holes their values, in the order of [`holes`](Self::holes).
     pub fn fill(&self, values: &[usize]) -> Result<Spec, Error> {
-        let spec = Spec { source: self.source.clone(), hole_values: values.into() };
+        let spec = Spec { syntax: self.syntax.clone(), hole_values: values.into() };
         spec.require_filled()?;
         spec.validate_numbers().map(|()| spec)
     }
 
     /// The parsed form.
     pub fn syntax(&self) -> &Syntax {
-        match &self.source {
-            Source::Static(syntax) => syntax,
-            Source::Parsed(syntax) => syntax,
-        }
+        &self.syntax
     }
 
     /// The text as it was written.
@@ -81,6 +69,11 @@ impl Spec {
         self.syntax().labels.iter().map(|&span| self.at(span)).filter(|&name| name != "_")
     }
 
+    /// The names of the row variables. `...` is named after the kind of its row.
+    pub fn row_variables(&self) -> impl Iterator<Item = &str> {
+        (0..self.syntax().rows.len() as u16).map(|row| self.row_name(row))
+    }
+
     /// The number of operands. A declaration has one.
     pub fn operand_count(&self) -> usize {
         self.syntax().sides.len() - usize::from(self.has_result())
@@ -93,15 +86,13 @@ impl Spec {
 
     /// The number of `[v]` axes.
     pub fn bracket_count(&self) -> usize {
-        self.syntax().axes.iter().filter(|axis| matches!(axis.0, Form::Bracketed(_))).count()
+        self.brackets().count()
     }
 
     /// Whether the result has a row variable that no operand has. [`resolve`](Self::resolve) takes it to be
     /// empty, but a later use may give it axes.
     pub fn has_free_row(&self) -> bool {
-        let in_operands =
-            |row| (0..self.operand_count()).flat_map(|k| self.side(k)).any(|a| a.0 == Form::Row(row));
-        self.has_result() && !(0..self.syntax().rows.len() as u16).all(in_operands)
+        (0..self.syntax().rows.len() as u16).any(|row| self.is_free_row(row))
     }
 
     /// The axes of one row of a side, as they are written. The result is the side after the last operand.
@@ -121,81 +112,46 @@ impl Spec {
         self.at(self.syntax().labels[usize::from(label)])
     }
 
-    /// An error that shows this spec with carets under `spans`.
+    /// An error that shows this spec with carets under `spans`. If it is about syntax, and the spec may have been
+    /// meant to have whole names, it says so.
     pub fn error(&self, kind: ErrorKind, message: impl Into<String>, spans: &[Span]) -> Error {
-        Error::new(kind, message).in_spec(self.text(), spans)
-    }
-
-    /// Refuses a spec for another number of operands.
-    pub fn require_operands(&self, given: usize) -> Result<(), Error> {
-        let wanted = self.operand_count();
-        if wanted == given {
-            return Ok(());
+        let error = Error::new(kind, message).in_spec(self.text(), spans);
+        match (kind == ErrorKind::Syntax).then(|| self.read_as_names()).flatten() {
+            Some(names) => names.suggest_itself(error),
+            None => error,
         }
-        let verb = if given == 1 { "is" } else { "are" };
-        let message = format!("this spec has {}, but {given} {verb} given", words::operands(wanted));
-        let extra: Vec<Span> =
-            self.syntax().sides[given.min(wanted)..wanted].iter().map(|side| side.1).collect();
-        let error = self.error(ErrorKind::Operands, message, &extra).with_sizes([wanted, given]);
-        Err(habits::suggest_semicolons(error, self.text(), given))
-    }
-
-    /// Refuses a spec without `=>`.
-    pub fn require_result(&self) -> Result<(), Error> {
-        if self.has_result() {
-            return Ok(());
-        }
-        let end = self.text().trim_end().len();
-        let span = self.text().rfind("->").map_or(end..end, |at| at..at + 2);
-        let error =
-            self.error(ErrorKind::Syntax, "this spec has no `=>` before its result", &[Span::new(span)]);
-        Err(habits::suggest_result(error, self.text()))
-    }
-
-    /// Refuses a spec with `=>`, for an operation such as `softmax` whose result follows from its operands.
-    pub fn require_no_result(&self) -> Result<(), Error> {
-        let Some(at) = self.text().find("=>") else { return Ok(()) };
-        let message = "this operation takes a spec without `=>`, and works along the labels that it names";
-        Err(self.error(ErrorKind::Syntax, message, &[Span::new(at..self.text().trim_end().len())]))
-    }
-
-    /// Refuses `[v]`, for an operation that takes no positions from data.
-    pub fn require_no_brackets(&self) -> Result<(), Error> {
-        match self.syntax().axes.iter().find(|axis| matches!(axis.0, Form::Bracketed(_))) {
-            Some(axis) => {
-                let message = "only `take`, `put` and `put_add` have a bracketed label";
-                Err(self.error(ErrorKind::Syntax, message, &[axis.1]))
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// Makes every check of `einsum` and its kin that needs no shapes.
-    pub fn check_contraction(&self, operands: usize) -> Result<(), Error> {
-        self.require_result()?;
-        self.require_operands(operands)?;
-        self.require_no_brackets()?;
-        self.validate_parts(0..operands)
-    }
-
-    /// Makes every check of `concat` that needs no shapes.
-    pub fn check_concat(&self, operands: usize) -> Result<(), Error> {
-        self.require_result()?;
-        self.require_operands(operands)?;
-        self.require_no_brackets()?;
-        (0..operands).try_for_each(|operand| self.validate_parts(operand..operand + 1))
-    }
-
-    pub(crate) fn require_filled(&self) -> Result<(), Error> {
-        let Some(&hole) = self.syntax().holes.get(self.hole_values.len()) else { return Ok(()) };
-        let message = format!("the hole `{{{}}}` has no value", self.at(hole));
-        Err(self
-            .error(ErrorKind::Syntax, message, &[hole])
-            .with_note("holes work inside `tensor!` and `#[op]`; elsewhere, build the spec with `format!`"))
     }
 
     pub(crate) fn is_declaration(&self) -> bool {
         self.syntax().role == Role::Declaration
+    }
+
+    /// What a message calls this text.
+    pub(crate) fn noun(&self) -> &'static str {
+        if self.is_declaration() { "declaration" } else { "spec" }
+    }
+
+    /// Whether only the result has this row variable.
+    pub(crate) fn is_free_row(&self, row: u16) -> bool {
+        let mut axes = (0..self.operand_count()).flat_map(|side| self.side(side));
+        self.has_result() && !axes.any(|axis| axis.0 == Form::Row(row))
+    }
+
+    /// Whether an axis is the position 0.
+    pub(crate) fn is_zero(&self, form: Form) -> bool {
+        matches!(form, Form::Fixed(position) if self.value(position) == Some(0))
+    }
+
+    fn brackets(&self) -> impl Iterator<Item = &Axis> {
+        self.syntax().axes.iter().filter(|axis| matches!(axis.0, Form::Bracketed(_)))
+    }
+
+    /// The text of one row, or of the whole side if the row is empty.
+    pub(crate) fn row_span(&self, side: usize, kind: Kind) -> Span {
+        let row = self.row(side, kind);
+        row.first()
+            .zip(row.last())
+            .map_or(self.syntax().sides[side].1, |(first, last)| Span(first.1.0, last.1.1))
     }
 
     pub(crate) fn at(&self, span: Span) -> &str {
@@ -207,10 +163,7 @@ impl Spec {
     }
 
     pub(crate) fn row_name(&self, row: u16) -> &str {
-        match self.syntax().rows[usize::from(row)] {
-            RowName::Dots(kind) => kind.name(),
-            RowName::Named(span) => self.at(span),
-        }
+        self.syntax().rows[usize::from(row)].in_text(self.text())
     }
 
     /// A row variable as it is first written.

@@ -1,20 +1,25 @@
 //! From text to [`Syntax`].
 
 use pest::Parser;
-use pest::error::{ErrorVariant, InputLocation};
 use pest::iterators::Pair;
 
+use super::explain::explain;
 use super::syntax::{Axis, Edges, Form, Number, Pin, Role, RowName, Side, Span, Syntax};
 use crate::limits::{MAX_CELLS, MAX_SPEC_BYTES};
 use crate::{Error, ErrorKind, Kind, Shape, Spec};
 
 #[derive(pest_derive::Parser)]
 #[grammar = "spec/notation.pest"]
-struct Notation;
+pub(super) struct Notation;
 
 /// Whether commas separate the axes of this spec. Otherwise each character is an axis.
 pub(super) fn uses_names(text: &str) -> bool {
     text.contains([',', '*', '+', '^', '(', ':', '{', '['])
+}
+
+/// Whether a name may hold this character.
+pub(super) fn is_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
 }
 
 pub(super) fn spec(text: &str) -> Result<Syntax, Error> {
@@ -47,38 +52,15 @@ fn build(text: &str, start: Rule) -> Result<Syntax, Error> {
         let message = format!("a spec has at most {MAX_SPEC_BYTES} bytes, and this one has {}", text.len());
         return Err(Error::new(ErrorKind::Limit, message));
     }
-    let mut builder = Builder { text, ..Builder::default() };
-    let mut role = Role::OperandsOnly;
+    let mut syntax = Syntax { text: text.into(), ..Syntax::default() };
     for pair in Notation::parse(start, text).map_err(|error| explain(text, &error))? {
         match pair.as_rule() {
-            Rule::names_side | Rule::letters_side => builder.side(pair)?,
-            Rule::yields => role = Role::Operation,
+            Rule::names_side | Rule::letters_side => syntax.side(pair)?,
+            Rule::yields => syntax.role = Role::Operation,
             _ => {}
         }
     }
-    Ok(Syntax {
-        text: text.to_owned().into(),
-        role,
-        sides: builder.sides.into(),
-        axes: builder.axes.into(),
-        members: builder.members.into(),
-        labels: builder.labels.into(),
-        rows: builder.rows.into(),
-        pins: builder.pins.into(),
-        holes: builder.holes.into(),
-    })
-}
-
-#[derive(Default)]
-struct Builder<'t> {
-    text: &'t str,
-    sides: Vec<Side>,
-    axes: Vec<Axis>,
-    members: Vec<Axis>,
-    labels: Vec<Span>,
-    rows: Vec<RowName>,
-    pins: Vec<Pin>,
-    holes: Vec<Span>,
+    Ok(syntax)
 }
 
 type Node<'t> = Pair<'t, Rule>;
@@ -103,7 +85,8 @@ fn intern(text: &str, table: &mut Vec<Span>, span: Span) -> u16 {
     }) as u16
 }
 
-impl Builder<'_> {
+/// Each method adds to the tables what one rule of the grammar has matched.
+impl Syntax {
     fn side(&mut self, node: Node) -> Result<(), Error> {
         let span = span_of(&node);
         let children = node.into_inner();
@@ -130,7 +113,7 @@ impl Builder<'_> {
     fn axis(&mut self, node: Node, kind: Kind) -> Result<Axis, Error> {
         let span = span_of(&node);
         let form = match node.as_rule() {
-            Rule::letter | Rule::blank => Form::Label(intern(self.text, &mut self.labels, span)),
+            Rule::letter | Rule::blank => Form::Label(intern(&self.text, &mut self.labels, span)),
             Rule::label => Form::Label(self.label(node)?),
             Rule::plain => Form::Label(self.label(only_child(node))?),
             Rule::bracketed => Form::Bracketed(self.label(only_child(node))?),
@@ -158,7 +141,7 @@ impl Builder<'_> {
         let padding = children.next();
         if edges.centred && padding.is_some() {
             return Err(Error::new(ErrorKind::Syntax, "a window with `=+` chooses its own padding")
-                .in_spec(self.text, &[span])
+                .in_spec(&self.text, &[span])
                 .with_note("remove the `=` to state the padding, or remove the padding"));
         }
         Ok(Form::Window { stride, outer, edges, dilation, inner, padding: self.number_or(padding, 0)? })
@@ -180,7 +163,7 @@ impl Builder<'_> {
         if let Some(factor) = factor.as_ref().filter(|n| n.as_str().len() > 1 && n.as_str().starts_with('0'))
         {
             return Err(Error::new(ErrorKind::Syntax, "a stride or a dilation does not start with `0`")
-                .in_spec(self.text, &[span_of(factor)]));
+                .in_spec(&self.text, &[span_of(factor)]));
         }
         Ok((self.number_or(factor, 1)?, self.label(label)?))
     }
@@ -189,7 +172,7 @@ impl Builder<'_> {
         let span = span_of(&node);
         let mut children = node.into_inner();
         let name = children.next().expect("the grammar starts a label with its name");
-        let label = intern(self.text, &mut self.labels, span_of(&name));
+        let label = intern(&self.text, &mut self.labels, span_of(&name));
         if let Some(size) = children.next() {
             let size = self.number(size)?;
             self.pins.push(Pin(label, size, span));
@@ -199,11 +182,8 @@ impl Builder<'_> {
 
     fn row_variable(&mut self, node: Node, kind: Kind) -> u16 {
         let row = node.into_inner().next().map_or(RowName::Dots(kind), |name| RowName::Named(span_of(&name)));
-        let name = |row: &RowName| match row {
-            RowName::Dots(kind) => kind.name(),
-            RowName::Named(span) => &self.text[span.range()],
-        };
-        self.rows.iter().position(|other| name(other) == name(&row)).unwrap_or_else(|| {
+        let name = row.in_text(&self.text);
+        self.rows.iter().position(|other| other.in_text(&self.text) == name).unwrap_or_else(|| {
             self.rows.push(row);
             self.rows.len() - 1
         }) as u16
@@ -215,56 +195,12 @@ impl Builder<'_> {
 
     fn number(&mut self, node: Node) -> Result<Number, Error> {
         if node.as_rule() == Rule::hole {
-            return Ok(Number::Hole(intern(self.text, &mut self.holes, span_of(&only_child(node)))));
+            return Ok(Number::Hole(intern(&self.text, &mut self.holes, span_of(&only_child(node)))));
         }
         match node.as_str().parse() {
             Ok(value) if value <= MAX_CELLS => Ok(Number::Literal(value)),
             _ => Err(Error::new(ErrorKind::Limit, "this number is too large: the limit is 2^48")
-                .in_spec(self.text, &[span_of(&node)])),
+                .in_spec(&self.text, &[span_of(&node)])),
         }
     }
-}
-
-/// Says in the user's terms why the grammar stopped where it did.
-fn explain(text: &str, error: &pest::error::Error<Rule>) -> Error {
-    let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = error.location;
-    let expects = |rule| matches!(&error.variant, ErrorVariant::ParsingError { positives, .. } if positives.contains(&rule));
-    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let (before, rest) = (text[..at].trim_end(), &text[at..]);
-    let found = ["=>", "->", "...", ".."].into_iter().find(|token| rest.starts_with(token));
-    let found = found.unwrap_or(&rest[..rest.chars().next().map_or(0, char::len_utf8)]);
-    let message =
-        if found.is_empty() { "this spec ends too early".into() } else { format!("unexpected {found:?}") };
-    let in_group = before.rfind('(') > before.rfind(')');
-    let note = match found {
-        "=>" if before.contains("=>") => "a spec has one `=>`",
-        ";" if before.contains("=>") => "a spec has one result",
-        "{" => "a hole is a variable or a field, such as `{size}` or `{self.size}`",
-        "_" if !before.ends_with(is_word) => "`_` stands only for a whole axis",
-        "." | ".." => "a row variable is `...` or `..name..`",
-        "-" => "padding follows a window, as in `o+k-1`; the input row ends with `->`",
-        "*" => "a stride is a number before its label, as in `2*i`; a product of labels is a group, `(a, b)`",
-        _ if before.ends_with("..") && !before.ends_with("...") && expects(Rule::name) => {
-            "a row variable is `...` or `..name..`"
-        }
-        _ if found.starts_with(char::is_alphabetic) && !found.is_ascii() => {
-            "a label is made of ASCII letters"
-        }
-        _ if expects(Rule::comma) && found.starts_with(|c| is_word(c) || "([.".contains(c)) => {
-            "axes are separated by commas"
-        }
-        _ if expects(Rule::close) => "a group ends with `)`",
-        _ if expects(Rule::close_bracket) => "a bracketed axis is one label, as in `[v]`",
-        _ if in_group => "a group holds labels, as in `(h:4, d)`",
-        _ if before.ends_with(':') => {
-            "a pin is a number, as in `k:3`, or inside the macro a hole, as in `k:{size}`"
-        }
-        _ if before.ends_with(['+', '*', '^']) => "a label or a number belongs here",
-        "|" | "->" => "each side is written `batch | input -> output`, and `=>` comes before the result",
-        "=" | ">" => "`=>` comes before the result, and `->` between the input and output rows",
-        "," => "an axis belongs before this comma",
-        _ => "an axis is a label, a number, `_`, `...`, `(a, b)`, `a^b`, `2*i+1` or a window such as `2*o+k`",
-    };
-    let message = message.replace('"', "`");
-    Error::new(ErrorKind::Syntax, message).in_spec(text, &[Span::new(at..at + found.len())]).with_note(note)
 }

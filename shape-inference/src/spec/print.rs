@@ -1,27 +1,13 @@
-//! From the parsed form back to notation, and to Rust source for the macro.
+//! From the parsed form back to notation.
 
 use std::fmt;
 
 use super::Spec;
 use super::parse::uses_names;
-use super::syntax::{Axis, Form, Number, RowName, Span, Syntax};
+use super::syntax::{Axis, Form, Number, RowName, Span};
 use crate::Kind;
 
 impl Spec {
-    /// A Rust expression that gives this spec from a `static`, with its holes empty.
-    ///
-    /// `this_crate` is the path under which the caller's code reaches this crate.
-    pub fn to_rust(&self, this_crate: &str) -> String {
-        let Syntax { text, role, sides, axes, members, labels, rows, pins, holes } = self.syntax();
-        // The derived `Debug` of each table is the expression that builds it.
-        format!(
-            "{{ use {this_crate}::syntax::prelude::*; static SYNTAX: Syntax = Syntax {{ text: Borrowed({text:?}), \
-             role: {role:?}, sides: Borrowed(&{sides:?}), axes: Borrowed(&{axes:?}), members: Borrowed(&{members:?}), \
-             labels: Borrowed(&{labels:?}), rows: Borrowed(&{rows:?}), pins: Borrowed(&{pins:?}), \
-             holes: Borrowed(&{holes:?}) }}; Spec::from_static(&SYNTAX) }}"
-        )
-    }
-
     fn show_side(&self, side: usize, separator: &str) -> String {
         let mut words = Vec::new();
         for (kind, end) in Kind::WRITTEN.into_iter().zip([" |", " ->", ""]) {
@@ -67,7 +53,7 @@ impl Spec {
         }
     }
 
-    pub(crate) fn show_number(&self, number: Number) -> String {
+    fn show_number(&self, number: Number) -> String {
         match (self.value(number), number) {
             (None, Number::Hole(hole)) => format!("{{{}}}", self.at(self.syntax().holes[usize::from(hole)])),
             (value, _) => value.unwrap_or_default().to_string(),

@@ -1,6 +1,5 @@
-//! The parsed form of a spec: flat tables of `Copy` values, so that the macro can emit them as a `static`.
+//! The parsed form of a spec: flat tables of `Copy` values, which refer to each other and to the text by position.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::Kind;
@@ -74,6 +73,11 @@ pub enum Form {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Axis(pub Form, pub Span);
 
+/// The row variable of a row, and its place in the text.
+pub(crate) fn row_variable(row: &[Axis]) -> Option<(u16, Span)> {
+    row.iter().find_map(|axis| if let Form::Row(variable) = axis.0 { Some((variable, axis.1)) } else { None })
+}
+
 /// `label:size`, and its place in the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Pin(pub u16, pub Number, pub Span);
@@ -87,49 +91,51 @@ pub enum RowName {
     Named(Span),
 }
 
+impl RowName {
+    pub(crate) fn in_text(self, text: &str) -> &str {
+        match self {
+            RowName::Dots(kind) => kind.name(),
+            RowName::Named(span) => &text[span.range()],
+        }
+    }
+}
+
 /// An operand or the result: where its batch, input and output rows start in [`Syntax::axes`] and where the last
 /// ends, then its place in the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Side(pub [u16; 4], pub Span);
 
 /// What a text is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Role {
     /// `operand; operand => result`.
     Operation,
     /// `operand; operand`, as `softmax` and `put` take.
+    #[default]
     OperandsOnly,
     /// One shape, in which a number is a size.
     Declaration,
 }
 
 /// A parsed text.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Default)]
 pub struct Syntax {
     /// The text as it was written.
-    pub text: Cow<'static, str>,
+    pub text: String,
     /// What the text is for.
     pub role: Role,
     /// The operands, then the result if there is one.
-    pub sides: Cow<'static, [Side]>,
+    pub sides: Vec<Side>,
     /// The axes of all sides, as they are written.
-    pub axes: Cow<'static, [Axis]>,
+    pub axes: Vec<Axis>,
     /// The members of groups and the parts of `^` axes.
-    pub members: Cow<'static, [Axis]>,
+    pub members: Vec<Axis>,
     /// Where each label first stands. Every `_` is a label of its own.
-    pub labels: Cow<'static, [Span]>,
+    pub labels: Vec<Span>,
     /// The row variables.
-    pub rows: Cow<'static, [RowName]>,
+    pub rows: Vec<RowName>,
     /// The pins.
-    pub pins: Cow<'static, [Pin]>,
+    pub pins: Vec<Pin>,
     /// Where the name in each distinct hole first stands.
-    pub holes: Cow<'static, [Span]>,
-}
-
-/// The names that the source from [`Spec::to_rust`](crate::Spec::to_rust) uses.
-pub mod prelude {
-    pub use std::borrow::Cow::Borrowed;
-
-    pub use super::{Axis, Edges, Form::*, Number::*, Pin, Role::*, RowName::*, Side, Span, Syntax};
-    pub use crate::{Kind::*, Spec};
+    pub holes: Vec<Span>,
 }

@@ -50,6 +50,8 @@ fn malformed_specs() {
         "a^b =>",
         "[v], d => d",
         "höhe, => höhe",
+        "i\"j => i",
+        "n_heads => n_heads",
         "{n + 1}*i => i",
         "i:{n} => i",
         "i,\n  j k\n=> i",

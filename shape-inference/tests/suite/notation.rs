@@ -153,37 +153,3 @@ fn one_name_keeps_its_comma() {
     assert_eq!(Spec::parse("height,=>height").unwrap().to_string(), "height, => height");
     assert_eq!(Spec::parse(" i j ; ... j=>i").unwrap().to_string(), "ij; ...j => i");
 }
-
-#[test]
-fn the_source_for_the_macro_builds_the_same_spec() {
-    let (spec, source) = {
-        macro_rules! both {
-            ($source:expr) => {
-                ($source, stringify!($source))
-            };
-        }
-        both!({
-            use einfach_shape_inference::syntax::prelude::*;
-            static SYNTAX: Syntax = Syntax {
-                text: Borrowed("...i=>2"),
-                role: Operation,
-                sides: Borrowed(&[Side([0, 0, 0, 2], Span(0, 4)), Side([2, 2, 2, 3], Span(6, 7))]),
-                axes: Borrowed(&[
-                    Axis(Row(0), Span(0, 3)),
-                    Axis(Label(0), Span(3, 4)),
-                    Axis(Fixed(Literal(2)), Span(6, 7)),
-                ]),
-                members: Borrowed(&[]),
-                labels: Borrowed(&[Span(3, 4)]),
-                rows: Borrowed(&[Dots(Output)]),
-                pins: Borrowed(&[]),
-                holes: Borrowed(&[]),
-            };
-            Spec::from_static(&SYNTAX)
-        })
-    };
-    let parsed = Spec::parse("...i=>2").unwrap();
-    assert_eq!(parsed.syntax(), spec.syntax());
-    let tokens = |source: &str| source.replace([' ', '\n', ','], "");
-    assert_eq!(tokens(&parsed.to_rust("einfach_shape_inference")), tokens(source));
-}

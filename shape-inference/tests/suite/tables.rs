@@ -1,6 +1,6 @@
 //! The shapes that inference must find, each in several orders of its operations.
 
-use einfach_shape_inference::{ErrorKind, Kind};
+use einfach_shape_inference::{ErrorKind, Kind, Spec};
 
 use crate::graph::{Graph, Op, T, seeded, spec};
 
@@ -199,6 +199,16 @@ cases! { g;
         let [x] = g.params(["x"]);
         let y = spec("...; ... =>", &[x, x + spec("... => ...,k:2", &[x])]);
         fails(g, &[y], ErrorKind::Rank, &["the output row of `x` would be longer than itself"]);
+    }
+    a_result_has_at_most_64_axes {
+        let y = spec("... => ..., a:1, b:1", &[g.known(&"1,".repeat(63))]);
+        fails(g, &[y], ErrorKind::Limit, &["at most 64 axes"]);
+    }
+    a_hole_that_is_zero_closes_nothing {
+        let h = g.params(["w"])[0].apply(g.known("32|64"));
+        let kept: Spec = "...|d => ...|{zero}".parse().unwrap();
+        let centred = h + h.then(Op::Spec(kept.fill(&[0]).unwrap()));
+        fails(g, &[centred], ErrorKind::Undetermined, &["nothing fixes the output row of `w`"]);
     }
     loaded_weights_are_split_layer_by_layer {
         let (w1, b1, w2) = (g.wrap(&[128, 64]), g.wrap(&[128]), g.wrap(&[10, 128]));

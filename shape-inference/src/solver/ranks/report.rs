@@ -2,9 +2,9 @@
 
 use super::{Clash, Constraint, Link, RIGID, Ranks, UNBOUNDED, row_of};
 use crate::limits::MAX_AXES;
-use crate::resolve::row_variable;
 use crate::shape::join_sizes;
 use crate::solver::{Conflict, Rule};
+use crate::syntax::row_variable;
 use crate::{Error, ErrorKind, Kind, Spec, words};
 
 impl Ranks<'_> {
@@ -100,18 +100,9 @@ impl Ranks<'_> {
                 span = spec.syntax().sides[side].1;
             }
         }
-        let what = if spec.is_declaration() { "declaration" } else { "spec" };
-        let error = spec.error(ErrorKind::Rank, format!("this {what} needs {complaint}"), &[span]);
-        let error = error.with_operands((side < spec.operand_count()).then_some(side));
-        let ranks = graph.operands(node).map(|operand| match graph.rule(operand) {
-            Rule::Wrapped(shape) => shape.ranks(),
-            _ => Kind::WRITTEN.map(|kind| self.of(operand, kind)),
-        });
-        let error = spec.suggest_for_ranks(error, &ranks.collect::<Vec<_>>());
-        match advice {
-            Some(advice) if error.suggestion().is_none() => error.with_note(advice),
-            _ => error,
-        }
+        spec.error(ErrorKind::Rank, format!("this {} needs {complaint}", spec.noun()), &[span])
+            .with_operands((side < spec.operand_count()).then_some(side))
+            .with_note_if_any(advice)
     }
 
     /// Blames the latest use of wrapped data.
@@ -133,7 +124,7 @@ impl Ranks<'_> {
         let chain = |start| std::iter::successors(Some(start), raised_by);
         let Some(on_cycle) = chain(clash.row).nth(self.rows.len()) else {
             return Error::new(
-                ErrorKind::Rank,
+                ErrorKind::Limit,
                 format!("a tensor has at most {MAX_AXES} axes, and this one has more"),
             );
         };

@@ -5,11 +5,10 @@ use std::ops::Range;
 use super::{Axis, Constraint, HELD, Link, List, Site, Size, Sizes, ZERO};
 use crate::Kind;
 use crate::formula::Formula;
-use crate::resolve::row_variable;
 use crate::solver::agenda::Agenda;
 use crate::solver::ranks::Ranks;
 use crate::solver::{Bound, Conflict, Rule, Solver, push};
-use crate::syntax::{Form, Number, Pin, Span};
+use crate::syntax::{Form, Pin, Span, row_variable};
 
 type Added = Result<(), Conflict>;
 
@@ -147,7 +146,7 @@ impl<'g> Sizes<'g> {
                         self.add(axis, Link::Equal(bound.labels[usize::from(label)]), site)?;
                     }
                     (_, Some(formula), Some(labels)) => {
-                        if form == Form::Fixed(Number::Literal(0)) && side == spec.operand_count() {
+                        if spec.is_zero(form) && side == spec.operand_count() {
                             self.axes[axis].facts |= ZERO;
                         }
                         // As an equality, this also carries a signature's label through a convolution.

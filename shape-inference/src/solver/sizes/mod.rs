@@ -6,6 +6,7 @@
 mod build;
 mod choose;
 mod report;
+mod verdict;
 
 use std::ops::Range;
 
