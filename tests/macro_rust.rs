@@ -193,6 +193,18 @@ mod own {
         einsum("ij=>i", x)
     }
 
+    /// It has the arguments of einfach's `square`, and keeps the shape as that does.
+    fn square(x: f64) -> f64 {
+        x * x + 100.0
+    }
+
+    #[test]
+    #[op]
+    fn a_function_outside_is_called_even_where_it_looks_like_an_operation() {
+        let own = square(3.0);
+        assert_eq!(own, 109.0);
+    }
+
     #[test]
     #[op]
     fn a_function_outside_is_told_by_its_arguments_or_its_path() {

@@ -39,6 +39,9 @@ fn array_literals_take_their_type_from_their_cells() {
         (tensor!([1.0 / 3.0]), DType::F32, "1"),
         (tensor!([0.1, 2f64]), DType::F64, "2"),
         (tensor!([0.1, f64::INFINITY]), DType::F64, "2"),
+        (tensor!([0.1, -f64::INFINITY]), DType::F64, "2"),
+        (tensor!([0.1, 1f64 / 3.0]), DType::F64, "2"),
+        (tensor!([third < 0.5, false]), DType::Bool, "2"),
         (tensor!([third, third]), DType::F64, "2"),
         (tensor!([[[1], [2]]]), DType::I32, "1,2,1"),
         (tensor!([1u8, 2]), DType::U8, "2"),
@@ -53,6 +56,19 @@ fn array_literals_take_their_type_from_their_cells() {
         [11.0, -11.0]
     );
     assert_eq!(values(tensor!(einsum("ij=>j", [[1.0, 2.0], [3.0, 4.0]]))), [4.0, 6.0]);
+}
+
+#[test]
+#[op]
+fn an_array_is_data_if_a_cell_is_a_literal_but_stack_takes_a_list() {
+    let a = tensor!([1.0, 2.0]);
+    let (fractions, flags) = (einsum("i=>", [1.0 / 4.0, 1.0 / 2.0]), einmax("i=>", [false, true]));
+    let listed = einsum("i;i=>", [a * 2.0, a]);
+    assert_eq!((values(fractions), values(listed)), (vec![0.75], vec![10.0]));
+    assert_eq!(flags.to_vec::<bool>().unwrap(), [true]);
+    let numbers: Tensor<"2 |"> = stack(Batch, [1.0, 2.0]);
+    let rows: Tensor<"2 | 2"> = stack(Batch, [a, [3.0, 4.0]]);
+    assert_eq!((values(numbers), values(rows)), (vec![1.0, 2.0], vec![1.0, 2.0, 3.0, 4.0]));
 }
 
 #[test]
@@ -158,6 +174,28 @@ fn dim_is_a_number_and_closures_see_it() {
     let scale = scaler(&tensor!([1.0, 3.0]));
     assert_eq!(values(scale(&tensor!([1.0]))), [122.0]);
     assert_eq!(values(scale(&tensor!([1.0, 2.0]))), [222.0, 224.0]);
+}
+
+#[test]
+fn a_closure_with_only_its_own_labels_borrows_nothing() {
+    let average = tensor!(|x: &Tensor<"n">| x.sum() / dim(n));
+    assert_eq!(values(average(&tensor!([1.0, 3.0])) + average(&tensor!([5.0]))), [7.0]);
+    #[op]
+    fn doubler() -> Jit<Tensor, Tensor> {
+        jit(|x: Tensor<"n">| x + x)
+    }
+    assert_eq!(values(doubler().call(tensor!([1.0, 3.0])).unwrap()), [2.0, 6.0]);
+}
+
+#[test]
+fn a_later_declaration_does_not_reach_into_a_closure() {
+    #[op]
+    fn lengths(x: &Tensor<"n">, y: &Tensor) -> Tensor {
+        let length = |_z: &Tensor<"m">| dim(m);
+        let y: Tensor<"m"> = y.clone();
+        length(x) * 10 + length(&y)
+    }
+    assert_eq!(lengths(&tensor!([1.0, 1.0]), &tensor!([1.0, 1.0, 1.0])).item::<i32>().unwrap(), 23);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Error, Field, Fields, Ident, Member, Result, parse_quote};
+use syn::{Attribute, Data, DeriveInput, Error, Field, Fields, Ident, Member, Result, Variant, parse_quote};
 
 /// A struct, or one variant of an enum.
 struct Case<'a> {
@@ -29,17 +29,19 @@ enum Role {
 }
 
 pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
+    let variants = if let Data::Enum(data) = &input.data { Some(&data.variants) } else { None };
+    let of_variants = variants.into_iter().flatten().flat_map(|variant| &variant.attrs);
+    if let Some(misplaced) = input.attrs.iter().chain(of_variants).find(is_ours) {
+        return Err(Error::new_spanned(misplaced, "`#[tree(..)]` belongs on a field"));
+    }
     let cases = match &input.data {
         Data::Struct(data) => vec![Case::new(quote!(Self), &data.fields)?],
         Data::Enum(data) if !data.variants.is_empty() => {
-            let case = |variant: &syn::Variant| {
-                let name = &variant.ident;
-                quote!(Self::#name)
-            };
-            data.variants
+            let cases = data
+                .variants
                 .iter()
-                .map(|variant| Case::new(case(variant), &variant.fields))
-                .collect::<Result<_>>()?
+                .map(|Variant { ident, fields, .. }| Case::new(quote!(Self::#ident), fields));
+            cases.collect::<Result<_>>()?
         }
         _ => return Err(Error::new(input.ident.span(), "a tree is a struct, or an enum with variants")),
     };
@@ -51,7 +53,7 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
     let (parameters, arguments, conditions) = generics.split_for_impl();
     let name = &input.ident;
     let patterns: Vec<_> = cases.iter().map(Case::pattern).collect();
-    let is_enum = matches!(input.data, Data::Enum(_));
+    let is_enum = variants.is_some();
     let visits = cases.iter().enumerate().map(|(variant, case)| case.visit(is_enum.then_some(variant)));
     let changes = cases.iter().map(Case::visit_mut);
     let rebuilds = cases.iter().map(Case::rebuild);
@@ -75,7 +77,7 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
     })
 }
 
-/// A type parameter has to be a tree if a field that is one mentions it, and a constant likewise.
+/// What each field whose type mentions a type parameter has to be: a tree, or a setting.
 fn bounds(input: &DeriveInput, cases: &[Case]) -> Vec<syn::WherePredicate> {
     let mut bounds = Vec::new();
     for parameter in input.generics.type_params().map(|parameter| &parameter.ident) {
@@ -97,9 +99,9 @@ fn bounds(input: &DeriveInput, cases: &[Case]) -> Vec<syn::WherePredicate> {
 
 impl<'a> Case<'a> {
     fn new(path: TokenStream, fields: &'a Fields) -> Result<Self> {
-        let part = |(position, (field, member))| {
+        let part = |(position, (field, member)): (usize, (&'a Field, Member))| {
             let variable =
-                format_ident!("field{position}", span = Span::mixed_site().located_at(type_span(field)));
+                format_ident!("field{position}", span = Span::mixed_site().located_at(field.ty.span()));
             Ok(Part { field, member, variable, role: role(field)? })
         };
         Ok(Self {
@@ -145,7 +147,7 @@ impl<'a> Case<'a> {
         let (path, f) = (&self.path, callback());
         let fields = self.fields.iter().map(|part @ Part { field, member, variable, role }| match role {
             Role::Static => {
-                quote_spanned!(type_span(field)=> #member: ::core::clone::Clone::clone(#variable))
+                quote_spanned!(field.ty.span()=> #member: ::core::clone::Clone::clone(#variable))
             }
             _ => {
                 let methods = part.methods();
@@ -164,9 +166,13 @@ impl Part<'_> {
     }
 }
 
+fn is_ours(attribute: &&Attribute) -> bool {
+    attribute.path().is_ident("tree")
+}
+
 fn role(field: &Field) -> Result<Role> {
     let mut role = Role::Tree;
-    for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("tree")) {
+    for attribute in field.attrs.iter().filter(is_ours) {
         role = match attribute.parse_args_with(Ident::parse_any) {
             Ok(word) if word == "static" && role == Role::Tree => Role::Static,
             Ok(word) if word == "state" && role == Role::Tree => Role::State,
@@ -185,10 +191,6 @@ fn mentions(tokens: TokenStream, name: &Ident) -> bool {
         proc_macro2::TokenTree::Ident(found) => found == *name,
         _ => false,
     })
-}
-
-fn type_span(field: &Field) -> Span {
-    field.ty.span()
 }
 
 fn visitor() -> Ident {

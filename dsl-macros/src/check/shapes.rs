@@ -47,6 +47,7 @@ impl Path {
         for step in steps {
             match step {
                 Step::Shape(shape) => errors.extend(specs::declaration(shape).err()),
+                Step::Sizes(shape) => errors.extend(specs::sizes(shape).err()),
                 Step::Declare { operand, shape, role, span } => {
                     // A malformed shape has been reported once, however many `return`s there are.
                     if let Ok(shape) = specs::declaration(shape) {

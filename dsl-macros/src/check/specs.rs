@@ -30,6 +30,10 @@ pub fn declaration(shape: &LitStr) -> Result<Spec> {
     parsed.map_err(|error| report(&error, shape.span()))
 }
 
+pub fn sizes(shape: &LitStr) -> Result<()> {
+    declaration(shape)?.require_sizes().map_err(|error| report(&error, shape.span()))
+}
+
 /// The spec of an operation, if it is written out and suits the operation.
 pub fn of_use(used: &Use) -> Result<Option<Spec>> {
     let Some(text) = used.spec.as_ref() else { return Ok(None) };

@@ -6,7 +6,7 @@ use syn::visit_mut::VisitMut;
 use syn::{Expr, ExprLit, Lit, LitFloat};
 
 use super::Expander;
-use crate::parse::syntax::{array_lengths, as_number, cells, peel, peel_mut};
+use crate::parse::syntax::{Operator, array_lengths, as_number, cells, peel, peel_mut, terms};
 
 impl Expander {
     pub(super) fn array(&mut self, array: &mut Expr, span: Span) {
@@ -26,27 +26,20 @@ impl Expander {
 
 /// The float type of an array's numbers: the one that is written, or else f32. `None` without a float.
 fn float_suffix(array: &Expr) -> Option<String> {
-    let mut unsuffixed = None;
-    for cell in cells(array) {
-        match (as_number(cell), peel(cell)) {
-            (Some(number), _) if number.suffix().starts_with('f') => return Some(number.suffix().into()),
-            (Some(Lit::Float(_)), _) => unsuffixed = Some("f32".into()),
-            // `f64::INFINITY` says as much as a suffix.
-            (_, Expr::Path(constant)) if constant.path.segments[0].ident == "f64" => {
-                return Some("f64".into());
-            }
-            (_, Expr::Binary(_)) if has_float(cell) => unsuffixed = Some("f32".into()),
-            _ => {}
-        }
-    }
-    unsuffixed
+    let written = |term: &Expr| match term {
+        Expr::Lit(number) => Some(number.lit.suffix().to_owned()),
+        // `f64::INFINITY` says as much as a suffix.
+        Expr::Path(constant) => Some(constant.path.segments[0].ident.to_string()),
+        _ => None,
+    };
+    let cells = cells(array);
+    let mut types = cells.iter().flat_map(|cell| terms(cell)).filter_map(written);
+    let suffix = types.find(|name| name == "f32" || name == "f64");
+    suffix.or_else(|| cells.iter().copied().any(has_float).then(|| "f32".into()))
 }
 
-fn has_float(expr: &Expr) -> bool {
-    match peel(expr) {
-        Expr::Binary(binary) => has_float(&binary.left) || has_float(&binary.right),
-        _ => matches!(as_number(expr), Some(Lit::Float(_))),
-    }
+fn has_float(cell: &Expr) -> bool {
+    terms(cell).into_iter().any(|term| matches!(as_number(term), Some(Lit::Float(_))))
 }
 
 /// Types the unsuffixed numbers among the cells, so that `[1, 2.5]` and `[1.0 / 3.0]` are floats too.
@@ -55,7 +48,7 @@ fn give_suffix(expr: &mut Expr, suffix: &str) {
         Expr::Array(list) => list.elems.iter_mut().for_each(|row| give_suffix(row, suffix)),
         Expr::Repeat(repeat) => give_suffix(&mut repeat.expr, suffix),
         Expr::Unary(negated) => give_suffix(&mut negated.expr, suffix),
-        Expr::Binary(binary) => {
+        Expr::Binary(binary) if Operator::of(&binary.op) == Operator::Arithmetic => {
             for side in [&mut binary.left, &mut binary.right].into_iter().filter(|side| has_float(side)) {
                 give_suffix(side, suffix);
             }

@@ -2,6 +2,7 @@
 
 use proc_macro2::Span;
 use quote::{quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, ExprCall, ExprMethodCall};
 
@@ -9,9 +10,9 @@ use super::declare::labels;
 use super::{Expander, static_spec};
 use crate::parse::literal::formatted;
 use crate::parse::names::{Operation, Slot};
-use crate::parse::syntax::{as_ident, as_number, as_string, cells, is_array, peel_mut};
+use crate::parse::syntax::{as_ident, as_string, is_data, peel_mut};
 
-/// `Operands` is implemented for tuples up to this length. More travel as an array.
+/// The longest tuple that every operation takes, `einmap` included. More operands travel as an array.
 const LONGEST_TUPLE: usize = 8;
 
 impl Expander {
@@ -54,8 +55,7 @@ impl Expander {
     /// Packs several operands into the one argument that the plain function takes.
     fn operands(&mut self, mut operands: Vec<Expr>, span: Span) -> Expr {
         if let [only] = &mut operands[..] {
-            let is_data = is_array(only) && cells(only).into_iter().any(|cell| as_number(cell).is_some());
-            if is_data {
+            if is_data(only) {
                 self.operand(only, span);
             } else {
                 self.list(only, span);
@@ -97,8 +97,7 @@ impl Expander {
 
     fn label(&mut self, label: &mut Expr) {
         let Some(name) = as_ident(label) else { return self.visit_expr_mut(label) };
-        let (span, text, labels) = (name.span(), name.to_string(), labels());
-        let text = text.trim_start_matches("r#");
+        let (span, text, labels) = (name.span(), name.unraw().to_string(), labels());
         self.uses_labels = true;
         *label = Expr::Verbatim(quote_spanned!(span=> ::einfach::__private::Labels::label(&#labels, #text)));
     }

@@ -11,11 +11,20 @@ use syn::{
 use super::{Expander, hidden, static_spec, static_spec_with};
 use crate::parse::declared::Declared;
 use crate::parse::literal::hole_values;
+use crate::parse::syntax::has_tail;
 
 /// The declared result of the function or closure being expanded.
 pub(super) struct Returned {
     declared: Declared,
     ty: Type,
+}
+
+/// What a declaration is about.
+struct Subject {
+    /// What messages call its tensors.
+    name: String,
+    /// How many declarations stand before it.
+    number: usize,
 }
 
 /// The variable that holds the function's labels.
@@ -48,10 +57,11 @@ impl Expander {
         *self = outer;
     }
 
-    /// A closure sees the labels of its function. Those that it declares itself last for one call.
+    /// A closure sees the labels that are declared before it. Those that it declares itself last for one call.
     pub(super) fn closure(&mut self, expr: &mut Expr) {
         let Expr::Closure(closure) = expr else { return };
-        let outer = std::mem::take(self);
+        let earlier = self.declarations;
+        let outer = std::mem::replace(self, Self { declarations: earlier, ..Self::default() });
         let arguments = closure.inputs.iter_mut().filter_map(|argument| match argument {
             Pat::Type(typed) => Some(typed),
             _ => None,
@@ -66,17 +76,32 @@ impl Expander {
                 }
             }
         }
-        let uses_labels = self.uses_labels;
-        *self = Self { uses_labels: uses_labels || outer.uses_labels, ..outer };
-        if uses_labels {
-            let (labels, body) = (labels(), &closure.body);
-            let nested = quote!(let #labels = ::einfach::__private::Labels::nested(&#labels););
-            *closure.body = syn::parse_quote!({ #nested #body });
-            if closure.capture.is_some() {
-                *expr =
-                    Expr::Verbatim(quote!({ let #labels = ::core::clone::Clone::clone(&#labels); #closure }));
-            }
+        let uses_labels = std::mem::replace(self, outer).uses_labels;
+        if !uses_labels {
+            return;
         }
+        let (labels, body) = (labels(), &closure.body);
+        // With nothing to inherit it borrows nothing, and so may outlive the macro's block.
+        let own = match earlier {
+            0 => new_labels(),
+            _ => quote!(let #labels = ::einfach::__private::Labels::nested(&#labels, #earlier);),
+        };
+        *closure.body = syn::parse_quote!({ #own #body });
+        self.uses_labels |= earlier > 0;
+        if earlier > 0 && closure.capture.is_some() {
+            *expr = Expr::Verbatim(quote!({ let #labels = ::core::clone::Clone::clone(&#labels); #closure }));
+        }
+    }
+
+    /// The subject of the next declaration, which is that of a pattern.
+    fn subject(&mut self, pattern: &Pat) -> Subject {
+        let name = match pattern {
+            Pat::Ident(name) => name.ident.to_string(),
+            other => other.to_token_stream().to_string(),
+        };
+        self.uses_labels = true;
+        self.declarations += 1;
+        Subject { name, number: self.declarations - 1 }
     }
 
     /// Strips a signature of its declarations, and returns the statements that check the arguments.
@@ -101,10 +126,8 @@ impl Expander {
                     value
                 }
             };
-            let name = name_of(&pattern);
-            let (before, checked) = checked(&declared, &value, &name);
+            let (before, checked) = checked(&declared, &value, &self.subject(&pattern));
             prologue.extend(quote!(#before let #pattern = #checked;));
-            self.uses_labels = true;
         }
         if let ReturnType::Type(_, ty) = output
             && let Some(declared) = Declared::take_owned(ty)
@@ -124,15 +147,10 @@ impl Expander {
 
     fn body(&mut self, prologue: TokenStream, body: &mut Block) {
         self.visit_block_mut(body);
-        let has_tail = match body.stmts.last() {
-            Some(Stmt::Expr(_, semicolon)) => semicolon.is_none(),
-            Some(Stmt::Macro(tail)) => tail.semi_token.is_none(),
-            _ => false,
-        };
-        if let Some(returned) = self.returned.as_ref().filter(|_| has_tail)
+        if let Some(returned) = self.returned.as_ref().filter(|_| has_tail(&body.stmts))
             && let Some(tail) = body.stmts.pop()
         {
-            body.stmts.push(verbatim(returned.checked(tail.to_token_stream())));
+            body.stmts.push(verbatim(returned.checked(tail.to_token_stream(), self.declarations)));
         }
         if !prologue.is_empty() {
             body.stmts.insert(0, verbatim(prologue));
@@ -143,7 +161,7 @@ impl Expander {
         let Some(value) = &mut exit.expr else { return };
         self.visit_expr_mut(value);
         if let Some(returned) = &self.returned {
-            **value = Expr::Verbatim(returned.checked(value.to_token_stream()));
+            **value = Expr::Verbatim(returned.checked(value.to_token_stream(), self.declarations));
         }
     }
 
@@ -153,19 +171,18 @@ impl Expander {
         let declared = Declared::take(&mut typed.ty)?;
         let init = &mut local.init.as_mut()?.expr;
         let (value, ty) = (hidden("value"), &typed.ty);
-        let (before, checked) = checked(&declared, &value, &name_of(&typed.pat));
+        let (before, checked) = checked(&declared, &value, &self.subject(&typed.pat));
         let conditions = local.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
         let conditions = quote!(#(#conditions)*);
         let before = before.map(|before| quote!(#conditions #before));
         let first = quote!(#conditions let #value: #ty = #init; #before);
         **init = Expr::Verbatim(checked);
-        self.uses_labels = true;
         Some(verbatim(first))
     }
 }
 
 impl Returned {
-    fn checked(&self, result: TokenStream) -> TokenStream {
+    fn checked(&self, result: TokenStream, number: usize) -> TokenStream {
         let mut position = 0;
         let mut spec = |shape: &LitStr| {
             let sizes = result_sizes(position).into_token_stream();
@@ -173,7 +190,8 @@ impl Returned {
             static_spec_with(shape, (!hole_values(shape).is_empty()).then_some(sizes))
         };
         let (value, ty) = (hidden("result"), &self.ty);
-        let checked = owned(&self.declared, &value, "the result", Some(result.span()), &mut spec);
+        let subject = Subject { name: "the result".into(), number };
+        let checked = owned(&self.declared, &value, &subject, Some(result.span()), &mut spec);
         quote!({
             let #value: #ty = #result;
             #[allow(unreachable_code)]
@@ -183,9 +201,10 @@ impl Returned {
 }
 
 /// An expression like the variable `value`, with its tensors checked, and a statement that it may need first.
-fn checked(declared: &Declared, value: &Ident, name: &str) -> (Option<TokenStream>, TokenStream) {
-    let check =
-        |shape: &LitStr, value: &Ident| declaration(static_spec(shape), quote!(#value), name, shape.span());
+fn checked(declared: &Declared, value: &Ident, subject: &Subject) -> (Option<TokenStream>, TokenStream) {
+    let check = |shape: &LitStr, value: &Ident| {
+        declaration(static_spec(shape), quote!(#value), subject, shape.span())
+    };
     let (each, kept) = (hidden("each"), hidden("kept"));
     let (keep, borrow) = match declared {
         Declared::Borrowed(shape) => (check(shape, value), quote!(&#kept)),
@@ -200,7 +219,7 @@ fn checked(declared: &Declared, value: &Ident, name: &str) -> (Option<TokenStrea
                 quote!(#kept.as_slice()),
             )
         }
-        _ => return (None, owned(declared, value, name, None, &mut static_spec)),
+        _ => return (None, owned(declared, value, subject, None, &mut static_spec)),
     };
     (Some(quote!(let #kept = #keep;)), borrow)
 }
@@ -209,7 +228,7 @@ fn checked(declared: &Declared, value: &Ident, name: &str) -> (Option<TokenStrea
 fn owned(
     declared: &Declared,
     value: &Ident,
-    name: &str,
+    subject: &Subject,
     span: Option<Span>,
     spec: &mut dyn FnMut(&LitStr) -> TokenStream,
 ) -> TokenStream {
@@ -219,39 +238,31 @@ fn owned(
             let parts: Vec<_> =
                 (0..elements.len()).map(|position| hidden(&format!("part{position}"))).collect();
             let checked = elements.iter().zip(&parts).map(|(element, part)| match element {
-                Some(element) => owned(element, part, name, span, spec),
+                Some(element) => owned(element, part, subject, span, spec),
                 None => part.to_token_stream(),
             });
             quote!({ let (#(#parts,)*) = #value; (#(#checked,)*) })
         }
         Declared::Mapped(inner) => {
-            let inner = owned(inner, &each, name, span, spec);
+            let inner = owned(inner, &each, subject, span, spec);
             quote!(#value.map(|#each| #inner))
         }
         Declared::List(inner) => {
-            let inner = owned(inner, &each, name, span, spec);
+            let inner = owned(inner, &each, subject, span, spec);
             quote!(#value.into_iter().map(|#each| #inner).collect::<::std::vec::Vec<_>>())
         }
         Declared::Tensor(shape)
         | Declared::Borrowed(shape)
         | Declared::BorrowedOption(shape)
         | Declared::BorrowedSlice(shape) => {
-            declaration(spec(shape), quote!(&#value), name, span.unwrap_or(shape.span()))
+            declaration(spec(shape), quote!(&#value), subject, span.unwrap_or(shape.span()))
         }
     }
 }
 
-fn declaration(spec: TokenStream, tensor: TokenStream, name: &str, span: Span) -> TokenStream {
-    let labels = labels();
-    quote_spanned!(span=> ::einfach::__private::Labels::declare(&#labels, #tensor, #spec, #name))
-}
-
-/// What messages call the tensors of a pattern.
-fn name_of(pattern: &Pat) -> String {
-    match pattern {
-        Pat::Ident(name) => name.ident.to_string(),
-        other => other.to_token_stream().to_string(),
-    }
+fn declaration(spec: TokenStream, tensor: TokenStream, subject: &Subject, span: Span) -> TokenStream {
+    let (labels, Subject { name, number }) = (labels(), subject);
+    quote_spanned!(span=> ::einfach::__private::Labels::declare(&#labels, #tensor, #spec, #name, #number))
 }
 
 fn result_sizes(position: usize) -> Ident {

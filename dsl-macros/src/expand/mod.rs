@@ -15,7 +15,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, Ident, LitStr, Macro, Stmt};
 
 use crate::parse::literal::hole_values;
-use crate::parse::syntax::{is_array, visit_macro_arguments};
+use crate::parse::syntax::{has_tail, is_array, visit_macro_arguments};
 use declare::Returned;
 
 /// The expansion of a macro's whole input, with `errors` placed where Rust accepts them.
@@ -26,16 +26,10 @@ pub fn expand(mut statements: Vec<Stmt>, errors: TokenStream) -> TokenStream {
         _ => expander.statements(&mut statements),
     }
     let labels = expander.uses_labels.then(declare::new_labels);
-    let has_tail = match statements.last() {
-        Some(Stmt::Expr(Expr::ForLoop(_) | Expr::While(_), _)) => false,
-        Some(Stmt::Expr(_, semicolon)) => semicolon.is_none(),
-        Some(Stmt::Macro(tail)) => tail.semi_token.is_none(),
-        _ => false,
-    };
     // A lone expression needs no braces, and its temporaries live longer without them.
     let is_alone = statements.len() == 1 && labels.is_none() && errors.is_empty();
     let code = quote!(#errors #labels #(#statements)*);
-    if has_tail && !is_alone { quote!({ #code }) } else { code }
+    if has_tail(&statements) && !is_alone { quote!({ #code }) } else { code }
 }
 
 /// The walk, with what it knows of the innermost function.
@@ -43,6 +37,8 @@ pub fn expand(mut statements: Vec<Stmt>, errors: TokenStream) -> TokenStream {
 struct Expander {
     /// Whether the function needs the table of its declared labels.
     uses_labels: bool,
+    /// How many declarations stand before this point, those outside the closure included.
+    declarations: usize,
     /// What `return` has to declare here.
     returned: Option<Returned>,
 }

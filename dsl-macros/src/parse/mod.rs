@@ -7,6 +7,7 @@ pub mod names;
 mod scope;
 pub mod steps;
 pub mod syntax;
+mod types;
 mod uses;
 
 pub use flow::read;

@@ -38,8 +38,10 @@ pub struct Use {
 }
 
 pub enum Step {
-    /// A shape that has to be well formed, whether or not a value ever meets it.
+    /// A declared shape, which has to be well formed whether or not a value ever meets it.
     Shape(LitStr),
+    /// The shape of a new tensor, which holds only sizes.
+    Sizes(LitStr),
     Declare {
         operand: Operand,
         shape: LitStr,

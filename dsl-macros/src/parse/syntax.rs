@@ -2,7 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use syn::{BinOp, Expr, ExprLit, ExprUnary, Ident, Lit, LitStr, Macro, UnOp};
+use syn::{BinOp, Expr, ExprLit, ExprUnary, Ident, Lit, LitStr, Macro, Stmt, UnOp};
 
 /// The standard macros whose arguments are ordinary expressions, and never quoted in a message.
 const TRANSPARENT_MACROS: [&str; 8] =
@@ -101,7 +101,7 @@ pub fn visit_macro_arguments(mac: &mut Macro, mut visit: impl FnMut(&mut Expr)) 
 }
 
 /// The rows or cells of an array literal. `[cell; n]` has one.
-pub fn elements(array: &Expr) -> Option<Vec<&Expr>> {
+fn elements(array: &Expr) -> Option<Vec<&Expr>> {
     match peel(array) {
         Expr::Array(list) => Some(list.elems.iter().collect()),
         Expr::Repeat(repeat) => Some(vec![&repeat.expr]),
@@ -146,5 +146,32 @@ pub fn cells(array: &Expr) -> Vec<&Expr> {
     match elements(array) {
         Some(rows) => rows.into_iter().flat_map(cells).collect(),
         None => vec![array],
+    }
+}
+
+/// What a cell does arithmetic on: `a` and `2.0` of `-(a / 2.0)`.
+pub fn terms(cell: &Expr) -> Vec<&Expr> {
+    match peel(cell) {
+        Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr, .. }) => terms(expr),
+        Expr::Binary(binary) if Operator::of(&binary.op) == Operator::Arithmetic => {
+            [terms(&binary.left), terms(&binary.right)].concat()
+        }
+        term => vec![term],
+    }
+}
+
+/// Whether an operation's only operand is an array of data, and not a list of operands. One literal cell decides.
+pub fn is_data(operand: &Expr) -> bool {
+    let is_literal = |cell| terms(cell).iter().all(|term| matches!(term, Expr::Lit(_)));
+    is_array(operand) && cells(operand).into_iter().any(is_literal)
+}
+
+/// Whether the last statement gives the value of its block.
+pub fn has_tail(statements: &[Stmt]) -> bool {
+    match statements.last() {
+        Some(Stmt::Expr(Expr::ForLoop(_) | Expr::While(_), _)) => false,
+        Some(Stmt::Expr(_, semicolon)) => semicolon.is_none(),
+        Some(Stmt::Macro(tail)) => tail.semi_token.is_none(),
+        _ => false,
     }
 }

@@ -10,7 +10,7 @@ use super::names::{Operation, Rule, Slot};
 use super::scope::Found;
 use super::steps::{Operand, Step, Use, Value};
 use super::syntax::{
-    Operator, array_lengths, as_ident, as_number, as_string, cells, is_array, peel, peel_mut,
+    Operator, array_lengths, as_ident, as_number, as_string, is_array, is_data, peel, peel_mut,
 };
 
 impl Reader {
@@ -137,10 +137,12 @@ impl Reader {
             match slot {
                 Slot::Spec if as_string(argument).is_some() => spec = as_string(argument).cloned(),
                 Slot::Shape if as_string(argument).is_some() => {
-                    self.steps.extend(as_string(argument).cloned().map(Step::Shape));
+                    self.steps.extend(as_string(argument).cloned().map(Step::Sizes));
                 }
                 Slot::List => is_counted &= self.list(argument, &mut operands),
-                Slot::Operands if is_packed => is_counted &= self.list(argument, &mut operands),
+                Slot::Operands if is_packed && !is_data(argument) => {
+                    is_counted &= self.list(argument, &mut operands)
+                }
                 Slot::Operand | Slot::Operands => operands.push(self.operand(argument).1),
                 Slot::Label => self.steps.extend(as_ident(argument).cloned().map(Step::Dim)),
                 Slot::Plain if rule == Rule::Stack => kind = last_word(argument),
@@ -162,11 +164,10 @@ impl Reader {
 
     /// Reads an argument that is one operand or holds several. Returns whether they could be counted.
     fn list(&mut self, list: &mut Expr, operands: &mut Vec<Operand>) -> bool {
-        let is_data = is_array(list) && cells(list).into_iter().any(|cell| as_number(cell).is_some());
         let elements = match peel_mut(list) {
             Expr::Tuple(tuple) => &mut tuple.elems,
-            Expr::Array(array) if !is_data => &mut array.elems,
-            Expr::Repeat(_) if !is_data => {
+            Expr::Array(array) => &mut array.elems,
+            Expr::Repeat(_) => {
                 self.expr(list);
                 return false;
             }

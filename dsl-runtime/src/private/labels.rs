@@ -21,6 +21,8 @@ pub struct Labels(Arc<Mutex<Vec<Introduction>>>);
 struct Introduction {
     shape: Spec,
     tensor: Tensor,
+    /// How many declarations stand before it in the text.
+    number: usize,
 }
 
 /// A label of a function, as `dim` takes it.
@@ -35,14 +37,21 @@ impl Labels {
         Labels::default()
     }
 
-    /// The labels of a closure: those of its function, and its own, which last for one call.
-    pub fn nested(&self) -> Labels {
-        Labels(Arc::new(Mutex::new(lock(&self.0).clone())))
+    /// The labels of a closure: those of the `earlier` declarations before it, and its own, which last for one call.
+    pub fn nested(&self, earlier: usize) -> Labels {
+        let inherited = lock(&self.0).iter().filter(|known| known.number < earlier).cloned().collect();
+        Labels(Arc::new(Mutex::new(inherited)))
     }
 
-    /// `tensor`, checked against `shape`. Messages call it `name`.
+    /// `tensor`, checked against `shape`. Messages call it `name`, and `number` declarations stand before this one.
     #[track_caller]
-    pub fn declare(&self, tensor: &Tensor, shape: impl IntoSpec, name: &'static str) -> Tensor {
+    pub fn declare(
+        &self,
+        tensor: &Tensor,
+        shape: impl IntoSpec,
+        name: &'static str,
+        number: usize,
+    ) -> Tensor {
         let shape = match shape.into_declaration() {
             Ok(shape) => shape,
             Err(error) => return error.into(),
@@ -60,7 +69,7 @@ impl Labels {
         let operands = [tensor].into_iter().chain(earlier.iter().map(|known| &known.tensor)).cloned();
         let declared = Tensor::build(Op::Declare { subject, shapes }, operands);
         if introduces && !introductions.iter().any(|known| known.shape == shape) {
-            introductions.push(Introduction { shape, tensor: declared.clone() });
+            introductions.push(Introduction { shape, tensor: declared.clone(), number });
         }
         declared
     }

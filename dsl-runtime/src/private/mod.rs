@@ -5,7 +5,6 @@ pub(crate) mod labels;
 mod literal;
 mod part;
 
-pub use einfach_kernels::Buffer;
 use einfach_kernels::DType;
 use einfach_shape_inference::Shape;
 pub use einfach_shape_inference::ShapeRules;

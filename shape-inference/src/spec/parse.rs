@@ -38,13 +38,12 @@ pub(super) fn declaration(text: &str) -> Result<Syntax, Error> {
 
 pub(crate) fn shape(text: &str) -> Result<Shape, Error> {
     let spec = Spec::parse_declaration(text)?;
-    let size = |axis: &Axis| match axis.0 {
-        Form::Fixed(Number::Literal(size)) => Ok(size),
-        _ => Err(spec.error(ErrorKind::Syntax, "a shape holds only sizes, as in `2|3->4,5`", &[axis.1])),
-    };
+    spec.require_sizes()?;
+    spec.require_filled()?;
+    let size = |axis: &Axis| if let Form::Fixed(size) = axis.0 { spec.value(size) } else { None };
     let [batch, input, output] =
-        Kind::WRITTEN.map(|kind| spec.row(0, kind).iter().map(size).collect::<Result<Vec<_>, _>>());
-    Shape::new(&batch?, &input?, &output?).checked()
+        Kind::WRITTEN.map(|kind| spec.row(0, kind).iter().filter_map(size).collect::<Vec<_>>());
+    Shape::new(&batch, &input, &output).checked()
 }
 
 fn build(text: &str, start: Rule) -> Result<Syntax, Error> {

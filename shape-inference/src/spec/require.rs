@@ -87,6 +87,16 @@ impl Spec {
         Ok(())
     }
 
+    /// Refuses a declaration that is more than a shape.
+    pub fn require_sizes(&self) -> Result<(), Error> {
+        match self.side(0).iter().find(|axis| !matches!(axis.0, Form::Fixed(_))) {
+            Some(axis) => {
+                Err(self.error(ErrorKind::Syntax, "a shape holds only sizes, as in `2|3->4,5`", &[axis.1]))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn require_filled(&self) -> Result<(), Error> {
         let Some(&hole) = self.syntax().holes.get(self.hole_values.len()) else { return Ok(()) };
         let message = format!("the hole `{{{}}}` has no value", self.at(hole));

@@ -1,0 +1,9 @@
+use einfach::prelude::*;
+
+#[derive(Tree)]
+enum Norm {
+    #[tree(state)]
+    Running(Tensor),
+}
+
+fn main() {}
