@@ -1,7 +1,7 @@
 //! The Vulkan back end.
 //!
-//! [`schedule`] turns a plan into dispatches of shaders that [`generate`] writes, and [`program`] records them once
-//! and submits them on each run. Shaders find their memory through a table of addresses, so a recording serves any
+//! [`schedule`] turns a plan into dispatches of shaders that [`generate`] writes, [`record`] writes those down once,
+//! and each [`run`] submits them. Shaders find their memory through a table of addresses, so a recording serves any
 //! arguments. All work goes through one [`queue`], in order, and the host waits only when it reads.
 //!
 //! Every `unsafe` block here calls Vulkan. Its handles come from the [`Context`] that it has at hand, and outlive
@@ -20,6 +20,7 @@ mod pipeline;
 mod program;
 mod queue;
 mod record;
+mod run;
 mod schedule;
 mod shader;
 #[cfg(test)]

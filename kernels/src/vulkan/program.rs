@@ -1,52 +1,29 @@
-//! A plan compiled for a device, and its runs.
+//! A plan compiled for a device, and the checks of its arguments.
 
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use ash::vk;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::generate::ALIGNMENT;
 use super::memory::Memory;
 use super::pipeline::Pipeline;
-use super::queue::Garbage;
-use super::record::{Recorder, Targets};
-use super::schedule::{Action, Schedule, Step, dispatches};
+use super::run::{Recording, Run};
+use super::schedule::Schedule;
 use super::{Gpu, lock};
 use crate::argument::Lent;
-use crate::ir::{Host, Place, Plan, View};
-use crate::{Error, Input, Output, cpu};
-
-/// The most dispatches of a recording that is kept. Longer loops are recorded anew on each run.
-const MOST_KEPT: usize = 1 << 15;
+use crate::ir::Plan;
+use crate::{Error, Input, Output};
 
 pub struct Program {
-    schedule: Schedule,
-    pipelines: Vec<Pipeline>,
+    pub(super) schedule: Schedule,
+    pub(super) pipelines: Vec<Pipeline>,
     /// The size of each input, and then of each output.
     sizes: Vec<usize>,
-    inputs: usize,
+    pub(super) inputs: usize,
     /// One for each run that has been in progress at once.
     idle: Mutex<Vec<Recording>>,
-    gpu: Gpu,
-}
-
-/// Command buffers, and the memory that tells them where the arguments of a run are.
-struct Recording {
-    /// The gates, and then the table.
-    control: Memory,
-    /// What the table holds now.
-    table: Vec<u64>,
-    /// The commands of each stretch of steps between stalls, by the number of its first.
-    commands: FxHashMap<usize, Vec<vk::CommandBuffer>>,
-}
-
-impl Drop for Recording {
-    fn drop(&mut self) {
-        let mut queue = self.control.gpu().queue();
-        self.commands.values().flatten().for_each(|&commands| queue.retire(Garbage::Commands(commands)));
-    }
+    pub(super) gpu: Gpu,
 }
 
 impl Program {
@@ -79,21 +56,8 @@ impl Program {
         self.accept("input", &self.sizes[..self.inputs], inputs.map(|input| input.0), &mut arguments)?;
         self.accept("output", &self.sizes[self.inputs..], outputs.map(|output| output.0), &mut arguments)?;
         let idle = lock(&self.idle).pop();
-        let mut recording = idle.map_or_else(|| self.recording(), Ok)?;
-        let mut run = Run {
-            program: self,
-            arguments: &arguments,
-            workspace,
-            recording: &mut recording,
-            counters: SmallVec::new(),
-        };
-        let result = run.point_table().and_then(|()| match measured {
-            Some(measured) => {
-                *measured = vec![Default::default(); self.schedule.kernels];
-                self.gpu.wait().and_then(|()| run.measure(&self.schedule.steps, measured))
-            }
-            None => run.steps(&self.schedule.steps),
-        });
+        let mut recording = idle.map_or_else(|| Recording::new(self), Ok)?;
+        let result = Run::new(self, &arguments, workspace, &mut recording).start(measured);
         let latest = self.gpu.queue().latest();
         arguments
             .iter()
@@ -146,160 +110,7 @@ impl Program {
         }
     }
 
-    fn table_start(&self) -> usize {
+    pub(super) fn table_start(&self) -> usize {
         size_of_val(&self.schedule.gates[..]).next_multiple_of(ALIGNMENT)
-    }
-
-    fn recording(&self) -> Result<Recording, Error> {
-        let table = vec![0u64; self.schedule.table.len()];
-        let control = Memory::new(&self.gpu, self.table_start() + size_of_val(&table[..]))?;
-        // SAFETY: nobody else has the block yet.
-        unsafe { control.write(0, bytemuck::cast_slice(&self.schedule.gates)) }?;
-        Ok(Recording { control, table, commands: FxHashMap::default() })
-    }
-}
-
-struct Run<'a> {
-    program: &'a Program,
-    arguments: &'a [Option<&'a Memory>],
-    workspace: &'a Memory,
-    recording: &'a mut Recording,
-    /// The rounds of the repeats that the host is stepping through.
-    counters: SmallVec<[u32; 8]>,
-}
-
-impl Run<'_> {
-    /// The block that a place is in, unless it is empty, and the byte at which the place starts.
-    fn locate(&self, place: Place) -> (Option<&Memory>, usize) {
-        match place {
-            Place::Input(index) => (self.arguments[index], 0),
-            Place::Output(index) => (
-                self.arguments
-                    .get(self.program.inputs + index)
-                    .copied()
-                    .unwrap_or(Some(&self.recording.control)),
-                0,
-            ),
-            Place::Workspace => (Some(self.workspace), 0),
-            Place::Scratch => (Some(self.workspace), self.program.schedule.scratch),
-        }
-    }
-
-    /// Makes the table point to this run's memory, if it does not already.
-    fn point_table(&mut self) -> Result<(), Error> {
-        let mut has_changed = false;
-        for (entry, &(place, byte)) in self.program.schedule.table.iter().enumerate() {
-            let (block, start) = self.locate(place);
-            let address = block.map_or(0, Memory::address) + (start + byte) as u64;
-            has_changed |= std::mem::replace(&mut self.recording.table[entry], address) != address;
-        }
-        let Recording { control, table, .. } = &*self.recording;
-        if has_changed {
-            // SAFETY: this run has the recording to itself.
-            unsafe { control.write(self.program.table_start(), bytemuck::cast_slice(table)) }?;
-        }
-        Ok(())
-    }
-
-    fn steps(&mut self, steps: &[Step]) -> Result<(), Error> {
-        steps.chunk_by(|a, b| !a.stalls && !b.stalls).try_for_each(|stretch| match stretch {
-            [step] if step.stalls => self.on_host(step, Self::steps),
-            _ => self.submit(stretch, true),
-        })
-    }
-
-    /// Runs the steps one by one, and times each with the wait for it.
-    fn measure(&mut self, steps: &[Step], measured: &mut [(u64, Duration)]) -> Result<(), Error> {
-        for step in steps {
-            let start = Instant::now();
-            self.on_host(step, |run, body| run.measure(body, measured))?;
-            self.program.gpu.wait()?;
-            measured[step.number].0 += 1;
-            measured[step.number].1 += start.elapsed();
-        }
-        Ok(())
-    }
-
-    /// Follows the control flow of a step on the host, and gives its bodies to `run`.
-    fn on_host(
-        &mut self,
-        step: &Step,
-        mut run: impl FnMut(&mut Self, &[Step]) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        match &step.action {
-            Action::Launch(_) => self.submit(std::slice::from_ref(step), false),
-            Action::Repeat { count, body } => (0..*count as u32).try_for_each(|round| {
-                self.counters.push(round);
-                run(self, body)?;
-                self.counters.pop();
-                Ok(())
-            }),
-            Action::If { flag, then, otherwise, .. } => {
-                let branch = if self.holds(flag)? { then } else { otherwise };
-                run(self, branch)
-            }
-            Action::While { flag, body } => {
-                while self.holds(flag)? {
-                    run(self, body)?;
-                }
-                Ok(())
-            }
-            Action::Host(host) => self.call(host),
-        }
-    }
-
-    /// Submits steps that do not stall. `is_usual` says that they are a whole stretch, with its branches undecided.
-    fn submit(&mut self, steps: &[Step], is_usual: bool) -> Result<(), Error> {
-        let Program { gpu, pipelines, .. } = self.program;
-        let Recording { control, commands, .. } = &mut *self.recording;
-        let (mut queue, number) = (gpu.queue(), steps[0].number);
-        let is_kept = is_usual && self.counters.is_empty() && dispatches(steps) <= MOST_KEPT;
-        if is_kept && let Some(recorded) = commands.get(&number) {
-            return recorded.iter().try_for_each(|&commands| queue.submit(commands).map(drop));
-        }
-        let targets =
-            Targets { gpu, pipelines, control, table: self.program.table_start(), heeds_gates: is_usual };
-        Recorder::submit(
-            targets,
-            &mut queue,
-            steps,
-            &self.counters,
-            is_kept.then(|| commands.entry(number).or_default()),
-        )
-    }
-
-    /// The block and the first byte of a view that has cells, noted as used by all work so far.
-    fn settle(&self, view: &View) -> (&Memory, usize) {
-        let (block, start) = self.locate(view.place);
-        let block = block.expect("a verified view lies inside its place");
-        block.mark(self.program.gpu.queue().latest());
-        (block, start + view.start)
-    }
-
-    fn holds(&self, flag: &View) -> Result<bool, Error> {
-        let (mut byte, (block, start)) = ([0], self.settle(flag));
-        block.read(start, &mut byte)?;
-        Ok(byte != [0])
-    }
-
-    fn call(&self, host: &Host) -> Result<(), Error> {
-        let allocate = |views: &[View]| -> Result<Vec<cpu::Memory>, Error> {
-            views.iter().map(|view| cpu::Memory::zeroed(view.cells() * view.dtype.size())).collect()
-        };
-        let (mut inputs, mut outputs) = (allocate(&host.inputs)?, allocate(&host.outputs)?);
-        for (view, input) in host.inputs.iter().zip(&mut inputs).filter(|(view, _)| view.cells() > 0) {
-            let (block, start) = self.settle(view);
-            block.read(start, input.bytes_mut())?;
-        }
-        let inputs: Vec<&[u8]> = inputs.iter().map(cpu::Memory::bytes).collect();
-        let mut outputs: Vec<&mut [u8]> = outputs.iter_mut().map(cpu::Memory::bytes_mut).collect();
-        (host.function)(&inputs, &mut outputs)
-            .map_err(|message| Error::Host { name: host.name.to_string(), message })?;
-        for (view, output) in host.outputs.iter().zip(outputs).filter(|(view, _)| view.cells() > 0) {
-            let (block, start) = self.settle(view);
-            // SAFETY: a verified plan writes only outputs and the workspace, which this run has borrowed mutably.
-            unsafe { block.write(start, &output[..view.cells() * view.dtype.size()]) }?;
-        }
-        Ok(())
     }
 }

@@ -55,6 +55,11 @@ impl Cell {
         self.address.coefficient(Var::Loop(index))
     }
 
+    /// How far one step of a loop moves in memory, as a key to sort by. Not moving counts as farthest.
+    pub fn distance(&self, index: usize) -> u64 {
+        self.step(index).unsigned_abs().wrapping_sub(1)
+    }
+
     /// Whether a loop changes the cell, or whether it exists.
     pub fn depends_on(&self, index: usize) -> bool {
         self.step(index) != 0 || mentions(&self.bounds, index)
@@ -75,6 +80,12 @@ pub fn extents_of<'a>(loops: &'a [usize], counts: &'a [usize]) -> impl Fn(Var) -
         Var::Loop(index) => loops[index],
         Var::Counter(depth) => counts[depth],
     }
+}
+
+/// The terms of an expression that name the loops from `first` on, without its offset and its counters.
+pub fn loops_from(affine: &Affine, first: usize) -> Affine {
+    let terms = affine.loops().filter(|&(index, _)| index >= first);
+    terms.fold(Affine::default(), |sum, (index, step)| sum + Affine::of_loop(index) * step)
 }
 
 pub fn mentions(bounds: &[Bound], index: usize) -> bool {

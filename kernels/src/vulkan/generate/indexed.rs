@@ -5,14 +5,14 @@
 
 use std::cmp::Reverse;
 
+use super::access::{load_dense, load_one, store_dense, store_one};
 use super::arithmetic::fold;
 use super::cast::cast;
-use super::flat::{Cell, extents_of};
-use super::point::{Block, Point, load_one, store_one};
-use super::sort::{load_dense, store_dense};
+use super::flat::{Cell, extents_of, loops_from};
+use super::point::{Block, Point};
 use super::{Generator, Refusal};
 use crate::DType;
-use crate::ir::{Access, Affine, Fold, Indexed, Nest, Sort, Store, Term, Var};
+use crate::ir::{Access, Fold, Indexed, Nest, Sort, Store, Term, Var};
 use crate::vulkan::shader::{Form, Shader, Teamwork, Value};
 
 /// The most cells that one invocation adds. What a target receives beyond that goes through partial sums.
@@ -41,7 +41,7 @@ impl Lookup {
         let cells = Cell::new(&indexed.cells, extent);
         let mut loops: Vec<usize> =
             (0..indexed.loops.len()).filter(|&index| indexed.loops[index] != 1).collect();
-        loops.sort_by_key(|&index| Reverse(cells.step(index).unsigned_abs().wrapping_sub(1)));
+        loops.sort_by_key(|&index| Reverse(cells.distance(index)));
         Lookup {
             extents: indexed.loops.clone(),
             table,
@@ -206,7 +206,7 @@ impl Generator<'_> {
             };
             let target = load_dense(&queue.targets, queue.point(place));
             let (none, along_row) =
-                (target.with_bits(u64::MAX), point.evaluate(&row_part(&lookup.table.address)));
+                (target.with_bits(u64::MAX), point.evaluate(&loops_from(&lookup.table.address, 0)));
             if !adds {
                 let is_last = !target.equals(none) & !queue.aims_at(place + 1, target);
                 return shader.when(is_last, || store_one(&lookup.table, target + along_row, cell(place)));
@@ -256,11 +256,6 @@ impl Generator<'_> {
         shader.when(number.below(count), || body(number));
         self.launch(shader, count.div_ceil(form.threads), 64, reads, writes)
     }
-}
-
-/// An address without its offset and its counters.
-fn row_part(address: &Affine) -> Affine {
-    address.loops().fold(Affine::default(), |sum, (index, step)| sum + Affine::of_loop(index) * step)
 }
 
 /// A scatter without positions, as a nest.

@@ -1,5 +1,6 @@
 //! From kernels to shaders. Nothing here touches a device: the limits are all that it knows of one.
 
+mod access;
 mod arithmetic;
 mod cast;
 mod cooperative;

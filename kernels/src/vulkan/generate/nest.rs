@@ -46,7 +46,7 @@ impl Generator<'_> {
             flat.kept = flat.extents.len();
         }
         let leader = leader(&flat).clone();
-        flat.arrange(|index| distance(&leader, index));
+        flat.arrange(|index| leader.distance(index));
         cut_into_patches(&mut flat);
 
         let block = self.block(&flat);
@@ -56,7 +56,7 @@ impl Generator<'_> {
     /// Gives each cell of a fold one invocation.
     pub(super) fn naive_loops(&mut self, mut flat: Flat) -> Result<(), Refusal> {
         let result = flat.body.writes[0].cell.clone();
-        flat.arrange(|index| distance(&result, index));
+        flat.arrange(|index| result.distance(index));
         self.run_loops(flat, Block::default(), |_, _, _, terms, _| {
             let parts = terms.div_ceil(MOST_ROUNDS).max(1);
             Sharing { lanes: 1, spacing: 1, parts, rounds: terms.div_ceil(parts) }
@@ -167,7 +167,7 @@ impl Generator<'_> {
 
     fn share(&self, flat: &Flat, cells: usize, terms: usize, folds: &[(Fold, DType)]) -> Sharing {
         let (threads, leader) = (self.limits.group_size(), leader(flat));
-        let fastest = (0..flat.extents.len()).min_by_key(|&index| distance(leader, index));
+        let fastest = (0..flat.extents.len()).min_by_key(|&index| leader.distance(index));
         let along_terms = fastest.is_some_and(|index| index >= flat.kept);
         let coalescing = if along_terms { self.limits.subgroup } else { 1 };
         let wanted = self.limits.occupancy.div_ceil(cells).max(coalescing).min(terms / 4);
@@ -190,11 +190,6 @@ impl Generator<'_> {
 fn leader(flat: &Flat) -> &Cell {
     let largest = flat.body.reads.iter().flatten().rev().max_by_key(|cell| cell.bytes.len());
     largest.filter(|_| flat.kept < flat.extents.len()).unwrap_or(&flat.body.writes[0].cell)
-}
-
-/// How far a step of a loop moves in memory, where not moving counts as farthest.
-fn distance(cell: &Cell, index: usize) -> u64 {
-    cell.step(index).unsigned_abs().wrapping_sub(1)
 }
 
 /// Makes a group of a transposing nest take a square, so that it uses whole cache lines of reads and stores alike.

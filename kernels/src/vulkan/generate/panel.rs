@@ -1,7 +1,8 @@
 //! The cells of one factor that a group holds in shared memory for one step of a product.
 
-use super::flat::{Flat, mentions};
-use super::point::{Block, load_block, pack};
+use super::access::pack;
+use super::flat::{Flat, loops_from, mentions};
+use super::point::{Block, load_block};
 use super::product::{Side, Station};
 use crate::DType;
 use crate::ir::Affine;
@@ -51,8 +52,7 @@ impl<'s> Panel<'s> {
         let [row_loop, depth_loop] =
             [&side.axis, &matrices.depth].map(|axis| axis.loops[axis.loops.len() - 1]);
         let in_fours = |index: usize| extents[index] % 4 == 0 && !mentions(&side.guards, index);
-        let distance = |index| side.cell.step(index).unsigned_abs().wrapping_sub(1);
-        let along_depth = distance(depth_loop) < distance(row_loop);
+        let along_depth = side.cell.distance(depth_loop) < side.cell.distance(row_loop);
         let elements = tile.sizes[which] / 4;
         let enough_to_share = elements * tile.depth / 4 >= tile.threads;
         let lines =
@@ -94,7 +94,7 @@ impl<'s> Panel<'s> {
             let point = station.point.clone().with_block(self.block.clone());
             let point = point.moved(&matrices.depth.loops, &matrices.flat.extents, depth / self.lines);
             let moves: Vec<Value<'s>> = expressions(side)
-                .map(|affine| point.evaluate(&folded_part(affine, matrices.flat.kept)))
+                .map(|affine| point.evaluate(&loops_from(affine, matrices.flat.kept)))
                 .collect();
             for (exists, fixed) in &share.loads {
                 let guards =
@@ -127,10 +127,4 @@ impl<'s> Panel<'s> {
 /// The address of a factor's cell, and then the index of each of its guards.
 fn expressions(side: &Side) -> impl Iterator<Item = &Affine> {
     [&side.cell.address].into_iter().chain(side.guards.iter().map(|guard| &guard.index))
-}
-
-/// The terms of an expression that name folded loops.
-fn folded_part(affine: &Affine, kept: usize) -> Affine {
-    let terms = affine.loops().filter(|&(index, _)| index >= kept);
-    terms.fold(Affine::default(), |sum, (index, step)| sum + Affine::of_loop(index) * step)
 }

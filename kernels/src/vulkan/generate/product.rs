@@ -121,7 +121,7 @@ impl Matrices {
         let owners = |factors: &[Cell; 2], index| factors.each_ref().map(|cell| cell.depends_on(index));
         let (cells, result, kept) = (factors(&flat), flat.body.writes[0].clone(), flat.kept);
         flat.arrange(|index| {
-            let steps = cells.each_ref().map(|cell| cell.step(index).unsigned_abs().wrapping_sub(1));
+            let steps = cells.each_ref().map(|cell| cell.distance(index));
             match index < kept {
                 true => (owners(&cells, index), result.cell.step(index).unsigned_abs(), 0),
                 false => ([true; 2], steps[0].min(steps[1]), steps[0]),

@@ -3,9 +3,9 @@
 //! Short runs are merged in shared memory, and longer ones by one launch for each doubling. A run keeps only its
 //! first `k` keys, so the later launches of a top-k are tiny.
 
+use super::access::{load_dense, store_dense};
 use super::cast::{cast, register_type};
 use super::flat::Cell;
-use super::point::{load_one, store_one};
 use super::{Generator, Refusal};
 use crate::DType;
 use crate::ir::Sort;
@@ -129,16 +129,6 @@ impl Generator<'_> {
         });
         self.launch(shader, slots.div_ceil(threads), 512, runs.cells(), merged.cells())
     }
-}
-
-/// The cell of this row-major number in a dense view.
-pub fn load_dense<'s>(cell: &Cell, number: Value<'s>) -> Value<'s> {
-    load_one(cell, number + cell.address.offset as usize)
-}
-
-/// Overwrites the cell of this row-major number in a dense view.
-pub fn store_dense<'s>(cell: &Cell, number: Value<'s>, value: Value<'s>) {
-    store_one(cell, number + cell.address.offset as usize, value);
 }
 
 /// How many keys of a sorted run go before `key`. Equal ones do if that run is the earlier.
