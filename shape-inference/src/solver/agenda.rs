@@ -1,4 +1,4 @@
-//! Which constraints have to be looked at again.
+//! Which constraints and nodes have to be looked at again.
 
 use std::collections::VecDeque;
 
@@ -50,5 +50,30 @@ impl Agenda {
         let constraint = self.queue.pop_front()? as usize;
         self.is_queued[constraint] = false;
         Some(constraint)
+    }
+}
+
+/// The nodes that may have become, or ceased to be, candidates of a step.
+pub(super) struct Touched {
+    nodes: Vec<u32>,
+    is_listed: Vec<bool>,
+}
+
+impl Touched {
+    pub(super) fn new(nodes: usize) -> Touched {
+        Touched { nodes: Vec::new(), is_listed: vec![false; nodes] }
+    }
+
+    pub(super) fn add(&mut self, node: usize) {
+        if !std::mem::replace(&mut self.is_listed[node], true) {
+            self.nodes.push(node as u32);
+        }
+    }
+
+    /// Each of them once, in the order of the graph.
+    pub(super) fn take(&mut self) -> impl Iterator<Item = usize> + use<> {
+        self.nodes.iter().for_each(|&node| self.is_listed[node as usize] = false);
+        self.nodes.sort_unstable();
+        std::mem::take(&mut self.nodes).into_iter().map(|node| node as usize)
     }
 }

@@ -1,7 +1,7 @@
 //! From operations to constraints on rows.
 
 use super::{Constraint, HELD, Link, RIGID, Ranks, Row, UNBOUNDED, WAITS, ZEROS, row_of};
-use crate::solver::agenda::Agenda;
+use crate::solver::agenda::{Agenda, Touched};
 use crate::solver::{Bound, Conflict, Rule, Solver};
 use crate::syntax::row_variable;
 use crate::{Kind, Shape, ShapeRules};
@@ -15,7 +15,7 @@ impl<'g> Ranks<'g> {
             rows: vec![unknown; count],
             constraints: Vec::new(),
             agenda: Agenda::new(count),
-            touched: Vec::new(),
+            touched: Touched::new(graph.nodes.len()),
             asked: Vec::new(),
         };
         for (variable, _) in

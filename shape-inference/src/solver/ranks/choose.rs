@@ -74,10 +74,7 @@ impl<'g> Ranks<'g> {
     }
 
     fn mark_candidates(&mut self, steps: &mut Steps) {
-        let mut touched = std::mem::take(&mut self.touched);
-        touched.sort_unstable();
-        touched.dedup();
-        for node in touched.into_iter().map(|node| node as usize) {
+        for node in self.touched.take() {
             let mark = |is_marked, mark| if is_marked { mark } else { Mark::None };
             let is_unknown = self.undecided(node).next().is_some();
             match self.graph.rule(node) {

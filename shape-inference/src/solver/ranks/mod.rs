@@ -8,7 +8,7 @@ mod choose;
 mod report;
 mod unsplit;
 
-use super::agenda::Agenda;
+use super::agenda::{Agenda, Touched};
 use super::{Conflict, Rule, Solver};
 use crate::Kind;
 use crate::limits::MAX_AXES;
@@ -94,8 +94,7 @@ pub(super) struct Ranks<'g> {
     rows: Vec<Row>,
     constraints: Vec<Constraint>,
     agenda: Agenda,
-    /// Nodes that may have become, or ceased to be, candidates of a step.
-    touched: Vec<u32>,
+    touched: Touched,
     /// Open rows that have come to reach a known result.
     asked: Vec<usize>,
 }
@@ -132,7 +131,7 @@ impl<'g> Ranks<'g> {
             let node = constraint.node as usize;
             let row = row_of(self.graph.side(node, constraint.side as usize), constraint.kind);
             if !matches!(constraint.link, Link::Exactly(_) | Link::Equal { .. }) {
-                self.touched.push(constraint.node);
+                self.touched.add(node);
             }
             let outcome = match constraint.link {
                 Link::Exactly(axes) => self.narrow(row, axes.into(), axes, node, None),

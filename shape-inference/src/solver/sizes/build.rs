@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Axis, Constraint, HELD, Link, List, Site, Size, Sizes, ZERO};
 use crate::Kind;
 use crate::formula::Formula;
-use crate::solver::agenda::Agenda;
+use crate::solver::agenda::{Agenda, Touched};
 use crate::solver::ranks::Ranks;
 use crate::solver::{Bound, Conflict, Rule, Solver, push};
 use crate::syntax::{Form, Pin, Span, row_variable};
@@ -36,7 +36,7 @@ impl<'g> Sizes<'g> {
             lists: Vec::new(),
             formulas: Vec::new(),
             agenda: Agenda::new(count),
-            touched: Vec::new(),
+            touched: Touched::new(graph.nodes.len()),
             asked: Vec::new(),
             stretches: Vec::new(),
         }

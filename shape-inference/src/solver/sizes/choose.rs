@@ -60,10 +60,7 @@ impl<'g> Sizes<'g> {
     }
 
     fn mark_candidates(&mut self, to_close: &mut Frontier) {
-        let mut touched = std::mem::take(&mut self.touched);
-        touched.sort_unstable();
-        touched.dedup();
-        for node in touched.into_iter().map(|node| node as usize) {
+        for node in self.touched.take() {
             let mark = match self.graph.rule(node) {
                 Rule::Computed(_) if self.graph.operands(node).any(|x| self.shape(x).is_none()) => {
                     Mark::Barrier

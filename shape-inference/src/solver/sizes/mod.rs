@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::agenda::Agenda;
+use super::agenda::{Agenda, Touched};
 use super::ranks::Ranks;
 use super::{Conflict, Name, Rule, Solver};
 use crate::formula::{Fit, Formula};
@@ -125,8 +125,7 @@ pub(super) struct Sizes<'g> {
     lists: Vec<u32>,
     formulas: Vec<Formula>,
     agenda: Agenda,
-    /// Nodes that may have become, or ceased to be, candidates to close.
-    touched: Vec<u32>,
+    touched: Touched,
     /// Unknown axes that have come to reach a known result.
     asked: Vec<usize>,
     /// Broadcasts of a `stretch` whose operand is 1.
@@ -287,7 +286,7 @@ impl<'g> Sizes<'g> {
         if !is_open {
             let zero = if operands.iter().all(|&operand| self.axes[operand].is(ZERO)) { ZERO } else { 0 };
             self.note(result, ANCHORED | DERIVED | zero);
-            self.touched.push(self.constraints[why].site.node);
+            self.touched.add(self.constraints[why].site.node as usize);
         }
         let given = self.axes[result];
         for &operand in operands {
@@ -333,7 +332,7 @@ impl<'g> Sizes<'g> {
     }
 
     fn computed(&mut self, node: usize, why: usize) -> Result<(), Clash> {
-        self.touched.push(node as u32);
+        self.touched.add(node);
         let operands: Option<Vec<Shape>> =
             self.graph.operands(node).map(|operand| self.shape(operand)).collect();
         let (Rule::Computed(rule), Some(operands)) = (self.graph.rule(node), operands) else { return Ok(()) };
