@@ -1,5 +1,6 @@
 //! Random valid nests, and the check of a back end against the reference.
 
+mod fenced;
 mod nests;
 mod random;
 mod terms;

@@ -1,6 +1,7 @@
 //! Random nests with their memory: permuted, strided, reversed, broadcast, padded, limited and in place.
 
 use super::Random;
+use super::fenced::run_fenced;
 use super::terms::Terms;
 use crate::ir::{
     Access, Affine, Bound, Fold, Kernel, Loop, Nest, Place, Plan, Repeat, Store, Term, Var, View,
@@ -67,12 +68,9 @@ impl Builder<'_> {
         sum
     }
 
-    /// A bound around the values of `index`, which cuts a few off either end if `cut`.
     fn around(&mut self, index: Affine, cut: bool) -> Bound {
-        let (least, greatest) = index.range(|var| self.extent(var));
-        let [before, after] = [(); 2].map(|()| if cut { self.random.between(0, 2) } else { 0 });
-        let size = ((greatest - least + 1) as i64 - before - after).max(1) as usize;
-        Bound { index: index + (-(least as i64) - before), size }
+        let range = index.range(|var| self.extent(var));
+        self.random.around(index, range, cut)
     }
 
     /// An access that tells apart the points of `loops`, or, for a read, may well not.
@@ -209,6 +207,9 @@ impl Case {
 
     /// The outputs that `executable`, made from [`Case::plan`], leaves.
     pub fn run(&self, executable: &Executable) -> Vec<Vec<u8>> {
+        if executable.device().is_cpu() {
+            return run_fenced(executable, &self.memory.inputs, &self.memory.outputs).unwrap();
+        }
         let device = executable.device();
         let upload = |bytes: &Vec<u8>| Buffer::from_bytes(device, bytes).unwrap();
         let inputs: Vec<Buffer> = self.memory.inputs.iter().map(upload).collect();

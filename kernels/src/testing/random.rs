@@ -1,7 +1,7 @@
 //! A small seeded source of test data.
 
 use crate::DType;
-use crate::ir::Scalar;
+use crate::ir::{Affine, Bound, Scalar};
 
 /// SplitMix64, whose stream stays the same from version to version, so that a seed names a case for good.
 pub struct Random(u64);
@@ -45,6 +45,13 @@ impl Random {
         let mut order: Vec<usize> = (0..count).collect();
         (1..count).for_each(|last| order.swap(last, self.below(last + 1)));
         order
+    }
+
+    /// A bound around `index`, given its [range](Affine::range), which cuts a few values off either end if `cut`.
+    pub fn around(&mut self, index: Affine, (least, greatest): (i128, i128), cut: bool) -> Bound {
+        let [before, after] = [(); 2].map(|()| if cut { self.between(0, 2) } else { 0 });
+        let size = ((greatest - least + 1) as i64 - before - after).max(1) as usize;
+        Bound { index: index + (-(least as i64) - before), size }
     }
 
     /// A small number, of which many are equal. If `wild`, some are extreme, special or any bits at all.

@@ -3,6 +3,8 @@
 mod contraction;
 mod control;
 mod damage;
+#[path = "../../src/testing/fenced.rs"]
+mod fenced;
 mod indexed;
 mod products;
 #[allow(dead_code)]
@@ -10,7 +12,7 @@ mod products;
 mod random;
 
 use einfach_kernels::ir::{self, Plan, Scalar};
-use einfach_kernels::{Buffer, DType, Device, Element, Error, Executable, Options};
+use einfach_kernels::{DType, Device, Element, Error, Executable, Options};
 
 /// The outputs after a run.
 fn run(
@@ -19,13 +21,7 @@ fn run(
     inputs: &[Vec<u8>],
     outputs: &[Vec<u8>],
 ) -> Result<Vec<Vec<u8>>, Error> {
-    let executable = Executable::new(plan.clone(), &Device::cpu(), options)?;
-    let load = |blocks: &[Vec<u8>]| -> Vec<Buffer> {
-        blocks.iter().map(|bytes| Buffer::from_bytes(&Device::cpu(), bytes).unwrap()).collect()
-    };
-    let (inputs, mut outputs) = (load(inputs), load(outputs));
-    executable.run(&inputs, &mut outputs, &mut executable.workspace()?)?;
-    Ok(outputs.iter().map(|buffer| buffer.bytes().unwrap().to_vec()).collect())
+    fenced::run_fenced(&Executable::new(plan.clone(), &Device::cpu(), options)?, inputs, outputs)
 }
 
 fn threads(threads: usize) -> Options {

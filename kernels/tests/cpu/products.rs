@@ -98,15 +98,10 @@ impl Generator {
         Affine::from(Var::Counter(0)) * self.random.between(-3, 5)
     }
 
-    /// A bound around the values of `index`, which cuts a few off either end if `cut`.
     fn around(&mut self, index: Affine, cut: bool) -> Bound {
-        let (least, greatest) =
+        let range =
             index.range(|var| if let Var::Loop(at) = var { self.loops[at].extent } else { self.rounds });
-        let [before, after] = [(); 2].map(|()| if cut { self.random.between(0, 2) } else { 0 });
-        Bound {
-            index: index + (-(least as i64) - before),
-            size: ((greatest - least + 1) as i64 - before - after).max(1) as usize,
-        }
+        self.random.around(index, range, cut)
     }
 
     fn access(&mut self, place: Place, dtype: DType, named: &[usize]) -> Access {
