@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use crate::buffer::Storage;
 use crate::device::Backend;
 use crate::ir::Plan;
 #[cfg(feature = "vulkan")]
 use crate::vulkan;
-use crate::{Device, Error, Input, KernelProfile, Options, Output, cpu, profile, verify};
+use crate::{Buffer, Device, Error, Input, KernelProfile, Options, Output, cpu, profile, verify};
 
 /// A plan, verified and compiled for a device. Several threads may run it at once, each in its own [`Workspace`].
 pub struct Executable {
@@ -23,31 +24,17 @@ enum Compiled {
 
 /// The memory in which a run keeps its intermediates. It holds nothing from one run to the next, and
 /// serves any executable of its device that needs no more.
-pub struct Workspace(Arena);
-
-enum Arena {
-    Cpu(cpu::Memory),
-    #[cfg(feature = "vulkan")]
-    Vulkan(Box<vulkan::Memory>),
-}
+pub struct Workspace(Buffer);
 
 impl Workspace {
     /// A workspace of a given size.
     pub fn new(device: &Device, bytes: usize) -> Result<Workspace, Error> {
-        match &device.0 {
-            Backend::Cpu => Ok(Workspace(Arena::Cpu(cpu::Memory::for_overwrite(bytes)?))),
-            #[cfg(feature = "vulkan")]
-            Backend::Vulkan(gpu) => Ok(Workspace(Arena::Vulkan(Box::new(vulkan::Memory::new(gpu, bytes)?)))),
-        }
+        Buffer::for_overwrite(device, bytes).map(Workspace)
     }
 
     /// The size in bytes.
     pub fn size(&self) -> usize {
-        match &self.0 {
-            Arena::Cpu(memory) => memory.bytes().len(),
-            #[cfg(feature = "vulkan")]
-            Arena::Vulkan(memory) => memory.len(),
-        }
+        self.0.len()
     }
 }
 
@@ -128,10 +115,10 @@ impl Executable {
         if given < needed {
             return Err(Error::WorkspaceTooSmall { needed, given });
         }
-        match (&self.compiled, &mut workspace.0) {
-            (Compiled::Cpu(program), Arena::Cpu(memory)) => program.run(inputs, outputs, memory, measured),
+        match (&self.compiled, &mut workspace.0.0) {
+            (Compiled::Cpu(program), Storage::Cpu(memory)) => program.run(inputs, outputs, memory, measured),
             #[cfg(feature = "vulkan")]
-            (Compiled::Vulkan(program), Arena::Vulkan(memory)) if program.gpu() == memory.gpu() => {
+            (Compiled::Vulkan(program), Storage::Vulkan(memory)) if program.gpu() == memory.gpu() => {
                 program.run(inputs, outputs, memory, measured)
             }
             #[cfg(feature = "vulkan")]

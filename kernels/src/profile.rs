@@ -80,8 +80,7 @@ fn nest_cost(nest: &Nest) -> (f64, f64) {
         Op::Read(_) | Op::Const(_) | Op::Index(_) | Op::Cast(_) | Op::Bitcast(_) => 0,
     });
     let folds = nest.stores.iter().filter(|store| store.fold.is_some()).count();
-    let accesses = nest.reads.iter().chain(nest.stores.iter().map(|store| &store.access));
-    let bytes = accesses.map(|access| touched(access, &nest.loops)).sum();
+    let bytes = nest.accesses().map(|access| touched(access, &nest.loops)).sum();
     ((steps.sum::<usize>() + folds) as f64 * points(&nest.loops), bytes)
 }
 

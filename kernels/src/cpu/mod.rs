@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+mod arithmetic;
 mod frame;
 mod indexed;
 mod loops;
@@ -13,6 +14,7 @@ mod pool;
 mod prefix;
 mod product;
 mod program;
+mod runner;
 mod sort;
 mod step;
 

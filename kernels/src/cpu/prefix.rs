@@ -3,10 +3,14 @@
 //! A strip of neighbouring columns goes down the folded axis together, so that memory is read along its rows.
 //! Sums of `f32` run in `f64`, where a long one would otherwise stop growing.
 
+use std::convert::identity;
+
 use super::Frame;
+use super::arithmetic::{greater, lesser};
 use crate::DType;
 use crate::ir::{Fold, Prefix};
 
+/// The columns of a strip.
 const STRIP: usize = 256;
 /// The cells that are worth a block.
 const BLOCK_CELLS: usize = 8 << 10;
@@ -16,21 +20,15 @@ const BLOCK_CELLS: usize = 8 << 10;
 /// `frame` belongs to a verified plan with this kernel.
 pub(super) unsafe fn run(prefix: &Prefix, frame: &Frame) {
     macro_rules! fold {
-        ($cell:ty as $total:ty, |$a:ident, $b:ident| $sum:expr, $is_nan:expr) => {{
-            let (wide, narrow) = (|cell: $cell| cell as $total, |total: $total| total as $cell);
-            let is_nan = $is_nan;
+        ($cell:ty as $total:ty, $add:expr) => {
             match prefix.fold {
-                Fold::Sum => scan(prefix, frame, wide, |$a, $b| $sum, narrow),
-                Fold::Max => {
-                    scan(prefix, frame, |a: $cell| a, |a, b| if a > b || is_nan(a) { a } else { b }, |a| a)
-                }
-                Fold::Min => {
-                    scan(prefix, frame, |a: $cell| a, |a, b| if a < b || is_nan(a) { a } else { b }, |a| a)
-                }
+                Fold::Sum => scan(prefix, frame, |cell: $cell| cell as $total, $add, |total| total as $cell),
+                Fold::Max => scan(prefix, frame, identity::<$cell>, greater, identity),
+                Fold::Min => scan(prefix, frame, identity::<$cell>, lesser, identity),
             }
-        }};
+        };
         ($integer:ty) => {
-            fold!($integer as $integer, |a, b| a.wrapping_add(b), |_| false)
+            fold!($integer as $integer, <$integer>::wrapping_add)
         };
     }
     if prefix.source.cells() == 0 {
@@ -51,8 +49,8 @@ pub(super) unsafe fn run(prefix: &Prefix, frame: &Frame) {
             DType::U16 => fold!(u16),
             DType::U32 => fold!(u32),
             DType::U64 => fold!(u64),
-            DType::F32 => fold!(f32 as f64, |a, b| a + b, f32::is_nan),
-            DType::F64 => fold!(f64 as f64, |a, b| a + b, f64::is_nan),
+            DType::F32 => fold!(f32 as f64, |a, b| a + b),
+            DType::F64 => fold!(f64 as f64, |a, b| a + b),
             DType::F16 | DType::BF16 => unreachable!("verification refuses half precision"),
         }
     }

@@ -8,7 +8,8 @@ use std::slice;
 use std::time::Duration;
 
 use super::memory::LINE;
-use super::step::{Preparer, Runner, Step, Tally};
+use super::runner::{Runner, Tally};
+use super::step::{Preparer, Step};
 use super::{Frame, Memory, loops, pool};
 use crate::argument::Lent;
 use crate::ir::Plan;

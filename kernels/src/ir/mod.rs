@@ -12,5 +12,6 @@ pub use kernel::{
     Access, Host, HostFn, Indexed, Kernel, Loop, Nest, Place, Plan, Prefix, Product, Repeat, Sort, Store,
     View,
 };
+pub use print::list;
 pub use scalar::Scalar;
 pub use term::{Binary, Compare, Fold, Instr, Op, Term, Unary, Val};

@@ -4,7 +4,8 @@ use std::fmt::{self, Display, Formatter};
 
 use super::{Access, Affine, Bound, Indexed, Kernel, Loop, Nest, Op, Place, Plan, Term, Val, Var, View};
 
-fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+/// The items with commas between them, as every listing prints them.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 

@@ -33,10 +33,10 @@ impl Scalar {
         Scalar { dtype, bits }
     }
 
-    /// Casts an integer: to the nearest float, or wrapping to an integer.
+    /// Casts an integer: to the nearest float (by way of `f32` for the half types), or wrapping to an integer.
     pub fn from_i128(dtype: DType, value: i128) -> Scalar {
         match dtype {
-            DType::F32 => Scalar { dtype, bits: (value as f32).to_bits().into() },
+            _ if dtype.arithmetic() == DType::F32 => Scalar::from_f64(dtype, (value as f32).into()),
             _ if dtype.is_integer() => Scalar { dtype, bits: value as u64 & mask(dtype) },
             _ => Scalar::from_f64(dtype, value as f64),
         }
@@ -103,5 +103,17 @@ impl fmt::Display for Scalar {
             dtype if dtype.is_float() => fmt::Debug::fmt(&(self.to_f64() as f32), f),
             _ => self.to_i128().fmt(f),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_integer_on_its_way_to_half_precision_is_not_rounded_to_f64() {
+        // Just above halfway between two `bf16`, which `f64` and then `f32` would round to a tie.
+        let integer = Scalar::from_i128(DType::I64, (1 << 60) + (1 << 52) + (1 << 36) + 1);
+        assert_eq!(integer.cast(DType::BF16).to_i128(), (1 << 60) + (1 << 53));
     }
 }

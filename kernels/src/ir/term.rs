@@ -275,6 +275,7 @@ impl Term {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fold {
     /// The sum. A long sum of floats is made of partial sums, split the same way at any thread count.
+    /// That of bools is whether any is true.
     Sum,
     /// As [`Binary::Max`].
     Max,

@@ -8,7 +8,7 @@ impl Nest {
         self.reads.iter().chain(self.stores.iter().map(|store| &store.access))
     }
 
-    /// Every read, then every store.
+    /// As [`accesses`](Nest::accesses).
     pub fn accesses_mut(&mut self) -> impl Iterator<Item = &mut Access> {
         self.reads.iter_mut().chain(self.stores.iter_mut().map(|store| &mut store.access))
     }

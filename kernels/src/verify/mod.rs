@@ -16,7 +16,7 @@ use crate::{DType, Error};
 /// The deepest that kernels nest.
 pub(crate) const MOST_DEPTH: usize = 64;
 /// The greatest size, index, address in bytes or count of points, which leaves room to add a few.
-const GREATEST: u128 = 1 << 60;
+pub(crate) const GREATEST: u128 = 1 << 60;
 
 type Checked<T = ()> = Result<T, String>;
 

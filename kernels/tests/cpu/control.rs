@@ -75,6 +75,30 @@ fn parallel_rounds_have_their_own_scratch_and_allocate_nothing() {
 }
 
 #[test]
+fn parallel_rounds_see_the_scratch_of_the_one_round_around_them() {
+    const ROUNDS: usize = 64;
+    // Enough work in each round for other threads to take some.
+    let [first, mut second] = [(); 2].map(|()| contraction("ij;jk=>ik", "ijk=96", DType::F32, Fold::Sum));
+    let plan = plan(first.clone());
+    let first = Product {
+        result: Access { view: View { place: Place::Scratch, ..first.result.view }, ..first.result },
+        ..first
+    };
+    second.operands[0].view.place = Place::Scratch;
+    second.result.view = View::dense(Place::Output(0), 0, DType::F32, &[ROUNDS, 96, 96]);
+    second.result.index.insert(0, Var::Counter(1).into());
+    let repeat = |count, body| Kernel::Repeat(Repeat { count, parallel: true, body });
+    let [first, second] = [first, second].map(|product| Kernel::Product(Box::new(product)));
+    let kernels = vec![repeat(1, vec![first, repeat(ROUNDS, vec![second])])];
+    let plan = Plan { scratch: plan.outputs[0], outputs: vec![ROUNDS * plan.outputs[0]], kernels, ..plan };
+    for cell in (1..20).map(|cell| cell as f32) {
+        let inputs = [cell, 1.0].map(|cell| bytes(&[cell; 96 * 96]));
+        let found = run(&plan, &threads(4), &inputs, &[vec![0; plan.outputs[0]]]).unwrap();
+        assert!(found[0] == bytes(&vec![96.0 * 96.0 * cell; ROUNDS * 96 * 96]));
+    }
+}
+
+#[test]
 fn while_and_if_follow_flags_that_the_host_writes() {
     let view = |output, dtype| View::dense(Place::Output(output), 0, dtype, &[]);
     let (number, odd, more) = (view(0, DType::U8), view(1, DType::Bool), view(2, DType::Bool));

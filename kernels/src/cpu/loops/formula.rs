@@ -70,6 +70,12 @@ impl Formula {
         }
     }
 
+    /// Whether `value` is the constant with no bit set.
+    #[cfg(target_arch = "x86_64")]
+    pub fn is_zero(&self, value: Val) -> bool {
+        self.as_const(value).is_some_and(|scalar| scalar.bits == 0)
+    }
+
     /// About how many instructions one vector of points takes.
     pub fn cost(&self) -> usize {
         let each = self.steps.iter().map(|(step, _)| match step {

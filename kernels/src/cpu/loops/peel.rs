@@ -5,6 +5,7 @@
 
 use super::shape::{Machine, Shape};
 use super::space::Space;
+use crate::cpu::arithmetic::within;
 use crate::ir::{Affine, Bound, Var};
 
 /// The fewest points that make up for two more passes.
@@ -25,20 +26,18 @@ pub fn peel(space: Space, machine: Machine) -> Vec<Space> {
         return vec![space];
     };
     let extent = space.axes[axis].extent;
-    let (mut start, mut end) = (0, extent as i128);
+    let mut interior = 0..extent as i64;
     for guard in space.guards.iter().filter(|guard| longest(guard) == Some(axis)) {
         let step = guard.index.coefficient(Var::Loop(axis));
-        let (least, greatest) =
-            (guard.index.clone() - Affine::of_loop(axis) * step).range(|var| space.extent(var));
-        let (below, above) = (least, guard.size as i128 - 1 - greatest);
-        let (before, after) = if step > 0 { (below, above) } else { (above, below) };
-        start = start.max(-before.div_euclid(step.abs().into()));
-        end = end.min(after.div_euclid(step.abs().into()) + 1);
+        let others = (guard.index.clone() - Affine::of_loop(axis) * step).range(|var| space.extent(var));
+        for extreme in [others.0, others.1] {
+            interior = within(interior, extreme as i64, step, guard.size as i64);
+        }
     }
-    if (end - start) * 4 < extent as i128 * 3 {
+    let (start, end) = (interior.start as usize, interior.end as usize);
+    if (end - start) * 4 < extent * 3 {
         return vec![space];
     }
-    let (start, end) = (start as usize, end as usize);
     let mut pieces = vec![space.restricted(axis, start..end)];
     let rows_reach = |space: &Space, shape: Shape| shape.row_axis.map_or(u128::MAX, |axis| space.reach(axis));
     if rows_reach(&pieces[0], Shape::choose(&pieces[0], machine)) >= rows_reach(&space, shape) {

@@ -6,6 +6,7 @@
 use super::formula::{Formula, Step};
 use super::shape::{Machine, Shape, transposing_axis};
 use super::space::{Axis, Folding, Origin, Output, Space, Stream};
+use crate::cpu::memory::LINE;
 use crate::ir::{Affine, Fold, Op, Val};
 
 /// The work, in instructions times lanes, that is worth a task: about two microseconds.
@@ -169,7 +170,7 @@ impl Schedule {
             let (dtype, read) = (folding.neutral.dtype, rest.reads.len());
             let address = cell.clone() * dtype.size() as i64 + bytes as i64;
             let stream = Stream { origin: Origin::Partials, dtype, address, guards: Vec::new() };
-            bytes += (cells * dtype.size()).next_multiple_of(64);
+            bytes += (cells * dtype.size()).next_multiple_of(LINE);
             rest.reads.push(stream.clone());
             rest.formula.steps.push((Step::Basic(Op::Read(read)), dtype));
             let partial = Output {

@@ -6,6 +6,7 @@ use super::formula::{self, Formula, Step};
 use crate::DType;
 use crate::cpu::Frame;
 use crate::ir::{Access, Affine, Bound, Fold, Nest, Op, Place, Scalar, Val, Var};
+use crate::verify::GREATEST;
 
 /// A loop. Its number is a name, and says nothing of how the loops nest.
 #[derive(Clone, Debug)]
@@ -113,8 +114,13 @@ impl Space {
             }
         }
         let outputs = nest.stores.iter().zip(results).map(|(store, value)| {
-            let neutral = |fold: Fold| fold.neutral(store.access.view.dtype).cast(formula.dtype(value));
-            let folding = |fold| Folding { fold, neutral: neutral(fold), accumulate: store.accumulate };
+            let dtype = store.access.view.dtype;
+            let folding = |fold| {
+                // Bools are folded as the integers 0 and 1, whose sum would be no bool.
+                let fold = if (fold, dtype) == (Fold::Sum, DType::Bool) { Fold::Max } else { fold };
+                let neutral = fold.neutral(dtype).cast(formula.dtype(value));
+                Folding { fold, neutral, accumulate: store.accumulate }
+            };
             Output { stream: stream(&store.access), value, folding: store.fold.map(folding) }
         });
         let axes = nest.loops.iter().enumerate().map(|(index, this)| {
@@ -208,7 +214,7 @@ impl Space {
                 let scalable = |limit: &Affine| {
                     let (least, greatest) = limit.range(|var| self.extent(var));
                     limit.loops().next().is_none()
-                        && least.abs().max(greatest.abs()) < (1 << 60) / extent as i128
+                        && least.abs().max(greatest.abs()) < GREATEST as i128 / extent as i128
                 };
                 let joins = |&outer: &usize| {
                     fits(outer) && continues(outer) && self.axes[outer].limits.iter().all(scalable)

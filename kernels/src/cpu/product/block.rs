@@ -49,7 +49,7 @@ pub(super) struct Worker<'a> {
 }
 
 /// The bytes of the tables, and of the copies of A, B and C.
-fn regions(layout: &Layout, machine: &Machine) -> [usize; 4] {
+fn sections(layout: &Layout, machine: &Machine) -> [usize; 4] {
     let Layout { slab, height, width, .. } = *layout;
     let padded = |len: usize| len.next_multiple_of(machine.lanes) + machine.lanes;
     let a = if layout.pack_a.is_some() { padded(height) * padded(slab) } else { 0 };
@@ -65,7 +65,7 @@ fn regions(layout: &Layout, machine: &Machine) -> [usize; 4] {
 
 /// The private memory of a worker, in bytes.
 pub(super) fn needs(layout: &Layout, machine: &Machine) -> usize {
-    regions(layout, machine).iter().sum()
+    sections(layout, machine).iter().sum()
 }
 
 impl<'a> Worker<'a> {
@@ -79,7 +79,7 @@ impl<'a> Worker<'a> {
         clipped: &'a [usize],
         memory: *mut u8,
     ) -> Self {
-        let [tables, a, b, _] = regions(layout, machine);
+        let [tables, a, b, _] = sections(layout, machine);
         // SAFETY: the caller's promise; any bits are an offset.
         let mut entries =
             unsafe { slice::from_raw_parts_mut(memory.cast::<isize>(), tables / size_of::<isize>()) };
@@ -95,14 +95,19 @@ impl<'a> Worker<'a> {
         Worker { layout, machine, clipped, b_in_place, rows, depth, columns, dense, packed_b }
     }
 
+    /// The bytes from one line of a dense copy to the next. An odd number of vectors keeps lines out of each other's
+    /// cache sets.
+    fn line(&self, cells: usize) -> usize {
+        let Machine { cell, lanes, .. } = *self.machine;
+        (cells.div_ceil(lanes) | 1) * lanes * cell
+    }
+
     /// The steps in bytes along the rows and the depth of packed A.
     fn a_steps(&self) -> [isize; 2] {
-        let Machine { cell, lanes, .. } = *self.machine;
-        // An odd number of vectors keeps lines out of each other's cache sets.
-        let line = |len: usize| (len.div_ceil(lanes) | 1) * lanes * cell;
+        let cell = self.machine.cell;
         match self.layout.pack_a {
-            Some(packing) if packing.along_first => [cell, line(self.layout.height)],
-            _ => [line(self.layout.slab), cell],
+            Some(packing) if packing.along_first => [cell, self.line(self.layout.height)],
+            _ => [self.line(self.layout.slab), cell],
         }
         .map(|step| step as isize)
     }
@@ -125,9 +130,7 @@ impl<'a> Worker<'a> {
             progression(0, self.a_steps()[0], &mut self.rows.dense[0][..len]);
         }
         if layout.buffer_c.is_some() {
-            let line =
-                (layout.width.div_ceil(self.machine.lanes) | 1) * self.machine.lanes * self.machine.cell;
-            progression(0, line as isize, &mut self.rows.dense[1][..len]);
+            progression(0, self.line(layout.width) as isize, &mut self.rows.dense[1][..len]);
         }
         self.rows.held = rows;
     }
@@ -179,7 +182,7 @@ impl<'a> Worker<'a> {
     #[inline]
     pub unsafe fn multiply(&mut self, matrices: [*mut u8; 3], accumulate: bool) {
         let (layout, machine) = (self.layout, self.machine);
-        // SAFETY: the caller's promise covers the tables in place, and `regions` those of the copies.
+        // SAFETY: the caller's promise covers the tables in place, and `sections` those of the copies.
         unsafe {
             if !self.b_in_place && self.packed_b != matrices[B] {
                 self.pack_b(matrices[B]);

@@ -5,6 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use crate::cpu::Frame;
+use crate::cpu::arithmetic::within;
 use crate::ir::{Bound, Loop};
 
 /// The most loops of one product that are clipped.
@@ -28,16 +29,16 @@ pub(super) struct Clip {
     pub conditions: Conditions,
 }
 
-/// The points of one run, which form a box.
+/// The points of one run. They form a box.
 #[derive(Clone, Default)]
-pub(super) struct Window {
+pub(super) struct Points {
     /// The extent of each clipped loop.
     pub extents: SmallVec<[usize; MOST_CLIPS]>,
     /// The bytes from the point where all loops are 0 to the first of the box, in each array.
     pub offsets: [isize; 3],
 }
 
-impl Window {
+impl Points {
     fn push(&mut self, clip: &Clip, range: &Range<i64>) {
         self.extents.push((range.end - range.start) as usize);
         for (offset, stride) in self.offsets.iter_mut().zip(clip.strides) {
@@ -47,7 +48,7 @@ impl Window {
 
     /// Fills `counted` with the points that have terms. If some cells of the result lie outside it, gives them all.
     #[inline]
-    pub fn of(clips: &[Clip], frame: &Frame, counted: &mut Window) -> Option<Window> {
+    pub fn of(clips: &[Clip], frame: &Frame, counted: &mut Points) -> Option<Points> {
         let stored = |clip: &Clip| narrow(0..frame.extent(&clip.of) as i64, &clip.conditions.stored, frame);
         let mut covered = true;
         for clip in clips {
@@ -57,7 +58,7 @@ impl Window {
             counted.push(clip, &terms);
         }
         (!covered).then(|| {
-            let mut all = Window::default();
+            let mut all = Points::default();
             clips.iter().for_each(|clip| all.push(clip, &stored(clip)));
             all
         })
@@ -75,16 +76,6 @@ pub(super) fn hold(bounds: &[Bound], frame: &Frame) -> bool {
 fn narrow(range: Range<i64>, bounds: &[Bound], frame: &Frame) -> Range<i64> {
     bounds.iter().fold(range, |range, bound| {
         let step = bound.index.loops().next().map_or(1, |(_, coefficient)| coefficient);
-        within(range, frame.eval(&bound.index), step, bound.size)
+        within(range, frame.eval(&bound.index), step, bound.size as i64)
     })
-}
-
-/// The `i` of `range` for which `0 <= start + step × i < size`. The step is not 0.
-#[inline]
-pub(super) fn within(range: Range<i64>, start: i64, step: i64, size: usize) -> Range<i64> {
-    let (start, step) = if step < 0 { (size as i64 - 1 - start, -step) } else { (start, step) };
-    let reaches =
-        |value: i64| if step == 1 { value - start } else { (value - start + step - 1).div_euclid(step) };
-    let first = reaches(0).clamp(range.start, range.end);
-    first..reaches(size as i64).clamp(first, range.end)
 }

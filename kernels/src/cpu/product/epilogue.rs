@@ -12,7 +12,7 @@ use super::walk::Axis;
 use crate::cpu::loops::{Code, CompiledNest, Compiler};
 use crate::cpu::memory::LINE;
 use crate::cpu::{Frame, Setup};
-use crate::ir::{Affine, Loop, Nest, Op, Var};
+use crate::ir::{Access, Affine, Loop, Nest, Var};
 
 const MOST_COUNTERS: usize = 64;
 
@@ -35,14 +35,8 @@ impl BlockEpilogue {
         let outer_counters = setup.counters.len();
         let all_counters = outer_counters + 2 * loops.len();
         let folds = epilogue.stores.iter().any(|store| store.fold.is_some());
-        let guards = epilogue.fallible(
-            epilogue
-                .stores
-                .iter()
-                .flat_map(|store| store.access.bounds())
-                .chain(epilogue.guards(setup.counters)),
-            setup.counters,
-        );
+        let bounds = epilogue.accesses().flat_map(Access::bounds).chain(epilogue.bounds.iter().cloned());
+        let guards = epilogue.fallible(bounds, setup.counters);
         if epilogue.loops != loops || folds || !guards.is_empty() || all_counters > MOST_COUNTERS {
             return None;
         }
@@ -65,15 +59,8 @@ impl BlockEpilogue {
         }
         // No box leaves the loops, but the ranges of its counters cannot show that, and guards would cost masks.
         nest.bounds.clear();
-        for access in nest.reads.iter_mut().chain(nest.stores.iter_mut().map(|store| &mut store.access)) {
-            access.view.dims.fill(usize::MAX / 4);
-            access.index.iter_mut().for_each(|index| *index = index.compose(&shifted));
-        }
-        for instr in &mut nest.term.instrs {
-            if let Op::Index(index) = &mut instr.op {
-                *index = index.compose(&shifted);
-            }
-        }
+        nest.accesses_mut().for_each(|access| access.view.dims.fill(usize::MAX / 4));
+        nest.compose(&shifted);
         let nest = compiler.add(&nest, &Setup { counters: &counts, serial: true, ..*setup });
         Some(BlockEpilogue { nest, outer_counters, all_counters })
     }
@@ -90,13 +77,12 @@ impl BlockEpilogue {
         code: &Code,
         frame: &Frame,
         layout: &Layout,
-        [batch, rows, columns]: [Range<usize>; 3],
+        [mut batch, mut rows, columns]: [Range<usize>; 3],
     ) {
         let mut counters = SmallVec::<[i64; MOST_COUNTERS]>::from_slice(frame.counters);
         counters.resize(self.all_counters, 0);
         let shared = frame.private.wrapping_add(self.nest.needs().private.next_multiple_of(LINE));
-        next_box(&layout.roles.batch, &mut batch.clone(), &mut counters[self.outer_counters..]);
-        let mut rows = rows;
+        next_box(&layout.roles.batch, &mut batch, &mut counters[self.outer_counters..]);
         while next_box(&layout.roles.rows, &mut rows, &mut counters[self.outer_counters..]) {
             let mut columns = columns.clone();
             while next_box(&layout.roles.columns, &mut columns, &mut counters[self.outer_counters..]) {

@@ -7,8 +7,8 @@
 
 use std::ops::Range;
 
-use super::clip::within;
 use super::guards::names;
+use crate::cpu::arithmetic::within;
 use crate::ir::{Affine, Bound, Product, Var};
 
 const MOST_REGIONS: usize = 25;
@@ -38,8 +38,8 @@ impl Window {
         }
         let [stride, dilation] = [position, tap].map(|index| bound.index.coefficient(Var::Loop(index)));
         let border = |at: usize| {
-            let taps =
-                within(0..extent(tap) as i64, bound.index.offset + stride * at as i64, dilation, bound.size);
+            let start = bound.index.offset + stride * at as i64;
+            let taps = within(0..extent(tap) as i64, start, dilation, bound.size as i64);
             let taps = taps.start as usize..taps.end as usize;
             (taps.len() < extent(tap)).then_some([at..at + 1, taps])
         };

@@ -1,6 +1,6 @@
 //! A product on the microkernel, with the nests that run before and after it.
 
-use super::clip::{self, Clip, Conditions, MOST_CLIPS, Window};
+use super::clip::{self, Clip, Conditions, MOST_CLIPS, Points};
 use super::cost;
 use super::driver::{Driver, Finish, Job};
 use super::epilogue::BlockEpilogue;
@@ -210,22 +210,22 @@ impl Tiled {
             }
         };
         let finish = self.epilogue.is_some().then_some(&finish as Finish);
-        let multiply = |window: &Window, empty: bool| {
+        let multiply = |points: &Points, empty: bool| {
             let origins = std::array::from_fn(|which| {
                 let Array { site, address } = &self.arrays[which];
-                site.base(frame).wrapping_offset(frame.eval(address) as isize + window.offsets[which])
+                site.base(frame).wrapping_offset(frame.eval(address) as isize + points.offsets[which])
             });
-            let (origins, clipped) = (in_order(origins, layout.swapped), &window.extents[..]);
+            let (origins, clipped) = (in_order(origins, layout.swapped), &points.extents[..]);
             let job = Job { origins, clipped, empty, accumulate: self.accumulate, finish };
-            // SAFETY: every guard holds inside the window, or is met by a padded copy, or has no term to guard.
+            // SAFETY: every guard holds at these points, or is met by a padded copy, or has no term to guard.
             unsafe { self.driver.run(&job, frame) }
         };
         // SAFETY: the caller's promise.
         let transfer = |transfer: &Transfer| unsafe { transfer.run(code, frame, self.reserved) };
 
         self.before.iter().for_each(transfer);
-        let mut counted = Window::default();
-        if let Some(all_cells) = Window::of(&self.clips, frame, &mut counted) {
+        let mut counted = Points::default();
+        if let Some(all_cells) = Points::of(&self.clips, frame, &mut counted) {
             multiply(&all_cells, true);
         }
         multiply(&counted, !clip::hold(&self.on_none.counted, frame));

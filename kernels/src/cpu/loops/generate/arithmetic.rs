@@ -1,4 +1,4 @@
-//! The instructions for each step of a formula.
+//! The instructions that compute with registers.
 
 use super::super::formula::{Formula, Step};
 use super::builder::Builder;

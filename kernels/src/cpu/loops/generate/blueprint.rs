@@ -8,6 +8,7 @@ use super::super::formula::{Formula, Step};
 use super::super::schedule::{BEYOND_CACHE, Schedule};
 use super::super::space::{Folding, Origin, Output, Space, Stream};
 use crate::DType;
+use crate::cpu::memory::LINE;
 use crate::ir::{Affine, Bound, Op, Val, Var};
 
 /// A loop runs only where `cursor + coefficient × position >= 0`.
@@ -44,8 +45,6 @@ pub enum Traffic {
     Streaming,
 }
 
-/// The bytes of a cache line.
-pub const LINE: i64 = 64;
 /// The bytes of a nest beyond which its results would hardly be in any cache when they are next read.
 const BEYOND_ALL_CACHES: usize = 24 << 20;
 
@@ -159,18 +158,13 @@ impl Blueprint {
             let is_read = folding.is_some_and(|it| it.accumulate)
                 || self.reads.iter().any(|read| read.cursor == port.cursor);
             let mut steps = self.steps[port.cursor].iter().enumerate();
-            let aligned = steps.all(|(level, step)| level == self.vector_level || step % LINE == 0);
+            let aligned = steps.all(|(level, step)| level == self.vector_level || step % LINE as i64 == 0);
             let large = stream.origin != Origin::Partials && space.footprint(stream) > bytes / 16;
             if large && aligned && !is_read && port.dtype.size() >= 4 {
                 port.traffic = Traffic::Streaming;
             }
         }
         (streaming != *self).then_some(streaming)
-    }
-
-    /// The 32-bit lanes of a vector.
-    pub fn lanes(&self) -> usize {
-        if self.avx512 { 16 } else { 8 }
     }
 }
 

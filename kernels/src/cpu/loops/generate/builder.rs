@@ -2,9 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::blueprint::LINE;
 use super::instruction::{Address, Class, Form, Instruction, Item, Listing, Opcode, Value};
 use crate::DType;
+use crate::cpu::memory::LINE;
 use crate::ir::Scalar;
 
 /// The bytes of an entry in the pool, and of a slot on the stack.
@@ -116,7 +116,7 @@ impl<'a> Builder<'a> {
     /// Asks for a cache line inside the first `depth` levels, unless that is done already.
     pub fn prefetch(&mut self, depth: usize, cursor: usize, offset: i64) {
         let scope = &mut self.scopes[depth];
-        if scope.prefetched.insert((cursor, offset.div_euclid(LINE))) {
+        if scope.prefetched.insert((cursor, offset.div_euclid(LINE as i64))) {
             scope.items.push(Item::Prefetch(cursor, offset));
         }
     }

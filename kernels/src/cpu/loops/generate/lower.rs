@@ -7,13 +7,11 @@ use super::super::space::Folding;
 use super::arithmetic::{Vector, is_wide};
 use super::blueprint::{Blueprint, Mask, Port, depth_of};
 use super::builder::{Builder, Pool};
-use super::instruction::{Address, Control, Form, Instruction, Item, Listing, Value};
+use super::instruction::{Address, Control, Form, Instruction, Item, Listing};
 use super::memory::{Cells, Lanes};
+use super::steps::INTERLEAVED;
 use crate::DType;
 use crate::ir::{Binary, Compare, Fold, Op, Scalar, Val};
-
-/// How many vectors go through the formula side by side. More would only use up registers.
-const INTERLEAVED: usize = 4;
 
 /// One vector of a block.
 #[derive(Clone, Copy)]
@@ -41,11 +39,11 @@ pub fn lower(blueprint: &Blueprint, pool: &mut Pool) -> Listing {
     lowering.builder.finish()
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
     /// Lowers `body` for a block of `size` positions along `level`. If `ragged`, fewer may be left.
     fn block(&mut self, level: usize, size: usize, ragged: bool, body: &dyn Fn(&mut Self)) -> Vec<Item> {
         self.builder.open();
-        let lanes = self.blueprint.lanes();
+        let lanes = self.builder.lanes();
         if level == self.blueprint.vector_level {
             let mask = ragged.then(|| {
                 let left = self.builder.broadcast(level + 1, Address::Left(level), false);
@@ -66,7 +64,7 @@ impl Lowering<'_> {
     /// Lowers the loop of `level`: whole blocks first, and then what is left.
     fn each(&mut self, level: usize, body: &dyn Fn(&mut Self)) {
         let Blueprint { vector_level, row_level, vectors, rows, .. } = *self.blueprint;
-        let (extent, lanes) = (self.blueprint.levels[level].extent, self.blueprint.lanes());
+        let (extent, lanes) = (self.blueprint.levels[level].extent, self.builder.lanes());
         let step = match level {
             _ if level == vector_level => vectors * lanes,
             _ if Some(level) == row_level => rows,
@@ -148,36 +146,25 @@ impl Lowering<'_> {
                 this.folded(level + 1, &parts);
                 for (((_, folding), totals), parts) in this.foldings().zip(totals).zip(&parts) {
                     for (&total, &part) in totals.iter().flatten().zip(parts.iter().flatten()) {
-                        this.fold_in(
-                            folding,
-                            total,
-                            part,
-                            Lanes { count: this.blueprint.lanes(), mask: None },
-                        );
+                        this.fold_in(folding, total, part, Lanes { count: this.builder.lanes(), mask: None });
                     }
                 }
             }),
         }
     }
-}
 
-impl<'a> Lowering<'a> {
     fn foldings(&self) -> impl Iterator<Item = (&'a Port, Folding)> + use<'a> {
         self.blueprint.outputs.iter().filter_map(|(port, _, folding)| Some((port, (*folding)?)))
     }
 
     fn totals(&mut self, vectors: usize) -> Totals {
+        let foldings = self.foldings();
         let of_output = |(_, folding): (_, Folding)| {
             let (neutral, wide) = (self.builder.scalar(folding.neutral), is_wide(folding.neutral.dtype));
             let mut total = |_| Vector::build(wide, |_| self.builder.accumulator(neutral));
             (0..self.rows).map(|_| (0..vectors).map(&mut total).collect()).collect()
         };
-        self.blueprint
-            .outputs
-            .iter()
-            .filter_map(|(port, _, folding)| Some((port, (*folding)?)))
-            .map(of_output)
-            .collect()
+        foldings.map(of_output).collect()
     }
 
     fn fold_in(&mut self, folding: Folding, total: Vector, terms: Vector, lanes: Lanes) {
@@ -220,7 +207,7 @@ impl<'a> Lowering<'a> {
         let (cells, lanes) = (self.cells(port, spot), self.within(lanes, &port.masks, spot));
         if folding.accumulate {
             let before = self.builder.load(Cells { depth: self.builder.depth(), ..cells }, lanes, false);
-            total = self.zip(before, total, |builder, a, b| {
+            total = self.builder.zip(before, total, |builder, a, b| {
                 builder.binary(folding.fold.binary(), folding.neutral.dtype, a, b)
             });
         }
@@ -232,7 +219,7 @@ impl<'a> Lowering<'a> {
         let steps = &self.blueprint.steps[cursor];
         let (down, across) =
             (self.blueprint.row_level.map_or(0, |level| steps[level]), steps[self.blueprint.vector_level]);
-        (down * spot.row as i64 + across * (spot.vector * self.blueprint.lanes()) as i64, across)
+        (down * spot.row as i64 + across * (spot.vector * self.builder.lanes()) as i64, across)
     }
 
     fn cells(&self, port: &Port, spot: Spot) -> Cells {
@@ -269,18 +256,12 @@ impl<'a> Lowering<'a> {
         for &Mask { cursor, size, dtype } in masks {
             let index = self.index(cursor, dtype, spot);
             let size = self.builder.scalar(Scalar::from_i128(dtype, size as i128));
-            let inside = self.zip(index, index, |builder, index, _| {
+            let inside = self.builder.zip(index, index, |builder, index, _| {
                 builder.compare(Compare::Lt, false, dtype, index, size)
             });
             lanes.mask = Some(self.builder.both(lanes.mask, inside));
         }
         lanes
-    }
-
-    /// Applies `f` register by register. Only masks can differ in width.
-    fn zip(&mut self, a: Vector, b: Vector, f: impl Fn(&mut Builder, Value, Value) -> Value) -> Vector {
-        let b = self.builder.mask_as(b, a.is_wide());
-        Vector::build(a.is_wide(), |part| f(&mut self.builder, a.parts()[part], b.parts()[part]))
     }
 
     /// For each vector of the block, the leading rows of a read that are best loaded as a transposed block.
@@ -310,7 +291,7 @@ impl<'a> Lowering<'a> {
                 Vec::with_capacity(blueprint.formula.steps.len());
             for (position, &(ref step, dtype)) in blueprint.formula.steps.iter().enumerate() {
                 let vectors = match step {
-                    Step::Polynomial(x, coefficients) => self.polynomial(&values[x.0], coefficients),
+                    Step::Polynomial(x, coefficients) => self.builder.polynomial(&values[x.0], coefficients),
                     Step::Basic(Op::Read(read)) => {
                         let ready = |spot: Spot| transposed[*read].get(spot.vector)?.get(spot.row).copied();
                         spots
@@ -330,7 +311,9 @@ impl<'a> Lowering<'a> {
                         spots.iter().map(|&spot| self.index(cursor, dtype, spot)).collect()
                     }
                     _ => (0..spots.len())
-                        .map(|at| self.step(step, dtype, &|value| values[value.0][at]))
+                        .map(|at| {
+                            self.builder.step(&blueprint.formula, step, dtype, &|value| values[value.0][at])
+                        })
                         .collect(),
                 };
                 values.push(vectors);
@@ -364,7 +347,7 @@ impl<'a> Lowering<'a> {
                 continue;
             };
             let (total, dtype) = (totals.next().expect("each fold has totals"), folding.neutral.dtype);
-            let whole = lanes.count == self.blueprint.lanes() && lanes.mask.is_none();
+            let whole = lanes.count == self.builder.lanes() && lanes.mask.is_none();
             match formula.op(result).filter(|_| folding.fold == Fold::Sum) {
                 Some(&Op::Binary(Binary::Mul, a, b)) if whole && dtype.is_float() => {
                     for (part, &total) in total.parts().iter().enumerate() {
@@ -377,96 +360,11 @@ impl<'a> Lowering<'a> {
                         self.builder.assign(total, sum);
                     }
                 }
-                Some(&Op::Select(condition, a, b)) if self.is_zero(b) => {
+                Some(&Op::Select(condition, a, b)) if formula.is_zero(b) => {
                     let mask = Some(self.builder.both(lanes.mask, value(condition)));
                     self.fold_in(folding, total, value(a), Lanes { mask, ..lanes });
                 }
                 _ => self.fold_in(folding, total, value(result), lanes),
-            }
-        }
-    }
-
-    fn is_zero(&self, value: Val) -> bool {
-        self.blueprint.formula.as_const(value).is_some_and(|scalar| scalar.bits == 0)
-    }
-
-    fn polynomial(&mut self, xs: &[Vector], coefficients: &[Scalar]) -> SmallVec<[Vector; INTERLEAVED]> {
-        let (&leading, rest) = coefficients.split_last().expect("a polynomial has coefficients");
-        let (wide, leading) = (is_wide(leading.dtype), self.builder.scalar(leading));
-        let mut sums: SmallVec<_> = xs.iter().map(|_| Vector::build(wide, |_| leading)).collect();
-        for &coefficient in rest.iter().rev() {
-            let coefficient = self.builder.scalar(coefficient);
-            for (sum, &x) in sums.iter_mut().zip(xs) {
-                *sum = self.zip(*sum, x, |builder, sum, x| builder.fma(wide, sum, x, coefficient));
-            }
-        }
-        sums
-    }
-
-    fn step(&mut self, step: &Step, dtype: DType, value: &dyn Fn(Val) -> Vector) -> Vector {
-        let (formula, wide) = (&self.blueprint.formula, is_wide(dtype));
-        let part = |operand: Val, part: usize| value(operand).parts()[part];
-        let is_number = |operand| formula.as_const(operand).is_some_and(|scalar| !scalar.to_f64().is_nan());
-        match *step {
-            Step::Basic(Op::Const(scalar)) => Vector::build(wide, |_| self.builder.scalar(scalar)),
-            Step::Basic(Op::Unary(op, a)) => match formula.op(a) {
-                Some(&Op::Compare(op, a, b)) => self.zip(value(a), value(b), |builder, x, y| {
-                    builder.compare(op, true, formula.dtype(a), x, y)
-                }),
-                _ => self.zip(value(a), value(a), |builder, a, _| builder.unary(op, dtype, a)),
-            },
-            Step::Basic(Op::Binary(op @ (Binary::Max | Binary::Min), a, b))
-                if dtype.is_float() && (is_number(a) || is_number(b)) =>
-            {
-                let (constant, other) = if is_number(a) { (a, b) } else { (b, a) };
-                let opcode = self.builder.opcode(op, dtype).expect("floats have both");
-                self.zip(value(constant), value(other), |builder, a, b| {
-                    builder.compute(Instruction::of_two(opcode, a, b))
-                })
-            }
-            Step::Basic(Op::Binary(op, a, b)) => {
-                self.zip(value(a), value(b), |builder, a, b| builder.binary(op, dtype, a, b))
-            }
-            Step::Basic(Op::Compare(op, a, b)) => self
-                .zip(value(a), value(b), |builder, x, y| builder.compare(op, false, formula.dtype(a), x, y)),
-            Step::Basic(Op::Fma(a, b, c)) => {
-                Vector::build(wide, |at| self.builder.fma(wide, part(a, at), part(b, at), part(c, at)))
-            }
-            Step::Basic(Op::Select(condition, a, b)) if self.is_zero(b) => {
-                if let (Some(&Op::Binary(Binary::Mul, x, y)), true) = (formula.op(a), self.builder.avx512) {
-                    // Gradients are full of these, and a mask on the product saves an instruction.
-                    let (mask, times) = (
-                        self.builder.mask_as(value(condition), wide),
-                        self.builder.opcode(Binary::Mul, dtype),
-                    );
-                    let times = |at| {
-                        Instruction::of_two(
-                            times.expect("AVX-512 multiplies every type"),
-                            part(x, at),
-                            part(y, at),
-                        )
-                    };
-                    return Vector::build(wide, |at| {
-                        self.builder.compute(times(at).masked(Form::Zeroing, mask.parts()[at]))
-                    });
-                }
-                self.zip(value(a), value(condition), |builder, a, mask| builder.keep(wide, mask, a))
-            }
-            Step::Basic(Op::Select(condition, a, b)) => {
-                let mask = self.builder.mask_as(value(condition), wide);
-                Vector::build(wide, |at| {
-                    self.builder.select(wide, mask.parts()[at], part(a, at), part(b, at))
-                })
-            }
-            Step::Basic(Op::Cast(a)) => self.builder.cast(value(a), formula.dtype(a), dtype),
-            Step::Basic(Op::Bitcast(a)) => value(a),
-            Step::Scale([x, n, live]) => {
-                let live = self.builder.mask_as(value(live), wide);
-                Vector::build(wide, |at| self.builder.scale(wide, part(x, at), part(n, at), live.parts()[at]))
-            }
-            Step::RoundToHalf(a) => Vector::Narrow(self.builder.round_to_half(part(a, 0))),
-            Step::Basic(Op::Read(_) | Op::Index(_)) | Step::Polynomial(..) => {
-                unreachable!("the caller lowers these")
             }
         }
     }

@@ -1,9 +1,9 @@
 //! The fast path: x86-64 machine code for AVX-512 and AVX2.
 //!
 //! A schedule becomes a [`Blueprint`], which says nothing of where the arrays lie, so equal layers share their
-//! code. [`lower`] unrolls it into instructions on numbered values, with [`arithmetic`] and [`memory`] picking the
-//! instructions and [`builder`] hoisting and sharing them. [`homes`] decides what keeps a register across loops,
-//! [`allocate`] assigns the others, and [`control`] and [`encode`] write the bytes.
+//! code. [`lower`] unrolls it into instructions on numbered values, with [`steps`], [`arithmetic`] and [`memory`]
+//! picking the instructions and [`builder`] hoisting and sharing them. [`homes`] decides what keeps a register across
+//! loops, [`allocate`] assigns the others, and [`control`] and [`encode`] write the bytes.
 //!
 //! The encoder is our own since the instructions here differ by three fields, which both instruction sets share.
 
@@ -17,6 +17,7 @@ mod homes;
 mod instruction;
 mod lower;
 mod memory;
+mod steps;
 
 use std::mem::MaybeUninit;
 use std::sync::LazyLock;
@@ -26,9 +27,10 @@ use rustc_hash::FxHashMap;
 
 use super::schedule::Schedule;
 use crate::cpu::Frame;
+use crate::cpu::memory::LINE;
 use crate::ir::Var;
 use crate::{Error, InstructionSet};
-use blueprint::{Blueprint, LINE, Start, Traffic};
+use blueprint::{Blueprint, Start, Traffic};
 use builder::Pool;
 
 /// The most cursors of a kernel, whose starts are passed on the stack.
@@ -144,12 +146,13 @@ impl Call {
         }
         let memory = mapping.memory.as_ref().expect("a plan with a call has code");
         // SAFETY: each cursor has a start, and so was written above.
-        let is_aligned = |&cursor: &usize| unsafe { cursors[cursor].assume_init() } % LINE == 0;
+        let is_aligned = |&cursor: &usize| unsafe { cursors[cursor].assume_init() } % LINE as i64 == 0;
         let entry = match &self.streaming {
             Some((entry, cursors)) if cursors.iter().all(is_aligned) => *entry,
             _ => self.entry,
         };
         let entry = memory[mapping.code_start + entry..].as_ptr();
+        // The convention is that of System V on every system, Windows included.
         // SAFETY: a kernel of this signature starts there. It reads as many cursors as there are starts, and touches
         // only cells whose points meet the limits and guards, which lie in verified views.
         unsafe {

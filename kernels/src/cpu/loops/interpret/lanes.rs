@@ -7,6 +7,7 @@ use half::f16;
 use super::super::formula::Step;
 use crate::DType::{self, Bool, F32, F64, I32, I64, U32, U64};
 use crate::InstructionSet;
+use crate::cpu::arithmetic::{TARGET_FUSES, greater, lesser};
 use crate::ir::{Binary, Compare, Fold, Op, Scalar, Unary};
 
 /// A result's tile, its operands' tiles, and the number of lanes in each.
@@ -119,7 +120,7 @@ macro_rules! typed {
 /// Evaluates `$body` with `$fma` as a multiply-add that rounds once if the instruction set has that.
 macro_rules! with_fma {
     ($set:expr, $T:ty, $fma:ident, $body:expr) => {
-        if $set != InstructionSet::Portable || cfg!(any(target_arch = "aarch64", target_feature = "fma")) {
+        if $set != InstructionSet::Portable || TARGET_FUSES {
             let $fma = <$T>::mul_add;
             $body
         } else {
@@ -127,14 +128,6 @@ macro_rules! with_fma {
             $body
         }
     };
-}
-
-fn greater<T: PartialOrd>(a: T, b: T) -> T {
-    if a > b || a.partial_cmp(&a).is_none() { a } else { b }
-}
-
-fn lesser<T: PartialOrd>(a: T, b: T) -> T {
-    if a < b || a.partial_cmp(&a).is_none() { a } else { b }
 }
 
 fn flag(holds: bool) -> u32 {

@@ -7,8 +7,9 @@ use smallvec::{SmallVec, smallvec};
 use super::super::space::Stream;
 use super::cells::{Run, lane_size, ramp};
 use super::lanes::{Lanewise, Tiles};
-use super::{Fill, Interpreter, MOST_ROWS, TILE};
+use super::{Fill, Interpreter, MOST_ROWS};
 use crate::cpu::Frame;
+use crate::cpu::arithmetic::within;
 use crate::ir::{Affine, Bound, Scalar, Var};
 
 /// The lanes that count in one row of a tile.
@@ -46,19 +47,11 @@ impl Interpreter {
     }
 }
 
-/// Narrows each span to where `0 <= traced < size`.
+/// Narrows each span to where a [traced](Walk::trace) expression lies in `0..size`.
 fn clip(spans: &mut [Span], [first, down, across]: [i64; 3], size: i64) {
     for (row, span) in (0..).zip(spans) {
-        let start = first + row * down;
-        // Mirroring the range makes a falling expression rise.
-        let (start, step) = if across < 0 { (size - 1 - start, -across) } else { (start, across) };
-        let reaches = |value: i64| match step {
-            0 => i64::from(start < value) * TILE as i64,
-            1 => value - start,
-            _ => (value - start + step - 1).div_euclid(step),
-        };
-        *span = reaches(0).clamp(span.start.into(), span.end.into()) as u16
-            ..reaches(size).clamp(span.start.into(), span.end.into()) as u16;
+        let inside = within(span.start.into()..span.end.into(), first + row * down, across, size);
+        *span = inside.start as u16..inside.end as u16;
     }
 }
 

@@ -105,6 +105,14 @@ fn nan_wins_a_fold_wherever_it_sits() {
 }
 
 #[test]
+fn a_sum_of_bools_is_whether_any_is_true() {
+    let mut case = case(&[3, 256], 1);
+    let cell = read(&mut case, DType::Bool, &[0, 1], |at| f64::from(at >= 510));
+    store(&mut case, cell, &[0], Some(Fold::Sum));
+    paths().for_each(|options| assert_eq!(run(&case, &options), [[0, 1, 1]]));
+}
+
+#[test]
 fn long_sums_stay_accurate_along_any_axis() {
     // The last two have too many cells, and too short an inner loop, to owe their accuracy to lanes or threads.
     for (loops, axes) in [(&[2, 1 << 25][..], &[0][..]), (&[16, 1 << 21], &[0]), (&[2, 1 << 22, 3], &[0, 2])]

@@ -5,6 +5,7 @@ use std::array::from_fn;
 use half::{bf16, f16};
 
 use super::{Vector, Widening};
+use crate::cpu::arithmetic::TARGET_FUSES;
 
 #[derive(Clone, Copy)]
 #[repr(align(16))]
@@ -12,9 +13,6 @@ pub struct Lanes<T, const N: usize>([T; N]);
 
 pub type F32x4 = Lanes<f32, 4>;
 pub type F64x2 = Lanes<f64, 2>;
-
-/// Without the instruction, `mul_add` is a call to a slow library function.
-const FUSES: bool = cfg!(any(target_arch = "aarch64", target_feature = "fma"));
 
 /// A comparison and a choice are one instruction in SSE2, but two and a register in NEON, which has its own.
 #[cfg(target_arch = "aarch64")]
@@ -83,7 +81,7 @@ macro_rules! portable {
             #[inline(always)]
             unsafe fn mul_add(self, factor: Self, term: Self) -> Self {
                 let (a, b, c) = (self.0, factor.0, term.0);
-                Lanes(from_fn(|i| if FUSES { a[i].mul_add(b[i], c[i]) } else { a[i] * b[i] + c[i] }))
+                Lanes(from_fn(|i| if TARGET_FUSES { a[i].mul_add(b[i], c[i]) } else { a[i] * b[i] + c[i] }))
             }
             #[inline(always)]
             unsafe fn max(self, other: Self) -> Self {

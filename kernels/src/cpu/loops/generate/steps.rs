@@ -1,0 +1,106 @@
+//! The steps of a formula on whole vectors of points, with the shortcuts that their operands allow.
+
+use smallvec::SmallVec;
+
+use super::super::formula::{Formula, Step};
+use super::arithmetic::{Vector, is_wide};
+use super::builder::Builder;
+use super::instruction::{Form, Instruction, Value};
+use crate::DType;
+use crate::ir::{Binary, Op, Scalar, Val};
+
+/// How many vectors go through the formula side by side. More would only use up registers.
+pub const INTERLEAVED: usize = 4;
+
+impl Builder<'_> {
+    /// Applies `f` register by register. Only masks can differ in width.
+    pub fn zip(&mut self, a: Vector, b: Vector, f: impl Fn(&mut Builder, Value, Value) -> Value) -> Vector {
+        let b = self.mask_as(b, a.is_wide());
+        Vector::build(a.is_wide(), |part| f(self, a.parts()[part], b.parts()[part]))
+    }
+
+    /// Takes all of `xs` through each coefficient in turn, so that none waits for its own last step.
+    pub fn polynomial(&mut self, xs: &[Vector], coefficients: &[Scalar]) -> SmallVec<[Vector; INTERLEAVED]> {
+        let (&leading, rest) = coefficients.split_last().expect("a polynomial has coefficients");
+        let (wide, leading) = (is_wide(leading.dtype), self.scalar(leading));
+        let mut sums: SmallVec<_> = xs.iter().map(|_| Vector::build(wide, |_| leading)).collect();
+        for &coefficient in rest.iter().rev() {
+            let coefficient = self.scalar(coefficient);
+            for (sum, &x) in sums.iter_mut().zip(xs) {
+                *sum = self.zip(*sum, x, |builder, sum, x| builder.fma(wide, sum, x, coefficient));
+            }
+        }
+        sums
+    }
+
+    /// Any step of `formula` but a read, an index or a polynomial.
+    pub fn step(
+        &mut self,
+        formula: &Formula,
+        step: &Step,
+        dtype: DType,
+        value: &dyn Fn(Val) -> Vector,
+    ) -> Vector {
+        let wide = is_wide(dtype);
+        let part = |operand: Val, part: usize| value(operand).parts()[part];
+        let is_number = |operand| formula.as_const(operand).is_some_and(|scalar| !scalar.to_f64().is_nan());
+        match *step {
+            Step::Basic(Op::Const(scalar)) => Vector::build(wide, |_| self.scalar(scalar)),
+            Step::Basic(Op::Unary(op, a)) => match formula.op(a) {
+                Some(&Op::Compare(op, a, b)) => self.zip(value(a), value(b), |builder, x, y| {
+                    builder.compare(op, true, formula.dtype(a), x, y)
+                }),
+                _ => self.zip(value(a), value(a), |builder, a, _| builder.unary(op, dtype, a)),
+            },
+            Step::Basic(Op::Binary(op @ (Binary::Max | Binary::Min), a, b))
+                if dtype.is_float() && (is_number(a) || is_number(b)) =>
+            {
+                let (constant, other) = if is_number(a) { (a, b) } else { (b, a) };
+                let opcode = self.opcode(op, dtype).expect("floats have both");
+                self.zip(value(constant), value(other), |builder, a, b| {
+                    builder.compute(Instruction::of_two(opcode, a, b))
+                })
+            }
+            Step::Basic(Op::Binary(op, a, b)) => {
+                self.zip(value(a), value(b), |builder, a, b| builder.binary(op, dtype, a, b))
+            }
+            Step::Basic(Op::Compare(op, a, b)) => self
+                .zip(value(a), value(b), |builder, x, y| builder.compare(op, false, formula.dtype(a), x, y)),
+            Step::Basic(Op::Fma(a, b, c)) => {
+                Vector::build(wide, |at| self.fma(wide, part(a, at), part(b, at), part(c, at)))
+            }
+            Step::Basic(Op::Select(condition, a, b)) if formula.is_zero(b) => {
+                if let (Some(&Op::Binary(Binary::Mul, x, y)), true) = (formula.op(a), self.avx512) {
+                    // Gradients are full of these, and a mask on the product saves an instruction.
+                    let (mask, times) =
+                        (self.mask_as(value(condition), wide), self.opcode(Binary::Mul, dtype));
+                    let times = |at| {
+                        Instruction::of_two(
+                            times.expect("AVX-512 multiplies every type"),
+                            part(x, at),
+                            part(y, at),
+                        )
+                    };
+                    return Vector::build(wide, |at| {
+                        self.compute(times(at).masked(Form::Zeroing, mask.parts()[at]))
+                    });
+                }
+                self.zip(value(a), value(condition), |builder, a, mask| builder.keep(wide, mask, a))
+            }
+            Step::Basic(Op::Select(condition, a, b)) => {
+                let mask = self.mask_as(value(condition), wide);
+                Vector::build(wide, |at| self.select(wide, mask.parts()[at], part(a, at), part(b, at)))
+            }
+            Step::Basic(Op::Cast(a)) => self.cast(value(a), formula.dtype(a), dtype),
+            Step::Basic(Op::Bitcast(a)) => value(a),
+            Step::Scale([x, n, live]) => {
+                let live = self.mask_as(value(live), wide);
+                Vector::build(wide, |at| self.scale(wide, part(x, at), part(n, at), live.parts()[at]))
+            }
+            Step::RoundToHalf(a) => Vector::Narrow(self.round_to_half(part(a, 0))),
+            Step::Basic(Op::Read(_) | Op::Index(_)) | Step::Polynomial(..) => {
+                unreachable!("the caller lowers these")
+            }
+        }
+    }
+}
