@@ -3,11 +3,12 @@
 //! A lane is a bool, or has 32 or 64 bits. Smaller integers travel as `i32` and are wrapped after each step, and
 //! half floats travel as `f32`. Transcendental functions are expanded, constants folded, equal steps shared and
 //! unused ones dropped. Bools meet only `Not`, `And`, `Or`, `Xor` and `Select`'s condition; integers meet no
-//! unary step; shifts are below the width; and `MulOrZero` is gone.
+//! unary step; shifts are below the width; and `MulOrZero` is left only for the interpreter.
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::shape::Machine;
 use crate::DType::{self, BF16, Bool, F16, F32, I32};
 use crate::ir::{Binary, Compare, Op, Scalar, Term, Unary, Val};
 use crate::math::{self, Sink};
@@ -101,9 +102,9 @@ pub fn lane(dtype: DType) -> DType {
     if dtype.is_integer() && dtype.size() < 4 { I32 } else { dtype.arithmetic() }
 }
 
-/// The formula of `term`, and for each of `results` the lane to store. Without `scale` it has no [`Step::Scale`].
-pub fn lower(term: &Term, results: &[Val], scale: bool) -> (Formula, Vec<Val>) {
-    let mut builder = Builder { formula: Formula::default(), known: FxHashMap::default(), scale };
+/// The formula of `term`, and for each of `results` the lane to store.
+pub fn lower(term: &Term, results: &[Val], machine: Machine) -> (Formula, Vec<Val>) {
+    let mut builder = Builder { formula: Formula::default(), known: FxHashMap::default(), machine };
     let mut values: Vec<Val> = Vec::with_capacity(term.instrs.len());
     for instr in &term.instrs {
         let from = instr.op.operands().next().map_or(instr.dtype, |operand| term.dtype(operand));
@@ -136,12 +137,19 @@ fn prune(formula: Formula, results: &[Val]) -> (Formula, Vec<Val>) {
 struct Builder {
     formula: Formula,
     known: FxHashMap<(Step, DType), Val>,
-    scale: bool,
+    machine: Machine,
 }
 
 impl Sink for Builder {
     fn push(&mut self, op: Op, dtype: DType) -> Val {
         let constant = |operand| self.formula.as_const(operand);
+        if let Op::Fma(sum, x, last) = op
+            && let (Step::Polynomial(same, earlier), _) = &self.formula.steps[sum.0]
+            && let Some(last) = constant(last).filter(|_| *same == x && self.machine.interpreted)
+        {
+            // One more round of Horner's rule need not be one more pass over a tile.
+            return self.step(Step::Polynomial(x, [&[last], &earlier[..]].concat().into()), dtype);
+        }
         let folds =
             op.operands().next().is_some() && op.operands().all(|operand| constant(operand).is_some());
         let op = match folds {
@@ -154,7 +162,7 @@ impl Sink for Builder {
     }
 
     fn scale(&mut self, x: Val, n: Val, live: Val, dtype: DType) -> Option<Val> {
-        self.scale.then(|| self.step(Step::Scale([x, n, live]), dtype))
+        self.machine.scales.then(|| self.step(Step::Scale([x, n, live]), dtype))
     }
 
     fn polynomial(&mut self, x: Val, coefficients: &'static [f64], dtype: DType) -> Option<Val> {
@@ -224,7 +232,7 @@ impl Builder {
             }
             Op::Binary(Max, a, b) if dtype == Bool => self.binary(Or, a, b),
             Op::Binary(Min, a, b) if dtype == Bool => self.binary(And, a, b),
-            Op::Binary(MulOrZero, a, b) => {
+            Op::Binary(MulOrZero, a, b) if !self.machine.interpreted => {
                 let (product, zero) = (self.binary(Mul, a, b), self.number(dtype, 0));
                 let counts = self.against_zero(Compare::Ne, a);
                 self.push(Op::Select(counts, product, zero), dtype)

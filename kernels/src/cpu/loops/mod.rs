@@ -52,9 +52,8 @@ impl Compiler {
         let avx512 = setup.instruction_set == InstructionSet::Avx512;
         let interpreted = setup.instruction_set == InstructionSet::Portable || !setup.generate_code;
         let (lanes, registers) = if avx512 { (16, 32) } else { (8, 16) };
-        let machine = Machine { lanes, registers, interpreted };
-        // Generated AVX2 has no instruction that scales, so it takes the basic steps.
-        let space = Space::new(nest, setup.counters, avx512 || interpreted);
+        let machine = Machine { lanes, registers, interpreted, scales: avx512 || interpreted };
+        let space = Space::new(nest, setup.counters, machine);
         let mut compiled = CompiledNest { passes: Vec::new(), partial_bytes: 0 };
         for piece in space.into_iter().flat_map(|space| peel::peel(space, machine)) {
             let (schedules, bytes) = schedule::plan(piece, machine, setup.serial);

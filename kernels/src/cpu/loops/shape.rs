@@ -3,14 +3,16 @@
 use super::space::{Space, Stream};
 use crate::DType;
 
-/// The vector registers that a block is made for.
+/// What a nest is prepared for.
 #[derive(Clone, Copy, Debug)]
 pub struct Machine {
     /// The 32-bit lanes of a register. As many 64-bit lanes take a pair of registers.
     pub lanes: usize,
     pub registers: usize,
-    /// Whether the interpreter will run the block, and so pays for each tile and row.
+    /// Whether the interpreter will run the block, and so pays for each step, tile and row.
     pub interpreted: bool,
+    /// Whether it can run [`Step::Scale`](super::formula::Step::Scale). Generated AVX2 takes the basic steps.
+    pub scales: bool,
 }
 
 /// `rows` positions of one kept loop by `vectors` vectors along another loop.

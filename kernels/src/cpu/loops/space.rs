@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::formula::{self, Formula, Step};
+use super::shape::Machine;
 use crate::DType;
 use crate::cpu::Frame;
 use crate::ir::{Access, Affine, Bound, Fold, Nest, Op, Place, Scalar, Val, Var};
@@ -93,8 +94,8 @@ pub struct Space {
 }
 
 impl Space {
-    /// `None` if the nest writes nothing. `scale` is as in [`formula::lower`].
-    pub fn new(nest: &Nest, counters: &[usize], scale: bool) -> Option<Space> {
+    /// `None` if the nest writes nothing.
+    pub fn new(nest: &Nest, counters: &[usize], machine: Machine) -> Option<Space> {
         if nest.stores.is_empty() || nest.loops[..nest.kept].iter().any(|kept| kept.extent == 0) {
             return None;
         }
@@ -105,7 +106,7 @@ impl Space {
             guards: nest.fallible(access.bounds(), counters),
         };
         let results: Vec<Val> = nest.stores.iter().map(|store| store.value).collect();
-        let (mut formula, results) = formula::lower(&nest.term, &results, scale);
+        let (mut formula, results) = formula::lower(&nest.term, &results, machine);
         let mut reads = Vec::new();
         for (step, _) in &mut formula.steps {
             if let Step::Basic(Op::Read(read)) = step {

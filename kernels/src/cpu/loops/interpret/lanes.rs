@@ -10,91 +10,138 @@ use crate::InstructionSet;
 use crate::cpu::arithmetic::{TARGET_FUSES, greater, lesser};
 use crate::ir::{Binary, Compare, Fold, Op, Scalar, Unary};
 
-/// A result's tile, its operands' tiles, and the number of lanes in each.
+/// The lanes that a step computes in one round of its loop. It runs only whole chunks, so it has no ragged end.
+pub const CHUNK: usize = 32;
+
+/// Where the lanes of a value are.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub lanes: *const u8,
+    /// The lanes from one chunk to the next: [`CHUNK`], or 0 where one chunk stands for all.
+    pub advance: usize,
+}
+
+impl Source {
+    pub fn whole(lanes: *const u8) -> Source {
+        Source { lanes, advance: CHUNK }
+    }
+}
+
+/// A result's tile, its operands' tiles, and the number of lanes that count.
 #[derive(Clone, Copy)]
 pub struct Tiles {
     pub result: *mut u8,
-    pub operands: [*const u8; 3],
+    pub operands: [Source; 3],
     pub lanes: usize,
 }
 
 /// A step over tiles. Bools are `u32` lanes of all zeros or all ones.
-pub struct Lanewise(Box<dyn Fn(Tiles) + Send + Sync>);
+pub struct Lanewise(Box<dyn Fn(&Tiles) + Send + Sync>);
 
 impl Lanewise {
+    /// Compiles a function of tiles, which must be inlined to get the instructions of `set`.
+    ///
+    /// AVX-512 runs the code for AVX2. Such processors interpret only rare steps, which are not worth a third copy.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    fn new(set: InstructionSet, f: impl Fn(&Tiles) + Send + Sync + 'static) -> Lanewise {
+        #[cfg(target_arch = "x86_64")]
+        #[target_feature(enable = "avx2,fma")]
+        fn with_avx2(f: &impl Fn(&Tiles), tiles: &Tiles) {
+            f(tiles);
+        }
+
+        Lanewise(Box::new(move |tiles| {
+            #[cfg(target_arch = "x86_64")]
+            if set != InstructionSet::Portable {
+                // SAFETY: only `run` calls this, whose caller vouches for the processor.
+                return unsafe { with_avx2(&f, tiles) };
+            }
+            f(tiles);
+        }))
+    }
+
     /// # Safety
     ///
-    /// All four tiles are aligned, initialised and long enough for lanes of the step's types. Nothing else uses the
-    /// result's, and the processor has the instruction set that this was made for.
+    /// All four tiles are aligned, initialised and long enough for lanes of the step's types, in whole chunks unless
+    /// the step is a [`fold`]. Nothing else uses the result's, and the processor has the instruction set that this was
+    /// made for.
     #[inline]
-    pub unsafe fn run(&self, tiles: Tiles) {
+    pub unsafe fn run(&self, tiles: &Tiles) {
         (self.0)(tiles);
     }
 }
 
-/// Compiles a function of whole tiles, which must be inlined to get the instructions of `set`.
-///
-/// AVX-512 runs the code for AVX2. Such processors interpret only rare steps, which are not worth a third copy.
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn tilewise<R, A, B, C, F>(set: InstructionSet, f: F) -> Lanewise
-where
-    F: Fn(&mut [R], &[A], &[B], &[C]) + Send + Sync + 'static,
-{
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,fma")]
-    fn with_avx2<R, A, B, C>(
-        f: &impl Fn(&mut [R], &[A], &[B], &[C]),
-        result: &mut [R],
-        a: &[A],
-        b: &[B],
-        c: &[C],
-    ) {
-        f(result, a, b, c);
-    }
-
-    // SAFETY: only `Lanewise::run` calls this, whose caller vouches for the tiles and the processor.
-    Lanewise(Box::new(move |Tiles { result, operands: [a, b, c], lanes }| unsafe {
-        let result = slice::from_raw_parts_mut(result.cast(), lanes);
-        let (a, b) = (slice::from_raw_parts(a.cast(), lanes), slice::from_raw_parts(b.cast(), lanes));
-        let c = slice::from_raw_parts(c.cast(), lanes);
-        #[cfg(target_arch = "x86_64")]
-        if set != InstructionSet::Portable {
-            return with_avx2(&f, result, a, b, c);
-        }
-        f(result, a, b, c);
-    }))
-}
-
-/// Sets each lane of the result from its old value and the operands.
-fn updating<R: Copy, A: Copy, B: Copy, C: Copy>(
+/// Sets each chunk of the result from those of the operands.
+fn chunkwise<A, B, C, R>(
     set: InstructionSet,
-    f: impl Fn(R, A, B, C) -> R + Send + Sync + 'static,
+    f: impl Fn(&[A; CHUNK], &[B; CHUNK], &[C; CHUNK]) -> [R; CHUNK] + Send + Sync + 'static,
 ) -> Lanewise {
-    tilewise(
+    Lanewise::new(
         set,
         #[inline(always)]
-        move |result: &mut [R], a: &[A], b: &[B], c: &[C]| {
-            let (a, b, c) = (&a[..result.len()], &b[..result.len()], &c[..result.len()]);
-            for lane in 0..result.len() {
-                result[lane] = f(result[lane], a[lane], b[lane], c[lane]);
+        move |&Tiles { result, operands: [a, b, c], lanes }| {
+            for at in 0..lanes.div_ceil(CHUNK) {
+                // SAFETY: only `Lanewise::run` calls this, whose caller vouches for the tiles.
+                unsafe {
+                    let a = &*a.lanes.cast::<A>().add(at * a.advance).cast();
+                    let b = &*b.lanes.cast::<B>().add(at * b.advance).cast();
+                    let c = &*c.lanes.cast::<C>().add(at * c.advance).cast();
+                    result.cast::<[R; CHUNK]>().add(at).write(f(a, b, c));
+                }
             }
         },
     )
 }
 
-fn of_three<A: Copy, B: Copy, C: Copy, R: Copy>(
+fn of_three<A: Copy, B: Copy, C: Copy, R: Copy + Default>(
     set: InstructionSet,
     f: impl Fn(A, B, C) -> R + Send + Sync + 'static,
 ) -> Lanewise {
-    updating(set, move |_, a, b, c| f(a, b, c))
+    chunkwise(
+        set,
+        #[inline(always)]
+        move |a: &[A; CHUNK], b: &[B; CHUNK], c: &[C; CHUNK]| {
+            let mut result = [R::default(); CHUNK];
+            for lane in 0..CHUNK {
+                result[lane] = f(a[lane], b[lane], c[lane]);
+            }
+            result
+        },
+    )
 }
 
-fn of_two<A: Copy, R: Copy>(set: InstructionSet, f: impl Fn(A, A) -> R + Send + Sync + 'static) -> Lanewise {
-    updating(set, move |_, a, b, ()| f(a, b))
+fn of_two<A: Copy, R: Copy + Default>(
+    set: InstructionSet,
+    f: impl Fn(A, A) -> R + Send + Sync + 'static,
+) -> Lanewise {
+    of_three(set, move |a, b, ()| f(a, b))
 }
 
-fn of_one<A: Copy, R: Copy>(set: InstructionSet, f: impl Fn(A) -> R + Send + Sync + 'static) -> Lanewise {
-    updating(set, move |_, a, (), ()| f(a))
+fn of_one<A: Copy, R: Copy + Default>(
+    set: InstructionSet,
+    f: impl Fn(A) -> R + Send + Sync + 'static,
+) -> Lanewise {
+    of_three(set, move |a, (), ()| f(a))
+}
+
+/// Sets just the lanes that count, each from its old value and the first operand, which is whole.
+fn updating<T: Copy>(set: InstructionSet, f: impl Fn(T, T) -> T + Send + Sync + 'static) -> Lanewise {
+    Lanewise::new(
+        set,
+        #[inline(always)]
+        move |&Tiles { result, operands: [terms, ..], lanes }| {
+            // SAFETY: only `Lanewise::run` calls this, whose caller vouches for the tiles.
+            let (totals, terms): (&mut [T], &[T]) = unsafe {
+                (
+                    slice::from_raw_parts_mut(result.cast(), lanes),
+                    slice::from_raw_parts(terms.lanes.cast(), lanes),
+                )
+            };
+            for lane in 0..lanes {
+                totals[lane] = f(totals[lane], terms[lane]);
+            }
+        },
+    )
 }
 
 /// Evaluates `$body` with `$T` as the Rust type of `$dtype`, which must be one of those listed.
@@ -134,7 +181,7 @@ fn flag(holds: bool) -> u32 {
     u32::from(holds).wrapping_neg()
 }
 
-/// The code of a step that has operands, the first of type `from`.
+/// The code of a step that computes, whose first operand has the type `from`.
 pub fn compile(step: &Step, from: DType, dtype: DType, set: InstructionSet) -> Lanewise {
     match step {
         Step::Basic(Op::Unary(op, _)) => unary(*op, dtype, set),
@@ -152,8 +199,7 @@ pub fn compile(step: &Step, from: DType, dtype: DType, set: InstructionSet) -> L
         Step::Basic(Op::Cast(_)) => {
             typed!(from, number A, typed!(dtype, number R, of_one(set, |a: A| a as R)))
         }
-        Step::Basic(Op::Bitcast(_)) => typed!(dtype, bits T, of_one(set, |a: T| a)),
-        Step::Basic(op) => unreachable!("{op:?} has no operands"),
+        Step::Basic(op) => unreachable!("{op:?} computes nothing"),
         Step::Scale(_) => typed!(dtype, float T, of_three(set, |x: T, n: T, live: u32| {
             let (x, n) = if live != 0 { (x, n) } else { (0.0, 0.0) };
             let digits = T::MANTISSA_DIGITS - 1;
@@ -168,19 +214,14 @@ pub fn compile(step: &Step, from: DType, dtype: DType, set: InstructionSet) -> L
 fn polynomial(coefficients: &[Scalar], dtype: DType, set: InstructionSet) -> Lanewise {
     typed!(dtype, float T, {
         let falling: Vec<T> = coefficients.iter().rev().map(|coefficient| coefficient.to_f64() as T).collect();
-        with_fma!(set, T, fma, tilewise(set, #[inline(always)] move |sums: &mut [T], xs: &[T], _: &[()], _: &[()]| {
-            sums.fill(falling[0]);
-            let (fours, rest) = falling[1..].as_chunks::<4>();
-            for &[a, b, c, d] in fours {
-                for (sum, &x) in sums.iter_mut().zip(xs) {
-                    *sum = fma(fma(fma(fma(*sum, x, a), x, b), x, c), x, d);
+        with_fma!(set, T, fma, chunkwise(set, #[inline(always)] move |xs: &[T; CHUNK], _: &[(); CHUNK], _: &[(); CHUNK]| {
+            let mut sums = [falling[0]; CHUNK];
+            for &coefficient in &falling[1..] {
+                for lane in 0..CHUNK {
+                    sums[lane] = fma(sums[lane], xs[lane], coefficient);
                 }
             }
-            for &a in rest {
-                for (sum, &x) in sums.iter_mut().zip(xs) {
-                    *sum = fma(*sum, x, a);
-                }
-            }
+            sums
         }))
     })
 }
@@ -194,6 +235,9 @@ fn unary(op: Unary, dtype: DType, set: InstructionSet) -> Lanewise {
         Unary::Floor => typed!(dtype, float T, of_one(set, T::floor)),
         Unary::Ceil => typed!(dtype, float T, of_one(set, T::ceil)),
         Unary::Trunc => typed!(dtype, float T, of_one(set, T::trunc)),
+        Unary::Round if set != InstructionSet::Portable || cfg!(target_arch = "aarch64") => {
+            typed!(dtype, float T, of_one(set, T::round_ties_even))
+        }
         // The exponential rounds, and `round_ties_even` is a call for each lane under SSE2.
         Unary::Round => typed!(dtype, float T, of_one(set, |a: T| {
             let whole = 1.0 / T::EPSILON;
@@ -229,18 +273,19 @@ fn binary(op: Binary, dtype: DType, set: InstructionSet) -> Lanewise {
             typed!(dtype, integer T, of_two(set, |a: T, b: T| a >> (b & (8 * size_of::<T>() as T - 1))))
         }
         Binary::MulHigh => of_two(set, |a: u32, b| ((u64::from(a) * u64::from(b)) >> 32) as u32),
-        Binary::MulOrZero | Binary::Pow => unreachable!("{op:?} is expanded"),
+        Binary::MulOrZero => {
+            typed!(dtype, float T, of_two(set, |a: T, b| if a == 0.0 { 0.0 } else { a * b }))
+        }
+        Binary::Pow => unreachable!("{op:?} is expanded"),
     }
 }
 
 /// The step that folds its first operand into its result.
 pub fn fold(fold: Fold, dtype: DType, set: InstructionSet) -> Lanewise {
     match fold {
-        Fold::Max => typed!(dtype, number T, updating(set, |total: T, term, (), ()| greater(total, term))),
-        Fold::Min => typed!(dtype, number T, updating(set, |total: T, term, (), ()| lesser(total, term))),
-        Fold::Sum if dtype.is_float() => {
-            typed!(dtype, float T, updating(set, |total: T, term: T, (), ()| total + term))
-        }
-        Fold::Sum => typed!(dtype, bits T, updating(set, |total: T, term, (), ()| total.wrapping_add(term))),
+        Fold::Max => typed!(dtype, number T, updating(set, greater::<T>)),
+        Fold::Min => typed!(dtype, number T, updating(set, lesser::<T>)),
+        Fold::Sum if dtype.is_float() => typed!(dtype, float T, updating(set, |total: T, term| total + term)),
+        Fold::Sum => typed!(dtype, bits T, updating(set, T::wrapping_add)),
     }
 }

@@ -3,16 +3,23 @@
 //! A tile is a stretch of the vector loop. Where that loop is short, it is several rows of it along the innermost
 //! other kept loop, so that the cost of choosing a step is still spread thin. Guards are affine, so in each row
 //! they leave one run of points. Loads and stores keep to that run, and the steps compute on stale lanes too.
+//!
+//! A step costs about as much as its loads and stores, so values move as little as they can. One that is the same in
+//! all lanes fills a single chunk, a bitcast shares its operand's lanes, and dense cells are used where they lie.
 
 mod cells;
 mod lanes;
+mod slots;
 mod walk;
 
-use super::formula::{Formula, Step};
+use super::formula::Step;
 use super::schedule::Schedule;
-use crate::InstructionSet;
-use crate::ir::{Affine, Op, Scalar, Val};
-use lanes::Lanewise;
+use super::space::Output;
+use crate::cpu::memory::LINE;
+use crate::ir::{Affine, Op, Scalar};
+use crate::{DType, InstructionSet};
+use lanes::{CHUNK, Lanewise, Source};
+use slots::Slots;
 
 /// The most points in a tile. Its values then stay in the first-level cache.
 const TILE: usize = 512;
@@ -20,13 +27,20 @@ const MOST_ROWS: usize = 32;
 
 /// What fills a slot, which is the memory of one value of a tile.
 enum Fill {
-    /// `written` says that a store of the nest overwrites these cells.
     Read {
         read: usize,
+        /// Whether a store of the nest overwrites these cells.
         written: bool,
+        /// Whether an output takes the value, and so needs all its lanes.
+        is_result: bool,
     },
-    Index(Affine, crate::DType),
-    Step(Lanewise, [usize; 3]),
+    Index(Affine, DType),
+    Step {
+        code: Lanewise,
+        operands: [usize; 3],
+        /// The output whose cells may take the slot's place.
+        output: Option<usize>,
+    },
 }
 
 /// A schedule, ready to interpret.
@@ -40,7 +54,8 @@ pub struct Interpreter {
     lanes: usize,
     slot_bytes: usize,
     first_folded: usize,
-    constants: Vec<(usize, Scalar)>,
+    /// The slot of each constant, and whether it needs all its lanes.
+    constants: Vec<(usize, Scalar, bool)>,
     fills: Vec<(usize, Fill)>,
     /// For each output, the slot of its value, and how it folds.
     outputs: Vec<(usize, Option<Lanewise>)>,
@@ -52,20 +67,29 @@ impl Interpreter {
     pub fn new(schedule: Schedule, set: InstructionSet) -> Interpreter {
         let Schedule { space, shape, order, .. } = &schedule;
         let formula = &space.formula;
-        let (slots, spare) = assign_slots(formula, space.outputs.iter().map(|output| output.value));
+        let Slots { of_value: slots, count: spare, is_result } = Slots::new(space);
+        let in_place = space.reads.iter().any(|read| space.writes(read));
         let (mut constants, mut fills) = (Vec::new(), Vec::new());
-        for ((step, dtype), &slot) in formula.steps.iter().zip(&slots) {
+        for (value, (step, dtype)) in formula.steps.iter().enumerate() {
+            let (slot, is_result) = (slots[value], is_result[value]);
             match step {
-                Step::Basic(Op::Const(scalar)) => constants.push((slot, *scalar)),
-                &Step::Basic(Op::Read(read)) => {
-                    fills.push((slot, Fill::Read { read, written: space.writes(&space.reads[read]) }))
-                }
+                Step::Basic(Op::Bitcast(_)) => {}
+                Step::Basic(Op::Const(scalar)) => constants.push((slot, *scalar, is_result)),
+                &Step::Basic(Op::Read(read)) => fills
+                    .push((slot, Fill::Read { read, written: space.writes(&space.reads[read]), is_result })),
                 Step::Basic(Op::Index(index)) => fills.push((slot, Fill::Index(index.clone(), *dtype))),
                 _ => {
                     let operands = step.operands();
                     let code = lanes::compile(step, formula.dtype(operands[0]), *dtype, set);
                     let operands = [0, 1, 2].map(|at| slots[operands[at.min(operands.len() - 1)].0]);
-                    fills.push((slot, Fill::Step(code, operands)));
+                    let stores = |output: &Output| {
+                        slots[output.value.0] == slot
+                            && output.folding.is_none()
+                            && output.stream.guards.is_empty()
+                    };
+                    // In place, a later read could find cells that the step has overwritten.
+                    let output = space.outputs.iter().position(stores).filter(|_| is_result && !in_place);
+                    fills.push((slot, Fill::Step { code, operands, output }));
                 }
             }
         }
@@ -80,7 +104,7 @@ impl Interpreter {
         let (lanes, first_folded) = (pitch * rows.map_or(1, |(_, most)| most), schedule.first_folded());
 
         let widest = formula.steps.iter().map(|&(_, dtype)| cells::lane_size(dtype)).fold(4, usize::max);
-        let slot_bytes = (widest * lanes).next_multiple_of(64);
+        let slot_bytes = widest * lanes.next_multiple_of(CHUNK);
         Interpreter {
             schedule,
             rows,
@@ -99,32 +123,14 @@ impl Interpreter {
         self.schedule.task_count()
     }
 
-    /// The memory of a thread's slots.
+    /// The bytes of the table of [`Source`]s, one for each value's slot, with which a thread's memory begins.
+    fn table_bytes(&self) -> usize {
+        (self.spare * size_of::<Source>()).next_multiple_of(LINE)
+    }
+
+    /// The memory of a thread: the table, and then the slots.
     pub fn private_bytes(&self) -> usize {
         let levels = 1 + self.schedule.space.axes.iter().filter(|axis| axis.fresh).count();
-        (self.spare + 1 + levels * self.outputs.len()) * self.slot_bytes
+        self.table_bytes() + (self.spare + 1 + levels * self.outputs.len()) * self.slot_bytes
     }
-}
-
-/// A slot for each value, and the number of slots. A slot is used again after the last step that reads it.
-fn assign_slots(formula: &Formula, results: impl Iterator<Item = Val>) -> (Vec<usize>, usize) {
-    let mut last_use = vec![0; formula.steps.len()];
-    for (position, (step, _)) in formula.steps.iter().enumerate() {
-        step.operands().iter().for_each(|operand| last_use[operand.0] = position);
-    }
-    results.for_each(|result| last_use[result.0] = usize::MAX);
-    let (mut slots, mut free, mut count) = (Vec::<usize>::new(), Vec::new(), 0);
-    for (position, (step, _)) in formula.steps.iter().enumerate() {
-        // Constants are filled in once, before all tiles, so they share with nothing.
-        let reused = if formula.as_const(Val(position)).is_some() { None } else { free.pop() };
-        slots.push(reused.unwrap_or(count));
-        count += usize::from(reused.is_none());
-        for operand in step.operands() {
-            if last_use[operand.0] == position && formula.as_const(operand).is_none() {
-                free.push(slots[operand.0]);
-                last_use[operand.0] = usize::MAX;
-            }
-        }
-    }
-    (slots, count)
 }

@@ -1,12 +1,13 @@
 //! The loops of one task of an [`Interpreter`].
 
 use std::ops::Range;
+use std::slice;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::super::space::Stream;
+use super::super::space::{Space, Stream};
 use super::cells::{Run, lane_size, ramp};
-use super::lanes::{Lanewise, Tiles};
+use super::lanes::{CHUNK, Lanewise, Source, Tiles};
 use super::{Fill, Interpreter, MOST_ROWS};
 use crate::cpu::Frame;
 use crate::cpu::arithmetic::within;
@@ -15,9 +16,6 @@ use crate::ir::{Affine, Bound, Scalar, Var};
 /// The lanes that count in one row of a tile.
 type Span = Range<u16>;
 
-/// The most slots whose value may be read where it lies.
-const MOST_BORROWED: usize = 32;
-
 struct Walk<'a> {
     program: &'a Interpreter,
     frame: &'a Frame<'a>,
@@ -25,8 +23,10 @@ struct Walk<'a> {
     positions: SmallVec<[i64; 32]>,
     rows: usize,
     columns: usize,
-    /// Where the values of the first slots are: in the slot, or in the array that they were read from.
-    sources: [*const u8; MOST_BORROWED],
+    /// The first slot.
+    slots: *mut u8,
+    /// For each value's slot, where the value is: in the slot, or in the array that it comes from or goes to.
+    sources: &'a mut [Source],
 }
 
 impl Interpreter {
@@ -35,14 +35,18 @@ impl Interpreter {
     /// As for [`CompiledNest::run`](super::super::CompiledNest::run), and no other thread runs this task.
     pub unsafe fn run(&self, frame: &Frame, mut task: usize) {
         let axes = &self.schedule.space.axes;
-        let (positions, sources) = (smallvec![0; axes.len()], [std::ptr::null(); MOST_BORROWED]);
-        let mut walk = Walk { program: self, frame, positions, rows: 1, columns: 0, sources };
+        // SAFETY: this thread's private memory is aligned and begins with the table, and any bits are a source.
+        let sources = unsafe { slice::from_raw_parts_mut(frame.private.cast(), self.spare) };
+        let (positions, slots) = (smallvec![0; axes.len()], frame.private.wrapping_add(self.table_bytes()));
+        let mut walk = Walk { program: self, frame, positions, rows: 1, columns: 0, slots, sources };
         for &axis in self.schedule.tasks.iter().rev() {
             walk.positions[axis] = (task % axes[axis].extent) as i64;
             task /= axes[axis].extent;
         }
-        walk.sources = std::array::from_fn(|slot| walk.slot(slot).cast_const());
-        self.constants.iter().for_each(|&(slot, scalar)| walk.fill(slot, scalar));
+        for &(slot, scalar, whole) in &self.constants {
+            walk.fill(slot, scalar, if whole { self.lanes } else { CHUNK });
+            walk.sources[slot] = Source { lanes: walk.slot(slot), advance: if whole { CHUNK } else { 0 } };
+        }
         walk.kept(0);
     }
 }
@@ -59,26 +63,23 @@ fn clip(spans: &mut [Span], [first, down, across]: [i64; 3], size: i64) {
 /// cell of a stream whose point meets the limits and the stream's guards lies in a verified view.
 impl Walk<'_> {
     fn slot(&self, slot: usize) -> *mut u8 {
-        self.frame.private.wrapping_add(slot * self.program.slot_bytes)
-    }
-
-    fn source(&self, slot: usize) -> *const u8 {
-        self.sources.get(slot).copied().unwrap_or(self.slot(slot))
+        self.slots.wrapping_add(slot * self.program.slot_bytes)
     }
 
     fn accumulator(&self, level: usize, output: usize) -> usize {
         self.program.spare + 1 + level * self.program.outputs.len() + output
     }
 
-    fn fill(&self, slot: usize, scalar: Scalar) {
+    /// `lanes` are those of a tile or of a chunk.
+    fn fill(&self, slot: usize, scalar: Scalar, lanes: usize) {
         // SAFETY: a slot has that many lanes.
-        unsafe { ramp(self.slot(slot), self.program.lanes, scalar, 0) }
+        unsafe { ramp(self.slot(slot), lanes, scalar, 0) }
     }
 
-    /// `result` and `operands` are parts of different slots, or runs of cells that nothing writes.
-    fn apply(&self, step: &Lanewise, result: *mut u8, operands: [*const u8; 3], lanes: usize) {
+    /// Folds `terms` into `totals`. They are lanes that do not overlap, in slots or in a stream's cells.
+    fn join(&self, fold: &Lanewise, totals: *mut u8, terms: *const u8, lanes: usize) {
         // SAFETY: slots hold a tile of the widest lanes, and the setup vouched for the instruction set.
-        unsafe { step.run(Tiles { result, operands, lanes }) }
+        unsafe { fold.run(&Tiles { result: totals, operands: [Source::whole(terms); 3], lanes }) }
     }
 
     /// The value at the tile's first point, and its steps from row to row and from lane to lane.
@@ -158,7 +159,9 @@ impl Walk<'_> {
 
     fn clear(&self, level: usize) {
         for (number, output) in self.program.schedule.space.outputs.iter().enumerate() {
-            output.folding.inspect(|folding| self.fill(self.accumulator(level, number), folding.neutral));
+            if let Some(folding) = output.folding {
+                self.fill(self.accumulator(level, number), folding.neutral, self.program.lanes);
+            }
         }
     }
 
@@ -175,7 +178,7 @@ impl Walk<'_> {
                 for (number, (_, join)) in outputs.iter().enumerate() {
                     let [total, part] =
                         [level, level + 1].map(|level| walk.slot(walk.accumulator(level, number)));
-                    join.iter().for_each(|join| walk.apply(join, total, [part; 3], *lanes));
+                    join.iter().for_each(|join| walk.join(join, total, part, *lanes));
                 }
             }),
         }
@@ -201,28 +204,50 @@ impl Walk<'_> {
     }
 
     /// The cells of a tile of `rows` rows, if they lie in memory as they would in a slot.
-    fn in_place(&self, read: &Stream, rows: usize) -> Option<*const u8> {
-        let ([first, down, across], size) = (self.trace(&read.address), read.dtype.size() as i64);
+    fn in_place(&self, stream: &Stream, rows: usize) -> Option<*mut u8> {
+        let ([first, down, across], size) = (self.trace(&stream.address), stream.dtype.size() as i64);
         let dense = size >= 4 && across == size && (rows == 1 || down == size * self.program.pitch as i64);
-        dense.then(|| read.origin.base(self.frame).wrapping_offset(first as isize).cast_const())
+        dense.then(|| stream.origin.base(self.frame).wrapping_offset(first as isize))
     }
 
-    /// Fills the slots for the first `lanes` lanes. `solid` says that all of those count.
+    /// If all spans of a read are one and the same cell, fills a chunk with it.
+    fn broadcast(&self, read: &Stream, tile: *mut u8, rows: usize) -> Option<Source> {
+        let [first, down, across] = self.trace(&read.address);
+        (across == 0 && (rows == 1 || down == 0)).then(|| {
+            let cells = read.origin.base(self.frame).wrapping_offset(first as isize);
+            // SAFETY: some point of the tile counts and reads this cell, and a slot holds a chunk.
+            unsafe { Run { cells, stride: 0, dtype: read.dtype, lanes: tile, count: CHUNK }.load() };
+            Source { lanes: tile, advance: 0 }
+        })
+    }
+
+    /// Finds the values of the first `lanes` lanes. `solid` says that all of those count.
     fn evaluate(&mut self, spans: &[Span], lanes: usize, solid: bool) {
+        let Space { reads, outputs, .. } = &self.program.schedule.space;
+        // Steps run to the end of a chunk, which may be past the end of an array.
+        let (exact, rows) = (solid && lanes.is_multiple_of(CHUNK), spans.len());
         for &(slot, ref fill) in &self.program.fills {
-            let (tile, mut borrowed) = (self.slot(slot), None);
-            match *fill {
-                Fill::Step(ref step, operands) => {
-                    self.apply(step, tile, operands.map(|slot| self.source(slot)), lanes)
+            let tile = self.slot(slot);
+            self.sources[slot] = match *fill {
+                Fill::Step { ref code, operands, output } => {
+                    let cells =
+                        output.filter(|_| exact).and_then(|at| self.in_place(&outputs[at].stream, rows));
+                    let (result, operands) = (cells.unwrap_or(tile), operands.map(|slot| self.sources[slot]));
+                    // SAFETY: slots hold whole chunks of the widest lanes, cells stand in for one only where they are
+                    // whole chunks that count, and the setup vouched for the instruction set.
+                    unsafe { code.run(&Tiles { result, operands, lanes }) };
+                    Source::whole(result)
                 }
-                Fill::Read { read, written } => {
-                    let read = &self.program.schedule.space.reads[read];
-                    borrowed = self
-                        .in_place(read, spans.len())
-                        .filter(|_| solid && !written && slot < MOST_BORROWED);
-                    if borrowed.is_none() {
-                        self.transfer(read, tile, spans, Run::load);
-                    }
+                Fill::Read { read, written, is_result } => {
+                    let read = &reads[read];
+                    let borrowed = self.in_place(read, rows).filter(|_| exact && !written);
+                    borrowed
+                        .map(|cells| Source::whole(cells))
+                        .or_else(|| if is_result { None } else { self.broadcast(read, tile, rows) })
+                        .unwrap_or_else(|| {
+                            self.transfer(read, tile, spans, Run::load);
+                            Source::whole(tile)
+                        })
                 }
                 Fill::Index(ref index, dtype) => {
                     let [first, down, across] = self.trace(index);
@@ -231,11 +256,9 @@ impl Walk<'_> {
                         // SAFETY: the span lies in the slot.
                         unsafe { ramp(tile.add(lane * dtype.size()), count, start, across) }
                     }
+                    Source::whole(tile)
                 }
-            }
-            if let Some(source) = self.sources.get_mut(slot) {
-                *source = borrowed.unwrap_or(tile);
-            }
+            };
         }
     }
 
@@ -248,15 +271,16 @@ impl Walk<'_> {
         let solid = counted.iter().map(Span::len).sum::<usize>() == lanes;
         self.evaluate(counted, lanes, solid);
         for (number, (output, &(value, ref join))) in schedule.space.outputs.iter().zip(outputs).enumerate() {
-            let (value, total) = (self.source(value), self.slot(self.accumulator(level, number)));
+            let (value, total) = (self.sources[value].lanes, self.slot(self.accumulator(level, number)));
             match (output.folding, join) {
-                (_, Some(join)) if solid => self.apply(join, total, [value; 3], lanes),
+                (_, Some(join)) if solid => self.join(join, total, value, lanes),
                 (Some(folding), Some(join)) => {
                     for (.., lane, count) in self.pieces(counted) {
                         let at = lane * folding.neutral.dtype.size();
-                        self.apply(join, total.wrapping_add(at), [value.wrapping_add(at); 3], count);
+                        self.join(join, total.wrapping_add(at), value.wrapping_add(at), count);
                     }
                 }
+                _ if self.in_place(&output.stream, counted.len()) == Some(value.cast_mut()) => {}
                 _ if output.stream.guards.is_empty() => {
                     self.transfer(&output.stream, value.cast_mut(), counted, Run::store)
                 }
@@ -283,13 +307,13 @@ impl Walk<'_> {
             for (.., lane, _) in self.pieces(spans).filter(|_| across_lanes) {
                 let (row, mut count) = (total.wrapping_add(lane * size), *pitch);
                 while count > 1 {
-                    self.apply(join, row, [row.wrapping_add(count.div_ceil(2) * size); 3], count / 2);
+                    self.join(join, row, row.wrapping_add(count.div_ceil(2) * size), count / 2);
                     count = count.div_ceil(2);
                 }
             }
             if folding.accumulate {
                 self.transfer(&output.stream, self.slot(*spare), spans, Run::load);
-                self.apply(join, total, [self.slot(*spare); 3], self.rows * pitch);
+                self.join(join, total, self.slot(*spare), self.rows * pitch);
             }
             self.transfer(&output.stream, total, spans, Run::store);
         }
