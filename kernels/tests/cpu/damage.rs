@@ -85,10 +85,8 @@ fn damage(kernel: &mut Kernel, random: &mut Random) {
         Kernel::Product(product) => product,
         Kernel::Repeat(repeat) if random.one_in(8) => return repeat.count = random.below(6),
         Kernel::Repeat(repeat) => {
-            return damage(
-                random.pick(&[<[_]>::first_mut, <[_]>::last_mut])(&mut repeat.body).unwrap(),
-                random,
-            );
+            let at = random.pick(&[0, repeat.body.len() - 1]);
+            return damage(&mut repeat.body[at], random);
         }
         _ => return,
     };

@@ -5,11 +5,13 @@ use std::slice;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::TILE;
 use crate::DType;
 use crate::ir::Scalar;
 
-/// At most [`TILE`] cells of a storage type, `stride` bytes apart, and as many consecutive lanes.
+/// How many `f16` are converted at once.
+const HALVES: usize = 128;
+
+/// Cells of a storage type, `stride` bytes apart, and as many consecutive lanes.
 #[derive(Clone, Copy)]
 pub struct Run {
     pub cells: *mut u8,
@@ -31,11 +33,10 @@ impl Run {
                 DType::U8 => self.widen(|cell: u8| i32::from(cell)),
                 DType::I16 => self.widen(|cell: i16| i32::from(cell)),
                 DType::U16 => self.widen(|cell: u16| i32::from(cell)),
-                DType::F16 => {
-                    let mut halves = [f16::ZERO; TILE];
-                    Run { lanes: halves.as_mut_ptr().cast(), ..self }.widen(|cell: u16| cell);
-                    halves[..self.count].convert_to_f32_slice(self.lanes_mut());
-                }
+                DType::F16 => self.through_halves(|piece, halves| {
+                    Run { lanes: halves.as_mut_ptr().cast(), ..piece }.widen(|cell: u16| cell);
+                    halves.convert_to_f32_slice(piece.lanes_mut());
+                }),
                 dtype if dtype.size() == 4 => self.widen(|cell: u32| cell),
                 _ => self.widen(|cell: u64| cell),
             }
@@ -49,16 +50,26 @@ impl Run {
         // SAFETY: the caller vouches for the run, and the types are those of its cells and lanes.
         unsafe {
             match self.dtype.size() {
-                _ if self.dtype == DType::F16 => {
-                    let mut halves = [f16::ZERO; TILE];
-                    halves[..self.count].convert_from_f32_slice(self.lanes());
-                    Run { lanes: halves.as_mut_ptr().cast(), ..self }.narrow(|lane: u16| lane);
-                }
+                _ if self.dtype == DType::F16 => self.through_halves(|piece, halves| {
+                    halves.convert_from_f32_slice(piece.lanes());
+                    Run { lanes: halves.as_mut_ptr().cast(), ..piece }.narrow(|lane: u16| lane);
+                }),
                 1 => self.narrow(|lane: u32| lane as u8),
                 2 => self.narrow(|lane: u32| lane as u16),
                 4 => self.narrow(|lane: u32| lane),
                 _ => self.narrow(|lane: u64| lane),
             }
+        }
+    }
+
+    /// Calls `convert` on each piece of a run of `f16`, with a dense buffer of its length.
+    fn through_halves(self, convert: impl Fn(Run, &mut [f16])) {
+        let mut halves = [f16::ZERO; HALVES];
+        for first in (0..self.count).step_by(HALVES) {
+            let cells = self.cells.wrapping_offset(first as isize * self.stride);
+            let (lanes, count) =
+                (self.lanes.wrapping_add(first * size_of::<f32>()), HALVES.min(self.count - first));
+            convert(Run { cells, lanes, count, ..self }, &mut halves[..count]);
         }
     }
 

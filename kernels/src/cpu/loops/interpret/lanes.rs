@@ -17,13 +17,23 @@ pub const CHUNK: usize = 32;
 #[derive(Clone, Copy)]
 pub struct Source {
     pub lanes: *const u8,
-    /// The lanes from one chunk to the next: [`CHUNK`], or 0 where one chunk stands for all.
-    pub advance: usize,
+    /// Masks the number of a chunk. Were it a stride, the compiler would also vectorise across chunks, in vain.
+    mask: usize,
 }
 
 impl Source {
     pub fn whole(lanes: *const u8) -> Source {
-        Source { lanes, advance: CHUNK }
+        Source { lanes, mask: usize::MAX }
+    }
+
+    /// One chunk that stands for all.
+    pub fn repeated(lanes: *const u8) -> Source {
+        Source { lanes, mask: 0 }
+    }
+
+    #[inline(always)]
+    fn chunk<T>(self, at: usize) -> *const [T; CHUNK] {
+        self.lanes.cast::<[T; CHUNK]>().wrapping_add(at & self.mask)
     }
 }
 
@@ -83,11 +93,8 @@ fn chunkwise<A, B, C, R>(
             for at in 0..lanes.div_ceil(CHUNK) {
                 // SAFETY: only `Lanewise::run` calls this, whose caller vouches for the tiles.
                 unsafe {
-                    let a = &*a.lanes.cast::<A>().add(at * a.advance).cast();
-                    let b = &*b.lanes.cast::<B>().add(at * b.advance).cast();
-                    let c = &*c.lanes.cast::<C>().add(at * c.advance).cast();
-                    result.cast::<[R; CHUNK]>().add(at).write(f(a, b, c));
-                }
+                    result.cast::<[R; CHUNK]>().add(at).write(f(&*a.chunk(at), &*b.chunk(at), &*c.chunk(at)))
+                };
             }
         },
     )
@@ -282,9 +289,20 @@ fn binary(op: Binary, dtype: DType, set: InstructionSet) -> Lanewise {
 
 /// The step that folds its first operand into its result.
 pub fn fold(fold: Fold, dtype: DType, set: InstructionSet) -> Lanewise {
+    // `greater` would end in a choice of the old total, which compiles to a masked store, and those can be slow.
+    macro_rules! extreme {
+        ($beats:tt) => {
+            typed!(dtype, float T, updating(set, |total: T, term: T| {
+                let best = if term $beats total { term } else { total };
+                T::from_bits(best.to_bits() | if term.is_nan() { T::NAN.to_bits() } else { 0 })
+            }))
+        };
+    }
     match fold {
-        Fold::Max => typed!(dtype, number T, updating(set, greater::<T>)),
-        Fold::Min => typed!(dtype, number T, updating(set, lesser::<T>)),
+        Fold::Max if dtype.is_float() => extreme!(>),
+        Fold::Min if dtype.is_float() => extreme!(<),
+        Fold::Max => typed!(dtype, integer T, updating(set, T::max)),
+        Fold::Min => typed!(dtype, integer T, updating(set, T::min)),
         Fold::Sum if dtype.is_float() => typed!(dtype, float T, updating(set, |total: T, term| total + term)),
         Fold::Sum => typed!(dtype, bits T, updating(set, T::wrapping_add)),
     }

@@ -1,4 +1,4 @@
-//! The portable path: runs a formula one step at a time over tiles of a few hundred points.
+//! The portable path: runs a formula one step at a time over tiles of up to a thousand points.
 //!
 //! A tile is a stretch of the vector loop. Where that loop is short, it is several rows of it along the innermost
 //! other kept loop, so that the cost of choosing a step is still spread thin. Guards are affine, so in each row
@@ -21,8 +21,8 @@ use crate::{DType, InstructionSet};
 use lanes::{CHUNK, Lanewise, Source};
 use slots::Slots;
 
-/// The most points in a tile. Its values then stay in the first-level cache.
-const TILE: usize = 512;
+/// The most bytes of one value of a tile. The few that are live at once then stay in the first-level cache.
+const TILE_BYTES: usize = 4096;
 const MOST_ROWS: usize = 32;
 
 /// What fills a slot, which is the memory of one value of a tile.
@@ -97,13 +97,14 @@ impl Interpreter {
             let join = output.folding.map(|it| lanes::fold(it.fold, it.neutral.dtype, set));
             (slots[output.value.0], join)
         });
-        let pitch = space.axes[shape.vector_axis].extent.min(TILE);
+        let widest = formula.steps.iter().map(|&(_, dtype)| cells::lane_size(dtype)).fold(4, usize::max);
+        // A fold pays for each lane of its accumulators, to clear it and to join it.
+        let tile = TILE_BYTES / widest / if space.foldings().next().is_some() { 2 } else { 1 };
+        let pitch = space.axes[shape.vector_axis].extent.min(tile);
         let row_axis = order[..schedule.first_folded()].iter().rfind(|&&axis| axis != shape.vector_axis);
-        let rows = row_axis.map(|&axis| (axis, (TILE / pitch).min(MOST_ROWS).min(space.axes[axis].extent)));
+        let rows = row_axis.map(|&axis| (axis, (tile / pitch).min(MOST_ROWS).min(space.axes[axis].extent)));
         let outputs = outputs.collect();
         let (lanes, first_folded) = (pitch * rows.map_or(1, |(_, most)| most), schedule.first_folded());
-
-        let widest = formula.steps.iter().map(|&(_, dtype)| cells::lane_size(dtype)).fold(4, usize::max);
         let slot_bytes = widest * lanes.next_multiple_of(CHUNK);
         Interpreter {
             schedule,

@@ -44,8 +44,11 @@ impl Interpreter {
             task /= axes[axis].extent;
         }
         for &(slot, scalar, whole) in &self.constants {
-            walk.fill(slot, scalar, if whole { self.lanes } else { CHUNK });
-            walk.sources[slot] = Source { lanes: walk.slot(slot), advance: if whole { CHUNK } else { 0 } };
+            let tile = walk.slot(slot);
+            let (lanes, source) =
+                if whole { (self.lanes, Source::whole(tile)) } else { (CHUNK, Source::repeated(tile)) };
+            walk.fill(slot, scalar, lanes);
+            walk.sources[slot] = source;
         }
         walk.kept(0);
     }
@@ -217,7 +220,7 @@ impl Walk<'_> {
             let cells = read.origin.base(self.frame).wrapping_offset(first as isize);
             // SAFETY: some point of the tile counts and reads this cell, and a slot holds a chunk.
             unsafe { Run { cells, stride: 0, dtype: read.dtype, lanes: tile, count: CHUNK }.load() };
-            Source { lanes: tile, advance: 0 }
+            Source::repeated(tile)
         })
     }
 
