@@ -18,7 +18,6 @@ use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, Fold, HostFn};
 
 pub use contraction::{Contraction, Ties, inside};
-pub use print::list;
 pub use semiring::{Semiring, Space};
 
 /// A node of a [`Graph`].

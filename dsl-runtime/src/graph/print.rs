@@ -2,13 +2,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use einfach_kernels::ir::{self, Affine, Val};
+use einfach_kernels::ir::{self, Affine, Val, list};
 
 use super::{Call, Contraction, Graph, Id, Op, cells};
-
-pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
 
 impl Display for Id {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

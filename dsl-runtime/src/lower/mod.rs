@@ -11,6 +11,7 @@ mod operations;
 use std::collections::BinaryHeap;
 
 use einfach_kernels::DType;
+use einfach_kernels::ir::list;
 use einfach_shape_inference::Shape;
 use einfach_shape_inference::limits::MAX_CELLS;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -252,7 +253,7 @@ fn check_sizes(nodes: &[graph::Node]) -> Result<()> {
     nodes.iter().try_for_each(|node| match &node.op {
         graph::Op::Call(call) => call.bodies().into_iter().try_for_each(|body| check_sizes(&body.nodes)),
         _ if node.dims.iter().fold(1, |cells, &size| size.max(1).saturating_mul(cells)) > MAX_CELLS => {
-            let (dims, bits) = (graph::list(&node.dims), MAX_CELLS.ilog2());
+            let (dims, bits) = (list(&node.dims), MAX_CELLS.ilog2());
             let message =
                 format!("an intermediate of [{dims}] is too large: a tensor has at most 2^{bits} cells");
             Err(Error::new(ErrorKind::Limit, message))

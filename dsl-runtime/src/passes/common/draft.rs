@@ -5,10 +5,10 @@
 use std::fmt;
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{Kernel, Place, View};
+use einfach_kernels::ir::{Kernel, Place, View, list};
 
 use super::nests::as_copy;
-use crate::graph::{cells, list};
+use crate::graph::cells;
 use crate::passes::Layout;
 
 const CACHE_LINE: usize = 64;
