@@ -117,8 +117,8 @@ impl Syntax {
             Rule::plain => Form::Label(self.label(only_child(node))?),
             Rule::bracketed => Form::Bracketed(self.label(only_child(node))?),
             Rule::row_variable => Form::Row(self.row_variable(node, kind)),
-            Rule::group => Form::Group(self.members(node, kind)?),
-            Rule::parts => Form::Parts(self.members(node, kind)?),
+            Rule::group => Form::Group(self.add_members(node, kind)?),
+            Rule::parts => Form::Parts(self.add_members(node, kind)?),
             Rule::strided => {
                 let mut children = node.into_inner();
                 let (stride, label) = self.scaled(children.next())?;
@@ -146,7 +146,7 @@ impl Syntax {
         Ok(Form::Window { stride, outer, edges, dilation, inner, padding: self.number_or(padding, 0)? })
     }
 
-    fn members(&mut self, node: Node, kind: Kind) -> Result<Span, Error> {
+    fn add_members(&mut self, node: Node, kind: Kind) -> Result<Span, Error> {
         let start = self.members.len();
         for child in node.into_inner().filter(|child| !matches!(child.as_rule(), Rule::comma | Rule::close)) {
             let member = self.axis(child, kind)?;

@@ -3,6 +3,8 @@
 use einfach_shape_inference::{Scope, Solver, Spec, TensorId};
 use expect_test::{Expect, expect};
 
+use crate::graph::{Graph, Op, below, seeded};
+
 struct Function {
     solver: Solver<'static>,
     scope: Scope,
@@ -149,4 +151,59 @@ fn a_padded_window_keeps_its_label() {
     let smoothed = f.spec("o=+k:3 => o", &[x]);
     f.declare(smoothed, "t");
     assert_eq!(f.solver.check().iter().map(|conflict| conflict.origin).collect::<Vec<_>>(), [4]);
+}
+
+/// A signature's row variable is checked as one axis, which must not refuse what runs on any number of them.
+#[test]
+fn what_runs_on_every_number_of_axes_is_not_refused() {
+    const ARGUMENTS: [&str; 4] = ["... | n", "n, ... |", "n, ..r..", "..r.. | n"];
+    const SPECS: [&str; 8] = [
+        "... | ... => ... | 0",
+        "... | ... => (...) | ...",
+        "... | ..., i => ... | i, ...",
+        "..a.. | ..b.. => ..b.. | ..a..",
+        "..., i | ... => ... | ..., i",
+        "b | ... => ...",
+        "... | ...; ... | ... => ... | ...",
+        "..a.. | ...; ..b.. | ... => ..a.. | ...",
+    ];
+    let (mut correct, mut refused) = (0, 0);
+    for seed in 0..1000 {
+        let mut rng = seeded(seed);
+        let arguments = [(); 2].map(|()| ARGUMENTS[below(&mut rng, ARGUMENTS.len())]);
+        let mut f = Function::new();
+        let mut tensors = arguments.map(|shape| f.argument("x", shape)).to_vec();
+        let mut body = Vec::new();
+        for made in 2..5 {
+            let operands = [(); 2].map(|()| below(&mut rng, made));
+            let [a, b] = operands.map(|at| tensors[at]);
+            match SPECS.get(below(&mut rng, SPECS.len() + 3)) {
+                Some(text) => {
+                    let count = text.split(';').count();
+                    tensors.push(f.spec(text, &[a, b][..count]));
+                    body.push((Op::Spec(text.parse().unwrap()), operands[..count].to_vec()));
+                }
+                None => {
+                    tensors.push(f.add(a, b));
+                    body.push((Op::Pointwise, operands.to_vec()));
+                }
+            }
+        }
+        let runs = |batch: &str, r: &str| {
+            let g = Graph::default();
+            for shape in arguments {
+                g.known(&shape.replace("...", batch).replace("..r..", r).replace('n', "13"));
+            }
+            for (op, operands) in &body {
+                g.add(op.clone(), operands);
+            }
+            g.solve().is_ok()
+        };
+        let is_correct = ["", "2", "2,3"].iter().all(|batch| ["", "5", "5,7"].iter().all(|r| runs(batch, r)));
+        let conflicts = f.solver.check();
+        assert!(!is_correct || conflicts.is_empty(), "{arguments:?} {body:?}: {}", conflicts[0]);
+        correct += usize::from(is_correct);
+        refused += usize::from(!conflicts.is_empty());
+    }
+    assert!(correct > 50 && refused > 50, "{correct} are correct, and {refused} refused");
 }
