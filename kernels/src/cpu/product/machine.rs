@@ -6,7 +6,7 @@ use half::{bf16, f16};
 
 use super::pack::{self, CopyFn, Same, Side, Source, Way};
 use super::tile::{self, MaxPlus, MinPlus, Panel, Semiring, SumProduct, TileFn};
-use super::vector::{Vector, portable};
+use super::vector::Vector;
 use crate::ir::Fold;
 use crate::{DType, InstructionSet};
 
@@ -36,7 +36,7 @@ impl Machine {
             InstructionSet::Avx512 => avx512::select(dtype, fold),
             #[cfg(target_arch = "x86_64")]
             InstructionSet::Avx2 => avx2::select(dtype, fold),
-            _ => anywhere::select(dtype, fold),
+            _ => baseline::select(dtype, fold),
         }
     }
 
@@ -121,12 +121,12 @@ machine! {
 // NEON has 32 registers, and SSE2 has 16.
 #[cfg(target_arch = "aarch64")]
 machine! {
-    anywhere: portable::F32x4, portable::F64x2, cache 256 << 10,
+    baseline: std::arch::aarch64::float32x4_t, std::arch::aarch64::float64x2_t, cache 256 << 10,
     tiles 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
 }
 
 #[cfg(not(target_arch = "aarch64"))]
 machine! {
-    anywhere: portable::F32x4, portable::F64x2, cache 192 << 10,
+    baseline: super::super::vector::portable::F32x4, super::super::vector::portable::F64x2, cache 192 << 10,
     tiles 1 x [4, 8], 2 x [2, 4]
 }

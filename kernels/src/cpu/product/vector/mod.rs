@@ -4,9 +4,25 @@
 //! masked loads and stores. Everything here, and everything generic over it, must be inlined into a function
 //! that enables the instructions, so none of it uses closures.
 
+/// Defines methods whose whole body is intrinsics.
+#[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+macro_rules! intrinsics {
+    ($(fn $name:ident($($parameters:tt)*) $(-> $result:ty)? $body:block)*) => {$(
+        #[inline(always)]
+        #[allow(unused_unsafe)]
+        unsafe fn $name($($parameters)*) $(-> $result)? {
+            // SAFETY: the trait's contract gives the instructions, and the lanes that are touched.
+            unsafe { $body }
+        }
+    )*};
+}
+
+#[cfg(target_arch = "aarch64")]
+mod neon;
+#[cfg(not(target_arch = "aarch64"))]
 pub(super) mod portable;
 #[cfg(target_arch = "x86_64")]
-pub(super) mod x86;
+mod x86;
 
 /// The most lanes of any vector.
 pub(super) const MOST_LANES: usize = 16;

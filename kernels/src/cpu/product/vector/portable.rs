@@ -1,4 +1,4 @@
-//! Vectors of 128 bits as plain arrays, which the compiler maps to NEON or SSE2.
+//! Vectors of 128 bits as plain arrays, which the compiler maps to what the target has, such as SSE2.
 
 use std::array::from_fn;
 
@@ -14,30 +14,8 @@ pub struct Lanes<T, const N: usize>([T; N]);
 pub type F32x4 = Lanes<f32, 4>;
 pub type F64x2 = Lanes<f64, 2>;
 
-/// A comparison and a choice are one instruction in SSE2, but two and a register in NEON, which has its own.
-#[cfg(target_arch = "aarch64")]
-macro_rules! extreme {
-    ($a:ident $beats:tt $b:ident, $load:ident, $store:ident, $extreme:ident) => {{
-        use std::arch::aarch64 as neon;
-        let mut lanes = $a;
-        // SAFETY: every AArch64 processor has NEON, and each array is one vector.
-        unsafe {
-            let extreme = neon::$extreme(neon::$load($a.0.as_ptr()), neon::$load($b.0.as_ptr()));
-            neon::$store(lanes.0.as_mut_ptr(), extreme);
-        }
-        lanes
-    }};
-}
-
-#[cfg(not(target_arch = "aarch64"))]
-macro_rules! extreme {
-    ($a:ident $beats:tt $b:ident, $($neon:ident),*) => {
-        Lanes(from_fn(|i| if $a.0[i] $beats $b.0[i] { $a.0[i] } else { $b.0[i] }))
-    };
-}
-
 macro_rules! portable {
-    ($cell:ty, $lanes:literal, $load:ident, $store:ident, $max:ident, $min:ident) => {
+    ($cell:ty, $lanes:literal) => {
         impl Vector for Lanes<$cell, $lanes> {
             type Cell = $cell;
             type Mask = usize;
@@ -85,11 +63,11 @@ macro_rules! portable {
             }
             #[inline(always)]
             unsafe fn max(self, other: Self) -> Self {
-                extreme!(self > other, $load, $store, $max)
+                Lanes(from_fn(|i| if self.0[i] > other.0[i] { self.0[i] } else { other.0[i] }))
             }
             #[inline(always)]
             unsafe fn min(self, other: Self) -> Self {
-                extreme!(self < other, $load, $store, $min)
+                Lanes(from_fn(|i| if self.0[i] < other.0[i] { self.0[i] } else { other.0[i] }))
             }
             #[inline(always)]
             unsafe fn zip(self, other: Self) -> [Self; 2] {
@@ -99,8 +77,8 @@ macro_rules! portable {
     };
 }
 
-portable!(f32, 4, vld1q_f32, vst1q_f32, vmaxq_f32, vminq_f32);
-portable!(f64, 2, vld1q_f64, vst1q_f64, vmaxq_f64, vminq_f64);
+portable!(f32, 4);
+portable!(f64, 2);
 
 impl Widening for F32x4 {
     #[inline(always)]

@@ -6,18 +6,6 @@ use half::{bf16, f16};
 
 use super::{Vector, Widening};
 
-/// Defines methods whose whole body is intrinsics.
-macro_rules! intrinsics {
-    ($(fn $name:ident($($parameters:tt)*) $(-> $result:ty)? $body:block)*) => {$(
-        #[inline(always)]
-        #[allow(unused_unsafe)]
-        unsafe fn $name($($parameters)*) $(-> $result)? {
-            // SAFETY: the trait's contract gives the instructions, and the lanes that are touched.
-            unsafe { $body }
-        }
-    )*};
-}
-
 impl Vector for __m512 {
     type Cell = f32;
     type Mask = __mmask16;
