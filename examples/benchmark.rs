@@ -148,7 +148,7 @@ fn main() -> anyhow::Result<()> {
     }
     let mut naive = Vec::new().into_iter();
     if !device.is_cpu() {
-        let (name, descriptions) = (format!("{device} "), Device::vulkan_devices()?);
+        let (name, descriptions) = (format!("{device} "), Device::describe_vulkan()?);
         descriptions.iter().filter(|text| text.starts_with(&name)).for_each(|text| println!("{text}\n"));
         naive = naive_times(&device, size)?.into_iter();
     }

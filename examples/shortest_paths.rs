@@ -43,7 +43,7 @@ fn main() -> einfach::Result<()> {
     let device = Arguments::parse().device;
     let mut cells: Vec<char> = MAZE.concat().chars().collect();
     let (count, end) = (cells.len(), cells.len() - 1);
-    let steps = Tensor::from_fn(&[count, count], |at| step_cost(&cells, at[0], at[1])).to(&device);
+    let steps = Tensor::from_fn([count, count], |at| step_cost(&cells, at[0], at[1])).to(&device);
 
     let cost = einsum("0, {end} =>", distances(&steps, count));
     // The cost of the route rises by one with the cost of each step on it, and ignores all others.

@@ -5,7 +5,7 @@
 //!
 //! fn main() -> einfach::Result<()> {
 //!     let a = tensor!([[1.0, 2.0], [3.0, 4.0]]);
-//!     let b = Tensor::from(ndarray::array![[5.0f32, 6.0], [7.0, 8.0]]);
+//!     let b = Tensor::from(einfach::ndarray::array![[5.0f32, 6.0], [7.0, 8.0]]);
 //!     let c = tensor!(einsum("ij;jk=>ik", a, b) + 1.0);
 //!     let da = tensor!(einmax("ij=>", c)).grad(&a);
 //!     let (c, da) = (c, da).eval()?;
@@ -27,29 +27,31 @@ mod book;
 #[cfg(feature = "mpi")]
 pub mod distributed;
 pub mod files;
-mod module;
 pub mod nn;
 pub mod optim;
 mod params;
 mod precision;
+mod saved;
 
 pub use einfach_macros::{Tree, op, tensor};
 #[doc(hidden)]
 pub use einfach_runtime::__private;
 pub use einfach_runtime::operations::*;
 pub use einfach_runtime::{
-    Argument, CellFunction, DType, Destination, Device, DeviceError, Direction, Einsum, Element, Error,
-    ErrorKind, Interface, IntoSpec, Jit, KernelProfile, Kind, Operands, Options, ParseShapeError, Profile,
-    Program, Result, Shape, Source, Static, Tensor, Tree, TreeRef, Visitor, Workspace, bf16, f16,
+    Argument, CellFunction, DType, Destination, Device, Direction, Einsum, Element, Error, ErrorKind,
+    Interface, IntoShape, IntoSpec, Jit, KernelProfile, Kind, NearestNeighbors, Operands, Options,
+    ParseDTypeError, ParseDeviceError, ParseShapeError, Profile, Program, Result, Shape, Source, Static,
+    Tensor, Tree, TreeRef, Visitor, Workspace, bf16, f16,
 };
 /// The version of `ndarray` whose arrays tensors are made from.
 pub use ndarray;
 
 pub use self::params::{Init, Params};
-
-pub use self::module::Module;
+pub use self::saved::SavedProgram;
 
 /// What nearly every program uses: the macros, the operations and the main types.
+///
+/// Its names are final, since a new one could clash with another glob import. Later ones go elsewhere in the crate.
 pub mod prelude {
     pub use einfach_runtime::operations::*;
     pub use ndarray::s;

@@ -5,7 +5,7 @@ use einfach::{Error, ErrorKind};
 
 fn data(shape: &str) -> Tensor {
     let shape: Shape = shape.parse().unwrap();
-    wrapped(shape.dims()).with_shape(shape.to_string())
+    wrapped(shape.dims()).with_shape(&shape)
 }
 
 fn wrapped(dims: &[usize]) -> Tensor {

@@ -162,7 +162,7 @@ fn losses() {
     loss("mse_loss", nn::mse_loss);
     loss("l1_loss", nn::l1_loss);
     loss("huber_loss", |x, y| nn::huber_loss(x, y, 0.75));
-    loss("binary_cross_entropy", nn::binary_cross_entropy);
+    loss("binary_cross_entropy", nn::binary_cross_entropy_with_logits);
     loss("nll_loss", nn::nll_loss);
     loss("smooth_cross_entropy", |x, y| nn::smooth_cross_entropy(x, y, 0.2));
     loss("kl_divergence", nn::kl_divergence);
@@ -202,4 +202,19 @@ fn bad_settings_are_errors_that_name_the_cause_and_the_callers_line() {
         let text = error.to_string();
         assert!(text.contains(cause) && text.contains(&format!("tests/nn.rs:{line}:")), "{cause}: {text}");
     }
+}
+
+#[test]
+fn a_first_state_without_batch_axes_serves_every_sequence() {
+    let (xs, first) = (normal(Key::new(0), "5, 2 | 3", DType::F32), tensor!([0.5, -1.0]));
+    let params = Params::init(0, |p| nn::gru(p, &xs, first.clone())).unwrap();
+    let run = |first: Tensor| nn::gru(&params, &xs, first).1;
+    let gap = abs(run(first) - run(tensor!([[0.5, -1.0], [0.5, -1.0]]).rebatch()));
+    assert!(gap.max().item::<f32>().unwrap() < 1e-6);
+}
+
+#[test]
+fn a_loss_names_the_two_shapes_that_differ() {
+    let error = nn::mse_loss(&ones("4 | 1", DType::F32), &ones("4 |", DType::F32)).shape().unwrap_err();
+    assert_eq!(error.message(), "a prediction and its target must have one shape: `4|1` differs from `4|`");
 }

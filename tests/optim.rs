@@ -117,6 +117,28 @@ fn a_resumed_run_has_the_same_bits() {
     assert_eq!(bits(&resumed), bits(&whole));
 }
 
+/// Every kind of training state, after three steps.
+fn every_state(seed: u64) -> (Run, Sgd, LossScale) {
+    let mut run = start(seed);
+    train(&mut run, 3);
+    let sgd = Sgd::new(&run.1, 0.1, 0.9).update(run.1.clone(), &run.1).0;
+    (run, sgd, LossScale::new(seed as f64))
+}
+
+/// The paths of an optimiser's tensors are names in its users' files, so they never change.
+#[test]
+fn a_run_that_the_first_release_saved_is_restored() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/run-v1.safetensors");
+    let restored = restore_safetensors(path, &every_state(2)).unwrap();
+    for ((name, found), wanted) in restored.named_tensors().into_iter().zip(every_state(1).tensors()) {
+        // Batch norm cancels this bias, so Adam moves it by rounding errors, which differ between processors.
+        if !name.contains("up.bias") && !name.contains("running_mean") {
+            let gap = abs(found.cast(DType::F64) - wanted).max().item::<f64>().unwrap();
+            assert!(gap < 1e-4, "{name} is off by {gap}");
+        }
+    }
+}
+
 #[test]
 fn weights_from_a_file_train_like_those_that_were_saved() {
     let folder = tempfile::tempdir().unwrap();

@@ -193,8 +193,31 @@ fn the_model_gives_a_foreign_file_its_kinds() {
 }
 
 #[test]
+fn a_foreign_file_keeps_its_freedom_through_pointwise_work() {
+    let params = Params::init(0, model).unwrap();
+    let foreign = params.map(|x| Tensor::from(x.to_array::<f32>().unwrap()));
+    let convert = |p: Params| p.map(|x| (x.cast(DType::F64) * 2.0 / 2.0).cast(DType::F32));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    convert(foreign.clone()).save(file.path()).unwrap();
+    let (evaluated, called) = (convert(foreign.clone()).eval().unwrap(), jit(convert).call(foreign).unwrap());
+    for converted in [evaluated, called, Params::load(file.path()).unwrap()] {
+        assert_eq!(cells(model(&converted)), cells(model(&params)));
+    }
+}
+
+#[test]
+fn layers_without_scopes_are_told_that_they_share_names() {
+    let x = ones("2 | 3", DType::F32);
+    let error = Params::init(0, |p| einfach::nn::linear(p, &einfach::nn::linear(p, &x, 5), 1)).unwrap_err();
+    assert!(
+        ["`weight` more than once", "p.scope"].iter().all(|part| error.message().contains(part)),
+        "{error}"
+    );
+}
+
+#[test]
 fn a_misshapen_weight_names_its_key_and_both_shapes() {
-    let wrapped = Tensor::from_vec(vec![0.0f32; 18], &[3, 6]);
+    let wrapped = Tensor::from_vec(vec![0.0f32; 18], [3, 6]);
     for weight in [wrapped.with_shape("_ -> _"), wrapped] {
         let mut params = Params::init(0, model).unwrap();
         params.extend([("head.weight", weight)]);

@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use einfach::files::{load_npy, save_npy};
 use einfach::prelude::*;
-use einfach::{Device, Shape};
 
 use crate::operation::Operation;
-use crate::{Failure, Outcome, parse_device, parse_shape};
+use crate::{Failure, Outcome};
 
 #[derive(Args)]
 pub struct Eval {
@@ -22,7 +21,7 @@ pub struct Eval {
     #[arg(short, long, value_name = "OUT.npy")]
     output: Option<PathBuf>,
     /// The shapes of the operands with their kinds, such as '32|64;64->10'. Without it, the spec decides the kinds
-    #[arg(long, value_name = "S;S", value_delimiter = ';', value_parser = parse_shape)]
+    #[arg(long, value_name = "S;S", value_delimiter = ';')]
     shapes: Option<Vec<Shape>>,
     /// The gradient of the result. Those of the operands go to OUT.grad0.npy, OUT.grad1.npy and so on
     #[arg(long, value_name = "G.npy")]
@@ -31,7 +30,7 @@ pub struct Eval {
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     time: Option<Duration>,
     /// Where to compute
-    #[arg(long, default_value = "cpu", value_parser = parse_device)]
+    #[arg(long, default_value = "cpu")]
     device: Device,
 }
 
@@ -49,11 +48,12 @@ impl Eval {
     pub fn run(&self) -> Outcome {
         let inputs = self.load()?.to(&self.device).eval()?;
         let operation = self.operation.clone();
-        self.wait()?;
+        // A device may still be working when a call returns.
+        self.device.wait()?;
         let started = Instant::now();
         let program = jit(move |inputs: Inputs| compute(&operation, inputs));
         let mut outputs = program.call(inputs.clone())?;
-        self.wait()?;
+        self.device.wait()?;
         let first = started.elapsed();
 
         let mut timing = String::new();
@@ -63,7 +63,7 @@ impl Eval {
                 drop(outputs);
                 let started = Instant::now();
                 outputs = program.call(inputs.clone())?;
-                self.wait()?;
+                self.device.wait()?;
                 times.push(started.elapsed());
             }
             times.sort();
@@ -71,11 +71,6 @@ impl Eval {
             timing = format!("{{\"first\": {first:.9}, \"median\": {median:.9}}}\n");
         }
         Ok(self.deliver(outputs)? + &timing)
-    }
-
-    /// A device may still be working when a call returns.
-    fn wait(&self) -> Result<(), Failure> {
-        self.device.wait().map_err(|error| Failure(error.to_string()))
     }
 
     fn load(&self) -> Result<Inputs, Failure> {
@@ -146,5 +141,5 @@ fn with_kinds(tensor: &Tensor, shape: &Shape, path: &Path, source: &str) -> Resu
             "{path} has the dimensions {found:?}, but {source} {shape}, which has {wanted:?}"
         )));
     }
-    Ok(tensor.with_shape(shape.to_string()))
+    Ok(tensor.with_shape(shape))
 }

@@ -73,18 +73,10 @@ fn main() -> ExitCode {
 
 /// A machine without Vulkan is not at fault, so the reason is part of the list.
 fn devices() -> String {
-    let vulkan = match einfach::Device::vulkan_devices() {
+    let vulkan = match einfach::Device::describe_vulkan() {
         Ok(devices) if devices.is_empty() => "no Vulkan device".into(),
         Ok(devices) => devices.join("\n"),
-        Err(cause) => format!("no Vulkan device: {cause}"),
+        Err(cause) => format!("no Vulkan device: {}", cause.message()),
     };
     format!("cpu\n{vulkan}\n")
-}
-
-fn parse_device(text: &str) -> Result<einfach::Device, String> {
-    text.parse().map_err(|error| format!("{error}"))
-}
-
-fn parse_shape(text: &str) -> Result<einfach::Shape, String> {
-    text.parse().map_err(|error| format!("{error}"))
 }

@@ -4,15 +4,15 @@ use clap::Args;
 use einfach::Program;
 use einfach::prelude::*;
 
+use crate::Outcome;
 use crate::operation::Operation;
-use crate::{Outcome, parse_device, parse_shape};
 
 #[derive(Args)]
 pub struct OnShapes {
     #[command(flatten)]
     operation: Operation,
     /// One shape for each operand, such as 3,4 or '32|64->10'. A scalar is ''
-    #[arg(value_name = "SHAPE", required = true, value_parser = parse_shape)]
+    #[arg(value_name = "SHAPE", required = true)]
     shapes: Vec<Shape>,
 }
 
@@ -28,23 +28,14 @@ pub struct Explain {
     #[command(flatten)]
     on: OnShapes,
     /// The element type of the operands
-    #[arg(long, default_value = "f32", value_parser = parse_dtype)]
+    #[arg(long, default_value = "f32")]
     dtype: DType,
     /// Where to compute
-    #[arg(long, default_value = "cpu", value_parser = parse_device)]
+    #[arg(long, default_value = "cpu")]
     device: Device,
     /// Prints every stage of the compilation
     #[arg(long)]
     stages: bool,
-}
-
-fn parse_dtype(text: &str) -> Result<DType, String> {
-    let known = || Vec::from_iter(DType::ALL.iter().map(|dtype| dtype.name())).join(", ");
-    DType::ALL
-        .iter()
-        .copied()
-        .find(|dtype| dtype.name() == text)
-        .ok_or_else(|| format!("the types are {}", known()))
 }
 
 impl Explain {
@@ -53,7 +44,7 @@ impl Explain {
         let program = Program::new(|io| {
             let input = |(position, shape): (usize, &Shape)| {
                 let dtype = if operation.is_predicate(position) { DType::Bool } else { self.dtype };
-                io.input(&format!("operand{position}"), shape.to_string(), dtype)
+                io.input(&format!("operand{position}"), shape, dtype)
             };
             let operands: Vec<Tensor> = shapes.iter().enumerate().map(input).collect();
             io.output("result", operation.apply(&operands).to(&self.device));

@@ -1,13 +1,12 @@
 //! `einfach inspect` and `einfach run`, for saved programs.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::Args;
 use einfach::files::{load_npy, save_safetensors};
-use einfach::{Device, Module, Tree};
+use einfach::{Device, SavedProgram, Tree};
 
-use crate::{Failure, Outcome, parse_device};
+use crate::{Failure, Outcome};
 
 #[derive(Args)]
 pub struct Inspect {
@@ -17,11 +16,11 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn run(&self) -> Outcome {
-        let module = Module::load(&self.file)?;
+        let saved = SavedProgram::load(&self.file)?;
         let mut text = String::new();
-        for entry in module.entries() {
+        for entry in saved.entries() {
             text += &format!("{}\n", entry.escape_debug());
-            text.extend(module.arguments(entry)?.iter().map(|argument| format!("  {argument}\n")));
+            text.extend(saved.arguments(entry)?.iter().map(|argument| format!("  {argument}\n")));
         }
         Ok(text)
     }
@@ -41,7 +40,7 @@ pub struct Run {
     #[arg(short, long, value_name = "OUT.safetensors")]
     output: Option<PathBuf>,
     /// Where to compute
-    #[arg(long, default_value = "cpu", value_parser = parse_device)]
+    #[arg(long, default_value = "cpu")]
     device: Device,
 }
 
@@ -52,8 +51,8 @@ fn parse_input(text: &str) -> Result<(String, PathBuf), String> {
 
 impl Run {
     pub fn run(&self) -> Outcome {
-        let module = Module::load(&self.file)?.to(&self.device)?;
-        let entry = match (&self.entry, &module.entries().collect::<Vec<_>>()[..]) {
+        let saved = SavedProgram::load(&self.file)?.to(&self.device)?;
+        let entry = match (&self.entry, &saved.entries().collect::<Vec<_>>()[..]) {
             (Some(entry), _) => entry.as_str(),
             (None, [only]) => only,
             (None, entries) => {
@@ -62,14 +61,14 @@ impl Run {
         };
         let inputs =
             self.inputs.iter().map(|(name, path)| Ok((name.as_str(), load_npy(path)?.to(&self.device))));
-        let outputs = module.call(entry, &inputs.collect::<einfach::Result<Vec<_>>>()?)?;
+        let outputs = saved.call(entry, &inputs.collect::<einfach::Result<Vec<_>>>()?)?;
         let Some(path) = &self.output else {
             return Ok(outputs
                 .iter()
                 .map(|(name, tensor)| format!("{}: {tensor}\n", name.escape_debug()))
                 .collect());
         };
-        save_safetensors(path, &BTreeMap::from_iter(outputs))?;
+        save_safetensors(path, &outputs)?;
         Ok(String::new())
     }
 }

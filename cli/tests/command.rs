@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::{Command, Output};
 
-use einfach::Module;
+use einfach::SavedProgram;
 use einfach::files::{load_npy, load_safetensors, save_npy};
 use einfach::prelude::*;
 
@@ -13,9 +13,9 @@ struct Folder(tempfile::TempDir);
 impl Folder {
     fn new() -> Folder {
         let folder = Folder(tempfile::tempdir().unwrap());
-        folder.save("a.npy", Tensor::from_vec(vec![1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], &[2, 3]));
-        folder.save("b.npy", Tensor::from_vec(vec![1.0f32, 0.0, 0.0, 1.0, 1.0, 1.0], &[3, 2]));
-        folder.save("g.npy", Tensor::from_vec(vec![1.0f64, 0.0, 0.0, 2.0], &[2, 2]));
+        folder.save("a.npy", Tensor::from_vec(vec![1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3]));
+        folder.save("b.npy", Tensor::from_vec(vec![1.0f32, 0.0, 0.0, 1.0, 1.0, 1.0], [3, 2]));
+        folder.save("g.npy", Tensor::from_vec(vec![1.0f64, 0.0, 0.0, 2.0], [2, 2]));
         folder
     }
 
@@ -161,15 +161,15 @@ fn bad_input_is_named_and_leaves_the_output() {
 #[test]
 fn a_saved_program_is_listed_and_run() {
     let folder = Folder::new();
-    let (mut module, weights) = (Module::new(), Tensor::from([1.0f32, 10.0, 100.0]));
+    let (mut saved, weights) = (SavedProgram::new(), Tensor::from([1.0f32, 10.0, 100.0]));
     let define = |io: &mut einfach::Interface| {
         let x = io.input("x", "n | 3", DType::F32);
         io.output("y", einsum("n | i; i => n |", (x, &weights)));
     };
-    module.define("weigh", define).unwrap();
-    module.save(folder.0.path().join("one")).unwrap();
-    module.define("again", define).unwrap();
-    module.save(folder.0.path().join("two")).unwrap();
+    saved.define("weigh", define).unwrap();
+    saved.save(folder.0.path().join("one")).unwrap();
+    saved.define("again", define).unwrap();
+    saved.save(folder.0.path().join("two")).unwrap();
 
     assert_eq!(folder.prints("inspect one"), "weigh\n  input x: f32[n|3]\n  output y: f32[n|]\n");
     assert_eq!(folder.prints("run one x=a.npy"), "y: f32[2|] [321.0, 654.0]\n");

@@ -94,6 +94,6 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
 }
 
 /// Locks what a panic elsewhere cannot leave half changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -48,7 +48,7 @@ pub fn scan<C: Tree, X: Tree, Y: Tree>(init: C, sequences: X, step: impl FnOnce(
 /// ```
 /// # use einfach::prelude::*;
 /// let w = Tensor::from([1.0f32, 1.0]);
-/// let samples = Tensor::from(ndarray::array![[1.0f32, 2.0], [3.0, 4.0]]);
+/// let samples = tensor!([[1.0, 2.0], [3.0, 4.0]]);
 /// let gradients = vmap(samples, |x| einsum("i;i;i=>", (&w, &x, &x)).grad(&w));
 /// assert_eq!(gradients.to_vec::<f32>()?, [1.0, 4.0, 9.0, 16.0]);
 /// # Ok::<(), einfach::Error>(())

@@ -11,15 +11,17 @@ use crate::data::{Data, byte_size};
 use crate::node::Known;
 use crate::passes::Layout;
 use crate::types::Number;
-use crate::{Error, ErrorKind, Result, Tensor};
+use crate::{Error, ErrorKind, IntoShape, Result, Tensor};
 
 /// Takes over an array's memory without a copy, whatever its strides. Its uses split its dimensions into kinds;
 /// with no demand they are all output axes. `Tensor::from` does the same.
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let w = wrap(ndarray::Array2::<f32>::ones((10, 64)));
-/// let x = wrap(ndarray::Array2::<f32>::ones((32, 64))).rebatch();
+/// use einfach::ndarray::Array2;
+///
+/// let w = wrap(Array2::<f32>::ones((10, 64)));
+/// let x = wrap(Array2::<f32>::ones((32, 64))).rebatch();
 /// assert_eq!(w.apply(x).shape()?, "32|10");
 /// # Ok::<(), einfach::Error>(())
 /// ```
@@ -48,20 +50,26 @@ fn wrapped(data: Data) -> Result<Tensor> {
 }
 
 impl Tensor {
-    /// Wraps `cells`, in row-major order, without a copy.
+    /// Takes over `cells`, in row-major order, without a copy. With bare sizes for a shape, it [wraps](wrap) them.
     ///
     /// ```
     /// # use einfach::prelude::*;
     /// assert_eq!(Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], &[2, 3]).shape()?, "2,3");
+    /// assert_eq!(Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], "2 | 3").shape()?, "2|3");
     /// assert!(Tensor::from_vec(vec![1, 2, 3], &[2, 3]).shape().is_err());
     /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
-    pub fn from_vec<T: Element>(cells: Vec<T>, dims: &[usize]) -> Tensor {
-        Tensor::from_buffer(Buffer::from_vec(cells), T::DTYPE, dims)
+    pub fn from_vec<T: Element>(cells: Vec<T>, shape: impl IntoShape) -> Tensor {
+        let (count, buffer) = (cells.len(), Buffer::from_vec(cells));
+        match Given::of(shape) {
+            Ok(Some(given)) => given.onto(from_buffer(buffer, T::DTYPE, given.shape.dims())),
+            Ok(None) => from_buffer(buffer, T::DTYPE, &[count]).reshape(..),
+            Err(error) => error.into(),
+        }
     }
 
-    /// Wraps the value of `f` at each position, which it is given in row-major order.
+    /// The value of `f` at each position, which it is given in row-major order. See [`from_vec`](Tensor::from_vec).
     ///
     /// ```
     /// # use einfach::prelude::*;
@@ -70,7 +78,15 @@ impl Tensor {
     /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
-    pub fn from_fn<T: Element>(dims: &[usize], mut f: impl FnMut(&[usize]) -> T) -> Tensor {
+    pub fn from_fn<T: Element>(shape: impl IntoShape, mut f: impl FnMut(&[usize]) -> T) -> Tensor {
+        let given = match Given::of(shape) {
+            Ok(Some(given)) => given,
+            Ok(None) => {
+                return Error::new(ErrorKind::Shape, "`from_fn` runs at once, so it needs sizes").into();
+            }
+            Err(error) => return error.into(),
+        };
+        let dims = given.shape.dims();
         let fill = |bytes: &mut [u8]| {
             let mut position = vec![0; dims.len()];
             for cell in bytes.chunks_exact_mut(size_of::<T>()) {
@@ -84,39 +100,65 @@ impl Tensor {
             }
             Ok(())
         };
-        Tensor::from_bytes(T::DTYPE, dims, fill).unwrap_or_else(Tensor::from)
+        given.onto(from_bytes(T::DTYPE, dims, fill).unwrap_or_else(Tensor::from))
+    }
+}
+
+/// The shape that a caller gives data.
+struct Given {
+    shape: Shape,
+    has_kinds: bool,
+}
+
+impl Given {
+    #[track_caller]
+    fn of<S: IntoShape>(shape: S) -> Result<Option<Given>> {
+        Ok(shape.into_shape()?.map(|shape| Given { shape, has_kinds: !S::IS_BARE }))
     }
 
-    /// Wraps new memory, which `fill` overwrites.
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn from_bytes(
-        dtype: DType,
-        dims: &[usize],
-        fill: impl FnOnce(&mut [u8]) -> Result<()>,
-    ) -> Result<Tensor> {
-        let shape = Shape::output(dims);
-        let mut buffer = Buffer::for_overwrite(&Device::cpu(), byte_size(dtype, &shape)?)?;
-        fill(buffer.bytes_mut().unwrap_or_default())?;
-        wrapped(Data::dense(buffer, dtype, shape))
-    }
-
-    /// Wraps dense cells.
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn from_buffer(buffer: Buffer, dtype: DType, dims: &[usize]) -> Tensor {
-        let shape = Shape::output(dims);
-        match byte_size(dtype, &shape) {
-            Ok(bytes) if bytes == buffer.len() => wrapped(Data::dense(buffer, dtype, shape)),
-            Ok(_) => {
-                let (wanted, given) = (shape.cells(), buffer.len() / dtype.size());
-                let message = format!("the dimensions {dims:?} hold {wanted} cells, but {given} are given");
-                Err(Error::new(ErrorKind::Shape, message))
-            }
-            Err(error) => Err(error),
+    fn onto(&self, wrapped: Tensor) -> Tensor {
+        match wrapped.data().filter(|_| self.has_kinds) {
+            Some(data) => Tensor::closed(data.with_kinds(self.shape.clone()), wrapped.node().at),
+            None => wrapped,
         }
-        .unwrap_or_else(Tensor::from)
     }
+}
+
+/// Wraps the cells as one axis.
+impl<T: Element> FromIterator<T> for Tensor {
+    #[track_caller]
+    fn from_iter<I: IntoIterator<Item = T>>(cells: I) -> Tensor {
+        Vec::from_iter(cells).into()
+    }
+}
+
+/// Wraps new memory, which `fill` overwrites.
+#[track_caller]
+pub fn from_bytes(
+    dtype: DType,
+    dims: &[usize],
+    fill: impl FnOnce(&mut [u8]) -> Result<()>,
+) -> Result<Tensor> {
+    let shape = Shape::output(dims);
+    let mut buffer = Buffer::for_overwrite(&Device::cpu(), byte_size(dtype, &shape)?)?;
+    fill(buffer.bytes_mut().unwrap_or_default())?;
+    wrapped(Data::dense(buffer, dtype, shape))
+}
+
+/// Wraps dense cells.
+#[track_caller]
+fn from_buffer(buffer: Buffer, dtype: DType, dims: &[usize]) -> Tensor {
+    let shape = Shape::output(dims);
+    match byte_size(dtype, &shape) {
+        Ok(bytes) if bytes == buffer.len() => wrapped(Data::dense(buffer, dtype, shape)),
+        Ok(_) => {
+            let (wanted, given) = (shape.cells(), buffer.len() / dtype.size());
+            let message = format!("the dimensions {dims:?} hold {wanted} cells, but {given} are given");
+            Err(Error::new(ErrorKind::Shape, message))
+        }
+        Err(error) => Err(error),
+    }
+    .unwrap_or_else(Tensor::from)
 }
 
 macro_rules! conversions {
@@ -146,7 +188,7 @@ conversions! {
     /// Wraps the vector's memory as one axis.
     [T: Element] Vec<T>, |cells| {
         let dims = [cells.len()];
-        Tensor::from_vec(cells, &dims)
+        Tensor::from_vec(cells, dims)
     };
     /// Wraps a copy, as one axis.
     [T: Element] &[T], |cells| copied(cells, &[cells.len()]);
@@ -165,7 +207,7 @@ conversions! {
 #[track_caller]
 fn copied<T: Element>(cells: &[T], dims: &[usize]) -> Tensor {
     match Buffer::from_slice(&Device::cpu(), cells) {
-        Ok(buffer) => Tensor::from_buffer(buffer, T::DTYPE, dims),
+        Ok(buffer) => from_buffer(buffer, T::DTYPE, dims),
         Err(error) => Error::from(error).into(),
     }
 }

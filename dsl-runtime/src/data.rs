@@ -30,6 +30,11 @@ impl Data {
         self.dtype
     }
 
+    /// The shape.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
     /// The cells in row-major order, on the host.
     #[track_caller]
     pub fn dense_bytes(&self) -> Result<Cow<'_, [u8]>> {

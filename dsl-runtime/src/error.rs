@@ -182,6 +182,7 @@ impl Error {
     }
 }
 
+#[doc(hidden)]
 impl From<inference::Error> for Error {
     #[track_caller]
     fn from(error: inference::Error) -> Error {
@@ -201,6 +202,14 @@ impl From<inference::ParseShapeError> for Error {
     }
 }
 
+impl From<einfach_kernels::ParseDTypeError> for Error {
+    #[track_caller]
+    fn from(error: einfach_kernels::ParseDTypeError) -> Error {
+        Error::new(ErrorKind::Type, error.to_string())
+    }
+}
+
+#[doc(hidden)]
 impl From<einfach_kernels::Error> for Error {
     #[track_caller]
     fn from(error: einfach_kernels::Error) -> Error {

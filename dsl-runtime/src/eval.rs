@@ -92,11 +92,13 @@ pub(crate) fn in_place(tree: &mut impl Tree) -> Result<()> {
     }
     let (seen, mut inputs) = look_up(&lazy, at)?;
     // What only these histories held is now held only by `inputs`, and so can be donated.
-    drop(lazy);
-    let mut results = seen.computation.run(&mut inputs, None).map_err(|error| error.at(at))?.into_iter();
+    let are_wrapped: SmallVec<[bool; 8]> = lazy.into_iter().map(|tensor| tensor.node().is_wrapped).collect();
+    let results = seen.computation.run(&mut inputs, None).map_err(|error| error.at(at))?;
+    let mut results = results.into_iter().zip(are_wrapped);
     tree.visit_mut(&mut |tensor| {
         if !matches!(tensor.op(), Op::Data) {
-            *tensor = Tensor::closed(results.next().expect(SAME_TENSORS), at);
+            let (data, is_wrapped) = results.next().expect(SAME_TENSORS);
+            *tensor = Tensor::computed(data, is_wrapped, at);
         }
     });
     Ok(())

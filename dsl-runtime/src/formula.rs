@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::node::{Known, Op};
 use crate::pointwise::{Cell, Function};
-use crate::types::{Number, Type, dtype_name};
+use crate::text::dtype_name;
+use crate::types::{Number, Type};
 use crate::{Error, ErrorKind, Result, Tensor};
 
 /// A function of cells, as steps that each use earlier ones. The last is the result.

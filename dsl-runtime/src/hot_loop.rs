@@ -24,7 +24,7 @@ const MAX_PROGRAMS: usize = 64;
 /// has seen their shapes and strides. Several threads may run it at once.
 ///
 /// ```
-/// use ndarray::{Array2, array};
+/// use einfach::ndarray::{Array2, array};
 ///
 /// let product = einfach::Einsum::new("ij;jk=>ik")?;
 /// let (a, mut out) = (array![[1.0f32, 2.0], [3.0, 4.0]], Array2::zeros((2, 2)));

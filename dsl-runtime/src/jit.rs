@@ -56,6 +56,7 @@ struct Trace<R> {
     constants: Vec<Data>,
     /// The result without its tensors.
     outline: R,
+    are_wrapped: Vec<bool>,
 }
 
 type Inputs = SmallVec<[Option<Data>; 4]>;
@@ -102,7 +103,7 @@ impl<A: Tree, R: Tree> Jit<A, R> {
     }
 
     /// The compiled form of the function for arguments like these, to explain, profile or serve.
-    /// Its arguments are named by their paths in the two trees, after `input` and `output`.
+    /// Its arguments are named by their paths in the two trees, after `arg` and `result`.
     ///
     /// # Errors
     /// As for [`call`](Jit::call).
@@ -139,21 +140,30 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         let constants = constants.collect::<Result<_>>().map_err(|error| error.at(at))?;
         let shapes = prepared.result_shapes(&listing).collect();
         let computation = Computation::new(prepared.graph, shapes, device, self.options.clone());
-        let trace = Arc::new(Trace { computation, constants, outline: results.map(|_| Tensor::vacant()) });
+        let are_wrapped = roots.iter().map(|root| root.node().is_wrapped).collect();
+        let trace = Arc::new(Trace {
+            computation,
+            constants,
+            outline: results.map(|_| Tensor::vacant()),
+            are_wrapped,
+        });
         self.traces.fetch_add(1, Ordering::Relaxed);
         self.cache.insert(key, Arc::clone(&trace), 1);
         Ok(Some(trace))
     }
 
-    fn run(
+    fn run<'t>(
         &self,
-        trace: &Trace<R>,
+        trace: &'t Trace<R>,
         inputs: &mut Inputs,
         at: At,
-    ) -> Result<impl Iterator<Item = Tensor> + use<A, R>> {
+    ) -> Result<impl Iterator<Item = Tensor> + use<'t, A, R>> {
         inputs.extend(trace.constants.iter().cloned().map(Some));
         let results = trace.computation.run(inputs, Some(&self.workspaces)).map_err(|error| error.at(at))?;
-        Ok(results.into_iter().map(move |data| Tensor::closed(data, at)))
+        Ok(results
+            .into_iter()
+            .zip(&trace.are_wrapped)
+            .map(move |(data, &is_wrapped)| Tensor::computed(data, is_wrapped, at)))
     }
 }
 

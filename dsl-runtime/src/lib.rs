@@ -13,16 +13,19 @@ mod control;
 mod convert;
 mod data;
 mod derivative;
+mod device;
 mod error;
 mod eval;
 mod formula;
 mod graph;
 mod hot_loop;
+mod into_shape;
 mod jit;
 mod listing;
 mod lower;
 mod node;
 mod notation;
+mod operands;
 mod operators;
 mod ops;
 mod options;
@@ -34,6 +37,7 @@ mod read;
 mod shaping;
 mod solve;
 mod spec;
+mod text;
 mod transform;
 mod tree;
 mod types;
@@ -42,20 +46,22 @@ mod types;
 #[path = "private/mod.rs"]
 pub mod __private;
 
-pub use einfach_kernels::{
-    DType, Device, Element, Error as DeviceError, KernelProfile, Workspace, bf16, f16,
-};
+pub use einfach_kernels::{DType, Element, KernelProfile, ParseDTypeError, bf16, f16};
 pub use einfach_shape_inference::{Kind, ParseShapeError, Shape};
 
+pub use self::device::{Device, ParseDeviceError, Workspace};
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::hot_loop::Einsum;
+pub use self::into_shape::IntoShape;
 pub use self::jit::Jit;
 pub use self::node::Tensor;
 pub use self::notation::CellFunction;
+pub use self::operands::Operands;
 pub use self::operations::*;
+pub use self::ops::neighbors::NearestNeighbors;
 pub use self::options::Options;
 pub use self::program::{Argument, Destination, Direction, Interface, Profile, Program, Source};
-pub use self::spec::{IntoSpec, Operands};
+pub use self::spec::IntoSpec;
 pub use self::tree::{Static, Tree, TreeRef, Visitor};
 
 /// Every operation on tensors.

@@ -53,7 +53,7 @@ reductions! {
     ///
     /// ```
     /// # use einfach::prelude::*;
-    /// let hops = Tensor::from(ndarray::array![[0, 1, 9], [1, 0, 1], [9, 1, 0]]);
+    /// let hops = tensor!([[0, 1, 9], [1, 0, 1], [9, 1, 0]]);
     /// assert_eq!(min_plus("ij;jk=>ik", (&hops, &hops)).to_vec::<i32>()?[2], 2);
     /// # Ok::<(), einfach::Error>(())
     /// ```
@@ -171,8 +171,8 @@ impl Tensor {
     ///
     /// ```
     /// # use einfach::prelude::*;
-    /// let w = Tensor::from(ndarray::array![[1.0f32, 0.0], [1.0, 1.0], [0.0, 2.0]]);
-    /// let x = Tensor::from(ndarray::array![[3.0f32, 4.0]]).rebatch();
+    /// let w = tensor!([[1.0, 0.0], [1.0, 1.0], [0.0, 2.0]]);
+    /// let x = tensor!([[3.0, 4.0]]).rebatch();
     /// assert_eq!(w.apply(&x).shape()?, "1|3");
     /// assert_eq!(w.apply(&x).to_vec::<f32>()?, [3.0, 7.0, 8.0]);
     /// # Ok::<(), einfach::Error>(())

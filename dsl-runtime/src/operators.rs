@@ -1,6 +1,6 @@
 //! Rust's operators on tensors, comparisons, and the other pointwise operations of the core.
 
-use std::ops;
+use std::{iter, ops};
 
 use einfach_kernels::DType;
 
@@ -127,5 +127,24 @@ impl Tensor {
     #[track_caller]
     pub fn cast(&self, dtype: DType) -> Tensor {
         if self.ty() == dtype.into() { self.clone() } else { Tensor::build(Op::Cast(dtype), [self.clone()]) }
+    }
+}
+
+/// Adds the tensors pointwise. The sum of none is the number 0.
+///
+/// ```
+/// # use einfach::prelude::*;
+/// let total: Tensor = [range(2), range(2) * 10].iter().sum();
+/// assert_eq!(total.to_vec::<i32>()?, [0, 11]);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+impl<T: Into<Tensor>> iter::Sum<T> for Tensor {
+    #[track_caller]
+    fn sum<I: Iterator<Item = T>>(mut terms: I) -> Tensor {
+        let mut total = terms.next().map_or(0.into(), T::into);
+        for term in terms {
+            total += term;
+        }
+        total
     }
 }

@@ -2,15 +2,15 @@
 
 use std::panic::Location;
 
-use einfach_kernels::{Device, Element};
+use einfach_kernels::Element;
 use einfach_shape_inference::Shape;
 use ndarray::ArrayD;
 
 use crate::data::Data;
 use crate::error::At;
 use crate::listing::Listing;
-use crate::node::{CONCRETE, Known, Op};
-use crate::{Error, ErrorKind, Result, Tensor, eval, placement, solve};
+use crate::node::{CONCRETE, Op};
+use crate::{Device, Error, ErrorKind, Result, Tensor, eval, placement, solve};
 
 impl Tensor {
     /// The shape, solved from this tensor's history. It computes no cell, and works while tracing.
@@ -31,8 +31,8 @@ impl Tensor {
     /// The first mistake in the history, such as data on two devices.
     pub fn device(&self) -> Result<Device> {
         match self.data() {
-            Some(data) => Ok(data.device()),
-            None => placement::device(&Listing::of_values([self])?, &[]),
+            Some(data) => Ok(Device(data.device())),
+            None => placement::device(&Listing::of_values([self])?, &[]).map(Device),
         }
     }
 
@@ -87,20 +87,17 @@ impl Tensor {
         Ok(array.expect("a shape within the limits fits an ndarray"))
     }
 
-    /// The shape and the cells.
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn cells(&self) -> Result<(Shape, Data)> {
-        self.read().map(|data| (data.shape.clone(), data.clone()))
-    }
-
     /// Computes the cells, unless they are there already.
     #[track_caller]
     pub(crate) fn read(&self) -> Result<&Data> {
+        self.read_at(Location::caller())
+    }
+
+    pub(crate) fn read_at(&self, at: At) -> Result<&Data> {
         if let Some(data) = self.data() {
             return Ok(data);
         }
-        let value = eval::alone(self, Location::caller())?;
+        let value = eval::alone(self, at)?;
         Ok(&self.node().value.get_or_init(|| value).data)
     }
 
@@ -126,7 +123,7 @@ impl Tensor {
             let is_free = || Listing::of_values([self]).map(|listing| placement::is_free(&listing));
             if self.data().is_none() && (self.node().trace != CONCRETE || is_free()?) {
                 return Ok(Tensor::build_at(
-                    Op::On(device.clone()),
+                    Op::On(device.0.clone()),
                     [self.clone()].into_iter().collect(),
                     at,
                 ));
@@ -134,12 +131,8 @@ impl Tensor {
             if self.device()? == *device {
                 return Ok(self.clone());
             }
-            let data = self.read()?.to(device).map_err(|error| error.at(at))?;
-            let known = match self.known() {
-                wrapped @ Known::Wrapped(_) => wrapped.clone(),
-                _ => Known::Closed(data.shape.clone()),
-            };
-            Ok(Tensor::of_data(data, known, at))
+            let data = self.read()?.to(&device.0).map_err(|error| error.at(at))?;
+            Ok(Tensor::computed(data, self.node().is_wrapped, at))
         };
         moved().unwrap_or_else(|error: Error| error.into())
     }

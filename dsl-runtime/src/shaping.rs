@@ -3,16 +3,15 @@
 use std::borrow::Cow;
 
 use einfach_kernels::DType;
-use einfach_shape_inference::Spec;
 
 use crate::node::{Known, Op};
-use crate::{IntoSpec, Tensor};
+use crate::{IntoShape, IntoSpec, Tensor};
 
 /// `x`, broadcast to whatever shape its uses ask for.
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let a = Tensor::from(ndarray::array![[1.0f32, 2.0], [3.0, 4.0]]);
+/// let a = tensor!([[1.0, 2.0], [3.0, 4.0]]);
 /// assert_eq!(einsum("ij;j=>i", (a, stretch(1.0))).to_vec::<f32>()?, [3.0, 7.0]);
 /// # Ok::<(), einfach::Error>(())
 /// ```
@@ -35,17 +34,19 @@ pub fn offsets() -> Tensor {
 }
 
 impl Tensor {
-    /// The same cells in row-major order, in whatever shape its uses ask for.
+    /// The same cells in row-major order, in another shape. Its uses decide what `shape` leaves open.
     ///
     /// ```
     /// # use einfach::prelude::*;
     /// let x = Tensor::from([1, 2, 3, 4, 5, 6]);
-    /// assert_eq!(x.reshape().with_shape("2 | _").shape()?, "2|3");
+    /// assert_eq!(x.reshape([3, 2]).shape()?, "3,2");
+    /// assert_eq!(x.reshape("2 | _").shape()?, "2|3");
+    /// assert_eq!((x.reshape(..) + zeros([1, 6], DType::I32)).shape()?, "1,6");
     /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
-    pub fn reshape(&self) -> Tensor {
-        Tensor::build(Op::Reshape, [self.clone()])
+    pub fn reshape(&self, shape: impl IntoShape) -> Tensor {
+        Tensor::build(Op::Reshape, [self.clone()]).declare("in `reshape`", shape)
     }
 
     /// The same dimensions, with the first as the batch row and the rest as the output row.
@@ -63,23 +64,33 @@ impl Tensor {
     ///
     /// ```
     /// # use einfach::prelude::*;
-    /// let w = Tensor::from(ndarray::Array2::<f32>::zeros((10, 64)));
+    /// let w = Tensor::from_vec(vec![0.0f32; 640], &[10, 64]);
     /// assert_eq!(w.with_shape("_ -> _").shape()?, "64->10");
     /// assert_eq!(stretch(0.0).with_shape("2 | 3").shape()?, "2|3");
     /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
-    pub fn with_shape(&self, shape: impl IntoSpec) -> Tensor {
-        match shape.into_declaration() {
-            Ok(declaration) if *self.known() == Known::Open => self.declare("in `with_shape`", declaration),
-            Ok(declaration) => Tensor::build(Op::Split(declaration), [self.clone()]),
+    pub fn with_shape(&self, shape: impl IntoShape) -> Tensor {
+        if *self.known() == Known::Open {
+            return self.declare("in `with_shape`", shape);
+        }
+        match shape.declared() {
+            Ok(Some(declaration)) => Tensor::build(Op::Split(declaration), [self.clone()]),
+            Ok(None) => self.clone(),
             Err(error) => error.into(),
         }
     }
 
     #[track_caller]
-    fn declare(&self, subject: &'static str, declaration: Spec) -> Tensor {
-        Tensor::build(Op::Declare { subject: subject.into(), shapes: vec![declaration] }, [self.clone()])
+    fn declare(&self, subject: &'static str, shape: impl IntoShape) -> Tensor {
+        match shape.declared() {
+            Ok(Some(declaration)) => Tensor::build(
+                Op::Declare { subject: subject.into(), shapes: vec![declaration] },
+                [self.clone()],
+            ),
+            Ok(None) => self.clone(),
+            Err(error) => error.into(),
+        }
     }
 
     /// This tensor, which must be a scalar for the reason given.

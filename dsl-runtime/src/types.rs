@@ -157,20 +157,3 @@ impl TryFrom<String> for Number {
         text.parse().map(Number::Integer).or_else(float).map_err(|_| format!("{text:?} is not a number"))
     }
 }
-
-/// Saves a [`DType`] by its name: `#[serde(with = "crate::types::dtype_name")]`.
-pub(crate) mod dtype_name {
-    use einfach_kernels::DType;
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(dtype: &DType, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(dtype.name())
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<DType, D::Error> {
-        let name = String::deserialize(deserializer)?;
-        let found = DType::ALL.iter().copied().find(|dtype| dtype.name() == name);
-        found.ok_or_else(|| D::Error::custom(format!("{name:?} is not an element type")))
-    }
-}

@@ -30,8 +30,8 @@ impl Digits {
             let rows: Vec<_> =
                 (0..rows.len()).filter(|row| (row % 5 == 0) == is_test).map(|row| &rows[row]).collect();
             let images =
-                Tensor::from_fn(&[rows.len(), 8, 8], |at| f32::from(rows[at[0]][8 * at[1] + at[2]]) / 16.0);
-            let labels = Tensor::from_fn(&[rows.len()], |at| i64::from(rows[at[0]][PIXELS]));
+                Tensor::from_fn([rows.len(), 8, 8], |at| f32::from(rows[at[0]][8 * at[1] + at[2]]) / 16.0);
+            let labels = Tensor::from_fn([rows.len()], |at| i64::from(rows[at[0]][PIXELS]));
             Self { images: images.rebatch(), labels: labels.rebatch() }
         };
         Ok((part(false), part(true)))

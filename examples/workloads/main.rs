@@ -64,8 +64,7 @@ fn main() -> anyhow::Result<()> {
         println!("{}", step.program(&inputs)?.explain());
     }
     if profile {
-        let named =
-            inputs.named_tensors().into_iter().map(|(name, tensor)| (format!("input.{name}"), tensor));
+        let named = inputs.named_tensors().into_iter().map(|(name, tensor)| (format!("arg.{name}"), tensor));
         let named: Vec<_> = named.collect();
         let named: Vec<_> = named.iter().map(|(name, tensor)| (name.as_str(), tensor.clone())).collect();
         println!("{}", step.program(&inputs)?.profile(&named)?);

@@ -1,8 +1,9 @@
 //! Element types.
 
 use std::fmt;
+use std::str::FromStr;
 
-/// The type of a tensor's cells.
+/// The type of a tensor's cells. It prints and parses as the name of the Rust type, such as `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum DType {
@@ -92,3 +93,28 @@ impl fmt::Display for DType {
         f.pad(self.name())
     }
 }
+
+impl FromStr for DType {
+    type Err = ParseDTypeError;
+
+    fn from_str(name: &str) -> Result<DType, ParseDTypeError> {
+        DType::ALL
+            .iter()
+            .copied()
+            .find(|dtype| dtype.name() == name)
+            .ok_or_else(|| ParseDTypeError(name.into()))
+    }
+}
+
+/// Text that names no [`DType`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ParseDTypeError(String);
+
+impl fmt::Display for ParseDTypeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let known = Vec::from_iter(DType::ALL.iter().map(|dtype| dtype.name())).join(", ");
+        write!(f, "{:?} is not an element type; the types are {known}", self.0)
+    }
+}
+
+impl std::error::Error for ParseDTypeError {}

@@ -24,7 +24,7 @@ mod vulkan;
 pub use argument::{Input, Output, view_offset};
 pub use buffer::Buffer;
 pub use device::Device;
-pub use dtype::DType;
+pub use dtype::{DType, ParseDTypeError};
 pub use element::Element;
 pub use error::Error;
 pub use executable::{Executable, Workspace};

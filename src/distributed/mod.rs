@@ -32,6 +32,7 @@ use ndarray::SliceInfoElem;
 
 use self::agreement::{Call, Disagreement, Intent};
 use self::part::{Part, in_messages};
+use crate::__private::filled;
 use crate::{Element, Error, ErrorKind, Result, Tensor, Tree};
 
 /// The most cells in one message. MPI counts them in an `i32`.
@@ -98,7 +99,7 @@ impl World {
         for tensor in batch.tensors() {
             shards.push(self.rows_of(&tensor).unwrap_or_else(Tensor::from));
         }
-        refilled(batch, shards)
+        filled(batch, shards)
     }
 
     /// Gives every rank the tree of rank 0. Each tensor stays on the device where this rank had it.
@@ -197,10 +198,5 @@ fn rebuilt<T: Tree>(like: &T, parts: Vec<Part>) -> Result<T> {
     for part in parts {
         tensors.push(part.into_tensor()?);
     }
-    refilled(like, tensors).eval()
-}
-
-fn refilled<T: Tree>(like: &T, tensors: Vec<Tensor>) -> T {
-    let mut tensors = tensors.into_iter();
-    like.map(|old| tensors.next().unwrap_or_else(|| old.clone()))
+    filled(like, tensors).eval()
 }

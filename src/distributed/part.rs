@@ -2,7 +2,8 @@
 
 use bytemuck::Pod;
 
-use crate::{DType, Device, Kind, Result, Shape, Tensor, Tree};
+use crate::__private::{data, from_bytes, is_closed};
+use crate::{DType, Device, Result, Shape, Tensor, Tree};
 
 /// A copy of the cells of one tensor of a tree, and what it takes to make a tensor like it.
 pub(super) struct Part {
@@ -13,6 +14,8 @@ pub(super) struct Part {
     pub sent: DType,
     pub bytes: Vec<u8>,
     device: Device,
+    /// A weight from a file gets its kinds from its uses, and must stay free to.
+    is_closed: bool,
 }
 
 impl Part {
@@ -27,9 +30,9 @@ impl Part {
         });
         let mut parts = Vec::new();
         for ((tensor, name), dtype) in sent.collect::<Vec<_>>().eval()?.into_iter().zip(names).zip(dtypes) {
-            let (shape, data) = tensor.cells()?;
-            let bytes = data.dense_bytes()?.into_owned();
-            parts.push(Part { name, dtype, shape, sent: data.dtype(), bytes, device: tensor.device()? });
+            let (data, device, is_closed) = (data(&tensor)?, tensor.device()?, is_closed(&tensor));
+            let (shape, bytes) = (data.shape().clone(), data.dense_bytes()?.into_owned());
+            parts.push(Part { name, dtype, shape, sent: data.dtype(), bytes, device, is_closed });
         }
         Ok(parts)
     }
@@ -37,13 +40,12 @@ impl Part {
     /// A tensor of these cells, with the type, kinds and device of the one that they came from.
     #[track_caller]
     pub fn into_tensor(self) -> Result<Tensor> {
-        let mut tensor = Tensor::from_bytes(self.sent, self.shape.dims(), |bytes| {
+        let mut tensor = from_bytes(self.sent, self.shape.dims(), |bytes| {
             bytes.copy_from_slice(&self.bytes);
             Ok(())
         })?;
-        // A weight from a file gets its kinds from its uses, and must stay free to.
-        if self.shape.row(Kind::Output).len() < self.shape.rank() {
-            tensor = tensor.with_shape(self.shape.to_string());
+        if self.is_closed {
+            tensor = tensor.with_shape(self.shape);
         }
         let tensor = tensor.to(&self.device);
         Ok(if self.sent == self.dtype { tensor } else { tensor.cast(self.dtype) })

@@ -10,12 +10,13 @@ use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::disk::{self, failure, invalid};
 use super::stored::{Computed, Stored, inside};
+use crate::__private::{filled, is_closed};
 use crate::{DType, Kind, Result, Shape, Tensor, Tree};
 
 /// The limit that the format sets.
 const LONGEST_HEADER: u64 = 100_000_000;
 
-/// The entry of the metadata that holds, as a JSON object, the shape of each tensor that has batch or input axes.
+/// The entry of the metadata that holds, as a JSON object, the shape of each tensor whose kinds are settled.
 const SHAPES: &str = "einfach.shapes";
 
 const TYPES: [(DType, Dtype); 13] = [
@@ -34,7 +35,7 @@ const TYPES: [(DType, Dtype); 13] = [
     (DType::F64, Dtype::F64),
 ];
 
-/// Loads every tensor of a file, by name. Those that [`save_safetensors`] wrote get back their batch and input axes.
+/// Loads every tensor of a file, by name. Those that [`save_safetensors`] wrote get back their kinds of axes.
 ///
 /// It fails if the file is damaged, or holds a type that is not a [`DType`]. The [module](super) has an example.
 #[track_caller]
@@ -66,8 +67,8 @@ pub(crate) fn load_with_metadata(path: &Path) -> Result<(BTreeMap<String, Tensor
 
 /// Loads a file into the structure of the tree `like`, such as a model with the state of its optimiser.
 ///
-/// The file must hold just the tensors of `like`, with their names, dimensions and types. They get their kinds and
-/// their devices from `like` too.
+/// The file must hold just the tensors of `like`, with their names, dimensions and types. They get their devices
+/// from `like` too, and their kinds where it has settled them.
 ///
 /// ```
 /// use einfach::files::{restore_safetensors, save_safetensors};
@@ -97,14 +98,14 @@ pub fn restore_safetensors<T: Tree>(path: impl AsRef<Path>, like: &T) -> Result<
                 format!("`{name}` is {dtype}[{shape}] in the file, but {wanted_dtype}[{wanted}] in the tree");
             return Err(failure("load", path, cause));
         }
-        let tensor = if shape == wanted { tensor } else { tensor.with_shape(wanted.to_string()) };
+        let has_kinds = is_closed(&model) || wanted.row(Kind::Output) != wanted.dims();
+        let tensor = if has_kinds { tensor.with_shape(wanted) } else { tensor };
         restored.push(tensor.to(&model.device()?));
     }
     if let Some(name) = loaded.keys().next() {
         return Err(failure("load", path, format!("the tree has no tensor named `{}`", name.escape_debug())));
     }
-    let mut restored = restored.into_iter();
-    Ok(like.map(|model| restored.next().unwrap_or_else(|| model.clone())))
+    Ok(filled(like, restored))
 }
 
 /// Computes a tree of tensors and saves it. Each tensor is named by its path in the tree, such as `layers.0.weight`.
@@ -176,7 +177,7 @@ fn read_tensor(source: &mut dyn Read, info: &TensorInfo, kinds: Option<&String>)
 
 fn header_bytes(tensors: &[(String, Computed)], mut entries: Entries) -> io::Result<Vec<u8>> {
     let (mut infos, mut shapes, mut end) = (Vec::new(), BTreeMap::new(), 0);
-    for (name, Computed { dtype, shape, .. }) in tensors {
+    for (name, Computed { dtype, shape, has_kinds, .. }) in tensors {
         let Some(&(_, stored)) =
             TYPES.iter().find(|known| known.0 == *dtype).filter(|_| name != "__metadata__")
         else {
@@ -188,7 +189,7 @@ fn header_bytes(tensors: &[(String, Computed)], mut entries: Entries) -> io::Res
             name.clone(),
             TensorInfo { dtype: stored, shape: shape.dims().to_vec(), data_offsets: (start, end) },
         ));
-        if shape.row(Kind::Output).len() < shape.rank() {
+        if *has_kinds && shape.rank() > 0 {
             shapes.insert(name, shape.to_string());
         }
     }

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use einfach_runtime::__private::{Data, ShapeRules};
-
 use super::disk::{failure, invalid};
+use crate::__private::{Data, ShapeRules, data, from_bytes, is_closed};
 use crate::{DType, Error, ErrorKind, Result, Shape, Tensor, Tree};
 
 /// How much is held at once, where cells have to be rearranged on their way.
@@ -42,7 +41,7 @@ impl Stored<'_> {
         let fill = |bytes: &mut [u8]| {
             self.fill(source, bytes).map_err(|cause| Error::new(ErrorKind::File, cause.to_string()))
         };
-        Tensor::from_bytes(self.dtype, self.dims, fill).map_err(|error| io::Error::other(error.message()))
+        from_bytes(self.dtype, self.dims, fill).map_err(|error| io::Error::other(error.message()))
     }
 
     fn fill(&self, source: &mut dyn Read, bytes: &mut [u8]) -> io::Result<()> {
@@ -93,14 +92,16 @@ fn swap_bytes(bytes: &mut [u8], dtype: DType) {
 pub(super) struct Computed {
     pub dtype: DType,
     pub shape: Shape,
+    /// Whether the kinds of `shape` are settled, rather than left to its uses.
+    pub has_kinds: bool,
     data: Data,
 }
 
 impl Computed {
     #[track_caller]
     pub fn new(tensor: &Tensor) -> Result<Computed> {
-        let (shape, data) = tensor.cells()?;
-        Ok(Computed { dtype: data.dtype(), shape, data })
+        let data = data(tensor)?;
+        Ok(Computed { dtype: data.dtype(), shape: data.shape().clone(), has_kinds: is_closed(tensor), data })
     }
 
     /// Computes the tensors of a tree together, for the file at `path`.

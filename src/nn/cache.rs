@@ -1,6 +1,7 @@
 //! The keys and values of the tokens that a decoder has seen.
 
 use super::{Mask, attention};
+use crate::IntoShape;
 use crate::precision::narrowed;
 use crate::prelude::*;
 

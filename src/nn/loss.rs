@@ -1,12 +1,18 @@
 //! Losses. Each is a scalar in f32 or better. A prediction and its target have one shape: nothing broadcasts.
 
+use crate::__private::like;
 use crate::precision::widened;
 use crate::prelude::*;
 
-#[op]
+/// The prediction, in f32 or better.
 #[track_caller]
-fn difference(prediction: &Tensor<"... | ... -> ...">, target: &Tensor<"... | ... -> ...">) -> Tensor {
-    widened(prediction) - target
+fn matched(prediction: &Tensor, target: &Tensor) -> Tensor {
+    like(&widened(prediction), target, "a prediction and its target must have one shape")
+}
+
+#[track_caller]
+fn difference(prediction: &Tensor, target: &Tensor) -> Tensor {
+    matched(prediction, target) - target
 }
 
 /// The mean squared difference.
@@ -51,16 +57,14 @@ pub fn huber_loss(prediction: &Tensor, target: &Tensor, delta: f64) -> Tensor {
 ///
 /// ```
 /// # use einfach::{nn, prelude::*};
-/// assert_eq!(nn::binary_cross_entropy(&tensor!([-200.0]), &tensor!([1.0])).item::<f32>()?, 200.0);
+/// let loss = nn::binary_cross_entropy_with_logits(&tensor!([-200.0]), &tensor!([1.0]));
+/// assert_eq!(loss.item::<f32>()?, 200.0);
 /// # Ok::<(), einfach::Error>(())
 /// ```
 #[op]
 #[track_caller]
-pub fn binary_cross_entropy(
-    logits: &Tensor<"... | ... -> ...">,
-    targets: &Tensor<"... | ... -> ...">,
-) -> Tensor {
-    let logits = widened(logits);
+pub fn binary_cross_entropy_with_logits(logits: &Tensor, targets: &Tensor) -> Tensor {
+    let logits = matched(logits, targets);
     -(targets * log_sigmoid(logits) + (1.0 - targets) * log_sigmoid(-logits)).mean()
 }
 

@@ -35,7 +35,8 @@ pub use cache::KvCache;
 pub use convolution::{Conv, conv_transpose1d, conv_transpose2d, conv1d, conv2d};
 pub use dense::{dropout, embedding, linear};
 pub use loss::{
-    binary_cross_entropy, huber_loss, kl_divergence, l1_loss, mse_loss, nll_loss, smooth_cross_entropy,
+    binary_cross_entropy_with_logits, huber_loss, kl_divergence, l1_loss, mse_loss, nll_loss,
+    smooth_cross_entropy,
 };
 pub use norm::{BatchNorm, batch_norm, layer_norm, rms_norm};
 pub use pool::{Pool, avg_pool1d, avg_pool2d, max_pool1d, max_pool2d};

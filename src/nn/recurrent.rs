@@ -43,6 +43,14 @@ fn gru_step(from_state: &Gates<3>, input: &Tensor, h: Tensor) -> Tensor {
     new + sigmoid(x_keep + h_keep) * (h - new)
 }
 
+/// A first state with the batch axes that `xs` has after time.
+#[op]
+#[track_caller]
+fn for_each_sequence(state: Tensor<"..first.. | n">, _xs: &Tensor<"time, ... | i">) -> Tensor {
+    let spread: Tensor<"... | n"> = stretch(state);
+    spread
+}
+
 /// One step of an LSTM, from the state `(h, c)` to the next.
 ///
 /// ```
@@ -63,11 +71,12 @@ pub fn lstm_cell(
     lstm_step(&from_state, &from_input.of(x), state)
 }
 
-/// An LSTM along the leading batch axis of `xs`. Returns the last `(h, c)`, and `h` at every step.
+/// An LSTM along the leading batch axis of `xs`. As [`scan`] does, it returns the last `(h, c)`, and then `h` at
+/// every step. A first state without batch axes serves every sequence, and its size is the hidden size.
 ///
 /// ```
 /// # use einfach::{nn, prelude::*};
-/// let (xs, zero) = (ones("20, 2 | 3", DType::F32), zeros("2 | 8", DType::F32));
+/// let (xs, zero) = (ones("20, 2 | 3", DType::F32), zeros([8], DType::F32));
 /// let model = |p: &Params| nn::lstm(p, &xs, (zero.clone(), zero.clone()));
 /// assert_eq!(model(&Params::init(0, model)?).1.shape()?.to_string(), "20,2|8");
 /// # Ok::<(), einfach::Error>(())
@@ -76,9 +85,10 @@ pub fn lstm_cell(
 #[track_caller]
 pub fn lstm(
     p: &Params,
-    xs: &Tensor<"t, ... | i">,
-    state: (Tensor<"... | n">, Tensor<"... | n">),
-) -> ((Tensor<"... | n">, Tensor<"... | n">), Tensor<"t, ... | n">) {
+    xs: &Tensor<"time, ... | i">,
+    state: (Tensor<"..first.. | n">, Tensor<"..first.. | n">),
+) -> ((Tensor<"... | n">, Tensor<"... | n">), Tensor<"time, ... | n">) {
+    let state = (for_each_sequence(state.0, xs), for_each_sequence(state.1, xs));
     let (from_input, from_state) = Gates::pair(p, xs, &state.0);
     // The inputs of all steps make one large product, ahead of the loop.
     scan(state, from_input.of(xs), |state, input| {
@@ -103,11 +113,12 @@ pub fn gru_cell(p: &Params, x: &Tensor<"... | i">, h: Tensor<"... | n">) -> Tens
     gru_step(&from_state, &from_input.of(x), h)
 }
 
-/// A GRU along the leading batch axis of `xs`. Returns the last state, and the state at every step.
+/// A GRU along the leading batch axis of `xs`. Returns the last state, and then the state at every step.
+/// See [`lstm`] for the first state.
 ///
 /// ```
 /// # use einfach::{nn, prelude::*};
-/// let (xs, h) = (ones("20, 2 | 3", DType::F32), zeros("2 | 8", DType::F32));
+/// let (xs, h) = (ones("20, 2 | 3", DType::F32), zeros([8], DType::F32));
 /// let p = Params::init(0, |p| nn::gru(p, &xs, h.clone()))?;
 /// assert_eq!(nn::gru(&p, &xs, h).1.shape()?.to_string(), "20,2|8");
 /// # Ok::<(), einfach::Error>(())
@@ -116,9 +127,10 @@ pub fn gru_cell(p: &Params, x: &Tensor<"... | i">, h: Tensor<"... | n">) -> Tens
 #[track_caller]
 pub fn gru(
     p: &Params,
-    xs: &Tensor<"t, ... | i">,
-    h: Tensor<"... | n">,
-) -> (Tensor<"... | n">, Tensor<"t, ... | n">) {
+    xs: &Tensor<"time, ... | i">,
+    h: Tensor<"..first.. | n">,
+) -> (Tensor<"... | n">, Tensor<"time, ... | n">) {
+    let h = for_each_sequence(h, xs);
     let (from_input, from_state) = Gates::pair(p, xs, &h);
     scan(h, from_input.of(xs), |h, input| {
         let h = gru_step(&from_state, &input, h);

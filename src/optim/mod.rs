@@ -21,6 +21,7 @@
 mod adam;
 mod clip;
 mod precision;
+mod progress;
 mod schedule;
 mod sgd;
 mod weights;

@@ -85,7 +85,7 @@ impl LossScale {
         let before = (opt.map(Tensor::clone), weights.map(Tensor::clone));
         let after = opt.update(weights, grads);
         let (opt, weights) =
-            after.zip(&before, |new, old| select(is_good, new, shaped_like(&old.reshape(), new)));
+            after.zip(&before, |new, old| select(is_good, new, shaped_like(&old.reshape(..), new)));
 
         let good_steps = select(is_good, self.good_steps + 1, 0);
         let grows = good_steps >= self.growth_interval;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::weights::{Progress, Setting, remember, train};
+use super::progress::{Progress, Setting};
+use super::weights::{remember, train};
 use crate::prelude::*;
 
 /// Gradient descent with momentum: `velocity = momentum * velocity + gradient`, then `weight -= rate * velocity`.

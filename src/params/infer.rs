@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
-use super::{Entry, Init, Params, lock, missing};
-use crate::__private::{parameter, shaped_like, solve_shapes};
+use super::{Entry, Init, Params, missing};
+use crate::__private::{lock, parameter, shaped_like, solve_shapes, with_note};
 use crate::{DType, Error, ErrorKind, Key, Result, Tensor, Tree};
 
 /// What a model has asked for so far.
@@ -21,6 +21,8 @@ struct Request {
     init: Init,
     is_state: bool,
     at: &'static Location<'static>,
+    /// Where else it was asked for.
+    again: Vec<&'static Location<'static>>,
 }
 
 impl Inference {
@@ -28,14 +30,17 @@ impl Inference {
     pub(super) fn parameter(&mut self, name: &str, init: Init, is_state: bool) -> Tensor {
         if let Some(request) = self.requests.get_mut(name) {
             request.is_state |= is_state;
+            request.again.push(Location::caller());
             return request.open.clone();
         }
         let open = parameter(name, init.dtype(self.dtype));
         if let Some(values) = init.given() {
             self.constraints.push(shaped_like(&open, values));
         }
-        self.requests
-            .insert(name.into(), Request { open: open.clone(), init, is_state, at: Location::caller() });
+        self.requests.insert(
+            name.into(),
+            Request { open: open.clone(), init, is_state, at: Location::caller(), again: Vec::new() },
+        );
         open
     }
 
@@ -86,7 +91,7 @@ impl Params {
         roots.append(&mut lock(&inference).constraints);
 
         let open: Vec<Tensor> = requests.values().map(|request| request.open.clone()).collect();
-        let shapes = solve_shapes(&roots, &open)?;
+        let shapes = solve_shapes(&roots, &open).map_err(|error| with_sharing(error, &requests))?;
         let mut entries = BTreeMap::new();
         for ((name, Request { init, is_state, at, .. }), shape) in requests.into_iter().zip(shapes) {
             let tensor = init.draw(Key::new(seed).fold_in(digest(&name)), &shape, dtype);
@@ -98,6 +103,25 @@ impl Params {
         }
         Params { entries: Arc::new(entries), ..Params::default() }.eval()
     }
+}
+
+/// Two layers that forget their scopes share a name, which shows as a conflict of shapes on the second one's line.
+fn with_sharing(error: Error, requests: &BTreeMap<Arc<str>, Request>) -> Error {
+    let places = [&[error.location()], error.related_locations()].concat();
+    let is_blamed =
+        |at: &&Location| places.iter().any(|place| (place.file(), place.line()) == (at.file(), at.line()));
+    let shared = requests.iter().filter(|(_, request)| request.again.iter().any(is_blamed));
+    let names =
+        Vec::from_iter(shared.take(4).map(|(name, _)| format!("`{}`", name.escape_debug()))).join(", ");
+    if error.kind() != ErrorKind::Shape || names.is_empty() {
+        return error;
+    }
+    with_note(
+        error,
+        format!(
+            "the model asks for {names} more than once, and a repeated name is shared; `p.scope(..)` gives a layer its own"
+        ),
+    )
 }
 
 /// FNV-1a. It decides every model's first values, so it never changes, which the standard hashers do not promise.

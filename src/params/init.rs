@@ -124,7 +124,7 @@ impl Init {
                     uniform(key, shape, -bound..bound, wide)
                 }
             }
-            Source::Values(ref values) => values.with_shape(shape.to_string()),
+            Source::Values(ref values) => values.with_shape(shape),
         };
         if self.gain == 1.0 { values } else { values * self.gain }.cast(self.dtype(float))
     }

@@ -8,11 +8,11 @@ mod table;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Bound;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use self::infer::Inference;
 pub use self::init::Init;
-use crate::__private::shaped_like;
+use crate::__private::{lock, shaped_like};
 use crate::{Error, ErrorKind, Tensor, Tree, Visitor, stop_gradient};
 
 /// The parameters of a model, and its running statistics, by name.
@@ -56,35 +56,30 @@ struct Entry {
     is_state: bool,
 }
 
-/// A model that panics leaves nothing half written, so its poison means nothing.
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Params {
     /// The parameter of this name. A new one is drawn with [`Init::default`], and a repeated name shares it.
     ///
     /// Outside [`init`](Self::init), a missing name gives a tensor that carries an error, which lists the near names.
     #[track_caller]
-    pub fn param(&self, name: &str) -> Tensor {
+    pub fn param(&self, name: impl Display) -> Tensor {
         self.param_with(name, Init::default())
     }
 
     /// As [`param`](Self::param), for one that starts at 0.
     #[track_caller]
-    pub fn zeros(&self, name: &str) -> Tensor {
+    pub fn zeros(&self, name: impl Display) -> Tensor {
         self.param_with(name, Init::ZEROS)
     }
 
     /// As [`param`](Self::param), for one that starts at 1.
     #[track_caller]
-    pub fn ones(&self, name: &str) -> Tensor {
+    pub fn ones(&self, name: impl Display) -> Tensor {
         self.param_with(name, Init::ONES)
     }
 
     /// As [`param`](Self::param), with first values of your choice. Where a name is repeated, its first use decides.
     #[track_caller]
-    pub fn param_with(&self, name: &str, init: Init) -> Tensor {
+    pub fn param_with(&self, name: impl Display, init: Init) -> Tensor {
         self.look_up(name, init, false)
     }
 
@@ -92,7 +87,7 @@ impl Params {
     ///
     /// Inside [`run`](Self::run), this is the value that was last [`set`](Self::set).
     #[track_caller]
-    pub fn state(&self, name: &str, init: Init) -> Tensor {
+    pub fn state(&self, name: impl Display, init: Init) -> Tensor {
         stop_gradient(self.look_up(name, init, true))
     }
 
@@ -100,7 +95,7 @@ impl Params {
     ///
     /// The value must have the statistic's shape, and is cast to its type.
     #[track_caller]
-    pub fn set(&self, name: &str, value: impl Into<Tensor>) {
+    pub fn set(&self, name: impl Display, value: impl Into<Tensor>) {
         let (name, value) = (self.full_name(name), value.into());
         if let Some(inference) = self.inference.upgrade() {
             lock(&inference).set(&name, &value);
@@ -151,7 +146,7 @@ impl Params {
     }
 
     /// Whether there is a parameter or a statistic of this name.
-    pub fn contains(&self, name: &str) -> bool {
+    pub fn contains(&self, name: impl Display) -> bool {
         let name = self.full_name(name);
         match self.inference.upgrade() {
             Some(inference) => lock(&inference).contains(&name),
@@ -179,7 +174,7 @@ impl Params {
     }
 
     #[track_caller]
-    fn look_up(&self, name: &str, init: Init, is_state: bool) -> Tensor {
+    fn look_up(&self, name: impl Display, init: Init, is_state: bool) -> Tensor {
         let name = self.full_name(name);
         if let Some(inference) = self.inference.upgrade() {
             return lock(&inference).parameter(&name, init, is_state);
@@ -202,8 +197,8 @@ impl Params {
         }
     }
 
-    fn full_name(&self, name: &str) -> String {
-        [&self.prefix, name].concat()
+    fn full_name(&self, name: impl Display) -> String {
+        format!("{}{name}", self.prefix)
     }
 
     fn in_scope(&self) -> impl Iterator<Item = (&Arc<str>, &Entry)> {

@@ -92,7 +92,7 @@ pub fn assert_refused(x: Tensor, words: &[&str]) {
 /// A scalar that depends on every cell of `x`, and not linearly.
 fn probe(x: &Tensor, seed: usize) -> Tensor {
     let shape = x.shape().unwrap();
-    let weights = noisy(seed, shape.dims()).with_shape(shape.to_string());
+    let weights = noisy(seed, shape.dims()).with_shape(&shape);
     (x * (weights + 0.25 * x)).sum()
 }
 
@@ -121,7 +121,7 @@ pub fn check_derivatives(
             let [above, below] = [step, -step].map(|shift| {
                 let (mut moved, mut cells) = (inputs.to_vec(), cells.clone());
                 cells[cell] += shift;
-                moved[operand] = data(&cells, shape.dims()).with_shape(shape.to_string());
+                moved[operand] = data(&cells, shape.dims()).with_shape(&shape);
                 run(moved).map(|(scalar, _)| scalar.item::<f64>().unwrap())
             });
             for order in 0..2 {

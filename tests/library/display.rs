@@ -7,7 +7,7 @@ use crate::check::*;
 
 #[test]
 fn shows_type_kinds_and_aligned_cells() {
-    let x = (range(12).to(&DEVICE) * 3 - 10).reshape().with_shape("2|3->2");
+    let x = (range(12).to(&DEVICE) * 3 - 10).reshape("2|3->2");
     expect![[r#"
         i32[2|3->2]
         [[[-10,  -7,  -4],
@@ -36,7 +36,7 @@ fn large_tensors_are_elided() {
         i32[2,1000]
         [[   0,    1,    2, ...,  997,  998,  999],
          [1000, 1001, 1002, ..., 1997, 1998, 1999]]"#]]
-    .assert_eq(&range(2000).reshape().with_shape("2, 1000").to_string());
+    .assert_eq(&range(2000).reshape("2, 1000").to_string());
     assert!(ones([2; 18], DType::U8).to_string().len() < 20_000);
     assert!(range(1000).to_string().lines().all(|line| line.len() <= 100));
 }

@@ -74,7 +74,7 @@ fn every_type_comes_back() {
 #[test]
 fn safetensors_keeps_kinds_and_the_same_bytes() {
     let file = scratch(b"");
-    let tree = (ones("2|3->4", DType::F32), vec![ones("5->", DType::U8), ones([2, 3], DType::F64)], key(1));
+    let tree = (ones("2|3->4", DType::F32), vec![ones("5->", DType::U8), noisy(0, &[2, 3])], key(1));
     save_safetensors(&file.path, &tree).unwrap();
     let (bytes, loaded) = (fs::read(&file.path).unwrap(), load_safetensors(&file.path).unwrap());
     assert_shape(&loaded["0"], "2|3->4");
@@ -94,6 +94,22 @@ fn safetensors_keeps_kinds_and_the_same_bytes() {
         &["no tensor named `1`"],
     );
     assert_fails(restore_safetensors(&file.path, &(range(2),)), &["f32[2|3->4]", "i32[2]"]);
+}
+
+#[test]
+fn output_axes_stay_output_axes() {
+    let file = scratch(b"");
+    save_safetensors(&file.path, &(ones([2, 3], DType::F32),)).unwrap();
+    let loaded = load_safetensors(&file.path).unwrap();
+    assert_shape(&(ones("2 | 3", DType::F32) + &loaded["0"]), "2|2,3");
+}
+
+#[test]
+fn a_tree_that_awaits_its_kinds_takes_those_of_the_file() {
+    let file = scratch(b"");
+    save_safetensors(&file.path, &(ones("3 -> 2", DType::F64),)).unwrap();
+    let (weight,) = restore_safetensors(&file.path, &(noisy(0, &[2, 3]),)).unwrap();
+    assert_cells(&weight.apply(ones("1 | 3", DType::F64)), &[3.0, 3.0]);
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn dominant(a: &Tensor) -> Tensor {
 }
 
 fn neighbour_distances(points: &Tensor, queries: &Tensor) -> Tensor {
-    let mut index = NearestNeighbors::new(3);
+    let mut index = einfach::NearestNeighbors::new(3);
     index.add(points).unwrap();
     index.query(queries, 2).1
 }

@@ -71,7 +71,7 @@ fn neighbours_match_a_full_comparison() {
         Vec::from_iter(noise(seed, count * dimension).iter().map(|cell| (cell * 64.0).round() + 1e6))
     };
     let (points, queries) = (far(0, total / 2).repeat(2), far(900, 7));
-    let mut index = NearestNeighbors::new(dimension);
+    let mut index = einfach::NearestNeighbors::new(dimension);
     for run in [0, 5000, 5000, 5001, 6000, 8990, total].windows(2) {
         index
             .add(typed(
@@ -106,7 +106,7 @@ fn bad_ranking_is_named() {
     assert_refused(argmax("...", &x), &["names 0"]);
     assert_refused(argmax("ij=>i", &x), &["without `=>`"]);
     assert_refused(argmax("i", &x), &["1", "2"]);
-    let mut index = NearestNeighbors::new(3);
+    let mut index = einfach::NearestNeighbors::new(3);
     assert_refused(index.query(&x, 1).0, &["k is 1", "0 points"]);
     assert!(index.add(data(&[1, 2], &[1, 2])).unwrap_err().message().contains("rows of 3"));
     index.add(&x).unwrap();

@@ -1,9 +1,10 @@
 //! Every operation of the library in a saved program, with a dynamic axis.
 
 use std::fs;
+use std::path::Path;
 
-use einfach::Module;
 use einfach::prelude::*;
+use einfach::{NearestNeighbors, SavedProgram};
 
 use crate::check::*;
 
@@ -28,19 +29,20 @@ fn everything(x: &Tensor, labels: &Tensor, state: &Tensor) -> Vec<Tensor> {
         argmin("_j", x) + in_top_k("_j", x, labels, 2) + categorical("_j", &key, x),
         normal(&key, .., DType::F64) * x
             + randint(&key, [3], 0..9, DType::U8)
-            + linspace(0, 1, 3, DType::F64),
+            + linspace(0, 1, 3, DType::F64)
+            + ones([3], DType::F64),
         index.query(x, 2).1,
     ]
 }
 
-fn save_everything(path: &std::path::Path) {
-    let mut module = Module::new();
-    let defined = module.define("all", |io| {
+fn save_everything(path: &Path) {
+    let mut saved = SavedProgram::new();
+    let defined = saved.define("all", |io| {
         let (x, labels) = (io.input("x", "n, 3", DType::F64), io.input("labels", "n", DType::I32));
         let results = everything(&x, &labels, &io.input("state", "4", DType::U32));
         results.iter().enumerate().for_each(|(number, result)| io.output(&number.to_string(), result));
     });
-    defined.and_then(|()| module.save(path)).unwrap();
+    defined.and_then(|()| saved.save(path)).unwrap();
 }
 
 fn inputs(rows: usize) -> [(&'static str, Tensor); 3] {
@@ -55,10 +57,19 @@ fn inputs(rows: usize) -> [(&'static str, Tensor); 3] {
 fn a_loaded_program_computes_what_was_built() {
     let file = tempfile::NamedTempFile::new().unwrap();
     save_everything(file.path());
-    let module = Module::load(file.path()).unwrap().to(&DEVICE).unwrap();
+    check_everything(file.path());
+}
+
+#[test]
+fn a_file_of_version_1_still_runs_every_primitive() {
+    check_everything(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/library-v1.safetensors").as_ref());
+}
+
+fn check_everything(path: &Path) {
+    let saved = SavedProgram::load(path).unwrap().to(&DEVICE).unwrap();
     for inputs in [inputs(2), inputs(5)] {
         let wanted = everything(&inputs[0].1, &inputs[1].1, &inputs[2].1);
-        for (name, got) in module.call("all", &inputs).unwrap() {
+        for (name, got) in saved.call("all", &inputs).unwrap() {
             assert_close(&got, &values(&wanted[name.parse::<usize>().unwrap()]), 1e-12);
         }
     }
@@ -76,8 +87,9 @@ fn a_changed_digit_gives_an_error_or_a_run() {
         let mut changed = whole.clone();
         changed[digits[(draw[0].abs() * digits.len() as f64) as usize]] = b'0' + (draw[1].abs() * 10.0) as u8;
         fs::write(file.path(), changed).unwrap();
-        refused +=
-            usize::from(Module::load(file.path()).and_then(|module| module.call("all", &inputs(2))).is_err());
+        refused += usize::from(
+            SavedProgram::load(file.path()).and_then(|saved| saved.call("all", &inputs(2))).is_err(),
+        );
     }
     assert!((1..120).contains(&refused), "{refused} were refused");
 }

@@ -48,7 +48,7 @@ fn differences(x: &Tensor, f: impl Fn(&Tensor) -> Tensor) -> Vec<Vec<f64>> {
     let moved = |cell: usize, by: f64| {
         let mut values = cells(x);
         values[cell] += by;
-        cells(&f(&Tensor::from_vec(values, shape.dims()).with_shape(shape.to_string())))
+        cells(&f(&Tensor::from_vec(values, shape.dims()).with_shape(&shape)))
     };
     let row = |cell| {
         moved(cell, STEP)

@@ -4,7 +4,7 @@ use ndarray::{Array, Array2, array};
 
 use crate::{cells, refused};
 
-fn perceptron(options: &Options) -> Result<Program> {
+fn perceptron(options: Options) -> Result<Program> {
     let first = wrap(array![[1.0f32, 0.0, -1.0], [2.0, 1.0, 0.0]].reversed_axes());
     let second = Tensor::from(array![[1.0f32, 10.0, 100.0]]);
     Program::with_options(options, |io| {
@@ -18,7 +18,7 @@ fn perceptron(options: &Options) -> Result<Program> {
 #[test]
 fn a_program_lists_its_arguments_and_runs_into_the_callers_memory() -> Result<()> {
     for options in [Options::new(), Options::new().optimize(false).threads(1)] {
-        let program = perceptron(&options)?;
+        let program = perceptron(options)?;
         let listed: Vec<String> = program.arguments().iter().map(ToString::to_string).collect();
         assert_eq!(
             listed,
@@ -32,14 +32,14 @@ fn a_program_lists_its_arguments_and_runs_into_the_callers_memory() -> Result<()
         assert_eq!((y, cells(&hidden)), ([35.0, 320.0], vec![5.0, 3.0, 0.0, 0.0, 2.0, 3.0]));
 
         let called = program.call(&[("x", x.into()), ("bias", bias)])?;
-        assert_eq!((called[0].0.as_str(), cells(&called[0].1)), ("y", vec![35.0, 320.0]));
+        assert_eq!(cells(&called["y"]), [35.0, 320.0]);
     }
     Ok(())
 }
 
 #[test]
 fn arguments_that_do_not_fit_are_named_and_nothing_is_written() -> Result<()> {
-    let program = perceptron(&Options::new().optimize(false))?;
+    let program = perceptron(Options::new().optimize(false))?;
     let (x, bias) = (Array2::<f32>::ones((2, 2)), [0.0f32; 3]);
     let (transposed, wide, doubles) = (x.t(), Array2::<f32>::ones((1, 4)), [0.0f64; 3]);
     let (mut y, mut hidden) = ([7.0f32; 2], [7.0f32; 6]);
@@ -95,7 +95,7 @@ fn a_program_shows_its_stages_its_graph_and_its_costs() -> Result<()> {
     assert_eq!((&stages[..3], stages.last()), (&["arguments", "tensors", "graph"][..], Some(&"kernels")));
     assert!(text.contains("t2: f32[20,40] = einsum \"ij; jk => ik\" t0 t1"), "{text}");
 
-    let profile = program.profile(&[("input.0", a), ("input.1", b)])?;
+    let profile = program.profile(&[("arg.0", a), ("arg.1", b)])?;
     let [kernel] = profile.kernels() else { panic!("{profile}") };
     assert_eq!((kernel.calls, kernel.flops, kernel.bytes), (1, 2 * 20 * 30 * 40, 4 * (600 + 1200 + 800)));
     assert!(profile.to_string().contains("GFLOP/s"));

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use einfach::prelude::*;
-use einfach::{ErrorKind, Module, Options, Result};
+use einfach::{ErrorKind, Options, Result, SavedProgram};
 use ndarray::array;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -17,29 +17,29 @@ fn centred(x: &Tensor<"n | d">) -> Tensor<"n | d"> {
 }
 
 /// What the fixture holds: every kind of node that a file can.
-fn module() -> Result<Module> {
+fn saved() -> Result<SavedProgram> {
     let (w, bias) =
         (Tensor::from(array![[1.0f32, -1.0], [0.5, 2.0], [0.0, 1.0]]), Tensor::from([0.5f32, 0.0, -1.0]));
-    let mut module = Module::new();
-    module.define("classify", |io| {
+    let mut saved = SavedProgram::new();
+    saved.define("classify", |io| {
         let logits = relu(w.apply(centred(&io.input("x", "n | 2", DType::F32))) + &bias);
         io.output("best", argmax("... | v", &logits));
         io.output("probabilities", softmax("... | v", logits));
     })?;
-    module.define("everything", |io| {
+    saved.define("everything", |io| {
         let (x, ids) = (io.input("x", "n | 2", DType::F32), io.input("ids", "2", DType::I32));
         let (last, all) = scan(stretch(0.0).with_shape("2"), x.clone(), |h, x| (tanh(&h + x), h));
         let rounded = custom_gradient(last.clone(), floor, |_, _, dy| dy);
         let loss = checkpoint(|| square(w.apply(rounded + &last)).sum());
         let chosen = cond(greater(&loss, 0.0), || take("[v]; i => i", &bias, &ids), || last.clone());
         let norms = vmap(all, |h| einmap("d=>", h, |cell| abs(cell).cast(DType::F64) * 2));
-        let row = concat("a; b => a^b", (chosen, w.slice(s![..;-1, 0]).reshape().with_shape("3")));
+        let row = concat("a; b => a^b", (chosen, w.slice(s![..;-1, 0]).reshape("3")));
         io.output("gradient", loss.grad(&x));
         io.output("norms", norms);
         io.output("row", stack(Batch, [&row + offsets(), stop_gradient(&row)]));
         io.output("slopes", sin(&last).jacobian(&last).jvp(&last, &ones_like(&last)));
     })?;
-    Ok(module)
+    Ok(saved)
 }
 
 fn inputs() -> [(&'static str, Tensor); 2] {
@@ -47,13 +47,13 @@ fn inputs() -> [(&'static str, Tensor); 2] {
 }
 
 /// Checks both entry points against the same arithmetic on plain numbers.
-fn check(module: &Module) -> Result<()> {
+fn check(saved: &SavedProgram) -> Result<()> {
     let softmax =
         |logits: [f64; 3]| logits.map(|logit| logit.exp() / logits.map(f64::exp).iter().sum::<f64>());
-    let classified = module.call("classify", &inputs()[..1])?;
-    assert_eq!(classified[0].1.to_vec::<i64>()?, [1, 0]);
+    let classified = saved.call("classify", &inputs()[..1])?;
+    assert_eq!(classified["best"].to_vec::<i64>()?, [1, 0]);
     assert_close(
-        &cells(&classified[1].1),
+        &cells(&classified["probabilities"]),
         &[softmax([0.0, 1.5, 0.0]), softmax([2.5, 0.0, 0.0])].concat(),
         1e-6,
     );
@@ -66,24 +66,23 @@ fn check(module: &Module) -> Result<()> {
     let gradient = [[0, 1].map(|d| second[d] * (1.0 - first[d] * first[d])), second].concat();
     let norms = vec![0.0, 2.0 * (first[0] + first[1])];
     let row = vec![-1.0, 1.5, 2.0, 3.5, 5.0, -1.0, 0.5, 0.0, 0.5, 1.0];
-    let results = module.call("everything", &inputs())?;
+    let results = saved.call("everything", &inputs())?;
     assert_eq!(results.len(), 4);
-    for ((_, found), expected) in
-        results.iter().zip([gradient, norms, row, vec![-a.sin(), 0.0, 0.0, -b.sin()]])
-    {
-        assert_close(&cells(found), &expected, 1e-5);
+    let slopes = vec![-a.sin(), 0.0, 0.0, -b.sin()];
+    for (name, expected) in [("gradient", gradient), ("norms", norms), ("row", row), ("slopes", slopes)] {
+        assert_close(&cells(&results[name]), &expected, 1e-5);
     }
     Ok(())
 }
 
 #[test]
-fn a_module_runs_the_same_before_and_after_it_is_saved() -> Result<()> {
+fn a_program_runs_the_same_before_and_after_it_is_saved() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let (path, again) = (folder.path().join("first"), folder.path().join("again"));
-    check(&module()?)?;
-    module()?.save(&path)?;
-    check(&Module::load(&path)?)?;
-    Module::load(&path)?.save(&again)?;
+    check(&saved()?)?;
+    saved()?.save(&path)?;
+    check(&SavedProgram::load(&path)?)?;
+    SavedProgram::load(&path)?.save(&again)?;
     assert_eq!(std::fs::read(&path).unwrap(), std::fs::read(&again).unwrap());
     assert_eq!(einfach::files::load_safetensors(&path)?.len(), 2, "entry points share their weights");
     Ok(())
@@ -91,43 +90,43 @@ fn a_module_runs_the_same_before_and_after_it_is_saved() -> Result<()> {
 
 #[test]
 fn a_file_of_version_1_still_runs() -> Result<()> {
-    check(&Module::load(FIXTURE)?)
+    check(&SavedProgram::load(FIXTURE)?)
 }
 
 #[test]
 fn a_dynamic_axis_is_bound_after_loading() -> Result<()> {
-    let module = Module::load(FIXTURE)?;
-    assert_eq!(module.entries().collect::<Vec<_>>(), ["classify", "everything"]);
-    let listed: Vec<String> = module.arguments("classify")?.iter().map(ToString::to_string).collect();
+    let saved = SavedProgram::load(FIXTURE)?;
+    assert_eq!(saved.entries().collect::<Vec<_>>(), ["classify", "everything"]);
+    let listed: Vec<String> = saved.arguments("classify")?.iter().map(ToString::to_string).collect();
     assert_eq!(listed, ["input x: f32[n|2]", "output best: i64[n|]", "output probabilities: f32[n|3]"]);
     for rows in [0, 1, 50] {
-        let program = module.compile("classify", &[("n", rows)], &Options::new())?;
+        let program = saved.compile("classify", &[("n", rows)], Options::new())?;
         let results = program.call(&[("x", ones([rows, 2], DType::F32))])?;
-        assert_eq!(results[0].1.to_vec::<i64>()?, vec![0; rows], "equal rows are centred to zero");
+        assert_eq!(results["best"].to_vec::<i64>()?, vec![0; rows], "equal rows are centred to zero");
     }
 
-    let compile = |sizes| module.compile("classify", sizes, &Options::new());
+    let compile = |sizes| saved.compile("classify", sizes, Options::new());
     refused(compile(&[]), ErrorKind::Argument, "the dynamic axis `n` has no size");
     refused(compile(&[("m", 1)]), ErrorKind::Argument, "no dynamic axis `m`; there is only `n`");
     refused(compile(&[("n", 1), ("n", 2)]), ErrorKind::Argument, "given twice");
     refused(compile(&[("n", usize::MAX)]), ErrorKind::Limit, "too large");
-    refused(module.call("run", &[]), ErrorKind::Argument, "no entry point `run`");
-    refused(module.call("classify", &[]), ErrorKind::Argument, "the input `x` is missing");
-    refused(module.call("classify", &[("x", [1.0f32].into())]), ErrorKind::Shape, "f32[n|2], but");
+    refused(saved.call("run", &[]), ErrorKind::Argument, "no entry point `run`");
+    refused(saved.call("classify", &[]), ErrorKind::Argument, "the input `x` is missing");
+    refused(saved.call("classify", &[("x", [1.0f32].into())]), ErrorKind::Shape, "f32[n|2], but");
     Ok(())
 }
 
 #[test]
 fn what_a_file_cannot_hold_is_refused() -> Result<()> {
-    let mut module = Module::new();
-    module.define("host", |io| {
+    let mut saved = SavedProgram::new();
+    saved.define("host", |io| {
         let x = io.input("x", "n", DType::F32);
         refused((&x + 1.0).shape(), ErrorKind::Shape, "dynamic axis");
         io.output("y", host_function("mine", x.clone(), &x, Ok));
     })?;
-    refused(module.define("host", |_| {}), ErrorKind::Argument, "two entry points");
+    refused(saved.define("host", |_| {}), ErrorKind::Argument, "two entry points");
     let folder = tempfile::tempdir().unwrap();
-    refused(module.save(folder.path().join("host")), ErrorKind::File, "the host function `mine`");
+    refused(saved.save(folder.path().join("host")), ErrorKind::File, "the host function `mine`");
     Ok(())
 }
 
@@ -149,11 +148,11 @@ fn newer_foreign_and_truncated_files_say_what_they_are() -> Result<()> {
     let (mut header, cells) = split(&file);
     header["__metadata__"]["einfach.version"] = "2".into();
     join(&path, &header, cells);
-    refused(Module::load(&path), ErrorKind::File, "format version 2");
+    refused(SavedProgram::load(&path), ErrorKind::File, "format version 2");
     std::fs::write(&path, &file[..file.len() - 1]).unwrap();
-    refused(Module::load(&path), ErrorKind::File, "truncated");
+    refused(SavedProgram::load(&path), ErrorKind::File, "truncated");
     einfach::files::save_safetensors(&path, &vec![Tensor::from(1)])?;
-    refused(Module::load(&path), ErrorKind::File, "no program");
+    refused(SavedProgram::load(&path), ErrorKind::File, "no program");
     Ok(())
 }
 
@@ -167,8 +166,8 @@ fn the_graph_that_the_book_shows_runs() -> Result<()> {
     });
     let file = tempfile::NamedTempFile::new().unwrap();
     join(file.path(), &header, [1.0f32, 0.0, 0.0, 1.0, -1.0, -1.0].map(f32::to_le_bytes).as_flattened());
-    let results = Module::load(file.path())?.call("main", &inputs()[..1])?;
-    assert_eq!(cells(&results[0].1), [1.0, 2.0, 0.0, 3.0, 0.0, 0.0]);
+    let results = SavedProgram::load(file.path())?.call("main", &inputs()[..1])?;
+    assert_eq!(cells(&results["y"]), [1.0, 2.0, 0.0, 3.0, 0.0, 0.0]);
     Ok(())
 }
 
@@ -236,13 +235,13 @@ fn a_damaged_file_gives_an_error_or_a_valid_run() {
             *text = graph.to_string().into();
             join(&path, &header, cells);
         }
-        let results = Module::load(&path).and_then(|module| {
-            module.arguments("everything")?;
-            Ok([module.call("classify", &inputs()[..1])?, module.call("everything", &inputs())?].concat())
+        let results = SavedProgram::load(&path).and_then(|saved| {
+            saved.arguments("everything")?;
+            Ok([saved.call("classify", &inputs()[..1])?, saved.call("everything", &inputs())?].tensors())
         });
         match results {
             Ok(results) => {
-                results.iter().for_each(|(_, x)| assert_eq!(cells(x).len(), x.shape().unwrap().cells()));
+                results.iter().for_each(|x| assert_eq!(cells(x).len(), x.shape().unwrap().cells()));
                 ran += 1;
             }
             Err(_) => errors += 1,

@@ -86,8 +86,8 @@ fn bad_reads_and_bad_data_are_errors() {
     let x = Tensor::from([1.0f32, 2.0]);
     refused(x.to_vec::<f64>(), ErrorKind::Type, "holds f32, not f64");
     refused(x.item::<f32>(), ErrorKind::Shape, "one cell");
-    refused(Tensor::from_vec(vec![1, 2, 3], &[2, 2]).shape(), ErrorKind::Shape, "4 cells, but 3");
-    refused(Tensor::from_fn(&[1 << 40, 1 << 40], |_| 0u8).shape(), ErrorKind::Limit, "too large");
+    refused(Tensor::from_vec(vec![1, 2, 3], [2, 2]).shape(), ErrorKind::Shape, "4 cells, but 3");
+    refused(Tensor::from_fn([1 << 40, 1 << 40], |_| 0u8).shape(), ErrorKind::Limit, "too large");
     refused(einsum("i=>i,j:70368744177664", &x).to_vec::<f32>(), ErrorKind::Limit, "out of memory");
     refused(einsum("ij,jk->ik", (&x, &x)).shape(), ErrorKind::Spec, "ij;jk=>ik");
     refused(einmax("i;i=>", (&x, &x)).shape(), ErrorKind::Spec, "one operand");
@@ -105,7 +105,7 @@ fn kinds_can_be_given_to_any_tensor() -> Result<()> {
     assert_eq!(einsum("ij;jk=>ik", (&a, &a)).rebatch().shape()?, "2|2");
     assert_eq!(einsum("ij=>ijk", &a).with_shape("_, _, 3").shape()?, "2,2,3");
     assert_eq!(offsets().with_shape("2 | 2").to_vec::<i64>()?, [0, 1, 2, 3]);
-    assert_eq!((a.reshape() + Tensor::from([0.0f32; 4])).to_vec::<f32>()?, [1.0, 2.0, 3.0, 4.0]);
+    assert_eq!((a.reshape(..) + Tensor::from([0.0f32; 4])).to_vec::<f32>()?, [1.0, 2.0, 3.0, 4.0]);
     assert_eq!(cells(&square(a.rebatch()).sum().grad(&a)), [2.0, 4.0, 6.0, 8.0]);
     Ok(())
 }

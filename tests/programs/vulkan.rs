@@ -1,7 +1,7 @@
 //! Whole programs on Vulkan, against the same programs on the CPU.
 
 use einfach::prelude::*;
-use einfach::{Module, Result};
+use einfach::{Result, SavedProgram};
 
 use crate::{assert_close, cells};
 
@@ -54,8 +54,8 @@ fn a_saved_program() -> Result<()> {
     check(1e-5, |device| {
         let x = Tensor::from(ndarray::array![[1.0f32, 2.0], [3.0, 0.0]]).to(device);
         let results =
-            Module::load(path)?.to(device)?.call("everything", &[("x", x), ("ids", [2, 0].into())])?;
-        Ok(results.into_iter().map(|(_, result)| result).collect())
+            SavedProgram::load(path)?.to(device)?.call("everything", &[("x", x), ("ids", [2, 0].into())])?;
+        Ok(results.into_values().collect())
     })
 }
 

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use einfach_kernels::DType;
-use einfach_shape_inference::{Shape, ShapeRules};
+use einfach_shape_inference::{Kind, Shape, ShapeRules};
 use smallvec::SmallVec;
 
 pub(crate) use op::{Call, HostFunction, Op, Reduction, Relation};
@@ -30,7 +30,7 @@ use crate::{Error, Result};
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let a = Tensor::from(ndarray::array![[1.0f32, 2.0], [3.0, 4.0]]);
+/// let a = tensor!([[1.0, 2.0], [3.0, 4.0]]);
 /// let trace = einsum("ii=>", &a) * 2.0;
 /// assert_eq!(trace.item::<f32>()?, 10.0);
 /// assert_eq!(trace.grad(&a).to_vec::<f32>()?, [2.0, 0.0, 0.0, 2.0]);
@@ -49,6 +49,8 @@ pub(crate) struct Node {
     pub operands: Operands,
     pub ty: Type,
     pub known: Known,
+    /// Whether it is wrapped data, or is computed cell by cell from nothing but such data and scalars.
+    pub is_wrapped: bool,
     pub at: At,
     /// Grows with each node that is made, so operands have lower ones than their users.
     pub serial: u64,
@@ -147,7 +149,13 @@ impl Tensor {
             _ => inherited,
         };
         let value = op.shared_value(&operands, &known).map_or_else(OnceLock::new, OnceLock::from);
-        Tensor(Arc::new(Node { op, operands, ty, known, at, serial, trace, value, name: OnceLock::new() }))
+        let is_wrapped = known == Known::Pending
+            && matches!(op, Op::Pointwise(_) | Op::Cast(_) | Op::StopGradient | Op::On(_))
+            && operands
+                .iter()
+                .all(|x| x.0.is_wrapped || x.known().closed().is_some_and(|shape| shape.rank() == 0));
+        let name = OnceLock::new();
+        Tensor(Arc::new(Node { op, operands, ty, known, is_wrapped, at, serial, trace, value, name }))
     }
 
     fn leaf(op: Op, ty: Type, known: Known, value: OnceLock<Value>, at: At) -> Tensor {
@@ -157,6 +165,7 @@ impl Tensor {
             op,
             operands: Operands::new(),
             ty,
+            is_wrapped: matches!(known, Known::Wrapped(_)),
             known,
             at,
             serial,
@@ -170,6 +179,16 @@ impl Tensor {
     pub(crate) fn closed(data: Data, at: At) -> Tensor {
         let known = Known::Closed(data.shape.clone());
         Tensor::of_data(data, known, at)
+    }
+
+    /// The value of a node, without its history. Its uses still decide the kinds of one that `is_wrapped`, unless a
+    /// use has done so already.
+    pub(crate) fn computed(data: Data, is_wrapped: bool, at: At) -> Tensor {
+        if is_wrapped && data.shape.row(Kind::Output).len() == data.shape.rank() {
+            let known = Known::wrapped(data.shape.dims());
+            return Tensor::of_data(data, known, at);
+        }
+        Tensor::closed(data, at)
     }
 
     pub(crate) fn of_data(data: Data, known: Known, at: At) -> Tensor {
@@ -278,16 +297,16 @@ impl From<&Tensor> for Tensor {
     }
 }
 
-/// Never computes, and shows what is known so far.
+/// Shows the last operation, the type and the shape. It computes no cell; `Display` does.
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(error) = self.error() {
             return write!(f, "Tensor(error: {})", error.message());
         }
         write!(f, "Tensor({}, {}, ", self.0.op.name(), self.0.ty.dtype())?;
-        match self.0.known.shape().or(self.data().map(|data| &data.shape)) {
-            Some(shape) => write!(f, "\"{shape}\")"),
-            None => f.write_str("shape not yet solved)"),
+        match self.shape() {
+            Ok(shape) => write!(f, "\"{shape}\")"),
+            Err(_) => f.write_str("shape not solved)"),
         }
     }
 }

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::formula::Formula;
 use crate::ops::Primitive;
 use crate::pointwise::Function;
-use crate::spec::{declaration_text, declaration_texts, spec_text};
-use crate::types::{Number, dtype_name};
-use crate::{Error, Result, Tensor};
+use crate::text::{declaration_text, declaration_texts, dtype_name, spec_text};
+use crate::types::Number;
+use crate::{Error, ErrorKind, Result, Tensor};
 
 #[derive(Clone, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -242,6 +242,8 @@ impl Op {
             Op::Bound(Relation::Step) => error.context(
                 "`scan` and `vmap` work along the leading batch axis, which `rebatch` can give a tensor",
             ),
+            Op::Split(_) if error.kind() == ErrorKind::Shape => error
+                .with_note("giving kinds keeps the dimensions as they are; `reshape` changes them".into()),
             Op::Apply | Op::Stack(_) | Op::Stretch | Op::Reshape => error,
             Op::Offsets(_) | Op::Parameter(..) | Op::Data | Op::Argument => error,
             _ if error.spec().is_some() => error,

@@ -1,54 +1,11 @@
 //! Tensors made from a few numbers. They take no memory: the kernels that read them compute them.
 
-use std::ops::RangeFull;
-
-use einfach_shape_inference::Shape;
-
 use super::fill::{Enumerate, Fill, ShapeText};
 use super::rows::index_type;
 use super::{attempt, fma};
 use crate::node::Op;
 use crate::types::Number;
-use crate::{DType, Error, ErrorKind, Result, Tensor, einsum, equal, select, stretch};
-
-mod sealed {
-    pub trait Sealed {
-        /// The shape, unless it is open.
-        #[track_caller]
-        fn into_shape(self) -> crate::Result<Option<super::Shape>>;
-    }
-}
-
-/// The shape of a new tensor: text such as `"32|64"`, a [`Shape`], the sizes of output axes as in `[2, 3]`, or `..`
-/// for an open shape, which widens to what its uses ask.
-pub trait IntoShape: sealed::Sealed {}
-
-macro_rules! shapes {
-    ($([$($generics:tt)*] $type:ty => |$value:pat_param| $shape:expr;)*) => {$(
-        impl<$($generics)*> IntoShape for $type {}
-
-        impl<$($generics)*> sealed::Sealed for $type {
-            fn into_shape(self) -> Result<Option<Shape>> {
-                let $value = self;
-                Ok($shape)
-            }
-        }
-    )*};
-}
-
-shapes! {
-    [] RangeFull => |_| None;
-    [] Shape => |shape| Some(shape);
-    [] &Shape => |shape| Some(shape.clone());
-    [] &str => |text| Some(text.parse()?);
-    [] String => |text| Some(text.parse()?);
-    [] &String => |text| Some(text.parse()?);
-    [] &[usize] => |dims| Some(Shape::output(dims));
-    [] Vec<usize> => |dims| Some(Shape::output(&dims));
-    [] &Vec<usize> => |dims| Some(Shape::output(dims));
-    [const N: usize] [usize; N] => |dims| Some(Shape::output(&dims));
-    [const N: usize] &[usize; N] => |dims| Some(Shape::output(dims));
-}
+use crate::{DType, Error, ErrorKind, IntoShape, Result, Tensor, einsum, equal, select, stretch};
 
 /// The row-major position of each cell.
 #[track_caller]

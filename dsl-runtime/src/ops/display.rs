@@ -24,7 +24,9 @@ const LINE_WIDTH: usize = 100;
 /// ```
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = self.cells().and_then(|(shape, data)| {
+        // Formatting does not know its caller, so the nearest line of the user's is the one that made the tensor.
+        let shown = self.read_at(self.node().at).and_then(|data| {
+            let shape = &data.shape;
             let cells = show(data.dtype(), shape.dims(), &data.dense_bytes()?, f.precision());
             Ok(format!("{}[{shape}]{}{cells}", data.dtype(), if cells.contains('\n') { '\n' } else { ' ' }))
         });

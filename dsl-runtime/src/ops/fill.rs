@@ -65,7 +65,7 @@ impl Rule for Fill {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Enumerate {
     pub shape: ShapeText,
-    #[serde(with = "crate::types::dtype_name")]
+    #[serde(with = "crate::text::dtype_name")]
     pub dtype: DType,
 }
 

@@ -20,7 +20,7 @@ pub(super) type Ranks = [usize; 3];
 
 /// A spec that is saved as its text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct SpecText(#[serde(with = "crate::spec::spec_text")] pub Spec);
+pub(crate) struct SpecText(#[serde(with = "crate::text::spec_text")] pub Spec);
 
 /// What one operation knows of itself. A saved program may give it any fields and any operands, so it checks both.
 pub(super) trait Rule {
@@ -93,7 +93,6 @@ primitives! {
     ranking::Pick,
     ranking::Winner,
     reduction::Cumsum,
-
     reduction::Variance,
     rows::Fit,
     slicing::Compress,

@@ -13,12 +13,26 @@ pub use self::compare::*;
 pub use self::labels::{Label, Labels};
 pub use self::literal::*;
 pub use self::part::Part;
+pub use crate::cache::lock;
+pub use crate::convert::from_bytes;
 pub use crate::data::Data;
 use crate::listing::Listing;
 use crate::node::Op;
 pub use crate::program::{Definition, Weights, unknown_name};
 pub use crate::spec::StaticSpec;
-use crate::{Result, Tensor, solve};
+pub use crate::tree::filled;
+use crate::{Error, Result, Tensor, solve};
+
+/// Computes the cells of `x`, unless they are there already.
+#[track_caller]
+pub fn data(x: &Tensor) -> Result<Data> {
+    x.read().cloned()
+}
+
+/// Whether no use can change the shape of `x`. After `eval`, only wrapped data is not closed.
+pub fn is_closed(x: &Tensor) -> bool {
+    x.known().closed().is_some()
+}
 
 /// A new parameter of a model: an open tensor that has no value.
 #[track_caller]
@@ -30,6 +44,17 @@ pub fn parameter(name: &str, dtype: DType) -> Tensor {
 #[track_caller]
 pub fn shaped_like(x: &Tensor, other: &Tensor) -> Tensor {
     x.shaped_like(other)
+}
+
+/// As [`shaped_like`], with the `reason` that an error gives.
+#[track_caller]
+pub fn like(x: &Tensor, other: &Tensor, reason: &'static str) -> Tensor {
+    x.like(other, reason)
+}
+
+/// Adds a line of explanation to `error`.
+pub fn with_note(error: Error, note: String) -> Error {
+    error.with_note(note)
 }
 
 /// Makes messages call `tensor` the parameter of this name, unless it has one already.

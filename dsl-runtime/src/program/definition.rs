@@ -4,15 +4,13 @@
 //! checked exactly as one that was built.
 
 use std::panic::Location;
-use std::sync::Arc;
 
 use einfach_kernels::Device;
-use einfach_shape_inference::{Kind, Shape};
+use einfach_shape_inference::Shape;
 use serde::{Deserialize, Serialize};
 
-use super::interface::{Declared, Extent, Pattern};
-use super::{Argument, Direction, Interface, Program, positions, unknown_name};
-use crate::data::Data;
+use super::interface::Declared;
+use super::{Direction, Interface, Program, Weights, positions, unknown_name};
 use crate::error::At;
 use crate::listing::Listing;
 use crate::node::{Known, Op};
@@ -22,9 +20,9 @@ use crate::{Error, ErrorKind, Options, Result, Tensor, placement};
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Definition {
-    inputs: Vec<Declared>,
+    pub(super) inputs: Vec<Declared>,
     nodes: Vec<Record>,
-    outputs: Vec<NamedNode>,
+    pub(super) outputs: Vec<NamedNode>,
     #[serde(skip)]
     device: Device,
 }
@@ -49,41 +47,9 @@ enum Record {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct NamedNode {
-    name: String,
+pub(super) struct NamedNode {
+    pub name: String,
     node: usize,
-}
-
-/// The data that several definitions share.
-#[derive(Clone, Default)]
-pub struct Weights(Vec<Data>);
-
-impl Weights {
-    /// The weights that `tensors` hold.
-    pub fn new(tensors: &[Tensor]) -> Result<Weights> {
-        tensors.iter().map(|tensor| tensor.read().cloned()).collect::<Result<_>>().map(Weights)
-    }
-
-    /// Each weight, with its dimensions as output axes.
-    #[track_caller]
-    pub fn tensors(&self) -> Vec<Tensor> {
-        let at = Location::caller();
-        self.0
-            .iter()
-            .map(|data| Tensor::closed(data.with_kinds(Shape::output(data.shape.dims())), at))
-            .collect()
-    }
-
-    fn index_of(&mut self, data: &Data) -> usize {
-        let is_same = |held: &Data| {
-            Arc::ptr_eq(&held.buffer, &data.buffer)
-                && (held.shape.dims(), &held.layout) == (data.shape.dims(), &data.layout)
-        };
-        self.0.iter().position(is_same).unwrap_or_else(|| {
-            self.0.push(data.clone());
-            self.0.len() - 1
-        })
-    }
 }
 
 impl Definition {
@@ -131,8 +97,8 @@ impl Definition {
     }
 
     /// Makes it run on `device`.
-    pub fn move_to(&mut self, device: &Device) {
-        self.device = device.clone();
+    pub fn move_to(&mut self, device: &crate::Device) {
+        self.device = device.0.clone();
     }
 
     /// The name of an operation that no file can hold.
@@ -181,101 +147,9 @@ impl Definition {
         Program::compile(inputs, outputs, &self.device, options)
     }
 
-    /// The sizes that `given` inputs give the dynamic axes.
-    #[track_caller]
-    pub fn sizes_of(&self, given: &[(&str, Tensor)]) -> Result<Vec<(&str, usize)>> {
-        let names = || self.inputs.iter().map(|input| input.name.as_str());
-        if let Some((name, _)) = given.iter().find(|given| !names().any(|name| name == given.0)) {
-            return Err(unknown_name("input", name, names()));
-        }
-        let mut sizes: Vec<(&str, usize)> = Vec::new();
-        for Declared { name, dtype, shape: pattern } in &self.inputs {
-            let Some((_, tensor)) = given.iter().find(|given| given.0 == name) else {
-                return Err(Error::new(ErrorKind::Argument, format!("the input `{name}` is missing")));
-            };
-            let shape = tensor.shape()?;
-            let mut misfit = (shape.rank() != pattern.axes().count()).then(String::new);
-            for (extent, &size) in pattern.axes().zip(shape.dims()) {
-                match extent {
-                    Extent::Fixed(fixed) if *fixed != size => misfit = Some(String::new()),
-                    Extent::Fixed(_) => {}
-                    Extent::Dynamic(label) => match sizes.iter().find(|bound| bound.0 == label) {
-                        Some(&(_, bound)) if bound != size => {
-                            misfit = Some(format!(" with {label} = {bound}"))
-                        }
-                        Some(_) => {}
-                        None => sizes.push((label, size)),
-                    },
-                }
-            }
-            if let Some(bound) = misfit {
-                let dims = shape.dims();
-                let message = format!(
-                    "the input `{name}` is {dtype}[{pattern}]{bound}, but it is given the dimensions {dims:?}"
-                );
-                return Err(Error::new(ErrorKind::Shape, message));
-            }
-        }
-        Ok(sizes)
-    }
-
-    /// The inputs and outputs, with labels for their dynamic axes.
-    #[track_caller]
-    pub fn arguments(&self, weights: &Weights) -> Result<Vec<Argument<String>>> {
-        // An output's axis has a label if it follows that label through two trials, and is `_` if it changes otherwise.
-        let labels = self.labels();
-        let trials = [1, 1 + labels.len()]
-            .map(|first| labels.iter().copied().zip((first..).map(|n| 12 * n)).collect::<Vec<_>>());
-        let solved = trials.each_ref().map(|sizes| self.output_shapes(weights, sizes).ok());
-        let pattern = |output: usize| {
-            let [first, second] =
-                solved.each_ref().map(|shapes| shapes.as_ref().map(|shapes| &shapes[output]));
-            let (first, second) = first.zip(second)?;
-            let extent = |(&a, &b): (&usize, &usize)| match trials[0]
-                .iter()
-                .zip(&trials[1])
-                .find(|(x, y)| (x.1, y.1) == (a, b))
-            {
-                Some((size, _)) => Extent::Dynamic(size.0.to_owned()),
-                None if a == b => Extent::Fixed(a),
-                None => Extent::Dynamic("_".to_owned()),
-            };
-            Some(
-                Pattern(
-                    Kind::WRITTEN
-                        .map(|kind| first.row(kind).iter().zip(second.row(kind)).map(extent).collect()),
-                )
-                .to_string(),
-            )
-        };
-        let inputs = self.inputs.iter().map(|input| {
-            Argument::new(input.name.clone(), Direction::Input, input.dtype, input.shape.to_string())
-        });
-        let mut arguments: Vec<_> = inputs.collect();
-        for (position, (output, tensor)) in self.outputs.iter().zip(self.replay(weights, None)?.1).enumerate()
-        {
-            let shape = pattern(position).unwrap_or_else(|| "...|...->...".to_owned());
-            arguments.push(Argument::new(output.name.clone(), Direction::Output, tensor.dtype()?, shape));
-        }
-        Ok(arguments)
-    }
-
-    fn output_shapes(&self, weights: &Weights, sizes: &[(&str, usize)]) -> Result<Vec<Shape>> {
-        crate::__private::solve_shapes(&[], &self.replay(weights, Some(sizes))?.1)
-    }
-
-    fn labels(&self) -> Vec<&str> {
-        let extents = self.inputs.iter().flat_map(|input| input.shape.axes());
-        let labels =
-            extents.filter_map(
-                |extent| if let Extent::Dynamic(label) = extent { Some(label.as_str()) } else { None },
-            );
-        std::collections::BTreeSet::from_iter(labels).into_iter().collect()
-    }
-
     /// Builds the graph, and gives its inputs and outputs. Without `sizes`, dynamic axes stay unbound.
     #[track_caller]
-    fn replay(
+    pub(super) fn replay(
         &self,
         weights: &Weights,
         sizes: Option<&[(&str, usize)]>,

@@ -18,7 +18,7 @@ impl Program {
     pub fn explain(&self) -> String {
         let (_, graph, options) = &self.source;
         let mut trace = Trace::recording();
-        plan(graph, self.device(), options, choices(self.inputs, &self.weights), &mut trace);
+        plan(graph, self.executable.device(), options, choices(self.inputs, &self.weights), &mut trace);
         let arguments: String = self.arguments.iter().map(|argument| format!("{argument}\n")).collect();
         let own = [
             ("arguments", arguments),
@@ -74,7 +74,7 @@ impl Program {
     /// As for [`call`](Program::call).
     #[track_caller]
     pub fn profile(&self, inputs: &[(&str, Tensor)]) -> Result<Profile> {
-        let ((inputs, mut outputs), mut workspace) = (self.buffers(inputs)?, self.workspace()?);
+        let ((inputs, mut outputs), mut workspace) = (self.buffers(inputs)?, self.workspace()?.0);
         let inputs = || inputs.iter().map(|data| &*data.buffer);
         self.executable.run(inputs(), &mut outputs, &mut workspace)?;
         Ok(Profile(self.executable.profile(inputs(), &mut outputs, &mut workspace)?))

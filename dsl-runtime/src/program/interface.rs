@@ -9,8 +9,8 @@ use einfach_shape_inference::{self as inference, Kind, Shape, ShapeRules, Spec};
 use serde::{Deserialize, Serialize};
 
 use crate::node::Known;
-use crate::types::dtype_name;
-use crate::{Error, ErrorKind, IntoSpec, Result, Tensor};
+use crate::text::dtype_name;
+use crate::{Error, ErrorKind, IntoShape, Result, Tensor};
 
 /// What the closure that defines a [`Program`](crate::Program) names its inputs and outputs with.
 #[derive(Debug)]
@@ -26,13 +26,14 @@ impl Interface {
     /// Each axis of `shape` is a size, as in `32 | 64`. In a saved program it may be a label, as in `n | 64`:
     /// a dynamic axis, whose size is given when the program is compiled.
     #[track_caller]
-    pub fn input(&mut self, name: &str, shape: impl IntoSpec, dtype: DType) -> Tensor {
+    pub fn input(&mut self, name: &str, shape: impl IntoShape, dtype: DType) -> Tensor {
         let at = Location::caller();
-        let declared =
-            shape.into_declaration().and_then(|shape| Pattern::try_from(shape.to_string())).map(|shape| {
-                let known = shape.bind(&[]).map_or(Known::Pending, Known::Closed);
-                (Declared { name: name.to_owned(), dtype, shape }, Tensor::argument(dtype, known, at))
-            });
+        let open = || Error::new(ErrorKind::Shape, "an input needs a shape; a label makes an axis dynamic");
+        let text = shape.declared().and_then(|shape| Ok(shape.ok_or_else(open)?.to_string()));
+        let declared = text.and_then(Pattern::try_from).map(|shape| {
+            let known = shape.bind(&[]).map_or(Known::Pending, Known::Closed);
+            (Declared { name: name.to_owned(), dtype, shape }, Tensor::argument(dtype, known, at))
+        });
         match declared {
             Ok(input) => {
                 self.inputs.push(input.clone());

@@ -2,27 +2,31 @@
 
 mod arguments;
 mod definition;
+mod dynamic;
 mod inspect;
 mod interface;
+mod weights;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::Location;
 
-use einfach_kernels::{Buffer, Device, Executable, Input, Output, Workspace};
+use einfach_kernels::{Buffer, Device, Executable, Input, Output};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub use self::arguments::{Argument, Destination, Direction, Source};
-pub use self::definition::{Definition, Weights};
+pub use self::definition::Definition;
 pub use self::inspect::Profile;
 pub use self::interface::Interface;
+pub use self::weights::Weights;
 use crate::computation::{Prepared, captured, compile};
 use crate::data::Data;
 use crate::error::At;
 use crate::graph::Graph;
 use crate::listing::Listing;
 use crate::passes;
-use crate::{Error, ErrorKind, Options, Result, Tensor, constants, placement};
+use crate::{Error, ErrorKind, Options, Result, Tensor, Workspace, constants, placement};
 
 /// Room on the stack for the arguments of a run.
 type Slots<T> = SmallVec<[Option<T>; 64]>;
@@ -32,7 +36,7 @@ type Slots<T> = SmallVec<[Option<T>; 64]>;
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let w = Tensor::from(ndarray::array![[1.0f32, 2.0], [3.0, 4.0]]);
+/// let w = tensor!([[1.0, 2.0], [3.0, 4.0]]);
 /// let program = einfach::Program::new(|io| {
 ///     let x = io.input("x", "2", DType::F32);
 ///     io.output("y", w.apply(x));
@@ -64,7 +68,7 @@ impl Program {
     /// A mistake in the graph, a repeated name, or an input whose shape has a label in place of a size.
     #[track_caller]
     pub fn new(define: impl FnOnce(&mut Interface)) -> Result<Program> {
-        Program::with_options(&Options::new(), define)
+        Program::with_options(Options::new(), define)
     }
 
     /// As [`new`](Program::new), with other options.
@@ -72,9 +76,9 @@ impl Program {
     /// # Errors
     /// As for [`new`](Program::new).
     #[track_caller]
-    pub fn with_options(options: &Options, define: impl FnOnce(&mut Interface)) -> Result<Program> {
+    pub fn with_options(options: Options, define: impl FnOnce(&mut Interface)) -> Result<Program> {
         let mut weights = Weights::default();
-        Definition::trace(&mut weights, define)?.compile(&weights, &[], options)
+        Definition::trace(&mut weights, define)?.compile(&weights, &[], &options)
     }
 
     /// The program from stand-ins for `values` to `outputs`, whose names are paths in two trees.
@@ -95,7 +99,7 @@ impl Program {
                 |path: String| if path.is_empty() { root.to_owned() } else { format!("{root}.{path}") };
             named.into_iter().map(|(path, tensor)| (name(path), tensor)).collect()
         };
-        Program::compile(under("input", inputs), under("output", outputs), &device, options)
+        Program::compile(under("arg", inputs), under("result", outputs), &device, options)
     }
 
     #[track_caller]
@@ -145,8 +149,8 @@ impl Program {
     }
 
     /// Where it runs.
-    pub fn device(&self) -> &Device {
-        self.executable.device()
+    pub fn device(&self) -> crate::Device {
+        crate::Device(self.executable.device().clone())
     }
 
     /// The size in bytes of the workspace that a run needs.
@@ -160,7 +164,7 @@ impl Program {
     /// The device has no such memory.
     #[track_caller]
     pub fn workspace(&self) -> Result<Workspace> {
-        Ok(self.executable.workspace()?)
+        Ok(Workspace(self.executable.workspace()?))
     }
 
     /// Runs from `inputs` into `outputs`, each given by name and in any order. With up to 64 of each, it
@@ -176,25 +180,29 @@ impl Program {
         outputs: impl IntoIterator<Item = (&'a str, Destination<'a>)>,
         workspace: &mut Workspace,
     ) -> Result<()> {
-        let (at, device) = (Location::caller(), self.device());
+        let (at, device) = (Location::caller(), self.executable.device());
         let inputs: Slots<Input> =
             self.arrange(Direction::Input, inputs, at, |source, wanted| source.lend(wanted, device))?;
         let outputs: Slots<Output> =
             self.arrange(Direction::Output, outputs, at, |target, wanted| target.lend(wanted, device))?;
         let inputs =
             inputs.into_iter().flatten().chain(self.weights.iter().map(|data| Input::from(&*data.buffer)));
-        Ok(self.executable.run(inputs, outputs.into_iter().flatten(), workspace)?)
+        Ok(self.executable.run(inputs, outputs.into_iter().flatten(), &mut workspace.0)?)
     }
 
-    /// Runs on tensors, wherever they are, and gives the outputs as new ones.
+    /// Runs on tensors, wherever they are, and gives the outputs as new ones, by name.
     ///
     /// # Errors
     /// As for [`run`](Program::run).
     #[track_caller]
-    pub fn call(&self, inputs: &[(&str, Tensor)]) -> Result<Vec<(String, Tensor)>> {
+    pub fn call(&self, inputs: &[(&str, Tensor)]) -> Result<BTreeMap<String, Tensor>> {
         let at = Location::caller();
         let (inputs, mut outputs) = self.buffers(inputs)?;
-        self.executable.run(inputs.iter().map(|data| &*data.buffer), &mut outputs, &mut self.workspace()?)?;
+        self.executable.run(
+            inputs.iter().map(|data| &*data.buffer),
+            &mut outputs,
+            &mut self.workspace()?.0,
+        )?;
         let named = |(argument, buffer): (&Argument, Buffer)| {
             let data = Data::dense(buffer, argument.dtype(), argument.shape().clone());
             (argument.name().to_owned(), Tensor::closed(data, at))
@@ -210,9 +218,9 @@ impl Program {
         let inputs =
             self.arrange(Direction::Input, given.collect::<Result<Vec<_>>>()?, at, |data, wanted| {
                 wanted.check(data.dtype, data.shape.dims())?;
-                data.compact()?.to(self.device())
+                data.compact()?.to(self.executable.device())
             })?;
-        let room = |argument: &Argument| Buffer::for_overwrite(self.device(), argument.bytes());
+        let room = |argument: &Argument| Buffer::for_overwrite(self.executable.device(), argument.bytes());
         let outputs = self.listed(Direction::Output).iter().map(room).collect::<Result<_, _>>()?;
         Ok((inputs.into_iter().flatten().chain(self.weights.iter().cloned()).collect(), outputs))
     }
@@ -255,7 +263,7 @@ impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Program")
             .field("arguments", &self.arguments)
-            .field("device", self.device())
+            .field("device", &self.device())
             .finish_non_exhaustive()
     }
 }

@@ -3,13 +3,11 @@
 mod containers;
 mod visitor;
 
-use einfach_kernels::Device;
-
 pub use containers::{Static, TreeRef};
 pub(crate) use visitor::Structure;
 pub use visitor::Visitor;
 
-use crate::{Error, ErrorKind, Result, Tensor, derivative, eval};
+use crate::{Device, Error, ErrorKind, Result, Tensor, derivative, eval};
 
 /// A value that holds tensors: a tensor, a tuple, an array, a `Vec`, a map, an `Option`, a [`Static`], or a
 /// type with `#[derive(Tree)]`.
@@ -129,7 +127,7 @@ pub trait Tree: Sized {
 pub(crate) const SAME_TENSORS: &str = "the methods of a Tree meet the same tensors";
 
 /// A tree like `like`, of `tensors`.
-pub(crate) fn filled<T: Tree>(like: &T, tensors: impl IntoIterator<Item = Tensor>) -> T {
+pub fn filled<T: Tree>(like: &T, tensors: impl IntoIterator<Item = Tensor>) -> T {
     let mut tensors = tensors.into_iter();
     like.rebuild(&mut |_| tensors.next().expect(SAME_TENSORS))
 }

@@ -50,7 +50,7 @@ impl Key {
 
     #[track_caller]
     fn from_words(words: [u32; 4]) -> Key {
-        Key { state: Tensor::from_vec(words.to_vec(), &[4]) }
+        Key { state: Tensor::from_vec(words.to_vec(), [4]) }
     }
 
     /// The key whose [`state`](Self::state) this is.

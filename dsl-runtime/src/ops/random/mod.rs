@@ -15,8 +15,8 @@ pub use key::Key;
 use super::creation::{positions, refusal};
 use super::ranking::winner;
 use super::rows::Side;
-use super::{IntoShape, argsort, attempt, clamp, log};
-use crate::{DType, Error, ErrorKind, IntoSpec, Tensor, less};
+use super::{argsort, attempt, clamp, log};
+use crate::{DType, Error, ErrorKind, IntoShape, IntoSpec, Tensor, less};
 
 #[track_caller]
 fn draw(what: Draw, key: Key, shape: impl IntoShape) -> Tensor {

@@ -21,32 +21,32 @@ const PROGRAM_KEY: &str = "einfach.program";
 ///
 /// ```
 /// use einfach::prelude::*;
-/// use einfach::{Module, Options};
+/// use einfach::{Options, SavedProgram};
 ///
-/// let w = Tensor::from(ndarray::array![[1.0f32, 2.0], [3.0, 4.0]]);
-/// let mut module = Module::new();
-/// module.define("project", |io| {
+/// let w = tensor!([[1.0, 2.0], [3.0, 4.0]]);
+/// let mut saved = SavedProgram::new();
+/// saved.define("project", |io| {
 ///     let x = io.input("x", "n | 2", DType::F32);
 ///     io.output("y", w.apply(x));
 /// })?;
 /// # let folder = tempfile::tempdir()?;
 /// # let path = folder.path().join("project.safetensors");
-/// module.save(&path)?;
+/// saved.save(&path)?;
 ///
-/// let program = Module::load(&path)?.compile("project", &[("n", 32)], &Options::new())?;
+/// let program = SavedProgram::load(&path)?.compile("project", &[("n", 32)], Options::new())?;
 /// assert_eq!(program.arguments()[1].to_string(), "output y: f32[32|2]");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Default)]
-pub struct Module {
+pub struct SavedProgram {
     entries: BTreeMap<String, Definition>,
     weights: Weights,
 }
 
-impl Module {
-    /// A module without entry points.
-    pub fn new() -> Module {
-        Module::default()
+impl SavedProgram {
+    /// One without entry points.
+    pub fn new() -> SavedProgram {
+        SavedProgram::default()
     }
 
     /// Traces `define`, which names the inputs and outputs, as the entry point `name`. The tensors that it captures
@@ -82,34 +82,34 @@ impl Module {
         self.entry(entry)?.arguments(&self.weights)
     }
 
-    /// The module with its weights on `device`, where its programs then run.
+    /// A copy with its weights on `device`, where its programs then run.
     ///
     /// # Errors
     /// The device cannot hold them.
     #[track_caller]
-    pub fn to(&self, device: &Device) -> Result<Module> {
+    pub fn to(&self, device: &Device) -> Result<SavedProgram> {
         let mut entries = self.entries.clone();
         entries.values_mut().for_each(|definition| definition.move_to(device));
-        Ok(Module { entries, weights: Weights::new(&self.weights.tensors().to(device))? })
+        Ok(SavedProgram { entries, weights: Weights::new(&self.weights.tensors().to(device))? })
     }
 
-    /// Compiles an entry point, for these sizes of its dynamic axes. The program shares the module's weights.
+    /// Compiles an entry point, for these sizes of its dynamic axes. The program shares the weights.
     ///
     /// # Errors
     /// There is no such entry point, a size is missing or unknown, or the graph does not hold for these sizes.
     #[track_caller]
-    pub fn compile(&self, entry: &str, sizes: &[(&str, usize)], options: &Options) -> Result<Program> {
-        self.entry(entry)?.compile(&self.weights, sizes, options)
+    pub fn compile(&self, entry: &str, sizes: &[(&str, usize)], options: Options) -> Result<Program> {
+        self.entry(entry)?.compile(&self.weights, sizes, &options)
     }
 
     /// Compiles an entry point for the sizes of `inputs`, and runs it once. For many runs, keep what
-    /// [`compile`](Module::compile) gives.
+    /// [`compile`](SavedProgram::compile) gives.
     ///
     /// # Errors
-    /// As for [`compile`](Module::compile) and [`Program::call`].
+    /// As for [`compile`](SavedProgram::compile) and [`Program::call`].
     #[track_caller]
-    pub fn call(&self, entry: &str, inputs: &[(&str, Tensor)]) -> Result<Vec<(String, Tensor)>> {
-        self.compile(entry, &self.entry(entry)?.sizes_of(inputs)?, &Options::new())?.call(inputs)
+    pub fn call(&self, entry: &str, inputs: &[(&str, Tensor)]) -> Result<BTreeMap<String, Tensor>> {
+        self.compile(entry, &self.entry(entry)?.sizes_of(inputs)?, Options::new())?.call(inputs)
     }
 
     /// Writes the graphs and the weights as one safetensors file, which replaces any other in one step.
@@ -131,18 +131,18 @@ impl Module {
         save_with_metadata(path, &self.weights.tensors(), metadata)
     }
 
-    /// Reads what [`save`](Module::save) wrote, onto the CPU. Its graphs pass the same checks as those that are built.
+    /// Reads what [`save`](SavedProgram::save) wrote, onto the CPU. Its graphs pass the same checks as those that are built.
     ///
     /// # Errors
     /// The file cannot be read, is damaged, or is of a newer version.
     #[track_caller]
-    pub fn load(path: impl AsRef<Path>) -> Result<Module> {
+    pub fn load(path: impl AsRef<Path>) -> Result<SavedProgram> {
         let path = path.as_ref();
         let (tensors, metadata) = load_with_metadata(path)?;
-        match Module::from_parts(tensors, &metadata) {
-            Ok(module) => {
-                for (name, definition) in &module.entries {
-                    if let Err(error) = definition.check(&module.weights) {
+        match SavedProgram::from_parts(tensors, &metadata) {
+            Ok(saved) => {
+                for (name, definition) in &saved.entries {
+                    if let Err(error) = definition.check(&saved.weights) {
                         return Err(failure(
                             "load",
                             path,
@@ -150,7 +150,7 @@ impl Module {
                         ));
                     }
                 }
-                Ok(module)
+                Ok(saved)
             }
             Err(cause) => Err(failure("load", path, cause)),
         }
@@ -159,7 +159,7 @@ impl Module {
     fn from_parts(
         mut tensors: BTreeMap<String, Tensor>,
         metadata: &HashMap<String, String>,
-    ) -> Result<Module, String> {
+    ) -> Result<SavedProgram, String> {
         let (Some(version), Some(graphs)) = (metadata.get(VERSION_KEY), metadata.get(PROGRAM_KEY)) else {
             return Err("it holds tensors, but no program".to_owned());
         };
@@ -181,7 +181,7 @@ impl Module {
                 stray.escape_debug()
             ));
         }
-        Ok(Module { entries, weights: Weights::new(&weights).map_err(|error| error.message())? })
+        Ok(SavedProgram { entries, weights: Weights::new(&weights).map_err(|error| error.message())? })
     }
 
     #[track_caller]
@@ -193,8 +193,8 @@ impl Module {
     }
 }
 
-impl fmt::Debug for Module {
+impl fmt::Debug for SavedProgram {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Module").field("entries", &self.entries.keys()).finish_non_exhaustive()
+        f.debug_struct("SavedProgram").field("entries", &self.entries.keys()).finish_non_exhaustive()
     }
 }
