@@ -231,9 +231,10 @@ impl<'a> Solver<'a> {
 
     /// Finds every shape, by all five steps.
     pub fn solve(&self) -> Result<Solution, Conflict> {
-        let ranks = Ranks::solve(self)
+        let (ranks, splits) = Ranks::solve(self)
             .map_err(|conflict| self.blame_letters(conflict, |graph| Ranks::solve(graph).err()))?;
-        Sizes::solve(self, &ranks).map(Solution)
+        let shapes = Sizes::solve(self, &ranks)?;
+        splits.check_solved(self, &shapes).map(|()| Solution(shapes))
     }
 
     /// Finds the conflicts that are certain whatever the unknown tensors and the empty holes turn out to be.

@@ -21,12 +21,12 @@ struct Steps {
 }
 
 impl<'g> Ranks<'g> {
-    /// Settles every row.
-    pub(in crate::solver) fn solve(graph: &'g Solver<'g>) -> Result<Ranks<'g>, Conflict> {
+    /// Settles every row. The splits have a last check to make, once sizes are known.
+    pub(in crate::solver) fn solve(graph: &'g Solver<'g>) -> Result<(Ranks<'g>, Splits), Conflict> {
         let mut ranks = Ranks::new(graph, false)?;
         ranks.lengthen_outputs()?;
         if ranks.rows.iter().all(|row| row.known().is_some()) {
-            return Ok(ranks);
+            return Ok((ranks, Splits::default()));
         }
         let mut splits = Splits::of(graph);
         let mut steps = Steps {
@@ -46,7 +46,7 @@ impl<'g> Ranks<'g> {
                 }
             }
             if choices.is_empty() {
-                return splits.check_all(&ranks).map(|()| ranks);
+                return splits.check_all(&ranks).map(|()| (ranks, splits));
             }
             for (row, axes, why) in choices {
                 let state = &mut ranks.rows[row];
@@ -136,7 +136,7 @@ impl<'g> Ranks<'g> {
             let batch_axes = batch.least.max(rest.saturating_sub(output.most));
             choices.push((row_of(node, Kind::Input), input.least, node));
             choices.push((row_of(node, Kind::Batch), batch_axes, node));
-            if input.least == 0 && batch_axes == 0 && shape.rank() >= 2 {
+            if input.least == 0 && batch_axes == 0 {
                 splits.leave_unsplit(node, self)?;
             }
         }

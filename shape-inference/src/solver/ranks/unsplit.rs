@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use super::{Ranks, row_of};
 use crate::shape::join_sizes;
 use crate::solver::{Conflict, Rule, Solver};
-use crate::{Error, ErrorKind, Kind};
+use crate::{Error, ErrorKind, Kind, Shape};
 
-pub(super) struct Splits {
+#[derive(Default)]
+pub(in crate::solver) struct Splits {
     /// For wrapped data, the `apply`s and pointwise operations that take it, and as which operand.
     uses: HashMap<usize, Vec<(usize, usize)>>,
     /// The data that step 2 left with only output axes.
@@ -56,9 +57,56 @@ impl Splits {
         self.unsplit.iter().try_for_each(|&data| self.check(data, ranks))
     }
 
+    /// Makes the checks that need the solved shapes.
+    pub(in crate::solver) fn check_solved(&self, graph: &Solver, shapes: &[Shape]) -> Result<(), Conflict> {
+        self.check_vectors(graph, shapes).and_then(|()| self.check_maps(graph, shapes))
+    }
+
+    /// A map that is its own argument has as many input as output axes, and the fewest is none.
+    fn check_maps(&self, graph: &Solver, shapes: &[Shape]) -> Result<(), Conflict> {
+        let all_batch =
+            self.uses.iter().filter(|&(&data, _)| shapes[data].row(Kind::Batch) == shapes[data].dims());
+        let pairs =
+            all_batch.flat_map(|(&data, uses)| uses.windows(2).map(move |pair| (pair[0], pair[1].0, data)));
+        let applied =
+            pairs.filter(|&((node, _), next, _)| node == next && matches!(graph.rule(node), Rule::Apply));
+        match applied.filter(|&(.., data)| shapes[data].rank() > 0).min() {
+            Some((used, _, data)) => {
+                let consequence = "they would all be batch axes, and `apply` would multiply cell by cell";
+                Err(unsplit(graph, data, used, consequence, "`with_shape(\"_ -> _\")` makes a matrix a map"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// A vector of labels beside one value for each sample would give every pair of the two. Only the sizes tell that
+    /// from an outer product that is meant.
+    fn check_vectors(&self, graph: &Solver, shapes: &[Shape]) -> Result<(), Conflict> {
+        for &data in &self.unsplit {
+            let &[length @ (2..)] = shapes[data].dims() else { continue };
+            let is_one_for_each_sample = |partner: usize| {
+                shapes[partner].row(Kind::Batch) == [length] && shapes[partner].cells() == length
+            };
+            for &(node, side) in self.uses.get(&data).into_iter().flatten() {
+                if matches!(graph.rule(node), Rule::Pointwise)
+                    && graph.operands(node).any(is_one_for_each_sample)
+                {
+                    let consequence = format!(
+                        "as an output axis, it would meet each of the {length} samples of its partner"
+                    );
+                    return Err(unsplit(graph, data, (node, side), &consequence, REBATCH));
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn check(&self, data: usize, ranks: &Ranks) -> Result<(), Conflict> {
         let graph = ranks.graph;
-        let Rule::Wrapped(shape) = graph.rule(data) else { return Ok(()) };
+        let shape = match graph.rule(data) {
+            Rule::Wrapped(shape) if shape.rank() >= 2 => shape,
+            _ => return Ok(()),
+        };
         let is_shorter_with_kinds = |partner: usize| {
             let [batch, input, output] = Kind::WRITTEN.map(|kind| ranks.rows[row_of(partner, kind)]);
             batch.least + input.least > 0 && usize::from(output.most) < shape.rank()
@@ -71,13 +119,26 @@ impl Splits {
                 }
                 _ => continue,
             };
-            let (name, dims) = (graph.side_name(node, side), join_sizes(shape.dims()));
-            let message = format!("nothing splits {name}, of dimensions [{dims}], into kinds of axes");
-            let error = Error::new(ErrorKind::Unsplit, message).with_operands([side]).with_note(consequence).with_note(
-                "`rebatch()` makes the first axis the batch; `with_shape(\"...\")` keeps them all as output axes",
-            );
-            return Err(graph.conflict(error, node, [data]));
+            return Err(unsplit(graph, data, (node, side), consequence, REBATCH));
         }
         Ok(())
     }
+}
+
+const REBATCH: &str =
+    "`rebatch()` makes the first axis the batch; `with_shape(\"...\")` keeps them all as output axes";
+
+fn unsplit(
+    graph: &Solver,
+    data: usize,
+    (node, side): (usize, usize),
+    consequence: &str,
+    fix: &str,
+) -> Conflict {
+    let Rule::Wrapped(shape) = graph.rule(data) else { unreachable!("only wrapped data is split") };
+    let (name, dims) = (graph.side_name(node, side), join_sizes(shape.dims()));
+    let message = format!("nothing splits {name}, of dimensions [{dims}], into kinds of axes");
+    let error =
+        Error::new(ErrorKind::Unsplit, message).with_operands([side]).with_note(consequence).with_note(fix);
+    graph.conflict(error, node, [data])
 }
