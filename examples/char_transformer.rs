@@ -89,7 +89,7 @@ fn sample(params: Params, alphabet: &[char], prompt: &[i32], device: &Device) ->
         let scores = transformer(&params, &token, size, &mut caches);
         ((caches, next_key), categorical("... | c", key, scores / 0.6).cast(DType::I32))
     });
-    let cache = KvCache::new(format!("1, {CONTEXT} | {HEADS}, {}", WIDTH / HEADS).as_str(), DType::F32);
+    let cache = KvCache::new(format!("1, {CONTEXT} | {HEADS}, {}", WIDTH / HEADS), DType::F32);
     let mut state = (vec![cache; LAYERS], Key::new(2)).to(device);
     let mut drawn = 0;
     for position in 0..CONTEXT {

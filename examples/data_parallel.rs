@@ -1,4 +1,4 @@
-//! Trains the digits' perceptron on several processes, each with its share of every batch.
+//! Trains a perceptron on the digits, on several processes, each with its share of every batch.
 //!
 //! ```text
 //! cargo build --release --features mpi --example data_parallel
@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use clap::Parser;
 use einfach::distributed::World;
-use einfach::prelude::*;
+use einfach::{nn, prelude::*};
 use support::Digits;
 
 /// Trains a small network to read handwritten digits, on all the ranks that `mpirun` starts.
@@ -36,10 +36,9 @@ struct Arguments {
 }
 
 #[op]
-fn mlp(p: &Params, x: &Tensor) -> Tensor<"... | 10"> {
-    let b1: Tensor<"128"> = p.zeros("b1");
-    let hidden = relu(p.param("w1").apply(x) + b1);
-    p.param("w2").apply(hidden) + p.zeros("b2")
+fn mlp(p: &Params, images: &Tensor) -> Tensor {
+    let pixels = einsum("b | y, x => b | (y, x)", images);
+    nn::linear(&p.scope("scores"), &relu(nn::linear(&p.scope("hidden"), &pixels, 128)), 10)
 }
 
 fn main() -> anyhow::Result<()> {

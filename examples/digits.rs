@@ -26,7 +26,6 @@ struct Arguments {
     data: Option<PathBuf>,
 }
 
-// ANCHOR: model
 /// Scores each digit. The two sizes here are the only ones: every other shape is inferred.
 #[op]
 fn mlp(p: &Params, x: &Tensor) -> Tensor<"... | 10"> {
@@ -34,13 +33,11 @@ fn mlp(p: &Params, x: &Tensor) -> Tensor<"... | 10"> {
     let hidden = relu(p.param("w1").apply(x) + b1);
     p.param("w2").apply(hidden) + p.zeros("b2")
 }
-// ANCHOR_END: model
 
 fn main() -> anyhow::Result<()> {
     let Arguments { device, epochs, seed, data } = Arguments::parse();
     let (train, test) = Digits::load(data.as_deref())?.to(&device);
 
-    // ANCHOR: step
     let params = Params::init(seed, |p| mlp(p, &train.images))?.to(&device);
     println!("{params}");
     let mut state = (AdamW::new(&params, 3e-3), params);
@@ -52,9 +49,7 @@ fn main() -> anyhow::Result<()> {
         let grads = loss.grad(&params);
         (opt.update(params, &grads), loss)
     });
-    // ANCHOR_END: step
 
-    // ANCHOR: loop
     let bar = ProgressBar::new(epochs.into());
     for epoch in 1..=epochs {
         let mut losses = Vec::new();
@@ -68,6 +63,5 @@ fn main() -> anyhow::Result<()> {
     bar.finish_and_clear();
 
     println!("test accuracy {:.3}", test.accuracy(&mlp(&state.1, &test.images))?);
-    // ANCHOR_END: loop
     Ok(())
 }

@@ -295,3 +295,35 @@ fn a_name_without_a_comma_gets_one_suggested() {
     let error = einsum("i => i", einsum("ijk => kji", random())).shape().unwrap_err();
     assert!(!error.message().contains("comma"), "{error}");
 }
+
+#[test]
+fn a_vector_of_targets_is_not_paired_with_every_sample() {
+    let targets = Tensor::from(vec![0.0f32; 5]);
+    for partner in ["5|", "5|1"] {
+        let error = (ones(partner, DType::F32) - &targets * 2.0).shape().unwrap_err();
+        assert!(["nothing splits", "rebatch"].iter().all(|part| error.message().contains(part)), "{error}");
+        assert_eq!((ones(partner, DType::F32) - targets.with_shape("...")).shape().unwrap(), "5|5");
+    }
+    assert_eq!((ones("5|5", DType::F32) - &targets).shape().unwrap(), "5|5");
+    assert_eq!((ones("4|", DType::F32) - &targets).shape().unwrap(), "4|5");
+}
+
+#[test]
+fn data_that_is_applied_to_itself_needs_its_kinds() {
+    let a = tensor!([[1, 2], [3, 4]]);
+    assert!(a.apply(&a).shape().unwrap_err().message().contains("makes a matrix a map"));
+    let map = a.with_shape("_ -> _");
+    assert_eq!(map.apply(&map).to_vec::<i32>().unwrap(), [7, 10, 15, 22]);
+}
+
+#[test]
+fn a_failed_declaration_names_its_function_its_holes_and_the_shape() {
+    #[op]
+    fn layer(x: &Tensor<"... | {width}">, width: usize) -> Tensor {
+        x.clone()
+    }
+    let error = layer(&normal(Key::new(0), [16, 3], DType::F32), 3).shape().unwrap_err();
+    for part in ["`x` of `layer`", "that is `... | 3`", "the tensor is `16,3`"] {
+        assert!(error.message().contains(part), "{error}");
+    }
+}

@@ -118,7 +118,8 @@ fn declarations_are_checked_at_run_time_on_their_own_line() {
     let line = line!() - 4;
     let error = add(&tensor!([1.0, 2.0]), tensor!([1.0])).eval().unwrap_err().to_string();
     assert!(
-        error.starts_with("`b` does not have") && error.contains(&format!("macro_tensors.rs:{line}:")),
+        error.starts_with("`b` of `add` does not have")
+            && error.contains(&format!("macro_tensors.rs:{line}:")),
         "{error}"
     );
 }

@@ -91,8 +91,9 @@ pub fn while_loop<C: Tree>(init: C, test: impl FnOnce(C) -> Tensor, step: impl F
     results_of(&Tensor::build(Op::Call(Call::WhileLoop), bodies.into_iter().chain(init.tensors())), 0, &init)
 }
 
-/// What `then` gives if the scalar `flag` is not zero, and else what `otherwise` gives. Only that branch runs.
-/// It is differentiable.
+/// What `then` gives if the scalar `flag` is not zero, and else what `otherwise` gives. It is differentiable.
+///
+/// Only that branch runs, except under [`vmap`] with a flag for each sample, where both do.
 ///
 /// ```
 /// # use einfach::prelude::*;

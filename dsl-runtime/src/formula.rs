@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::node::{Known, Op};
-use crate::pointwise::{Cell, Function};
+use crate::pointwise::{Function, Given};
 use crate::text::dtype_name;
 use crate::types::{Number, Type};
 use crate::{Error, ErrorKind, Result, Tensor};
@@ -99,21 +99,21 @@ impl Formula {
     pub fn emit(&self, term: &mut Term, cells: &[Val]) -> Val {
         let given: Vec<Type> = cells.iter().map(|&cell| term.dtype(cell).into()).collect();
         let types = self.types(&given).expect("the formula was checked");
-        let mut values: Vec<Cell> = Vec::with_capacity(types.len());
+        let mut values: Vec<Given> = Vec::with_capacity(types.len());
         for (step, ty) in self.0.iter().zip(&types) {
             let wide = ty.held().arithmetic();
             values.push(match step {
-                Step::Number(number) => Cell::Number(*number),
-                Step::Cell(cell, _) | Step::Untyped(cell) => Cell::Value(term.cast(cells[*cell], wide)),
+                Step::Number(number) => Given::Number(*number),
+                Step::Cell(cell, _) | Step::Untyped(cell) => Given::Value(term.cast(cells[*cell], wide)),
                 Step::Cast(value, dtype) => {
                     let rounded = values[*value].cast(term, *dtype);
-                    Cell::Value(term.cast(rounded, wide))
+                    Given::Value(term.cast(rounded, wide))
                 }
                 Step::Call(function, operands) => {
                     let operand_types: Vec<Type> = operands.iter().map(|&operand| types[operand]).collect();
                     let (dtypes, _) = function.types(&operand_types).expect("the formula was checked");
-                    let operands: Vec<Cell> = operands.iter().map(|&operand| values[operand]).collect();
-                    Cell::Value(function.emit(term, &operands, &dtypes, wide))
+                    let operands: Vec<Given> = operands.iter().map(|&operand| values[operand]).collect();
+                    Given::Value(function.emit(term, &operands, &dtypes, wide))
                 }
             });
         }

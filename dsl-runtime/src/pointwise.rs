@@ -39,20 +39,20 @@ pub(crate) enum Signature {
 
 /// What a term knows of an operand.
 #[derive(Clone, Copy)]
-pub(crate) enum Cell {
+pub(crate) enum Given {
     Value(Val),
     Number(Number),
 }
 
-impl Cell {
+impl Given {
     pub fn cast(self, term: &mut Term, dtype: DType) -> Val {
         match self {
-            Cell::Value(value) if term.dtype(value) == dtype => value,
-            Cell::Value(value) => {
+            Given::Value(value) if term.dtype(value) == dtype => value,
+            Given::Value(value) => {
                 let wide = term.cast(value, term.dtype(value).arithmetic());
                 term.cast(wide, dtype)
             }
-            Cell::Number(number) => term.constant(number.to_scalar(dtype)),
+            Given::Number(number) => term.constant(number.to_scalar(dtype)),
         }
     }
 }
@@ -92,10 +92,10 @@ impl Function {
     }
 
     /// Appends this function of `cells` to `term`, given what [`Function::types`] said.
-    pub fn emit(&self, term: &mut Term, cells: &[Cell], dtypes: &[DType], result: DType) -> Val {
+    pub fn emit(&self, term: &mut Term, cells: &[Given], dtypes: &[DType], result: DType) -> Val {
         let values = cells.iter().zip(dtypes).map(|(&cell, &dtype)| match (cell, self.signature) {
             // `x == 0.1` must hold for the half-precision cell that 0.1 rounds to.
-            (Cell::Number(number), Signature::Test(_)) => {
+            (Given::Number(number), Signature::Test(_)) => {
                 term.constant(number.to_scalar(dtype).cast(dtype.arithmetic()))
             }
             _ => cell.cast(term, dtype.arithmetic()),

@@ -2,15 +2,22 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use einfach_shape_inference::{self as inference, Computed, Conflict, Shape, Solver, TensorId};
+use einfach_shape_inference::{self as inference, Computed, Conflict, Shape, ShapeRules, Solver, TensorId};
 use smallvec::SmallVec;
 
 use crate::listing::Listing;
 use crate::node::{Known, Op, Rule, with_names};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Tensor};
 
 /// The shape of every listed tensor.
 pub(crate) fn shapes(listing: &Listing) -> Result<Vec<Shape>> {
+    solved(listing, |conflict| {
+        let tensor = listing.tensors[conflict.origin];
+        with_own_shapes(located(listing, conflict), tensor)
+    })
+}
+
+fn solved(listing: &Listing, report: impl FnOnce(Conflict) -> Error) -> Result<Vec<Shape>> {
     if let Some(closed) = listing.tensors.iter().map(|tensor| tensor.known().closed().cloned()).collect() {
         return Ok(closed);
     }
@@ -34,7 +41,7 @@ pub(crate) fn shapes(listing: &Listing) -> Result<Vec<Shape>> {
             solver.name(ids[at], Some(name));
         }
     }
-    let solution = solver.solve().map_err(|conflict| located(listing, conflict))?;
+    let solution = solver.solve().map_err(report)?;
     Ok(ids.into_iter().map(|id| solution.shape(id).clone()).collect())
 }
 
@@ -90,6 +97,22 @@ fn located(listing: &Listing, conflict: Conflict) -> Error {
     let error =
         with_names(node.op.explain(conflict.error.into()), node.operands.iter().chain(others.clone()));
     others.fold(error.at(node.at), |error, other| error.also_at(other.node().at))
+}
+
+/// The solver stops before it has a shape to show for a tensor that fails a check, so this solves the tensor alone.
+fn with_own_shapes(error: Error, check: &Tensor) -> Error {
+    let alone = |operand: usize| {
+        let listing = Listing::of_shapes([&check.node().operands[operand]]).ok()?;
+        Some(solved(&listing, |conflict| conflict.error.into()).ok()?.swap_remove(listing.roots[0]))
+    };
+    let note = match check.op() {
+        Op::Declare { .. } => alone(0).map(|shape| format!("the tensor is {}", shape.quoted())),
+        Op::Like(_) => {
+            alone(0).zip(alone(1)).map(|(a, b)| format!("they are {} and {}", a.quoted(), b.quoted()))
+        }
+        _ => None,
+    };
+    note.into_iter().fold(error, Error::with_note)
 }
 
 /// For each tensor, a digest of the shapes that the solver chose in its history. See [`Value`](crate::node::Value).

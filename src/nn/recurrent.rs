@@ -43,14 +43,6 @@ fn gru_step(from_state: &Gates<3>, input: &Tensor, h: Tensor) -> Tensor {
     new + sigmoid(x_keep + h_keep) * (h - new)
 }
 
-/// A first state with the batch axes that `xs` has after time.
-#[op]
-#[track_caller]
-fn for_each_sequence(state: Tensor<"..first.. | n">, _xs: &Tensor<"time, ... | i">) -> Tensor {
-    let spread: Tensor<"... | n"> = stretch(state);
-    spread
-}
-
 /// One step of an LSTM, from the state `(h, c)` to the next.
 ///
 /// ```
@@ -88,7 +80,7 @@ pub fn lstm(
     xs: &Tensor<"time, ... | i">,
     state: (Tensor<"..first.. | n">, Tensor<"..first.. | n">),
 ) -> ((Tensor<"... | n">, Tensor<"... | n">), Tensor<"time, ... | n">) {
-    let state = (for_each_sequence(state.0, xs), for_each_sequence(state.1, xs));
+    let state: (Tensor<"... | n">, Tensor<"... | n">) = (stretch(state.0), stretch(state.1));
     let (from_input, from_state) = Gates::pair(p, xs, &state.0);
     // The inputs of all steps make one large product, ahead of the loop.
     scan(state, from_input.of(xs), |state, input| {
@@ -130,7 +122,7 @@ pub fn gru(
     xs: &Tensor<"time, ... | i">,
     h: Tensor<"..first.. | n">,
 ) -> (Tensor<"... | n">, Tensor<"time, ... | n">) {
-    let h = for_each_sequence(h, xs);
+    let h: Tensor<"... | n"> = stretch(h);
     let (from_input, from_state) = Gates::pair(p, xs, &h);
     scan(h, from_input.of(xs), |h, input| {
         let h = gru_step(&from_state, &input, h);

@@ -42,29 +42,13 @@ pub fn of_use(used: &Use) -> Result<Option<Spec>> {
         match used.rule {
             Rule::Spec => spec.check_contraction(count)?,
             Rule::Concat => spec.check_concat(count)?,
-            Rule::Take => spec.require_result().and(spec.require_operands(count)).and(brackets(&spec, 1))?,
-            Rule::Put => {
-                spec.require_no_result().and(spec.require_operands(count)).and(brackets(&spec, 2))?
-            }
+            Rule::Take => spec.require_result().and(spec.check_table(count, 1))?,
+            Rule::Put => spec.require_no_result().and(spec.check_table(count, 2))?,
             _ => spec.check_side()?,
         }
         with_valid_holes(spec, text)
     });
     checked.map(Some).map_err(|error| report(&error, text.span()))
-}
-
-/// Checks that each operand but the `others` gives the positions of one bracketed label.
-fn brackets(spec: &Spec, others: usize) -> std::result::Result<(), inference::Error> {
-    let message = match (spec.bracket_count(), spec.operand_count().saturating_sub(others)) {
-        (0, _) => "put the label whose positions come from data in brackets, as in `[v]`".to_owned(),
-        (brackets, positions) if brackets == positions => return Ok(()),
-        (brackets, positions) => {
-            format!(
-                "each bracket needs its own operand of positions, but the spec has {brackets} and {positions}"
-            )
-        }
-    };
-    Err(spec.error(ErrorKind::Syntax, message, &[spec.syntax().sides[0].1]))
 }
 
 fn with_valid_holes(spec: Spec, text: &LitStr) -> std::result::Result<Spec, inference::Error> {

@@ -17,6 +17,7 @@ use crate::parse::syntax::has_tail;
 pub(super) struct Returned {
     declared: Declared,
     ty: Type,
+    name: String,
 }
 
 /// What a declaration is about.
@@ -42,7 +43,8 @@ impl Expander {
         if signature.constness.is_some() {
             return;
         }
-        let outer = std::mem::take(self);
+        let outer =
+            std::mem::replace(self, Self { function: Some(signature.ident.clone()), ..Self::default() });
         let arguments = signature.inputs.iter_mut().filter_map(|argument| match argument {
             FnArg::Typed(typed) => Some(typed),
             FnArg::Receiver(_) => None,
@@ -101,7 +103,11 @@ impl Expander {
         };
         self.uses_labels = true;
         self.declarations += 1;
-        Subject { name, number: self.declarations - 1 }
+        Subject { name: self.in_function(format!("`{name}`")), number: self.declarations - 1 }
+    }
+
+    fn in_function(&self, subject: String) -> String {
+        self.function.iter().fold(subject, |subject, function| format!("{subject} of `{function}`"))
     }
 
     /// Strips a signature of its declarations, and returns the statements that check the arguments.
@@ -139,7 +145,7 @@ impl Expander {
             }
             let mut ty = (**ty).clone();
             InferOpaque.visit_type_mut(&mut ty);
-            self.returned = Some(Returned { declared, ty });
+            self.returned = Some(Returned { declared, ty, name: self.in_function("the result".into()) });
             self.uses_labels = true;
         }
         prologue
@@ -190,7 +196,7 @@ impl Returned {
             static_spec_with(shape, (!hole_values(shape).is_empty()).then_some(sizes))
         };
         let (value, ty) = (hidden("result"), &self.ty);
-        let subject = Subject { name: "the result".into(), number };
+        let subject = Subject { name: self.name.clone(), number };
         let checked = owned(&self.declared, &value, &subject, Some(result.span()), &mut spec);
         quote!({
             let #value: #ty = #result;

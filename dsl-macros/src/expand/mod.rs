@@ -35,6 +35,8 @@ pub fn expand(mut statements: Vec<Stmt>, errors: TokenStream) -> TokenStream {
 /// The walk, with what it knows of the innermost function.
 #[derive(Default)]
 struct Expander {
+    /// The name of the function, for messages.
+    function: Option<Ident>,
     /// Whether the function needs the table of its declared labels.
     uses_labels: bool,
     /// How many declarations stand before this point, those outside the closure included.

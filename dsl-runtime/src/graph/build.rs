@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{Affine, Binary, Fold, Scalar, Term, Val};
+use einfach_kernels::ir::{Affine, Binary, Scalar, Term, Val};
 
 use super::{Contraction, Graph, Id, Op};
 
@@ -147,10 +147,10 @@ impl Graph {
         self.push(Op::Argsort { descending }, vec![x], DType::I64, &dims)
     }
 
-    /// The running fold along one axis.
-    pub fn prefix(&mut self, x: Id, axis: usize, fold: Fold, reverse: bool) -> Id {
+    /// The running sum along one axis.
+    pub fn prefix(&mut self, x: Id, axis: usize, reverse: bool) -> Id {
         let wide = self.widen(x);
-        let running = self.push_like(Op::Prefix { axis, fold, reverse }, wide);
+        let running = self.push_like(Op::Prefix { axis, reverse }, wide);
         self.cast(running, self.dtype(x))
     }
 }

@@ -15,7 +15,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{Affine, Fold, HostFn};
+use einfach_kernels::ir::{Affine, HostFn};
 
 pub use contraction::{Contraction, Ties, inside};
 pub use semiring::{Semiring, Space};
@@ -79,12 +79,10 @@ pub enum Op {
         /// Whether the largest comes first.
         descending: bool,
     },
-    /// A running fold.
+    /// A running sum.
     Prefix {
         /// The axis that it runs along.
         axis: usize,
-        /// The fold.
-        fold: Fold,
         /// Whether it starts from the end.
         reverse: bool,
     },

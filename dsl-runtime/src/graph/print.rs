@@ -48,9 +48,8 @@ impl Graph {
                 format!("scatter{}[{}]", if *add { "_add" } else { "" }, table_index(index))
             }
             Op::Argsort { descending } => format!("argsort{}", if *descending { "_descending" } else { "" }),
-            Op::Prefix { axis, fold, reverse } => {
-                format!("prefix {fold:?} along {axis}{}", if *reverse { " reversed" } else { "" })
-                    .to_lowercase()
+            Op::Prefix { axis, reverse } => {
+                format!("running sum along {axis}{}", if *reverse { " reversed" } else { "" }).to_lowercase()
             }
             Op::Result(index) => format!("result {index}"),
             Op::Call(call) => match &**call {

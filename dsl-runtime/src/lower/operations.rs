@@ -9,7 +9,7 @@ use super::{Region, malformed};
 use crate::error::IntoError;
 use crate::graph::{Id, Semiring, Space, Ties, index_type};
 use crate::node::{Op, Reduction, bind};
-use crate::pointwise::{Cell, Function};
+use crate::pointwise::{Function, Given};
 use crate::types::Type;
 use crate::{Error, ErrorKind, Result};
 
@@ -152,10 +152,10 @@ impl Region<'_> {
             inputs.push(if from.rank() == 0 { id } else { self.broadcast(id, from, shape) });
         }
         Ok(self.graph.map(shape.dims(), &inputs, |term, values| {
-            let mut values = values.iter().copied().map(Cell::Value);
+            let mut values = values.iter().copied().map(Given::Value);
             let cell =
-                |&operand: &usize| context.literal(operand).map(Cell::Number).or_else(|| values.next());
-            let cells: SmallVec<[Cell; 4]> = operands.iter().filter_map(cell).collect();
+                |&operand: &usize| context.literal(operand).map(Given::Number).or_else(|| values.next());
+            let cells: SmallVec<[Given; 4]> = operands.iter().filter_map(cell).collect();
             function.emit(term, &cells, &dtypes, dtype)
         }))
     }

@@ -10,7 +10,6 @@ use super::cell::map;
 use super::indexing::is_inside;
 use super::primitive::{Checked, Rule, SpecText};
 use super::reduction::{reduction_space, reduction_spec};
-use super::rows::loops;
 use crate::formula::Formula;
 use crate::graph::{Graph, Id, Space, cells};
 use crate::types::Type;
@@ -163,11 +162,15 @@ fn lay_out(graph: &mut Graph, space: &Space, x: Id, padding: Id) -> Checked<Id> 
     let terms = if is_inside(&space.operands[0], graph.dims(x), &space.loops) {
         let moved: Vec<usize> =
             (0..order.len()).filter_map(|old| order.iter().position(|&at| at == old)).collect();
-        graph.view(x, &dims, space.operands[0].iter().map(|index| index.compose(&loops(&moved))).collect())
+        graph.view(
+            x,
+            &dims,
+            space.operands[0].iter().map(|index| index.compose(&Affine::of_loops(&moved))).collect(),
+        )
     } else {
         let dtype = graph.dtype(x);
         let summable = graph.cast(x, Type::Of(dtype).numeric().dtype());
-        let unfolded = Space { result: loops(&order), dims: dims.clone(), ..space.clone() };
+        let unfolded = Space { result: Affine::of_loops(&order), dims: dims.clone(), ..space.clone() };
         let terms = graph.fold(&unfolded, &[summable], Fold::Sum, |_, cells| cells[0]);
         let inside = graph.count(&unfolded, &[summable], DType::Bool);
         map(graph, &dims, [inside, terms, padding], |[inside, term, padding]| {

@@ -2,12 +2,12 @@
 
 use einfach_kernels::ir::{Affine, Bound, Var};
 use einfach_shape_inference::syntax::Form;
-use einfach_shape_inference::{ErrorKind, Index, Kind, Shape, ShapeRules, Spec};
+use einfach_shape_inference::{Index, Kind, Shape, ShapeRules, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::attempt;
 use super::primitive::{Checked, Rule, SpecText, position_type};
-use super::rows::{loops, signed_positions};
+use super::rows::signed_positions;
 use crate::graph::{Graph, Id, Semiring, Space};
 use crate::types::Type;
 use crate::{DType, IntoSpec, Operands, Tensor};
@@ -83,41 +83,6 @@ fn update(spec: impl IntoSpec, table: Tensor, positions: impl Operands, cells: T
     rule.call(operands)
 }
 
-/// Checks that the table alone has brackets, one for each of `positions`, and that its axes can be walked.
-fn check_table(spec: &Spec, operands: usize, positions: usize) -> SpecResult<()> {
-    spec.require_operands(operands)?;
-    let refuse = |message: &str, span| Err(spec.error(ErrorKind::Syntax, message, &[span]));
-    for side in 0..operands {
-        for axis in spec.side(side) {
-            match axis.0 {
-                Form::Bracketed(_) if side > 0 => {
-                    return refuse("only the first operand has brackets", axis.1);
-                }
-                Form::Window { .. } | Form::Group(_) if side == 0 => {
-                    return refuse(
-                        "a table has no windows or groups: rearrange it with `einsum` first",
-                        axis.1,
-                    );
-                }
-                _ => {}
-            }
-        }
-    }
-    match spec.bracket_count() {
-        0 => refuse(
-            "put the label whose positions come from data in brackets, as in `[v]`",
-            spec.syntax().sides[0].1,
-        ),
-        brackets if brackets != positions => {
-            let message = format!(
-                "each bracket needs one tensor of positions, but there are {brackets} and {positions}"
-            );
-            refuse(&message, spec.syntax().sides[0].1)
-        }
-        _ => Ok(()),
-    }
-}
-
 /// A bracketed spec as the graph takes it: loops in a chosen order, and the operands laid out along them.
 struct Access {
     /// The extent of each loop.
@@ -188,7 +153,7 @@ pub(crate) struct Take {
 impl Take {
     fn check(&self, operands: usize) -> SpecResult<()> {
         self.spec.0.require_result()?;
-        check_table(&self.spec.0, operands, operands.saturating_sub(1))
+        self.spec.0.check_table(operands, 1)
     }
 }
 
@@ -220,7 +185,8 @@ impl Rule for Take {
         }
         let positions = access.positions(graph, &self.spec.0, operands)?;
         let taken = graph.gather(operands[0], access.maps[0].clone(), &positions, &access.dims);
-        let (read, write) = (loops(&Vec::from_iter(0..access.dims.len())), access.map(operands.len()));
+        let (read, write) =
+            (Affine::of_loops(&Vec::from_iter(0..access.dims.len())), access.map(operands.len()));
         if read == write && access.dims == result.dims() {
             return Ok(taken);
         }
@@ -239,7 +205,7 @@ pub(crate) struct Put {
 impl Put {
     fn check(&self, operands: usize) -> SpecResult<()> {
         self.spec.0.require_no_result()?;
-        check_table(&self.spec.0, operands, operands.saturating_sub(2))
+        self.spec.0.check_table(operands, 2)
     }
 }
 

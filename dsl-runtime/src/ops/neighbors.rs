@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::cell::{map, write};
 use super::primitive::{Checked, Ranks, Rule, exactly};
-use super::rows::loops;
 use super::{l2_norm, take};
 use crate::graph::{Graph, Id, Space};
 use crate::types::Type;
@@ -171,13 +170,13 @@ impl Nearest {
         let indices =
             map(graph, &[block], [start], |[start]| start + start.index(Affine::of_loop(0), DType::I64));
         // Transposed, so that a vector holds one coordinate of neighbouring points.
-        let spread = graph.view(indices, &[dimension, block], loops(&[1]));
+        let spread = graph.view(indices, &[dimension, block], Affine::of_loops(&[1]));
         let columns =
             graph.gather(points, vec![None, Some(Affine::of_loop(0))], &[spread], &[dimension, block]);
         let space = Space {
             loops: vec![rows, dimension, block],
-            operands: vec![loops(&[0, 1]), loops(&[1, 2])],
-            result: loops(&[0, 2]),
+            operands: vec![Affine::of_loops(&[0, 1]), Affine::of_loops(&[1, 2])],
+            result: Affine::of_loops(&[0, 2]),
             dims: vec![rows, block],
         };
         let squares = graph.fold(&space, &[queries, columns], Fold::Sum, |term, cells| {
@@ -185,7 +184,7 @@ impl Nearest {
         });
         // Past the last point stands NaN, which sorts last and loses ties to lower indices.
         let past = map(graph, &[block], [indices], |[index]| !index.lt(total as i64));
-        let past = graph.view(past, &space.dims, loops(&[1]));
+        let past = graph.view(past, &space.dims, Affine::of_loops(&[1]));
         let squares =
             map(graph, &space.dims, [squares, past], |[square, past]| square.unless(past, f64::NAN));
         let order = graph.argsort(squares, self.count, false);
@@ -203,7 +202,7 @@ fn in_order(graph: &mut Graph, rows: Id, order: Id) -> Id {
 
 fn side_by_side(graph: &mut Graph, left: Id, right: Id) -> Id {
     let dims = [graph.dims(left)[0], 2, graph.dims(left)[1]];
-    let [left, right] = [left, right].map(|half| graph.view(half, &dims, loops(&[0, 2])));
+    let [left, right] = [left, right].map(|half| graph.view(half, &dims, Affine::of_loops(&[0, 2])));
     let both = map(graph, &dims, [left, right], |[left, right]| {
         left.index(Affine::of_loop(1), DType::I32).eq(0).select(left, right)
     });

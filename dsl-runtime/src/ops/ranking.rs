@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::attempt;
 use super::cell::map;
 use super::primitive::{Checked, Ranks, Rule, axes_of, exactly, position_type, shape_of};
-use super::rows::{Fit, Rows, Side, loops, signed_positions};
+use super::rows::{Fit, Rows, Side, signed_positions};
 use crate::graph::{Graph, Id};
 use crate::types::Type;
 use crate::{DType, IntoSpec, Tensor};
@@ -215,9 +215,9 @@ impl Rule for Argsort {
         let order = [&rows.across[..], &rows.along].concat();
         let moved: Vec<usize> =
             (0..order.len()).filter_map(|axis| order.iter().position(|&at| at == axis)).collect();
-        let keys = graph.view(operands[0], &rows.sizes(&order), loops(&moved));
+        let keys = graph.view(operands[0], &rows.sizes(&order), Affine::of_loops(&moved));
         let positions = graph.argsort(keys, result.dims()[rows.axis()?], self.descending);
-        Ok(graph.view(positions, result.dims(), loops(&order)))
+        Ok(graph.view(positions, result.dims(), Affine::of_loops(&order)))
     }
 }
 

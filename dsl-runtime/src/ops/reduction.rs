@@ -291,7 +291,7 @@ impl Rule for Cumsum {
     fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], _: &Shape) -> Checked<Id> {
         let wide = graph.widen(operands[0]);
         let axes = self.side.rows(&shapes[0])?.along;
-        let running = axes.into_iter().fold(wide, |x, axis| graph.prefix(x, axis, Fold::Sum, false));
+        let running = axes.into_iter().fold(wide, |x, axis| graph.prefix(x, axis, false));
         Ok(graph.cast(running, graph.dtype(operands[0])))
     }
 }

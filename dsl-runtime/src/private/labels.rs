@@ -63,8 +63,7 @@ impl Labels {
         let introduces =
             variables(&shape).any(is_new) || earlier.iter().any(|known| is_composite(&known.shape));
 
-        let quote = if name.contains(' ') { "" } else { "`" };
-        let subject = format!("{quote}{name}{quote} does not have its declared shape").into();
+        let subject = format!("{name} does not have its declared shape").into();
         let shapes = [&shape].into_iter().chain(earlier.iter().map(|known| &known.shape)).cloned().collect();
         let operands = [tensor].into_iter().chain(earlier.iter().map(|known| &known.tensor)).cloned();
         let declared = Tensor::build(Op::Declare { subject, shapes }, operands);

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use einfach_kernels::ir::Fold;
 use rustc_hash::FxHashMap;
 
 use crate::graph::{Graph, Id, Op};
@@ -16,8 +15,6 @@ pub enum NoGradient {
     WhileLoop,
     /// A function of the host with this name.
     Host(Arc<str>),
-    /// A running max or min.
-    RunningExtreme,
 }
 
 impl fmt::Display for NoGradient {
@@ -29,7 +26,6 @@ impl fmt::Display for NoGradient {
             NoGradient::Host(name) => {
                 write!(f, "the host function {name:?} has no gradient; give it a gradient rule")
             }
-            NoGradient::RunningExtreme => f.write_str("a running max or min has no gradient"),
         }
     }
 }
@@ -136,10 +132,9 @@ impl Graph {
             Op::Input | Op::StopGradient | Op::Argsort { .. } | Op::Call(_) | Op::Result(_) => Vec::new(),
             Op::Contract(_) => self.contraction_vjp(id, cotangent, wanted),
             Op::Reshape | Op::Barrier => vec![Some(self.reshape(cotangent, &dims))],
-            Op::Prefix { axis, fold: Fold::Sum, reverse } => {
-                vec![Some(self.prefix(cotangent, axis, Fold::Sum, !reverse))]
+            Op::Prefix { axis, reverse } => {
+                vec![Some(self.prefix(cotangent, axis, !reverse))]
             }
-            Op::Prefix { .. } => return Err(NoGradient::RunningExtreme),
             Op::Gather(index) => vec![Some(self.gather_vjp(index, &inputs, cotangent))],
             Op::Scatter { index, add } => self.scatter_vjp(index, add, &inputs, cotangent, wanted[1]),
         })

@@ -106,7 +106,7 @@ impl Graph {
                 return self.gather(inputs[0].0, table_index(index, inputs[0].1), &positions, &dims);
             }
             Op::Scatter { index, add } => Op::Scatter { index: table_index(index, true), add: *add },
-            &Op::Prefix { axis, fold, reverse } => Op::Prefix { axis: axis + 1, fold, reverse },
+            &Op::Prefix { axis, reverse } => Op::Prefix { axis: axis + 1, reverse },
             op => op.clone(),
         };
         let inputs = self.all_with_batch(inputs, size);

@@ -116,6 +116,9 @@ impl Spec {
     /// meant to have whole names, it says so.
     pub fn error(&self, kind: ErrorKind, message: impl Into<String>, spans: &[Span]) -> Error {
         let error = Error::new(kind, message).in_spec(self.text(), spans);
+        let error = error.with_note_if_any(
+            (!self.hole_values.is_empty()).then(|| format!("with its holes filled, that is `{self}`")),
+        );
         match (kind == ErrorKind::Syntax).then(|| self.read_as_names()).flatten() {
             Some(names) => names.suggest_itself(error),
             None => error,

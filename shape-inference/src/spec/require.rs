@@ -87,6 +87,39 @@ impl Spec {
         Ok(())
     }
 
+    /// Makes the checks that `take` and `put` share. Each operand but the `others` gives the positions of one bracket.
+    pub fn check_table(&self, operands: usize, others: usize) -> Result<(), Error> {
+        self.require_operands(operands)?;
+        let refuse = |message: &str, span| Err(self.error(ErrorKind::Syntax, message, &[span]));
+        for (side, axis) in
+            (0..operands).flat_map(|side| self.side(side).iter().map(move |axis| (side, axis)))
+        {
+            match axis.0 {
+                Form::Bracketed(_) if side > 0 => {
+                    return refuse("only the first operand has brackets", axis.1);
+                }
+                Form::Window { .. } | Form::Group(_) if side == 0 => {
+                    return refuse(
+                        "a table has no windows or groups: rearrange it with `einsum` first",
+                        axis.1,
+                    );
+                }
+                _ => {}
+            }
+        }
+        let table = self.syntax().sides[0].1;
+        match (self.bracket_count(), operands.saturating_sub(others)) {
+            (0, _) => refuse("put the label whose positions come from data in brackets, as in `[v]`", table),
+            (brackets, positions) if brackets == positions => Ok(()),
+            (brackets, positions) => refuse(
+                &format!(
+                    "each bracket needs its own operand of positions, but the spec has {brackets} and {positions}"
+                ),
+                table,
+            ),
+        }
+    }
+
     /// Refuses a declaration that is more than a shape.
     pub fn require_sizes(&self) -> Result<(), Error> {
         match self.side(0).iter().find(|axis| !matches!(axis.0, Form::Fixed(_))) {
@@ -100,8 +133,8 @@ impl Spec {
     pub(crate) fn require_filled(&self) -> Result<(), Error> {
         let Some(&hole) = self.syntax().holes.get(self.hole_values.len()) else { return Ok(()) };
         let message = format!("the hole `{{{}}}` has no value", self.at(hole));
-        Err(self
-            .error(ErrorKind::Syntax, message, &[hole])
-            .with_note("holes work inside `tensor!` and `#[op]`; elsewhere, build the spec with `format!`"))
+        Err(self.error(ErrorKind::Syntax, message, &[hole]).with_note(
+            "`tensor!` and `#[op]` fill the holes of operations and declarations; elsewhere, use `format!`",
+        ))
     }
 }

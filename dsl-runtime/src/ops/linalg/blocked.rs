@@ -10,7 +10,6 @@ use super::{Triangle, small};
 use crate::DType;
 use crate::graph::{Graph, Id, Semiring, Space};
 use crate::ops::cell::{Cell, map};
-use crate::ops::rows::loops;
 
 /// The greatest order that the host works on by itself.
 const SMALL: usize = 64;
@@ -133,7 +132,7 @@ fn assemble(graph: &mut Graph, like: Id, blocks: &[(Id, usize, usize)]) -> Id {
 
 /// Swaps two axes; `order` is its own inverse.
 pub(super) fn permute(graph: &mut Graph, x: Id, order: [usize; 3]) -> Id {
-    graph.view(x, &order.map(|axis| graph.dims(x)[axis]), loops(&order))
+    graph.view(x, &order.map(|axis| graph.dims(x)[axis]), Affine::of_loops(&order))
 }
 
 fn transpose(graph: &mut Graph, x: Id) -> Id {
@@ -149,10 +148,10 @@ fn reverse(graph: &mut Graph, x: Id, axes: &[usize]) -> Id {
 fn multiply(graph: &mut Graph, a: Id, b: Id) -> Id {
     let extents = [graph.dims(a), &graph.dims(b)[2..]].concat();
     let dims = vec![extents[0], extents[1], extents[3]];
-    let operands = vec![loops(&[0, 1, 2]), loops(&[0, 2, 3])];
+    let operands = vec![Affine::of_loops(&[0, 1, 2]), Affine::of_loops(&[0, 2, 3])];
     graph.semiring(
         Semiring::SumProduct,
-        &Space { loops: extents, operands, result: loops(&[0, 1, 3]), dims },
+        &Space { loops: extents, operands, result: Affine::of_loops(&[0, 1, 3]), dims },
         &[a, b],
     )
 }

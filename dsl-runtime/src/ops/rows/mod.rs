@@ -58,7 +58,7 @@ impl Rows {
 
     /// Repeats one cell for each row along that row.
     pub fn spread(&self, graph: &mut Graph, of_rows: Id) -> Id {
-        graph.view(of_rows, &self.dims, loops(&self.across))
+        graph.view(of_rows, &self.dims, Affine::of_loops(&self.across))
     }
 
     /// Folds each row of a `formula` of whole arrays.
@@ -72,7 +72,7 @@ impl Rows {
         let space = Space {
             loops: self.dims.clone(),
             operands: vec![Affine::identity(self.dims.len()); N],
-            result: loops(&self.across),
+            result: Affine::of_loops(&self.across),
             dims: self.outer(),
         };
         graph.fold(&space, &operands, fold, |term, cells| write(term, cells, formula))
@@ -93,11 +93,6 @@ impl Rows {
             self.position(x).eq(wanted).select(x, x.like(0))
         })
     }
-}
-
-/// The index map that reads these loops.
-pub(super) fn loops(loops: &[usize]) -> Vec<Affine> {
-    Affine::of_loops(loops)
 }
 
 /// The row-major position among some of the loops.

@@ -19,24 +19,8 @@ impl TryFrom<SpecText> for Side {
     type Error = einfach_shape_inference::Error;
 
     fn try_from(text: SpecText) -> Result<Side, Self::Error> {
-        let spec = &text.0;
-        spec.require_no_result()?;
-        spec.require_operands(1)?;
-        spec.require_no_brackets()?;
-        if let Some(axis) = spec.side(0).iter().find(|axis| !matches!(axis.0, Form::Label(_) | Form::Row(_)))
-        {
-            let message = "this operation takes only labels, `_` and row variables";
-            return Err(spec.error(ErrorKind::Syntax, message, &[axis.1]));
-        }
-        let side = Side(text);
-        let named = side.named();
-        if let Some(twice) =
-            (1..named.len()).find(|&at| named[..at].iter().any(|other| other.1 == named[at].1))
-        {
-            let message = format!("`{}` stands twice", side.spec().label_name(named[twice].1));
-            return Err(side.spec().error(ErrorKind::Syntax, message, &[]));
-        }
-        Ok(side)
+        text.0.check_side()?;
+        Ok(Side(text))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The kernels of the operations that have one result.
 
-use einfach_kernels::ir::{Access, Affine, Indexed, Kernel, Prefix, Sort, View};
+use einfach_kernels::ir::{Access, Affine, Fold, Indexed, Kernel, Prefix, Sort, View};
 
 use super::nest::NestBuilder;
 use crate::graph::{Graph, Id, Op, cells};
@@ -55,10 +55,10 @@ pub(super) fn kernels_of(graph: &Graph, views: &[Option<View>], id: Id, result: 
             });
             vec![Kernel::Sort(Sort { keys, order, descending })]
         }
-        &Op::Prefix { axis, fold, reverse } => {
+        &Op::Prefix { axis, reverse } => {
             let dims = [cells(&node.dims[..axis]), node.dims[axis], cells(&node.dims[axis + 1..])];
             let [source, result] = [first(), result].map(|view| reshaped(view, &dims));
-            vec![Kernel::Prefix(Prefix { source, result, fold, reverse })]
+            vec![Kernel::Prefix(Prefix { source, result, fold: Fold::Sum, reverse })]
         }
         Op::Input | Op::Reshape | Op::StopGradient | Op::Barrier | Op::Call(_) | Op::Result(_) => {
             unreachable!("these have no kernel")

@@ -1,7 +1,7 @@
 //! Random graphs of the things that models are made of, in `f64`.
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Scalar, Unary};
+use einfach_kernels::ir::{Affine, Binary, Compare, Scalar, Unary};
 
 use crate::graph::{Graph, Id, Semiring, Space, Ties, cells};
 
@@ -301,7 +301,7 @@ impl Generator<'_> {
                 7 if !x.labels.is_empty() => self.window(&x, axis),
                 8 if !x.labels.is_empty() => self.indexed(&x, axis),
                 9 if !x.labels.is_empty() => {
-                    Value { id: self.graph.prefix(x.id, axis, Fold::Sum, self.random.one_in(2)), ..x }
+                    Value { id: self.graph.prefix(x.id, axis, self.random.one_in(2)), ..x }
                 }
                 10 => {
                     let labels = self.random.shuffled(x.labels.clone());

@@ -104,14 +104,15 @@ fn primitive(graph: &Graph, node: &Node, inputs: &[Array]) -> Array {
             }
             result
         }
-        &Op::Prefix { axis, fold, reverse } => {
+        &Op::Prefix { axis, reverse } => {
             let (mut result, size, step) =
                 (inputs[0].clone(), node.dims[axis], cells(&node.dims[axis + 1..]));
             for number in 0..result.len() {
                 if number / step % size > 0 {
                     let [to, from] = [number, number - step]
                         .map(|cell| if reverse { result.len() - 1 - cell } else { cell });
-                    result[to] = reference::binary(fold.binary(), result[from], result[to]);
+                    result[to] =
+                        reference::binary(einfach_kernels::ir::Binary::Add, result[from], result[to]);
                 }
             }
             result

@@ -54,7 +54,7 @@ fn run(arguments: Arguments) -> Result<()> {
         let batch = images.slice(s![first..count.min(first + BATCH), .., .., ..]);
         cells.extend(classify.call(batch.to(&arguments.device))?.to_vec::<f32>()?);
     }
-    let logits = Tensor::from_vec(cells, &[count, classes]);
+    let logits = Tensor::from_vec(cells, [count, classes]);
     if let Some(path) = &arguments.logits {
         save_npy(path, &logits)?;
     }

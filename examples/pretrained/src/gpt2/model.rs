@@ -65,5 +65,5 @@ fn activate(activation: Activation, x: Tensor) -> Tensor {
 /// A cache for each layer, with room for `positions` tokens.
 pub fn empty_caches(config: &Config, positions: usize) -> Vec<KvCache> {
     let shape = format!("{positions} | {}, {}", config.n_head, config.head_width());
-    (0..config.n_layer).map(|_| KvCache::new(shape.as_str(), DType::F32)).collect()
+    (0..config.n_layer).map(|_| KvCache::new(&shape, DType::F32)).collect()
 }

@@ -41,7 +41,7 @@ pub fn load_image(path: &Path, preparation: &Preparation) -> Result<Tensor> {
     let image = image.with_context(|| format!("cannot read the image `{}`", path.display()))?;
     let margin = |whole: u32, part: u32| (f64::from(whole - part) / 2.0).round_ties_even() as u32;
     let crop = image.crop_imm(margin(image.width(), width), margin(image.height(), height), width, height);
-    let pixels = Tensor::from_vec(crop.into_rgb8().into_raw(), &[1, height as usize, width as usize, 3]);
+    let pixels = Tensor::from_vec(crop.into_rgb8().into_raw(), [1, height as usize, width as usize, 3]);
     Ok((pixels.rebatch() / 255.0 - Tensor::from(mean)) / Tensor::from(std))
 }
 

@@ -36,7 +36,7 @@ fn weights() -> Weights {
         {
             weights.insert(format!("{norm}.{name}"), vec![value; outputs].into());
         }
-        weights.insert(format!("{norm}.num_batches_tracked"), Tensor::from_vec(vec![9i64], &[]));
+        weights.insert(format!("{norm}.num_batches_tracked"), Tensor::from_vec(vec![9i64], []));
     };
     add("conv1", "bn1", [64, 3, 7], 1.0);
     for (stage, block) in (0..4).flat_map(|stage| [(stage, 0), (stage, 1)]) {
@@ -75,7 +75,7 @@ fn a_picture_gets_its_classes_and_a_batch_its_logits() {
         " 88.3%     1  green\n  7.3%     2  blue\n  4.4%     0  red\n"
     );
 
-    let batch = Tensor::from_fn(&[17, 3, 4, 6], |at| (3 * at[0] + at[1]) as f64 / 8.0);
+    let batch = Tensor::from_fn([17, 3, 4, 6], |at| (3 * at[0] + at[1]) as f64 / 8.0);
     save_npy(folder.path().join("batch.npy"), &batch).unwrap();
     output(command(&folder, "batch.npy").args(["--logits", "out.npy"]));
     let logits = load_npy(folder.path().join("out.npy")).unwrap();
