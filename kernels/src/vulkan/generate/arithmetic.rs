@@ -45,12 +45,39 @@ fn unary(op: Unary, dtype: DType, a: Value<'_>) -> Value<'_> {
         Unary::Abs => wrap(a.abs(), dtype),
         Unary::Not => wrap(!a, dtype),
         Unary::Sqrt => square_root(a),
+        Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc if dtype == DType::F64 => {
+            whole_double(op, a)
+        }
         Unary::Floor => a.call(Glsl::Floor, &[]),
         Unary::Ceil => a.call(Glsl::Ceil, &[]),
         Unary::Round => a.call(Glsl::RoundEven, &[]),
         Unary::Trunc => a.call(Glsl::Trunc, &[]),
         _ => unreachable!("{op:?} is expanded"),
     }
+}
+
+/// Rounds an f64 by its bits. Without AVX-512, lavapipe 22.3 rounds one as if it had the digits of an f32.
+fn whole_double(op: Unary, a: Value<'_>) -> Value<'_> {
+    let (cut, one, half) = (truncated(a), a.number(1.0), a.number(0.5));
+    match op {
+        Unary::Floor => a.below(cut).select(cut - one, cut),
+        Unary::Ceil => cut.below(a).select(cut + one, cut),
+        Unary::Round => {
+            let (rest, is_even) = ((a - cut).abs(), truncated(cut * half).equals(cut * half));
+            let away = a.below(cut).select(cut - one, cut + one);
+            (half.below(rest) | (rest.equals(half) & !is_even)).select(away, cut)
+        }
+        _ => cut,
+    }
+}
+
+fn truncated(a: Value<'_>) -> Value<'_> {
+    const BIAS: usize = 1023;
+    let bits = a.bitcast(Ty::U64);
+    let exponent = (bits >> 52).resize(Ty::U32) & 0x7ff;
+    let fraction = bits.with_bits((1 << 52) - 1) >> (exponent - BIAS).min(52);
+    let dropped = exponent.below(BIAS).select(bits.with_bits(u64::MAX >> 1), fraction);
+    (bits & !dropped).bitcast(Ty::F64)
 }
 
 fn binary<'s>(op: Binary, dtype: DType, a: Value<'s>, b: Value<'s>) -> Value<'s> {
