@@ -116,7 +116,7 @@ fn a_tree_may_be_longer_than_one_message() {
 #[test]
 fn shards_are_even_or_an_error() {
     on_ranks(2, |world| {
-        let shard = world.shard(&Tensor::from_vec((0..8).collect(), &[4, 2]).rebatch());
+        let shard = world.shard(&Tensor::from_vec((0..8).collect(), [4, 2]).rebatch());
         assert_eq!(shard.shape()?, "2|2");
         assert_eq!(shard.to_vec::<i32>()?, [[0, 1, 2, 3], [4, 5, 6, 7]][world.rank()]);
         let uneven = world.shard(&zeros("5 | 2", DType::F32)).shape();

@@ -54,9 +54,9 @@ impl Tensor {
     ///
     /// ```
     /// # use einfach::prelude::*;
-    /// assert_eq!(Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], &[2, 3]).shape()?, "2,3");
+    /// assert_eq!(Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], [2, 3]).shape()?, "2,3");
     /// assert_eq!(Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], "2 | 3").shape()?, "2|3");
-    /// assert!(Tensor::from_vec(vec![1, 2, 3], &[2, 3]).shape().is_err());
+    /// assert!(Tensor::from_vec(vec![1, 2, 3], [2, 3]).shape().is_err());
     /// # Ok::<(), einfach::Error>(())
     /// ```
     #[track_caller]
@@ -73,7 +73,7 @@ impl Tensor {
     ///
     /// ```
     /// # use einfach::prelude::*;
-    /// let table = Tensor::from_fn(&[2, 3], |at| (10 * at[0] + at[1]) as i32);
+    /// let table = Tensor::from_fn([2, 3], |at| (10 * at[0] + at[1]) as i32);
     /// assert_eq!(table.to_vec::<i32>()?, [0, 1, 2, 10, 11, 12]);
     /// # Ok::<(), einfach::Error>(())
     /// ```

@@ -64,7 +64,7 @@ impl Tensor {
     ///
     /// ```
     /// # use einfach::prelude::*;
-    /// let w = Tensor::from_vec(vec![0.0f32; 640], &[10, 64]);
+    /// let w = Tensor::from_vec(vec![0.0f32; 640], [10, 64]);
     /// assert_eq!(w.with_shape("_ -> _").shape()?, "64->10");
     /// assert_eq!(stretch(0.0).with_shape("2 | 3").shape()?, "2|3");
     /// # Ok::<(), einfach::Error>(())

@@ -18,7 +18,7 @@ const LINE_WIDTH: usize = 100;
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let x = Tensor::from_vec(vec![1.0f32, -2.5, 30.0, 4.0], &[2, 2]).rebatch();
+/// let x = Tensor::from_vec(vec![1.0f32, -2.5, 30.0, 4.0], [2, 2]).rebatch();
 /// assert_eq!(x.to_string(), "f32[2|2]\n[[ 1.0, -2.5],\n [30.0,  4.0]]");
 /// assert_eq!(format!("{:.2}", x.sum()), "f32[] 32.50");
 /// ```

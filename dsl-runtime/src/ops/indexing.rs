@@ -21,7 +21,7 @@ type SpecResult<T> = Result<T, einfach_shape_inference::Error>;
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let table = Tensor::from_vec(vec![10, 11, 20, 21, 30, 31], &[3, 2]);
+/// let table = Tensor::from_vec(vec![10, 11, 20, 21, 30, 31], [3, 2]);
 /// let rows = take("[v], d; s => s, d", &table, Tensor::from([2, 0]));
 /// assert_eq!(rows.to_vec::<i32>()?, [30, 31, 10, 11]);
 /// let one_in_each_row = take("v, [d]; v => v", &table, Tensor::from([0, 1, 9]));

@@ -35,7 +35,7 @@ pub fn cross_entropy(logits: impl Into<Tensor>, labels: impl Into<Tensor>) -> Te
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let logits = Tensor::from_vec(vec![0.0f32, -50.0, 0.0, -50.0], &[2, 2]);
+/// let logits = Tensor::from_vec(vec![0.0f32, -50.0, 0.0, -50.0], [2, 2]);
 /// assert_eq!(cross_entropy_each(logits, [0, 1]).to_vec::<f32>()?, [0.0, 50.0]);
 /// # Ok::<(), einfach::Error>(())
 /// ```

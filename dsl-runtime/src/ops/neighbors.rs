@@ -19,8 +19,8 @@ use crate::{DType, Error, ErrorKind, Result, Tensor, Tree, concat, einsum};
 /// ```
 /// # use einfach::prelude::*;
 /// let mut index = einfach::NearestNeighbors::new(2);
-/// index.add(Tensor::from_vec(vec![0.0f32, 0.0, 3.0, 4.0, 9.0, 9.0], &[3, 2]))?;
-/// let (indices, distances) = index.query(Tensor::from_vec(vec![3.0f32, 4.0], &[1, 2]), 2);
+/// index.add(Tensor::from_vec(vec![0.0f32, 0.0, 3.0, 4.0, 9.0, 9.0], [3, 2]))?;
+/// let (indices, distances) = index.query(Tensor::from_vec(vec![3.0f32, 4.0], [1, 2]), 2);
 /// assert_eq!(indices.to_vec::<i64>()?, [1, 0]);
 /// assert_eq!(distances.to_vec::<f32>()?, [0.0, 5.0]);
 /// # Ok::<(), einfach::Error>(())

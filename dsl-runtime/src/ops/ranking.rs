@@ -18,7 +18,7 @@ use crate::{DType, IntoSpec, Tensor};
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let x = Tensor::from_vec(vec![1, 7, 7, 9, 0, 2], &[2, 3]);
+/// let x = Tensor::from_vec(vec![1, 7, 7, 9, 0, 2], [2, 3]);
 /// assert_eq!(argmax("_, v", x).to_vec::<i64>()?, [1, 0]);
 /// # Ok::<(), einfach::Error>(())
 /// ```
@@ -124,7 +124,7 @@ fn ranked(side: impl IntoSpec, x: Tensor, count: Option<usize>, descending: bool
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let scores = Tensor::from_vec(vec![5, 7, 6, 5, 7, 6], &[2, 3]);
+/// let scores = Tensor::from_vec(vec![5, 7, 6, 5, 7, 6], [2, 3]);
 /// assert_eq!(in_top_k("_, v", scores, [2, 0], 2).to_vec::<bool>()?, [true, false]);
 /// # Ok::<(), einfach::Error>(())
 /// ```

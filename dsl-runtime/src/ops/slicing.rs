@@ -19,7 +19,7 @@ impl Tensor {
     ///
     /// ```
     /// # use einfach::prelude::*;
-    /// let x = Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], &[2, 3]);
+    /// let x = Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], [2, 3]);
     /// assert_eq!(x.slice(s![.., -1]).to_vec::<i32>()?, [3, 6]);
     /// assert_eq!(x.slice(s![0, 1..;-1]).to_vec::<i32>()?, [3, 2]);
     /// # Ok::<(), einfach::Error>(())

@@ -16,7 +16,7 @@ use crate::{DType, IntoSpec, Tensor};
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let scores = Tensor::from_vec(vec![1.0, 1.0, 5.0, f32::NEG_INFINITY], &[2, 2]);
+/// let scores = Tensor::from_vec(vec![1.0, 1.0, 5.0, f32::NEG_INFINITY], [2, 2]);
 /// assert_eq!(softmax("_, v", scores).to_vec::<f32>()?, [0.5, 0.5, 1.0, 0.0]);
 /// # Ok::<(), einfach::Error>(())
 /// ```

@@ -32,7 +32,7 @@ pub enum Triangle {
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let a = Tensor::from_vec(vec![4.0f32, 2.0, 2.0, 10.0], &[2, 2]);
+/// let a = Tensor::from_vec(vec![4.0f32, 2.0, 2.0, 10.0], [2, 2]);
 /// assert_eq!(cholesky(a).to_vec::<f32>()?, [2.0, 0.0, 1.0, 3.0]);
 /// # Ok::<(), einfach::Error>(())
 /// ```
@@ -49,7 +49,7 @@ pub fn cholesky(a: impl Into<Tensor>) -> Tensor {
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let a = Tensor::from_vec(vec![2.0f32, 0.0, 1.0, 4.0], &[2, 2]);
+/// let a = Tensor::from_vec(vec![2.0f32, 0.0, 1.0, 4.0], [2, 2]);
 /// assert_eq!(solve_triangular(a, [2.0f32, 9.0], Triangle::Lower).to_vec::<f32>()?, [1.0, 2.0]);
 /// # Ok::<(), einfach::Error>(())
 /// ```
