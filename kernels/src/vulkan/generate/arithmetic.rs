@@ -1,6 +1,6 @@
 //! Terms as shader code, with the meaning that they have on the CPU wherever SPIR-V leaves room.
 
-use rspirv::spirv::{GlslStd450Op as Glsl, Op as Spirv};
+use spirv::{GlslStd450Op as Glsl, Op as Spirv};
 
 use super::cast::{cast, constant, register_type, wrap};
 use crate::DType;

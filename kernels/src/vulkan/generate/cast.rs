@@ -3,7 +3,7 @@
 //! An integer of fewer than 32 bits is extended to 32 as its sign demands. A half-precision float is held as its
 //! 16 bits. So a device needs arithmetic for neither.
 
-use rspirv::spirv::Op;
+use spirv::Op;
 
 use crate::DType;
 use crate::ir::Scalar;

@@ -1,9 +1,8 @@
 //! Branches, loops and barriers.
 
-use rspirv::dr::{InsertPoint, Instruction, Operand};
-use rspirv::spirv::{LoopControl, MemorySemantics, Op, Scope, SelectionControl, StorageClass, Word};
+use spirv::{LoopControl, MemorySemantics, Op, Scope, SelectionControl, StorageClass, Word};
 
-use super::{IN_A_BLOCK, Shader, Teamwork, Type, Value};
+use super::{Section, Shader, Teamwork, Type, Value};
 
 /// Values that control flow carries in variables, which drivers keep in registers.
 struct Carried<'s>(Vec<(Word, Value<'s>)>);
@@ -19,13 +18,13 @@ impl<'s> Carried<'s> {
     fn set(&self, values: &[Value<'s>]) {
         assert_eq!(values.len(), self.0.len(), "a branch or a loop carries a fixed number of values");
         for (&(variable, _), value) in self.0.iter().zip(values) {
-            value.shader.perform(Op::Store, vec![Operand::IdRef(variable), value.operand()]);
+            value.shader.perform(Op::Store, vec![variable, value.id]);
         }
     }
 
     fn get(&self) -> Vec<Value<'s>> {
         let load = |&(variable, like): &(Word, Value<'s>)| {
-            like.shader.compute(Op::Load, like.type_id, like.ty, vec![Operand::IdRef(variable)])
+            like.shader.compute(Op::Load, like.type_id, like.ty, vec![variable])
         };
         self.0.iter().map(load).collect()
     }
@@ -38,8 +37,8 @@ impl<'s> Shader<'s> {
             return then();
         }
         let [body, merge] = self.labels();
-        let control = Operand::SelectionControl(SelectionControl::NONE);
-        self.perform(Op::SelectionMerge, vec![Operand::IdRef(merge), control]);
+        let control = SelectionControl::NONE.bits();
+        self.perform(Op::SelectionMerge, vec![merge, control]);
         self.branch_on(condition, body, merge);
         then();
         self.branch(merge, merge);
@@ -100,9 +99,9 @@ impl<'s> Shader<'s> {
         if self.form.teamwork == Teamwork::Matrices {
             semantics |= MemorySemantics::MAKE_AVAILABLE | MemorySemantics::MAKE_VISIBLE;
         }
-        let scope = self.uint(Scope::Workgroup as usize).operand();
-        let semantics = self.uint(semantics.bits() as usize).operand();
-        self.perform(Op::ControlBarrier, vec![scope.clone(), scope, semantics]);
+        let scope = self.uint(Scope::Workgroup as usize).id;
+        let semantics = self.uint(semantics.bits() as usize).id;
+        self.perform(Op::ControlBarrier, vec![scope, scope, semantics]);
     }
 
     fn iterate(
@@ -115,7 +114,7 @@ impl<'s> Shader<'s> {
         let carried = Carried::new(state);
         let [header, check, round, again, merge] = self.labels();
         self.branch(header, header);
-        let operands = vec![Operand::IdRef(merge), Operand::IdRef(again), Operand::LoopControl(control)];
+        let operands = vec![merge, again, control.bits()];
         self.perform(Op::LoopMerge, operands);
         self.branch(check, check);
         let state = carried.get();
@@ -127,31 +126,29 @@ impl<'s> Shader<'s> {
     }
 
     fn labels<const N: usize>(&self) -> [Word; N] {
-        [(); N].map(|()| self.state.borrow_mut().builder.id())
+        [(); N].map(|()| self.state.borrow_mut().module.id())
     }
 
     /// Ends the block with a jump to `target`, and opens `next`.
     fn branch(&self, target: Word, next: Word) {
-        let builder = &mut self.state.borrow_mut().builder;
-        builder.branch(target).and_then(|()| builder.begin_block(Some(next))).expect(IN_A_BLOCK);
+        self.perform(Op::Branch, vec![target]);
+        self.perform(Op::Label, vec![next]);
     }
 
     /// Ends the block with a choice, and opens `then`.
     fn branch_on(&self, condition: Value<'s>, then: Word, otherwise: Word) {
-        let builder = &mut self.state.borrow_mut().builder;
-        builder.branch_conditional(condition.id, then, otherwise, []).expect(IN_A_BLOCK);
-        builder.begin_block(Some(then)).expect(IN_A_BLOCK);
+        self.perform(Op::BranchConditional, vec![condition.id, then, otherwise]);
+        self.perform(Op::Label, vec![then]);
     }
 
     fn variable(&self, type_id: Word) -> Word {
         let class = StorageClass::Function;
         let pointer = self.declare(Type::Pointer(class, type_id));
-        self.in_prologue(|| {
-            let builder = &mut self.state.borrow_mut().builder;
-            let id = builder.id();
-            let variable = Instruction::new(Op::Variable, Some(pointer), Some(id), vec![class.into()]);
-            builder.insert_into_block(InsertPoint::Begin, variable).expect(IN_A_BLOCK);
-            id
-        })
+        self.state.borrow_mut().module.define(
+            Section::Variables,
+            Op::Variable,
+            Some(pointer),
+            &[class as Word],
+        )
     }
 }

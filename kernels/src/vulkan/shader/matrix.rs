@@ -1,8 +1,8 @@
 //! Cooperative matrices: small matrices that a subgroup holds and multiplies together.
 
-use rspirv::spirv::{CooperativeMatrixLayout, CooperativeMatrixUse, Op, Scope, Word};
+use spirv::{CooperativeMatrixLayout, CooperativeMatrixUse, Op, Scope, Word};
 
-use super::{Shader, Shared, Ty, Value};
+use super::{Shader, Shared, Ty, Type, Value};
 use crate::vulkan::limits::MatrixShape;
 
 /// The part that a matrix has in `sum + left × right`. The factors are `f16`, and the sum is `f32`.
@@ -16,7 +16,7 @@ pub enum Role {
 impl Shader<'_> {
     /// A sum that is all zeros.
     pub fn zero_matrix(&self, shape: MatrixShape) -> Value<'_> {
-        let zero = self.constant(Ty::F32, 0).operand();
+        let zero = self.constant(Ty::F32, 0).id;
         self.compute(Op::CompositeConstruct, self.declare_matrix(shape, Role::Sum), Ty::F32, vec![zero])
     }
 
@@ -29,7 +29,7 @@ impl Shader<'_> {
         let component = self.declare_values(ty, 1);
         let [scope, rows, columns, usage] =
             [Scope::Subgroup as usize, rows, columns, usage as usize].map(|number| self.uint(number).id);
-        self.state.borrow_mut().builder.type_cooperative_matrix_khr(component, scope, rows, columns, usage)
+        self.declare(Type::Matrix([component, scope, rows, columns, usage]))
     }
 }
 
@@ -41,7 +41,7 @@ impl<'s> Shared<'s> {
             Role::Left => CooperativeMatrixLayout::ColumnMajorKHR,
             _ => CooperativeMatrixLayout::RowMajorKHR,
         };
-        let [layout, stride] = [layout as usize, stride].map(|number| shader.uint(number).operand());
+        let [layout, stride] = [layout as usize, stride].map(|number| shader.uint(number).id);
         let operands = vec![self.pointer(start), layout, stride, self.access()];
         shader.compute(Op::CooperativeMatrixLoadKHR, shader.declare_matrix(shape, role), Ty::F16, operands)
     }
@@ -49,8 +49,8 @@ impl<'s> Shared<'s> {
     /// Writes a sum from an element on, with `stride` elements from row to row.
     pub fn store_sum(self, start: Value<'s>, stride: usize, sum: Value<'s>) {
         let layout = CooperativeMatrixLayout::RowMajorKHR;
-        let [layout, stride] = [layout as usize, stride].map(|number| self.shader.uint(number).operand());
-        let operands = vec![self.pointer(start), sum.operand(), layout, stride, self.access()];
+        let [layout, stride] = [layout as usize, stride].map(|number| self.shader.uint(number).id);
+        let operands = vec![self.pointer(start), sum.id, layout, stride, self.access()];
         self.shader.perform(Op::CooperativeMatrixStoreKHR, operands);
     }
 }
@@ -58,7 +58,7 @@ impl<'s> Shared<'s> {
 impl<'s> Value<'s> {
     /// This sum plus the product of two matrices.
     pub fn add_product(self, left: Value<'s>, right: Value<'s>) -> Value<'s> {
-        let operands = vec![left.operand(), right.operand(), self.operand()];
+        let operands = vec![left.id, right.id, self.id];
         self.shader.compute(Op::CooperativeMatrixMulAddKHR, self.type_id, self.ty, operands)
     }
 }

@@ -1,7 +1,6 @@
 //! Arrays in the device's memory and in a group's.
 
-use rspirv::dr::Operand;
-use rspirv::spirv::{MemoryAccess, Op, Scope, StorageClass, Word};
+use spirv::{MemoryAccess, Op, Scope, StorageClass, Word};
 
 use super::{Shader, Teamwork, Ty, Type, Value};
 use crate::ir::Place;
@@ -47,8 +46,7 @@ impl Shader<'_> {
     /// A new array of `length` elements, each `width` values of `ty`.
     pub fn shared(&self, ty: Ty, width: usize, length: usize) -> Shared<'_> {
         let element = self.declare_values(ty, width);
-        let array =
-            self.declare_with(Op::TypeArray, vec![Operand::IdRef(element), self.uint(length).operand()]);
+        let array = self.declare_with(Op::TypeArray, vec![element, self.uint(length).id]);
         Shared { shader: self, variable: self.global(StorageClass::Workgroup, array), element, ty }
     }
 }
@@ -66,7 +64,7 @@ impl<'s> Array<'s> {
     pub fn store(self, index: Value<'s>, values: &[Value<'s>]) {
         let shader = self.address.shader;
         let (vector, size) = (shader.vector(values), values.len() * values[0].ty.size());
-        let operands = [self.pointer(vector.type_id, size, index), vector.operand()];
+        let operands = [self.pointer(vector.type_id, size, index), vector.id];
         shader.perform(Op::Store, operands.into_iter().chain(aligned(size)).collect());
     }
 
@@ -74,32 +72,28 @@ impl<'s> Array<'s> {
     pub fn store_bits(self, index: Value<'s>, mask: Value<'s>, bits: Value<'s>) {
         let shader = self.address.shader;
         let pointer = self.pointer(bits.type_id, 4, index);
-        let [scope, relaxed] = [Scope::Device as usize, 0].map(|number| shader.uint(number).operand());
+        let [scope, relaxed] = [Scope::Device as usize, 0].map(|number| shader.uint(number).id);
         for (op, value) in [(Op::AtomicAnd, !mask), (Op::AtomicOr, bits)] {
-            shader.emit(
-                op,
-                bits.type_id,
-                vec![pointer.clone(), scope.clone(), relaxed.clone(), value.operand()],
-            );
+            shader.emit(op, bits.type_id, vec![pointer, scope, relaxed, value.id]);
         }
     }
 
-    fn pointer(self, element: Word, size: usize, index: Value<'s>) -> Operand {
+    fn pointer(self, element: Word, size: usize, index: Value<'s>) -> Word {
         let shader = self.address.shader;
         if index.ty == Ty::U64 {
             // Drivers may compute the offsets of an access chain in 32 bits.
             let address = self.address.bitcast(Ty::U64) + index * size;
             let pointer = shader.declare(Type::Pointer(PHYSICAL, element));
-            return Operand::IdRef(shader.emit(Op::ConvertUToPtr, pointer, vec![address.operand()]));
+            return shader.emit(Op::ConvertUToPtr, pointer, vec![address.id]);
         }
         let pointer = shader.declare(Type::Pointer(PHYSICAL, shader.declare(Type::Buffer(element, size))));
-        let block = shader.emit(Op::Bitcast, pointer, vec![self.address.operand()]);
+        let block = shader.emit(Op::Bitcast, pointer, vec![self.address.id]);
         shader.element(PHYSICAL, element, block, &[shader.uint(0), index])
     }
 }
 
-fn aligned(bytes: usize) -> [Operand; 2] {
-    [Operand::MemoryAccess(MemoryAccess::ALIGNED), Operand::LiteralBit32(bytes as u32)]
+fn aligned(bytes: usize) -> [Word; 2] {
+    [MemoryAccess::ALIGNED.bits(), bytes as u32]
 }
 
 impl<'s> Shared<'s> {
@@ -108,18 +102,18 @@ impl<'s> Shared<'s> {
     }
 
     pub fn store(self, index: Value<'s>, value: Value<'s>) {
-        self.shader.perform(Op::Store, vec![self.pointer(index), value.operand(), self.access()]);
+        self.shader.perform(Op::Store, vec![self.pointer(index), value.id, self.access()]);
     }
 
-    pub(super) fn pointer(self, index: Value<'s>) -> Operand {
+    pub(super) fn pointer(self, index: Value<'s>) -> Word {
         self.shader.element(StorageClass::Workgroup, self.element, self.variable, &[index])
     }
 
     /// In the Vulkan memory model, barriers order only the accesses that are marked as not private.
-    pub(super) fn access(self) -> Operand {
-        Operand::MemoryAccess(match self.shader.form.teamwork {
-            Teamwork::Matrices => MemoryAccess::NON_PRIVATE_POINTER,
-            _ => MemoryAccess::NONE,
-        })
+    pub(super) fn access(self) -> Word {
+        match self.shader.form.teamwork {
+            Teamwork::Matrices => MemoryAccess::NON_PRIVATE_POINTER.bits(),
+            _ => MemoryAccess::NONE.bits(),
+        }
     }
 }

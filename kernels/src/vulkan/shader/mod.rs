@@ -8,21 +8,21 @@ mod declare;
 mod flow;
 mod matrix;
 mod memory;
+mod module;
 mod value;
 
 use std::cell::RefCell;
 
-use rspirv::binary::Assemble;
-use rspirv::dr::{Builder, InsertPoint, Instruction, Operand};
-use rspirv::spirv::{
+use rustc_hash::FxHashMap;
+use spirv::{
     AddressingModel, BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, FunctionControl,
     MemoryModel, Op, StorageClass, Word,
 };
-use rustc_hash::FxHashMap;
 
 use self::declare::Type;
 pub use self::matrix::Role;
 pub use self::memory::Shared;
+use self::module::{Module, Section, string};
 pub use self::value::{Ty, Value};
 use super::limits::Limits;
 use crate::ir::Place;
@@ -77,7 +77,8 @@ pub struct Shader<'l> {
 
 #[derive(Default)]
 struct State {
-    builder: Builder,
+    module: Module,
+    is_in_prologue: bool,
     types: FxHashMap<Type, Word>,
     constants: FxHashMap<(Ty, u64), Word>,
     capabilities: Vec<Capability>,
@@ -88,34 +89,31 @@ struct State {
     function: Word,
     extended: Word,
     push_constants: Word,
-    /// The block that follows the prologue.
-    body: Word,
 }
 
-const IN_A_BLOCK: &str = "a shader always has an open block";
+impl State {
+    /// Where instructions go now.
+    fn section(&self) -> Section {
+        if self.is_in_prologue { Section::Prologue } else { Section::Body }
+    }
+}
 
 impl<'l> Shader<'l> {
     pub fn new(limits: &'l Limits, form: Form) -> Shader<'l> {
-        // A default builder would start at the id 0, which is invalid.
-        let state = RefCell::new(State { builder: Builder::new(), ..State::default() });
-        let shader = Shader { limits, form, state };
+        let shader = Shader { limits, form, state: RefCell::default() };
         shader.require(Capability::Shader);
         shader.require(Capability::PhysicalStorageBufferAddresses);
         let push_constants = shader.declare_push_constants();
+        let void = shader.declare_with(Op::TypeVoid, Vec::new());
+        let signature = shader.declare_with(Op::TypeFunction, vec![void]);
         {
             let state = &mut *shader.state.borrow_mut();
-            let builder = &mut state.builder;
-            // From version 1.6 on, the size of a subgroup may differ from the one that the device reports.
-            builder.set_version(1, 5);
-            let void = builder.type_void();
-            let signature = builder.type_function(void, []);
+            let (module, header) = (&mut state.module, [FunctionControl::NONE.bits(), signature]);
             state.push_constants = push_constants;
-            state.extended = builder.ext_inst_import("GLSL.std.450");
-            state.function =
-                builder.begin_function(void, None, FunctionControl::NONE, signature).expect(IN_A_BLOCK);
-            builder.begin_block(None).expect(IN_A_BLOCK);
-            builder.select_block(None).expect(IN_A_BLOCK);
-            state.body = builder.begin_block(None).expect(IN_A_BLOCK);
+            state.extended =
+                module.define(Section::Imports, Op::ExtInstImport, None, &string("GLSL.std.450"));
+            state.function = module.define(Section::Variables, Op::Function, Some(void), &header);
+            module.define(Section::Variables, Op::Label, None, &[]);
         }
         shader
     }
@@ -123,7 +121,7 @@ impl<'l> Shader<'l> {
     /// The module, and what its table must point to. The error is an element type that the device lacks.
     pub fn finish(self) -> Result<(Code, Vec<Address>), &'static str> {
         let Shader { limits, form, state } = self;
-        let State { mut builder, types, mut capabilities, globals, addresses, function, body, .. } =
+        let State { mut module, types, mut capabilities, globals, addresses, function, .. } =
             state.into_inner();
         let uses = |ty| types.contains_key(&Type::Scalar(ty));
         if uses(Ty::F64) && !limits.float64 {
@@ -132,11 +130,13 @@ impl<'l> Shader<'l> {
         if uses(Ty::U64) && !limits.int64 {
             return Err("64-bit integers (i64 and u64)");
         }
-        builder.ret().expect(IN_A_BLOCK);
-        builder.select_block(Some(0)).and_then(|()| builder.branch(body)).expect(IN_A_BLOCK);
-        builder.end_function().expect(IN_A_BLOCK);
-        builder.entry_point(ExecutionModel::GLCompute, function, "main", globals);
-        builder.execution_mode(function, ExecutionMode::LocalSize, [form.threads as u32, 1, 1]);
+        module.push(Section::Body, Op::Return, &[]);
+        module.push(Section::Body, Op::FunctionEnd, &[]);
+        let entry_point =
+            [vec![ExecutionModel::GLCompute as Word, function], string("main"), globals].concat();
+        module.push(Section::EntryPoint, Op::EntryPoint, &entry_point);
+        let size = [function, ExecutionMode::LocalSize as Word, form.threads as Word, 1, 1];
+        module.push(Section::EntryPoint, Op::ExecutionMode, &size);
 
         for (ty, width, modes) in [(Ty::F32, 32, limits.modes_f32), (Ty::F64, 64, limits.modes_f64)] {
             for (offered, mode, capability) in [
@@ -149,24 +149,29 @@ impl<'l> Shader<'l> {
                 (modes.nearest_even, ExecutionMode::RoundingModeRTE, Capability::RoundingModeRTE),
             ] {
                 if offered && uses(ty) {
-                    builder.execution_mode(function, mode, [width]);
+                    module.push(Section::EntryPoint, Op::ExecutionMode, &[function, mode as Word, width]);
                     capabilities.push(capability);
                 }
             }
         }
         let model = if form.teamwork == Teamwork::Matrices {
-            builder.extension("SPV_KHR_cooperative_matrix");
+            module.push(Section::Extensions, Op::Extension, &string("SPV_KHR_cooperative_matrix"));
             capabilities.extend([Capability::CooperativeMatrixKHR, Capability::VulkanMemoryModel]);
             MemoryModel::Vulkan
         } else {
             MemoryModel::GLSL450
         };
-        builder.memory_model(AddressingModel::PhysicalStorageBuffer64, model);
+        module.push(
+            Section::MemoryModel,
+            Op::MemoryModel,
+            &[AddressingModel::PhysicalStorageBuffer64 as Word, model as Word],
+        );
         capabilities.sort();
         capabilities.dedup();
-        capabilities.into_iter().for_each(|capability| builder.capability(capability));
-        let code =
-            Code { words: builder.module().assemble(), full_subgroups: form.teamwork != Teamwork::None };
+        for capability in capabilities {
+            module.push(Section::Capabilities, Op::Capability, &[capability as Word]);
+        }
+        let code = Code { words: module.assemble(), full_subgroups: form.teamwork != Teamwork::None };
         Ok((code, addresses.into_iter().map(|(address, _)| address).collect()))
     }
 
@@ -208,12 +213,15 @@ impl<'l> Shader<'l> {
     pub fn constant(&self, ty: Ty, bits: u64) -> Value<'_> {
         let bits = if ty.size() == 8 { bits } else { bits & u64::from(u32::MAX) };
         let type_id = self.declare(Type::Scalar(ty));
-        let State { builder, constants, .. } = &mut *self.state.borrow_mut();
-        let id = *constants.entry((ty, bits)).or_insert_with(|| match ty {
-            Ty::Bool if bits == 0 => builder.constant_false(type_id),
-            Ty::Bool => builder.constant_true(type_id),
-            Ty::U64 | Ty::F64 => builder.constant_bit64(type_id, bits),
-            _ => builder.constant_bit32(type_id, bits as u32),
+        let State { module, constants, .. } = &mut *self.state.borrow_mut();
+        let id = *constants.entry((ty, bits)).or_insert_with(|| {
+            let words = [bits as Word, (bits >> 32) as Word];
+            let (op, length) = match ty {
+                Ty::Bool if bits == 0 => (Op::ConstantFalse, 0),
+                Ty::Bool => (Op::ConstantTrue, 0),
+                _ => (Op::Constant, ty.size().div_ceil(4)),
+            };
+            module.define(Section::Declarations, op, Some(type_id), &words[..length])
         });
         Value { shader: self, id, type_id, ty, known: Some(bits) }
     }
@@ -238,7 +246,7 @@ impl<'l> Shader<'l> {
         }
         let ty = components[0].ty;
         let type_id = self.declare(Type::Vector(ty, components.len()));
-        self.compute(Op::CompositeConstruct, type_id, ty, components.iter().map(Value::operand).collect())
+        self.compute(Op::CompositeConstruct, type_id, ty, components.iter().map(|value| value.id).collect())
     }
 
     fn push_constant(&self, word: usize) -> Value<'_> {
@@ -253,46 +261,40 @@ impl<'l> Shader<'l> {
         let declared = self.state.borrow().built_ins.get(&which).copied();
         let variable = declared.unwrap_or_else(|| {
             let variable = self.global(StorageClass::Input, type_id);
-            let state = &mut *self.state.borrow_mut();
-            state.builder.decorate(variable, Decoration::BuiltIn, [Operand::BuiltIn(which)]);
-            state.built_ins.insert(which, variable);
+            self.decorate(variable, Decoration::BuiltIn, Some(which as usize));
+            self.state.borrow_mut().built_ins.insert(which, variable);
             variable
         });
-        self.compute(Op::Load, type_id, Ty::U32, vec![Operand::IdRef(variable)])
+        self.compute(Op::Load, type_id, Ty::U32, vec![variable])
     }
 
     /// A pointer to a part of `base`.
-    fn element(&self, class: StorageClass, type_id: Word, base: Word, path: &[Value<'_>]) -> Operand {
-        let operands = [Operand::IdRef(base)].into_iter().chain(path.iter().map(Value::operand)).collect();
-        Operand::IdRef(self.emit(Op::AccessChain, self.declare(Type::Pointer(class, type_id)), operands))
+    fn element(&self, class: StorageClass, type_id: Word, base: Word, path: &[Value<'_>]) -> Word {
+        let operands = [base].into_iter().chain(path.iter().map(|value| value.id)).collect();
+        self.emit(Op::AccessChain, self.declare(Type::Pointer(class, type_id)), operands)
     }
 
     /// Appends an instruction that has a result.
-    fn emit(&self, op: Op, type_id: Word, operands: Vec<Operand>) -> Word {
-        let builder = &mut self.state.borrow_mut().builder;
-        let id = builder.id();
-        let instruction = Instruction::new(op, Some(type_id), Some(id), operands);
-        builder.insert_into_block(InsertPoint::End, instruction).expect(IN_A_BLOCK);
-        id
+    fn emit(&self, op: Op, type_id: Word, operands: Vec<Word>) -> Word {
+        let state = &mut *self.state.borrow_mut();
+        state.module.define(state.section(), op, Some(type_id), &operands)
     }
 
     /// Appends an instruction that has none.
-    fn perform(&self, op: Op, operands: Vec<Operand>) {
-        let instruction = Instruction::new(op, None, None, operands);
-        self.state.borrow_mut().builder.insert_into_block(InsertPoint::End, instruction).expect(IN_A_BLOCK);
+    fn perform(&self, op: Op, operands: Vec<Word>) {
+        let state = &mut *self.state.borrow_mut();
+        state.module.push(state.section(), op, &operands);
     }
 
-    fn compute(&self, op: Op, type_id: Word, ty: Ty, operands: Vec<Operand>) -> Value<'_> {
+    fn compute(&self, op: Op, type_id: Word, ty: Ty, operands: Vec<Word>) -> Value<'_> {
         Value { shader: self, id: self.emit(op, type_id, operands), type_id, ty, known: None }
     }
 
     /// Sends instructions to the first block, whose results every other block can use.
     fn in_prologue<T>(&self, build: impl FnOnce() -> T) -> T {
-        let select = |block| self.state.borrow_mut().builder.select_block(block).expect(IN_A_BLOCK);
-        let current = self.state.borrow().builder.selected_block();
-        select(Some(0));
+        let before = std::mem::replace(&mut self.state.borrow_mut().is_in_prologue, true);
         let result = build();
-        select(current);
+        self.state.borrow_mut().is_in_prologue = before;
         result
     }
 }

@@ -2,8 +2,7 @@
 
 use std::ops;
 
-use rspirv::dr::Operand;
-use rspirv::spirv::{Capability, Decoration, GlslStd450Op, Op, Scope, Word};
+use spirv::{Capability, Decoration, GlslStd450Op, Op, Scope, Word};
 
 use super::{Shader, Type, ZERO};
 
@@ -82,10 +81,6 @@ impl<'s> Right<'s> for usize {
 }
 
 impl<'s> Value<'s> {
-    pub(super) fn operand(&self) -> Operand {
-        Operand::IdRef(self.id)
-    }
-
     /// A constant of the same type.
     pub fn with_bits(self, bits: u64) -> Value<'s> {
         self.shader.constant(self.ty, bits)
@@ -98,7 +93,7 @@ impl<'s> Value<'s> {
 
     /// An instruction on this and further values, with a scalar result.
     pub fn apply(self, op: Op, others: &[Value<'s>], ty: Ty) -> Value<'s> {
-        let operands = [self].iter().chain(others).map(Value::operand).collect();
+        let operands = [self].iter().chain(others).map(|value| value.id).collect();
         self.shader.compute(op, self.shader.declare(Type::Scalar(ty)), ty, operands)
     }
 
@@ -108,9 +103,9 @@ impl<'s> Value<'s> {
     }
 
     fn call_as(self, function: GlslStd450Op, others: &[Value<'s>], type_id: Word, ty: Ty) -> Value<'s> {
-        let set = Operand::IdRef(self.shader.state.borrow().extended);
-        let mut operands = vec![set, Operand::LiteralExtInstInteger(function as Word), self.operand()];
-        operands.extend(others.iter().map(Value::operand));
+        let set = self.shader.state.borrow().extended;
+        let mut operands = vec![set, function as Word, self.id];
+        operands.extend(others.iter().map(|value| value.id));
         self.shader.compute(Op::ExtInst, type_id, ty, operands)
     }
 
@@ -142,7 +137,7 @@ impl<'s> Value<'s> {
     }
 
     pub fn component(self, index: usize) -> Value<'s> {
-        let operands = vec![self.operand(), Operand::LiteralBit32(index as u32)];
+        let operands = vec![self.id, index as u32];
         self.shader.compute(
             Op::CompositeExtract,
             self.shader.declare(Type::Scalar(self.ty)),
@@ -225,10 +220,8 @@ impl<'s> Value<'s> {
 
     /// The upper half of the product of two `u32`.
     pub fn mul_high(self, other: Value<'s>) -> Value<'s> {
-        let halves = self.shader.state.borrow_mut().builder.type_struct([self.type_id; 2]);
-        self.shader
-            .compute(Op::UMulExtended, halves, self.ty, vec![self.operand(), other.operand()])
-            .component(1)
+        let halves = self.shader.declare(Type::Pair(self.type_id));
+        self.shader.compute(Op::UMulExtended, halves, self.ty, vec![self.id, other.id]).component(1)
     }
 
     /// This value in the invocation of the subgroup whose number differs from ours in the bits of `mask`.
