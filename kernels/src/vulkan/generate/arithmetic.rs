@@ -45,7 +45,9 @@ fn unary(op: Unary, dtype: DType, a: Value<'_>) -> Value<'_> {
         Unary::Abs => wrap(a.abs(), dtype),
         Unary::Not => wrap(!a, dtype),
         Unary::Sqrt => square_root(a),
-        Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc if dtype == DType::F64 => {
+        Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc
+            if dtype == DType::F64 && a.shader.limits.int64 =>
+        {
             whole_double(op, a)
         }
         Unary::Floor => a.call(Glsl::Floor, &[]),
@@ -56,7 +58,8 @@ fn unary(op: Unary, dtype: DType, a: Value<'_>) -> Value<'_> {
     }
 }
 
-/// Rounds an f64 by its bits. Without AVX-512, lavapipe 22.3 rounds one as if it had the digits of an f32.
+/// Rounds an f64 by its bits, which takes 64-bit integers.
+/// Without AVX-512, lavapipe 22.3 rounds one as if it had the digits of an f32.
 fn whole_double(op: Unary, a: Value<'_>) -> Value<'_> {
     let (cut, one, half) = (truncated(a), a.number(1.0), a.number(0.5));
     match op {
