@@ -62,7 +62,7 @@ impl Tensor {
     #[track_caller]
     pub fn from_vec<T: Element>(cells: Vec<T>, shape: impl IntoShape) -> Tensor {
         let (count, buffer) = (cells.len(), Buffer::from_vec(cells));
-        match Given::of(shape) {
+        match DataShape::of(shape) {
             Ok(Some(given)) => given.onto(from_buffer(buffer, T::DTYPE, given.shape.dims())),
             Ok(None) => from_buffer(buffer, T::DTYPE, &[count]).reshape(..),
             Err(error) => error.into(),
@@ -79,7 +79,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn from_fn<T: Element>(shape: impl IntoShape, mut f: impl FnMut(&[usize]) -> T) -> Tensor {
-        let given = match Given::of(shape) {
+        let given = match DataShape::of(shape) {
             Ok(Some(given)) => given,
             Ok(None) => {
                 return Error::new(ErrorKind::Shape, "`from_fn` runs at once, so it needs sizes").into();
@@ -105,15 +105,15 @@ impl Tensor {
 }
 
 /// The shape that a caller gives data.
-struct Given {
+struct DataShape {
     shape: Shape,
     has_kinds: bool,
 }
 
-impl Given {
+impl DataShape {
     #[track_caller]
-    fn of<S: IntoShape>(shape: S) -> Result<Option<Given>> {
-        Ok(shape.into_shape()?.map(|shape| Given { shape, has_kinds: !S::IS_BARE }))
+    fn of<S: IntoShape>(shape: S) -> Result<Option<DataShape>> {
+        Ok(shape.into_shape()?.map(|shape| DataShape { shape, has_kinds: !S::IS_BARE }))
     }
 
     fn onto(&self, wrapped: Tensor) -> Tensor {

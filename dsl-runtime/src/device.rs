@@ -39,7 +39,7 @@ impl Device {
     /// There is no Vulkan loader, or the cargo feature `vulkan` is off.
     #[track_caller]
     pub fn describe_vulkan() -> Result<Vec<String>> {
-        Ok(einfach_kernels::Device::vulkan_devices()?)
+        Ok(einfach_kernels::Device::describe_vulkan()?)
     }
 
     /// Waits until the device has done all that it was given. Reading a value waits by itself, so this is for timing.

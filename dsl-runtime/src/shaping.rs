@@ -71,26 +71,21 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn with_shape(&self, shape: impl IntoShape) -> Tensor {
-        if *self.known() == Known::Open {
-            return self.declare("in `with_shape`", shape);
-        }
-        match shape.declared() {
-            Ok(Some(declaration)) => Tensor::build(Op::Split(declaration), [self.clone()]),
-            Ok(None) => self.clone(),
-            Err(error) => error.into(),
-        }
+        self.declare("in `with_shape`", shape)
     }
 
+    /// An open tensor takes the shape, and any other is split into its kinds.
     #[track_caller]
     fn declare(&self, subject: &'static str, shape: impl IntoShape) -> Tensor {
-        match shape.declared() {
-            Ok(Some(declaration)) => Tensor::build(
-                Op::Declare { subject: subject.into(), shapes: vec![declaration] },
-                [self.clone()],
-            ),
-            Ok(None) => self.clone(),
-            Err(error) => error.into(),
-        }
+        let op = match shape.declared() {
+            Ok(Some(declaration)) if *self.known() == Known::Open => {
+                Op::Declare { subject: subject.into(), shapes: vec![declaration] }
+            }
+            Ok(Some(declaration)) => Op::Split(declaration),
+            Ok(None) => return self.clone(),
+            Err(error) => return error.into(),
+        };
+        Tensor::build(op, [self.clone()])
     }
 
     /// This tensor, which must be a scalar for the reason given.

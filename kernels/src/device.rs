@@ -34,7 +34,7 @@ impl Device {
     }
 
     /// The name and the features of each Vulkan device, as text to print. Fails as [`vulkan`](Device::vulkan) does.
-    pub fn vulkan_devices() -> Result<Vec<String>, Error> {
+    pub fn describe_vulkan() -> Result<Vec<String>, Error> {
         #[cfg(feature = "vulkan")]
         return vulkan::describe_devices();
         #[cfg(not(feature = "vulkan"))]

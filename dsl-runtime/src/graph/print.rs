@@ -49,7 +49,7 @@ impl Graph {
             }
             Op::Argsort { descending } => format!("argsort{}", if *descending { "_descending" } else { "" }),
             Op::Prefix { axis, reverse } => {
-                format!("running sum along {axis}{}", if *reverse { " reversed" } else { "" }).to_lowercase()
+                format!("running sum along {axis}{}", if *reverse { " reversed" } else { "" })
             }
             Op::Result(index) => format!("result {index}"),
             Op::Call(call) => match &**call {

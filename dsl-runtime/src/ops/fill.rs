@@ -1,10 +1,10 @@
 //! The two ways to make a tensor of a known shape. Unlike open tensors, they never need the solver.
 
+use einfach_kernels::ir::Affine;
 use einfach_shape_inference::{Shape, ShapeRules, Space};
 use serde::{Deserialize, Serialize};
 
 use super::primitive::{Checked, Ranks, Rule, exactly, one_operand, ranks_of};
-use super::rows::row_major;
 use crate::DType;
 use crate::graph::{Graph, Id};
 use crate::types::Type;
@@ -90,7 +90,7 @@ impl Rule for Enumerate {
     }
 
     fn lower(&self, graph: &mut Graph, _: &[Id], _: &[Shape], result: &Shape) -> Checked<Id> {
-        let position = row_major(result.dims(), &Vec::from_iter(0..result.rank()));
+        let position = Affine::row_major(&Affine::identity(result.rank()), result.dims());
         Ok(graph.map(result.dims(), &[], |term, _| term.index(position, self.dtype)))
     }
 }

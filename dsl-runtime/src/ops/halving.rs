@@ -139,11 +139,7 @@ impl Rule for Reduce {
 
 /// The terms as a matrix, with a row for each cell of the result.
 fn lay_out(graph: &mut Graph, space: &Space, x: Id, padding: Id) -> Checked<Id> {
-    let flat = space
-        .result
-        .iter()
-        .zip(&space.dims)
-        .fold(Affine::constant(0), |flat, (index, &size)| flat * size.max(1) as i64 + index.clone());
+    let flat = Affine::row_major(&space.result, &Vec::from_iter(space.dims.iter().map(|&size| size.max(1))));
     let mut kept: Vec<(usize, i64)> = flat.loops().collect();
     kept.sort_by_key(|&(_, stride)| -stride);
     let mut rows = 1;

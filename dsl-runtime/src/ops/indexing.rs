@@ -185,8 +185,7 @@ impl Rule for Take {
         }
         let positions = access.positions(graph, &self.spec.0, operands)?;
         let taken = graph.gather(operands[0], access.maps[0].clone(), &positions, &access.dims);
-        let (read, write) =
-            (Affine::of_loops(&Vec::from_iter(0..access.dims.len())), access.map(operands.len()));
+        let (read, write) = (Affine::identity(access.dims.len()), access.map(operands.len()));
         if read == write && access.dims == result.dims() {
             return Ok(taken);
         }

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 use std::sync::LazyLock;
 
-use einfach_kernels::ir::Binary;
+use einfach_kernels::ir::{Affine, Binary};
 use einfach_shape_inference::{Shape, Spec};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,6 @@ use crate::DType;
 use crate::graph::{Graph, Id};
 use crate::ops::cell::{Cell, map};
 use crate::ops::primitive::{Checked, Rule, exactly};
-use crate::ops::rows::row_major;
 use crate::types::Type;
 
 /// Random cells in the shape of the first operand, which is not read, from the key whose state is the second.
@@ -117,7 +116,7 @@ impl Rule for Draw {
 
     fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], result: &Shape) -> Checked<Id> {
         let state = words(graph, operands[1], &shapes[1])?;
-        let position = row_major(result.dims(), &Vec::from_iter(0..result.rank()));
+        let position = Affine::row_major(&Affine::identity(result.rank()), result.dims());
         Ok(map(graph, result.dims(), state, |state| {
             let low = state[0].index(position.clone(), DType::U32);
             let high = match u32::try_from(result.cells()) {

@@ -53,7 +53,8 @@ impl Rows {
 
     /// The position of a cell in its row, as the narrowest type that holds it.
     pub fn position<'t>(&self, beside: Cell<'t>) -> Cell<'t> {
-        beside.index(row_major(&self.dims, &self.along), index_type(self.length()))
+        let position = Affine::row_major(&Affine::of_loops(&self.along), &self.sizes(&self.along));
+        beside.index(position, index_type(self.length()))
     }
 
     /// Repeats one cell for each row along that row.
@@ -93,12 +94,6 @@ impl Rows {
             self.position(x).eq(wanted).select(x, x.like(0))
         })
     }
-}
-
-/// The row-major position among some of the loops.
-pub(super) fn row_major(extents: &[usize], loops: &[usize]) -> Affine {
-    let sizes: Vec<usize> = loops.iter().map(|&index| extents[index]).collect();
-    Affine::row_major(&Affine::of_loops(loops), &sizes)
 }
 
 /// Integers of any type as `i32` or `i64`, where what is out of range stays so.

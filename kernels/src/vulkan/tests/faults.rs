@@ -173,7 +173,7 @@ fn devices_are_found_by_name() {
     if !devices().is_empty() {
         let best = Device::vulkan().unwrap();
         assert_eq!(best.to_string().parse(), Ok(best.clone()));
-        assert!(Device::vulkan_devices().unwrap().iter().any(|text| text.starts_with(&best.to_string())));
+        assert!(Device::describe_vulkan().unwrap().iter().any(|text| text.starts_with(&best.to_string())));
         assert!("vulkan:99".parse::<Device>().unwrap_err().to_string().contains("no device vulkan:99"));
     }
 }
