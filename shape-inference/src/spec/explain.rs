@@ -1,15 +1,22 @@
 //! The message for a text that the grammar refuses.
 
-use pest::error::{ErrorVariant, InputLocation};
-
-use super::parse::{Rule, is_word};
+use super::parse::is_word;
 use super::syntax::Span;
 use crate::{Error, ErrorKind};
 
-/// Says in the user's terms why the grammar stopped where it did.
-pub(super) fn explain(text: &str, error: &pest::error::Error<Rule>) -> Error {
-    let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = error.location;
-    let expects = |rule| matches!(&error.variant, ErrorVariant::ParsingError { positives, .. } if positives.contains(&rule));
+/// What would have let the parser go on, where the text around does not tell.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Wanted {
+    Comma,
+    CommaOrClose,
+    CloseBracket,
+    /// The label of a stride or of a window.
+    Label,
+    Other,
+}
+
+/// Says in the user's terms why the parser stopped at the byte `at`.
+pub(super) fn explain(text: &str, at: usize, wanted: Wanted) -> Error {
     let (before, rest) = (text[..at].trim_end(), &text[at..]);
     let found = ["=>", "->", "...", ".."].into_iter().find(|token| rest.starts_with(token));
     let found = found.unwrap_or(&rest[..rest.chars().next().map_or(0, char::len_utf8)]);
@@ -27,22 +34,25 @@ pub(super) fn explain(text: &str, error: &pest::error::Error<Rule>) -> Error {
         "." | ".." => "a row variable is `...` or `..name..`",
         "-" => "padding follows a window, as in `o+k-1`; the input row ends with `->`",
         "*" => "a stride is a number before its label, as in `2*i`; a product of labels is a group, `(a, b)`",
-        _ if before.ends_with("..") && !before.ends_with("...") && expects(Rule::name) => {
-            "a row variable is `...` or `..name..`"
-        }
         _ if found.starts_with(char::is_alphabetic) && !found.is_ascii() => {
             "a label is made of ASCII letters"
         }
-        _ if expects(Rule::comma) && found.starts_with(|c| is_word(c) || "([.".contains(c)) => {
+        _ if matches!(wanted, Wanted::Comma | Wanted::CommaOrClose)
+            && found.starts_with(|c| is_word(c) || "([.".contains(c)) =>
+        {
             "axes are separated by commas"
         }
-        _ if expects(Rule::close) => "a group ends with `)`",
-        _ if expects(Rule::close_bracket) => "a bracketed axis is one label, as in `[v]`",
+        _ if wanted == Wanted::CommaOrClose => "a group ends with `)`",
+        _ if wanted == Wanted::CloseBracket => "a bracketed axis is one label, as in `[v]`",
         _ if in_group => "a group holds labels, as in `(h:4, d)`",
         _ if before.ends_with(':') => {
             "a pin is a number, as in `k:3`, or inside the macro a hole, as in `k:{size}`"
         }
-        _ if before.ends_with(['+', '*', '^']) => "a label or a number belongs here",
+        _ if wanted == Wanted::Label && (!before.ends_with('+') || found.starts_with(is_word)) => {
+            "a label belongs here"
+        }
+        _ if before.ends_with('-') => "padding is a number, as in `o+k-1`",
+        _ if before.ends_with(['+', '^']) => "a label or a number belongs here",
         "|" | "->" => "each side is written `batch | input -> output`, and `=>` comes before the result",
         "=" | ">" => "`=>` comes before the result, and `->` between the input and output rows",
         "," => "an axis belongs before this comma",

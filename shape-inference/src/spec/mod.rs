@@ -1,5 +1,6 @@
 //! Specs and declarations. This file holds the parsed value, and the questions that it answers.
 
+mod cursor;
 mod explain;
 mod habits;
 pub(crate) mod parse;

@@ -1,16 +1,28 @@
-//! From text to [`Syntax`].
+//! From text to [`Syntax`], in one pass. What a grammar says badly, such as "a label stands once in an axis", is in
+//! `validate.rs`.
+//!
+//! ```text
+//! spec    = side (";" side)* ("=>" side)?
+//! side    = (row "|")? (row "->")? row
+//! row     = (axis ("," axis)* ","?)?          where commas separate the axes, as in every declaration
+//!         | (letter | digit | "_" | dots)*    where each character is an axis
+//! axis    = "_" | dots | "[" label "]" | "(" member ("," member)* ")" | part ("^" part)*
+//!         | scaled ("+" number)? | scaled ("<" | "~"? "="?) "+" scaled ("-" number)?
+//! member  = label | dots
+//! part    = label | number
+//! scaled  = (number "*")? label
+//! label   = name (":" number)?
+//! dots    = "..." | ".." name ".."
+//! number  = digits | "{" path "}"
+//! ```
+//!
+//! Spaces may stand anywhere but inside a name, digits, a path or `=>`.
 
-use pest::Parser;
-use pest::iterators::Pair;
-
-use super::explain::explain;
+use super::cursor::Cursor;
+use super::explain::{Wanted, explain};
 use super::syntax::{Axis, Edges, Form, Number, Pin, Role, RowName, Side, Span, Syntax};
 use crate::limits::{MAX_CELLS, MAX_SPEC_BYTES};
 use crate::{Error, ErrorKind, Kind, Shape, Spec};
-
-#[derive(pest_derive::Parser)]
-#[grammar = "spec/notation.pest"]
-pub(super) struct Notation;
 
 /// Whether commas separate the axes of this spec. Otherwise each character is an axis.
 pub(super) fn uses_names(text: &str) -> bool {
@@ -23,11 +35,11 @@ pub(super) fn is_word(c: char) -> bool {
 }
 
 pub(super) fn spec(text: &str) -> Result<Syntax, Error> {
-    build(text, if uses_names(text) { Rule::names } else { Rule::letters })
+    parse(text, uses_names(text))
 }
 
 pub(super) fn declaration(text: &str) -> Result<Syntax, Error> {
-    let syntax = build(text, Rule::names)?;
+    let syntax = parse(text, true)?;
     if let [first, _, ..] = syntax.sides[..] {
         let rest = Span::new(first.1.1.into()..text.trim_end().len());
         let message = "this is one shape, `batch | input -> output`, so it has no `;` or `=>`";
@@ -46,32 +58,22 @@ pub(crate) fn shape(text: &str) -> Result<Shape, Error> {
     Shape::new(&batch, &input, &output).checked()
 }
 
-fn build(text: &str, start: Rule) -> Result<Syntax, Error> {
+fn parse(text: &str, uses_names: bool) -> Result<Syntax, Error> {
     if text.len() > MAX_SPEC_BYTES {
         let message = format!("a spec has at most {MAX_SPEC_BYTES} bytes, and this one has {}", text.len());
         return Err(Error::new(ErrorKind::Limit, message));
     }
-    let mut syntax = Syntax { text: text.into(), ..Syntax::default() };
-    for pair in Notation::parse(start, text).map_err(|error| explain(text, &error))? {
-        match pair.as_rule() {
-            Rule::names_side | Rule::letters_side => syntax.side(pair)?,
-            Rule::yields => syntax.role = Role::Operation,
-            _ => {}
-        }
+    let syntax = Syntax { text: text.into(), ..Syntax::default() };
+    let mut parser = Parser { cursor: Cursor::new(text), uses_names, syntax };
+    parser.side()?;
+    while parser.cursor.take(";") {
+        parser.side()?;
     }
-    Ok(syntax)
-}
-
-type Node<'t> = Pair<'t, Rule>;
-
-/// A rule that ends in something optional takes the spaces before it too.
-fn span_of(node: &Node) -> Span {
-    let start = node.as_span().start();
-    Span::new(start..start + node.as_str().trim_end().len())
-}
-
-fn only_child(node: Node) -> Node {
-    node.into_inner().next().expect("the grammar gives this rule a child")
+    if parser.cursor.take("=>") {
+        parser.syntax.role = Role::Operation;
+        parser.side()?;
+    }
+    if parser.cursor.rest().is_empty() { Ok(parser.syntax) } else { Err(parser.stuck(Wanted::Other)) }
 }
 
 /// The position of `span`'s text in `table`, to which it is added if it is new.
@@ -84,122 +86,220 @@ fn intern(text: &str, table: &mut Vec<Span>, span: Span) -> u16 {
     }) as u16
 }
 
-/// Each method adds to the tables what one rule of the grammar has matched.
-impl Syntax {
-    fn side(&mut self, node: Node) -> Result<(), Error> {
-        let span = span_of(&node);
-        let children = node.into_inner();
-        let has = |rule| children.clone().any(|child| child.as_rule() == rule);
-        let after_bar = if has(Rule::arrow) { Kind::Input } else { Kind::Output };
-        let mut kind = if has(Rule::bar) { Kind::Batch } else { after_bar };
-        let mut bounds = [self.axes.len() as u16; 4];
-        for child in children {
-            match child.as_rule() {
-                Rule::bar => kind = after_bar,
-                Rule::arrow => kind = Kind::Output,
-                Rule::comma => {}
-                _ => {
-                    let axis = self.axis(child, kind)?;
-                    self.axes.push(axis);
-                    bounds[kind as usize + 1..].fill(self.axes.len() as u16);
-                }
+/// Each method reads one rule of the grammar, and adds it to the tables.
+struct Parser<'t> {
+    cursor: Cursor<'t>,
+    uses_names: bool,
+    syntax: Syntax,
+}
+
+impl Parser<'_> {
+    fn stuck(&self, wanted: Wanted) -> Error {
+        explain(&self.syntax.text, self.cursor.at(), wanted)
+    }
+
+    fn malformed(&self, message: &str, span: Span) -> Error {
+        Error::new(ErrorKind::Syntax, message).in_spec(&self.syntax.text, &[span])
+    }
+
+    fn expect(&mut self, mark: &str, wanted: Wanted) -> Result<(), Error> {
+        if self.cursor.take_spaced(mark) { Ok(()) } else { Err(self.stuck(wanted)) }
+    }
+
+    fn side(&mut self) -> Result<(), Error> {
+        let start = self.cursor.at();
+        let mut bounds = [self.syntax.axes.len() as u16; 4];
+        for (kind, mark) in Kind::WRITTEN.into_iter().zip(["|", "->", ""]) {
+            if kind == Kind::Output || kind == self.kind_of_row() {
+                if self.uses_names { self.row_of_names(kind) } else { self.row_of_letters(kind) }?;
+                self.expect(mark, Wanted::Other)?;
             }
+            bounds[kind as usize + 1] = self.syntax.axes.len() as u16;
         }
-        self.sides.push(Side(bounds, span));
+        self.syntax.sides.push(Side(bounds, self.cursor.since(start)));
         Ok(())
     }
 
-    fn axis(&mut self, node: Node, kind: Kind) -> Result<Axis, Error> {
-        let span = span_of(&node);
-        let form = match node.as_rule() {
-            Rule::letter | Rule::blank => Form::Label(intern(&self.text, &mut self.labels, span)),
-            Rule::label => Form::Label(self.label(node)?),
-            Rule::plain => Form::Label(self.label(only_child(node))?),
-            Rule::bracketed => Form::Bracketed(self.label(only_child(node))?),
-            Rule::row_variable => Form::Row(self.row_variable(node, kind)),
-            Rule::group => Form::Group(self.add_members(node, kind)?),
-            Rule::parts => Form::Parts(self.add_members(node, kind)?),
-            Rule::strided => {
-                let mut children = node.into_inner();
-                let (stride, label) = self.scaled(children.next())?;
-                Form::Strided { stride, label, offset: self.number_or(children.next(), 0)? }
-            }
-            Rule::window => self.window(node)?,
-            _ => Form::Fixed(self.number(node)?),
-        };
-        Ok(Axis(form, span))
+    /// The mark after a row tells its kind, after which `...` is named.
+    fn kind_of_row(&self) -> Kind {
+        let row = self.cursor.rest().split_inclusive(['|', '>', ';']).next().unwrap_or_default();
+        match row.as_bytes() {
+            [.., b'|'] => Kind::Batch,
+            [.., b'>'] if !row.ends_with("=>") => Kind::Input,
+            _ => Kind::Output,
+        }
     }
 
-    fn window(&mut self, node: Node) -> Result<Form, Error> {
-        let span = span_of(&node);
-        let mut children = node.into_inner();
-        let (stride, outer) = self.scaled(children.next())?;
-        let sign = children.next().map_or("", |sign| sign.as_str());
+    fn row_of_letters(&mut self, kind: Kind) -> Result<(), Error> {
+        while let Some(first) = self.cursor.peek().filter(|&c| is_word(c) || c == '.') {
+            let start = self.cursor.at();
+            let form = match first {
+                '.' => self.dots(kind)?,
+                '0'..='9' => {
+                    self.cursor.advance(1);
+                    Form::Fixed(Number::Literal(first as usize - '0' as usize))
+                }
+                _ => self.letter(),
+            };
+            self.syntax.axes.push(Axis(form, self.cursor.since(start)));
+        }
+        Ok(())
+    }
+
+    fn row_of_names(&mut self, kind: Kind) -> Result<(), Error> {
+        let starts_axis = |c: char| is_word(c) || ".([{".contains(c);
+        while self.cursor.peek().is_some_and(starts_axis) {
+            let axis = self.spanned(|parser| parser.axis(kind))?;
+            self.syntax.axes.push(axis);
+            if !self.cursor.take(",") && self.cursor.peek().is_some_and(starts_axis) {
+                return Err(self.stuck(Wanted::Comma));
+            }
+        }
+        Ok(())
+    }
+
+    fn spanned(&mut self, read: impl FnOnce(&mut Self) -> Result<Form, Error>) -> Result<Axis, Error> {
+        let start = self.cursor.at();
+        Ok(Axis(read(self)?, self.cursor.since(start)))
+    }
+
+    fn axis(&mut self, kind: Kind) -> Result<Form, Error> {
+        if self.cursor.take("(") {
+            return self.group(kind);
+        }
+        if self.cursor.take("[") {
+            let label = self.label(Wanted::CloseBracket)?;
+            return self.expect("]", Wanted::CloseBracket).map(|()| Form::Bracketed(label));
+        }
+        match self.cursor.peek() {
+            Some('_') => Ok(self.letter()),
+            Some('.') => self.dots(kind),
+            _ if self.cursor.sees_factor() => {
+                let start = self.cursor.at();
+                let (stride, label) = self.scaled()?;
+                let position = self.position(start, stride, label)?;
+                Ok(position.unwrap_or(Form::Strided { stride, label, offset: Number::Literal(0) }))
+            }
+            _ => match self.spanned(Self::part)? {
+                first if self.cursor.peek() == Some('^') => self.parts(first),
+                Axis(plain @ Form::Label(label), span) => {
+                    Ok(self.position(span.0.into(), Number::Literal(1), label)?.unwrap_or(plain))
+                }
+                Axis(number, _) => Ok(number),
+            },
+        }
+    }
+
+    /// The axis that starts with `stride*outer`, if an offset or the rest of a window follows that.
+    fn position(&mut self, start: usize, stride: Number, outer: u16) -> Result<Option<Form>, Error> {
+        let Some(sign) =
+            ["+", "<+", "=+", "~+", "~=+"].into_iter().find(|sign| self.cursor.take_spaced(sign))
+        else {
+            return Ok(None);
+        };
+        if sign == "+" && self.cursor.sees_number() && !self.cursor.sees_factor() {
+            return Ok(Some(Form::Strided { stride, label: outer, offset: self.number()? }));
+        }
         let edges = Edges { centred: sign.contains('='), loose: sign.contains('~') };
-        let (dilation, inner) = self.scaled(children.next())?;
-        let padding = children.next();
-        if edges.centred && padding.is_some() {
-            return Err(Error::new(ErrorKind::Syntax, "a window with `=+` chooses its own padding")
-                .in_spec(&self.text, &[span])
+        let (dilation, inner) = self.scaled()?;
+        let is_padded = !self.cursor.clone().take_spaced("->") && self.cursor.take("-");
+        let padding = if is_padded { self.number()? } else { Number::Literal(0) };
+        if edges.centred && is_padded {
+            return Err(self
+                .malformed("a window with `=+` chooses its own padding", self.cursor.since(start))
                 .with_note("remove the `=` to state the padding, or remove the padding"));
         }
-        Ok(Form::Window { stride, outer, edges, dilation, inner, padding: self.number_or(padding, 0)? })
+        Ok(Some(Form::Window { stride, outer, edges, dilation, inner, padding }))
     }
 
-    fn add_members(&mut self, node: Node, kind: Kind) -> Result<Span, Error> {
-        let start = self.members.len();
-        for child in node.into_inner().filter(|child| !matches!(child.as_rule(), Rule::comma | Rule::close)) {
-            let member = self.axis(child, kind)?;
-            self.members.push(member);
+    fn group(&mut self, kind: Kind) -> Result<Form, Error> {
+        let start = self.syntax.members.len();
+        loop {
+            let member = self.spanned(|parser| match parser.cursor.peek() {
+                Some('.') => parser.dots(kind),
+                _ => parser.label(Wanted::Other).map(Form::Label),
+            })?;
+            self.syntax.members.push(member);
+            if !self.cursor.take(",") {
+                self.expect(")", Wanted::CommaOrClose)?;
+                return Ok(Form::Group(Span::new(start..self.syntax.members.len())));
+            }
         }
-        Ok(Span::new(start..self.members.len()))
     }
 
-    fn scaled(&mut self, node: Option<Node>) -> Result<(Number, u16), Error> {
-        let mut children = node.expect("the grammar gives this rule a child").into_inner();
-        let label = children.next_back().expect("the grammar ends this rule with a label");
-        let factor = children.next();
-        if let Some(factor) = factor.as_ref().filter(|n| n.as_str().len() > 1 && n.as_str().starts_with('0'))
-        {
-            return Err(Error::new(ErrorKind::Syntax, "a stride or a dilation does not start with `0`")
-                .in_spec(&self.text, &[span_of(factor)]));
+    fn parts(&mut self, first: Axis) -> Result<Form, Error> {
+        let start = self.syntax.members.len();
+        self.syntax.members.push(first);
+        while self.cursor.take("^") {
+            let part = self.spanned(Self::part)?;
+            self.syntax.members.push(part);
         }
-        Ok((self.number_or(factor, 1)?, self.label(label)?))
+        Ok(Form::Parts(Span::new(start..self.syntax.members.len())))
     }
 
-    fn label(&mut self, node: Node) -> Result<u16, Error> {
-        let span = span_of(&node);
-        let mut children = node.into_inner();
-        let name = children.next().expect("the grammar starts a label with its name");
-        let label = intern(&self.text, &mut self.labels, span_of(&name));
-        if let Some(size) = children.next() {
-            let size = self.number(size)?;
-            self.pins.push(Pin(label, size, span));
+    fn part(&mut self) -> Result<Form, Error> {
+        match self.cursor.sees_number() {
+            true => self.number().map(Form::Fixed),
+            false => self.label(Wanted::Other).map(Form::Label),
+        }
+    }
+
+    fn scaled(&mut self) -> Result<(Number, u16), Error> {
+        if !self.cursor.sees_factor() {
+            return Ok((Number::Literal(1), self.label(Wanted::Label)?));
+        }
+        let start = self.cursor.at();
+        let (factor, span) = (self.number()?, self.cursor.since(start));
+        self.cursor.take("*");
+        let label = self.label(Wanted::Label)?;
+        match self.syntax.text.as_bytes()[span.range()] {
+            [b'0', _, ..] => Err(self.malformed("a stride or a dilation does not start with `0`", span)),
+            _ => Ok((factor, label)),
+        }
+    }
+
+    /// A label of one character, or `_`.
+    fn letter(&mut self) -> Form {
+        Form::Label(intern(&self.syntax.text, &mut self.syntax.labels, self.cursor.advance(1)))
+    }
+
+    fn label(&mut self, wanted: Wanted) -> Result<u16, Error> {
+        let name = self.cursor.name().ok_or_else(|| self.stuck(wanted))?;
+        let label = intern(&self.syntax.text, &mut self.syntax.labels, name);
+        if self.cursor.take(":") {
+            let size = self.number()?;
+            self.syntax.pins.push(Pin(label, size, self.cursor.since(name.0.into())));
         }
         Ok(label)
     }
 
-    fn row_variable(&mut self, node: Node, kind: Kind) -> u16 {
-        let row = node.into_inner().next().map_or(RowName::Dots(kind), |name| RowName::Named(span_of(&name)));
-        let name = row.in_text(&self.text);
-        self.rows.iter().position(|other| other.in_text(&self.text) == name).unwrap_or_else(|| {
-            self.rows.push(row);
-            self.rows.len() - 1
-        }) as u16
+    fn dots(&mut self, kind: Kind) -> Result<Form, Error> {
+        let mut cursor = self.cursor.clone();
+        let row = if cursor.take_spaced("...") {
+            Some(RowName::Dots(kind))
+        } else {
+            let name = cursor.take_spaced("..").then(|| cursor.name()).flatten();
+            name.filter(|_| cursor.take_spaced("..")).map(RowName::Named)
+        };
+        let row = row.ok_or_else(|| self.stuck(Wanted::Other))?;
+        self.cursor = cursor;
+        let Syntax { text, rows, .. } = &mut self.syntax;
+        let known = rows.iter().position(|other| other.in_text(text) == row.in_text(text));
+        Ok(Form::Row(known.unwrap_or_else(|| {
+            rows.push(row);
+            rows.len() - 1
+        }) as u16))
     }
 
-    fn number_or(&mut self, node: Option<Node>, default: usize) -> Result<Number, Error> {
-        node.map_or(Ok(Number::Literal(default)), |node| self.number(node))
-    }
-
-    fn number(&mut self, node: Node) -> Result<Number, Error> {
-        if node.as_rule() == Rule::hole {
-            return Ok(Number::Hole(intern(&self.text, &mut self.holes, span_of(&only_child(node)))));
+    fn number(&mut self) -> Result<Number, Error> {
+        if let Some(path) = self.cursor.hole() {
+            return Ok(Number::Hole(intern(&self.syntax.text, &mut self.syntax.holes, path)));
         }
-        match node.as_str().parse() {
+        let digits = self.cursor.digits().ok_or_else(|| self.stuck(Wanted::Other))?;
+        match self.syntax.text[digits.range()].parse() {
             Ok(value) if value <= MAX_CELLS => Ok(Number::Literal(value)),
             _ => Err(Error::new(ErrorKind::Limit, "this number is too large: the limit is 2^48")
-                .in_spec(&self.text, &[span_of(&node)])),
+                .in_spec(&self.syntax.text, &[digits])),
         }
     }
 }
