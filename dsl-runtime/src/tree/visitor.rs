@@ -18,6 +18,8 @@ pub struct Visitor<'a> {
     pub(crate) names: Vec<String>,
     /// The tensors that are running statistics, if names are wanted.
     pub(crate) states: Vec<std::ops::Range<usize>>,
+    /// The path of each constant, if names are wanted.
+    constant_names: Vec<String>,
     /// Where the visit stands, if names are wanted.
     path: Option<String>,
 }
@@ -29,6 +31,7 @@ impl<'a> Visitor<'a> {
             structure: Structure::default(),
             names: Vec::new(),
             states: Vec::new(),
+            constant_names: Vec::new(),
             path: None,
         }
     }
@@ -76,6 +79,14 @@ impl<'a> Visitor<'a> {
     pub fn constant(&mut self, value: &(impl Clone + Eq + Hash + Send + Sync + 'static)) {
         self.structure.outline.write_u8(b'=');
         self.structure.constants.push(Constant(Arc::new(value.clone())));
+        self.constant_names.extend(self.path.clone());
+    }
+
+    /// The values of type `T` that `tree` records by [`constant`](Visitor::constant), with their paths.
+    pub fn named_constants<T: Clone + 'static>(tree: &'a impl Tree) -> Vec<(String, T)> {
+        let Visitor { constant_names, structure, .. } = Visitor::naming(tree);
+        let values = structure.constants.iter().map(|value| (&*value.0 as &dyn Any).downcast_ref().cloned());
+        constant_names.into_iter().zip(values).filter_map(|(name, value)| Some((name, value?))).collect()
     }
 
     pub(super) fn tensor(&mut self, tensor: &'a Tensor) {
