@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
+use super::format::Format;
 use crate::{Error, ErrorKind, Result};
 
 /// Says what is wrong with the contents of a file.
@@ -22,22 +23,44 @@ pub(super) trait Source: Read + io::Seek {}
 impl<T: Read + io::Seek> Source for T {}
 
 /// Gives `parse` the contents of a file and their length, which bounds what a header may claim.
+///
+/// If that fails, and the file is of another format than the `wanted` one, the error says which.
 #[track_caller]
-pub(super) fn read<T>(path: &Path, parse: impl FnOnce(&mut dyn Source, u64) -> io::Result<T>) -> Result<T> {
-    let parsed = File::open(path).and_then(|mut file| {
-        let metadata = file.metadata()?;
-        if metadata.is_file() {
-            return parse(&mut BufReader::new(file), metadata.len());
-        }
-        // A pipe tells its length only by ending.
-        let mut bytes = Vec::new();
-        let length = file.read_to_end(&mut bytes)?;
-        parse(&mut io::Cursor::new(bytes), length as u64)
+pub(super) fn read<T>(
+    path: &Path,
+    wanted: Format,
+    parse: impl FnOnce(&mut dyn Source, u64) -> io::Result<T>,
+) -> Result<T> {
+    let parsed = open(path).and_then(|(mut source, length)| {
+        parse(&mut *source, length).map_err(|cause| match Format::of(&mut *source, path) {
+            Ok(Some(found)) if found != wanted => invalid(format!("it is {}", found.instead_of(wanted))),
+            _ => cause,
+        })
     });
     match parsed {
         Ok(parsed) => Ok(parsed),
         Err(cause) => Err(failure("load", path, cause)),
     }
+}
+
+pub(super) fn open(path: &Path) -> io::Result<(Box<dyn Source>, u64)> {
+    let metadata = fs::metadata(path).map_err(|cause| match fs::read_link(path) {
+        Ok(target) => io::Error::new(cause.kind(), format!("it is a link to {}: {cause}", target.display())),
+        Err(_) => cause,
+    })?;
+    if metadata.is_dir() {
+        return Err(invalid("it is a folder, and not a file"));
+    }
+    let mut file = File::open(path)?;
+    if metadata.is_file() {
+        // A save may have replaced the file since.
+        let length = file.metadata()?.len();
+        return Ok((Box::new(BufReader::new(file)), length));
+    }
+    // A pipe tells its length only by ending.
+    let mut bytes = Vec::new();
+    let length = file.read_to_end(&mut bytes)?;
+    Ok((Box::new(io::Cursor::new(bytes)), length as u64))
 }
 
 /// Replaces a file by what `contents` writes, in one step.

@@ -3,7 +3,7 @@
 //! A loaded tensor is wrapped: its uses decide which dimensions are batch, input and output axes,
 //! unless the file records that. Loading checks a header against the size of the file before it
 //! allocates, and then takes no more memory than the data. A save replaces its file in one step,
-//! so a failure leaves the old one as it was.
+//! so a failure leaves the old one as it was. An error for a file of another format says which.
 //!
 //! ```
 //! use einfach::files::{load_safetensors, save_safetensors};
@@ -18,12 +18,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub(crate) mod checkpoint;
 pub(crate) mod disk;
+pub(crate) mod foreign;
+mod format;
 #[cfg(feature = "npy")]
 mod npy;
+#[cfg(feature = "npy")]
+mod npy_header;
 #[cfg(feature = "npz")]
 mod npz;
 pub(crate) mod safetensors;
+mod safetensors_header;
+mod shards;
 mod stored;
 
 #[cfg(feature = "npy")]

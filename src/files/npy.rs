@@ -3,15 +3,11 @@
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use ndarray_npy::npy::header::{Header, Layout};
-use py_literal::Value;
-
 use super::disk::{self, invalid};
+use super::format::Format;
+use super::npy_header::{Header, string};
 use super::stored::{Computed, Stored};
 use crate::{DType, Result, Tensor};
-
-/// NumPy refuses longer headers too.
-const LONGEST_HEADER: usize = 10_000;
 
 /// The codes of a type descriptor, after its mark of byte order.
 const CODES: [(DType, &str); 12] = [
@@ -35,7 +31,7 @@ const CODES: [(DType, &str); 12] = [
 /// [`save_npy`] has an example.
 #[track_caller]
 pub fn load_npy(path: impl AsRef<Path>) -> Result<Tensor> {
-    disk::read(path.as_ref(), |source, length| read(source, length))
+    disk::read(path.as_ref(), Format::Npy, |source, length| read(source, length)?.map_err(invalid))
 }
 
 /// Computes a tensor and saves it for `numpy.load`. The format has neither kinds of axes nor bf16.
@@ -56,61 +52,36 @@ pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     disk::write(path.as_ref(), |file| write(file, &tensor))
 }
 
-/// Reads an array that takes up all `length` bytes of `source`.
-pub(super) fn read(source: &mut dyn Read, length: u64) -> io::Result<Tensor> {
-    let (header, header_length) = read_header(source)?;
-    let (dtype, big_endian) = parse_descriptor(&header.type_descriptor)?;
-    let stored = Stored { dtype, dims: &header.shape, big_endian, fortran_order: header.layout.is_fortran() };
-    stored.read(source, length.saturating_sub(header_length as u64))
-}
-
-/// Reads the header and gives its length. The parser trusts the length and the nesting, so they are checked first.
-fn read_header(source: &mut dyn Read) -> io::Result<(Header, usize)> {
-    let mut bytes = Vec::new();
-    source.take(12).read_to_end(&mut bytes)?;
-    let length = match *bytes.strip_prefix(b"\x93NUMPY").unwrap_or_default() {
-        [1, _, a, b, _, _] => 10 + usize::from(u16::from_le_bytes([a, b])),
-        [2 | 3, _, a, b, c, d] => 12usize.saturating_add(u32::from_le_bytes([a, b, c, d]) as usize),
-        [major, minor, _, _, _, _] => {
-            return Err(invalid(format!("npy version {major}.{minor} is not supported")));
-        }
-        _ if bytes.starts_with(b"PK") => {
-            return Err(invalid("it is a zip archive, such as npz, and not an npy file"));
-        }
-        _ => return Err(invalid("it does not start as an npy file does")),
+/// Reads an array that takes up all `length` bytes of `source`, or says why no tensor can hold it.
+pub(super) fn read(source: &mut dyn Read, length: u64) -> io::Result<Result<Tensor, String>> {
+    let (Header { descriptor, fortran_order, dims }, header_length) = Header::read(source)?;
+    let Some(text) = string(&descriptor) else {
+        return Ok(Err("it holds records, and a tensor holds plain numbers".into()));
     };
-    if length > LONGEST_HEADER {
-        return Err(invalid(format!("its header claims {length} bytes, and the limit is {LONGEST_HEADER}")));
-    }
-    source.take(length.saturating_sub(bytes.len()) as u64).read_to_end(&mut bytes)?;
-    if bytes.len() < length {
-        return Err(invalid("it is truncated: it ends inside its header"));
-    }
-    let text = &mut bytes[if length < 12 { length } else { 10 }..];
-    if text.iter().filter(|byte| b"([{".contains(byte)).count() > 3 {
-        return Err(invalid("it holds records, and a tensor holds plain numbers"));
-    }
-    // Python 2 wrote sizes as `3L`.
-    for at in 3..text.len() {
-        if text[at] == b'L' && text[at - 1].is_ascii_digit() {
-            text[at] = b' ';
-        }
-    }
-    let header = Header::from_reader(&mut &bytes[..]).map_err(invalid)?;
-    Ok((header, length))
-}
-
-/// The element type, and whether it is stored with its most significant byte first.
-fn parse_descriptor(descriptor: &Value) -> io::Result<(DType, bool)> {
-    let text = descriptor.as_string().map_or("", String::as_str);
     let code = text.strip_prefix(['<', '>', '|', '=']).unwrap_or(text);
     let Some(&(dtype, _)) = CODES.iter().find(|known| known.1 == code) else {
-        let hint = if code == "V2" { "; if that is bf16, save it as safetensors" } else { "" };
-        return Err(invalid(format!(
-            "its element type {descriptor} is not a bool, an integer or a float of up to 64 bits{hint}"
-        )));
+        return Ok(Err(lacking(text, code)));
     };
-    Ok((dtype, text.starts_with('>') || (cfg!(target_endian = "big") && !text.starts_with('<'))))
+    let big_endian = text.starts_with('>') || (cfg!(target_endian = "big") && !text.starts_with('<'));
+    let stored = Stored { dtype, dims: &dims, big_endian, fortran_order };
+    stored.read(source, length.saturating_sub(header_length as u64)).map(Ok)
+}
+
+fn lacking(descriptor: &str, code: &str) -> String {
+    let what = match code.as_bytes() {
+        [b'c', ..] => "complex numbers",
+        [b'U' | b'S' | b'a', ..] => "strings",
+        [b'O', ..] => "Python objects",
+        [b'M', ..] => "dates",
+        [b'm', ..] => "durations",
+        [b'V', ..] => "raw bytes",
+        _ => "cells",
+    };
+    let hint = if code == "V2" { "; if that is bf16, save it as safetensors" } else { "" };
+    format!(
+        "it holds {what} of the type `{}`, and a tensor holds bools, integers, f16, bf16, f32 or f64{hint}",
+        descriptor.escape_debug()
+    )
 }
 
 pub(super) fn write(file: &mut impl Write, tensor: &Computed) -> io::Result<()> {
@@ -121,8 +92,9 @@ pub(super) fn write(file: &mut impl Write, tensor: &Computed) -> io::Result<()> 
         )));
     };
     let order = if tensor.dtype.size() == 1 { '|' } else { '<' };
-    let type_descriptor = Value::String(format!("{order}{code}"));
-    let header = Header { type_descriptor, layout: Layout::Standard, shape: tensor.shape.dims().to_vec() };
-    file.write_all(&header.to_bytes().map_err(invalid)?)?;
+    let dims = tensor.shape.dims().to_vec();
+    file.write_all(
+        &Header { descriptor: format!("'{order}{code}'"), fortran_order: false, dims }.to_bytes(),
+    )?;
     tensor.write(file)
 }

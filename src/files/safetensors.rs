@@ -1,68 +1,111 @@
 //! Hugging Face's format for named tensors: a length, a JSON header, and then the cells.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
+use std::panic::Location;
 use std::path::Path;
 
-use safetensors::Dtype;
-use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::tensor::TensorInfo;
 
-use super::disk::{self, failure, invalid};
+use super::checkpoint;
+use super::disk::{self, Source, failure, invalid};
+use super::foreign::{self, Foreign, unreadable};
+use super::format::Format;
+use super::safetensors_header::{Entries, Part, SHAPES, TYPES, header_bytes, read_header};
 use super::stored::{Computed, Stored, inside};
 use crate::__private::{filled, is_closed};
-use crate::{DType, Kind, Result, Shape, Tensor, Tree};
+use crate::{Kind, Result, Shape, Tensor, Tree};
 
-/// The limit that the format sets.
-const LONGEST_HEADER: u64 = 100_000_000;
-
-/// The entry of the metadata that holds, as a JSON object, the shape of each tensor whose kinds are settled.
-const SHAPES: &str = "einfach.shapes";
-
-const TYPES: [(DType, Dtype); 13] = [
-    (DType::Bool, Dtype::BOOL),
-    (DType::I8, Dtype::I8),
-    (DType::I16, Dtype::I16),
-    (DType::I32, Dtype::I32),
-    (DType::I64, Dtype::I64),
-    (DType::U8, Dtype::U8),
-    (DType::U16, Dtype::U16),
-    (DType::U32, Dtype::U32),
-    (DType::U64, Dtype::U64),
-    (DType::F16, Dtype::F16),
-    (DType::BF16, Dtype::BF16),
-    (DType::F32, Dtype::F32),
-    (DType::F64, Dtype::F64),
-];
-
-/// Loads every tensor of a file, by name. Those that [`save_safetensors`] wrote get back their kinds of axes.
+/// Loads every tensor, by name. Those that [`save_safetensors`] wrote get back their kinds of axes.
 ///
-/// It fails if the file is damaged, or holds a type that is not a [`DType`]. The [module](super) has an example.
+/// `path` is a file, an index of shards, or a folder that has one of those. An entry of a type that is not a
+/// [`DType`](crate::DType) gives a tensor that carries an error, which names it.
+/// The [module](super) has an example.
 #[track_caller]
 pub fn load_safetensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
-    Ok(load_with_metadata(path.as_ref())?.0)
+    Ok(checkpoint::load(path.as_ref())?.into_iter().flat_map(Contents::into_tensors).collect())
 }
 
-/// The entries of a header's `__metadata__`.
-type Entries = HashMap<String, String>;
+/// What one file holds.
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub tensors: BTreeMap<String, Tensor>,
+    pub foreign: BTreeMap<String, Foreign>,
+    pub metadata: Entries,
+}
 
-#[track_caller]
-pub(crate) fn load_with_metadata(path: &Path) -> Result<(BTreeMap<String, Tensor>, Entries)> {
-    disk::read(path, |source, length| {
-        let header = read_header(source, length)?;
-        let entries = header.metadata().clone().unwrap_or_default();
-        let recorded = entries.get(SHAPES);
+impl Contents {
+    pub(super) fn names(&self) -> impl Iterator<Item = &String> {
+        self.tensors.keys().chain(self.foreign.keys())
+    }
+
+    fn into_tensors(mut self) -> BTreeMap<String, Tensor> {
+        self.tensors.extend(self.foreign.into_iter().map(|(name, entry)| (name, entry.error().into())));
+        self.tensors
+    }
+
+    /// Reads the file at `path` for the user's line `at`.
+    pub(super) fn read(
+        source: &mut dyn Source,
+        length: u64,
+        path: &Path,
+        at: &'static Location<'static>,
+    ) -> io::Result<Contents> {
+        let (header, mut lacking) = read_header(source, length)?;
+        let mut contents =
+            Contents { metadata: header.metadata().clone().unwrap_or_default(), ..Contents::default() };
+        let recorded = contents.metadata.get(SHAPES);
         let shapes = recorded
             .map_or(Ok(BTreeMap::new()), |json| serde_json::from_str::<BTreeMap<String, String>>(json));
         let shapes = shapes.map_err(invalid).map_err(inside(SHAPES))?;
         let mut stored: Vec<_> = header.tensors().into_iter().collect();
         stored.sort_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
-        let read = |(name, info): (String, &TensorInfo)| {
-            let tensor = read_tensor(source, info, shapes.get(&name)).map_err(inside(&name))?;
-            Ok((name, tensor))
-        };
-        Ok((stored.into_iter().map(read).collect::<io::Result<_>>()?, entries))
-    })
+        for (name, info) in stored {
+            if let Some(mut raw) = lacking.remove(&name) {
+                raw.bytes.try_reserve_exact(info.shape[0])?;
+                raw.bytes.resize(info.shape[0], 0);
+                source.read_exact(&mut raw.bytes).map_err(inside(&name))?;
+                let cause = format!("einfach does not have its element type, {}", raw.dtype.escape_debug());
+                let entry = Foreign::new(unreadable(path, &name, cause).at(at), raw);
+                contents.foreign.insert(name, entry);
+            } else {
+                let tensor = read_tensor(source, info, shapes.get(&name)).map_err(inside(&name))?;
+                contents.tensors.insert(name, tensor);
+            }
+        }
+        Ok(contents)
+    }
+}
+
+/// Loads one whole file.
+#[track_caller]
+pub(super) fn load_file(path: &Path) -> Result<Contents> {
+    let at = Location::caller();
+    disk::read(path, Format::Safetensors, |source, length| Contents::read(source, length, path, at))
+}
+
+#[track_caller]
+pub(crate) fn load_with_metadata(path: &Path) -> Result<(BTreeMap<String, Tensor>, Entries)> {
+    let mut contents = load_file(path)?;
+    let metadata = std::mem::take(&mut contents.metadata);
+    Ok((contents.into_tensors(), metadata))
+}
+
+/// As [`load_safetensors`], without the foreign entries that `like` has too, and which a tree like it will have.
+#[track_caller]
+fn load_for(path: &Path, like: &impl Tree) -> Result<BTreeMap<String, Tensor>> {
+    let mut parts = checkpoint::load(path)?;
+    for (name, kept) in foreign::named_in(like) {
+        if parts.iter_mut().find_map(|part| part.foreign.remove(&name)) != Some(kept) {
+            let cause = format!(
+                "it does not have the same `{}` as the tree, of a type that einfach lacks",
+                name.escape_debug()
+            );
+            return Err(failure("load", path, cause));
+        }
+    }
+    Ok(parts.into_iter().flat_map(Contents::into_tensors).collect())
 }
 
 /// Loads a file into the structure of the tree `like`, such as a model with the state of its optimiser.
@@ -85,7 +128,7 @@ pub(crate) fn load_with_metadata(path: &Path) -> Result<(BTreeMap<String, Tensor
 #[track_caller]
 pub fn restore_safetensors<T: Tree>(path: impl AsRef<Path>, like: &T) -> Result<T> {
     let path = path.as_ref();
-    let mut loaded = load_safetensors(path)?;
+    let mut loaded = load_for(path, like)?;
     let mut restored = Vec::new();
     for (name, model) in like.named_tensors() {
         let Some(tensor) = loaded.remove(&name) else {
@@ -118,44 +161,31 @@ pub fn save_safetensors(path: impl AsRef<Path>, tree: &impl Tree) -> Result<()> 
 
 #[track_caller]
 pub(crate) fn save_with_metadata(path: &Path, tree: &impl Tree, entries: Entries) -> Result<()> {
-    let mut tensors: Vec<_> = Computed::by_name(path, tree)?.into_iter().collect();
+    let (tensors, foreign) = (Computed::by_name(path, tree)?, foreign::named_in(tree));
+    let mut parts = BTreeMap::from_iter(tensors.iter().map(|(name, tensor)| (&**name, Part::Tensor(tensor))));
+    for (name, entry) in &foreign {
+        let Some(raw) = entry.raw() else { return Err(failure("save", path, entry.unwritable())) };
+        if parts.insert(name, Part::Raw(raw)).is_some() {
+            return Err(failure("save", path, format!("two tensors are named `{name}`")));
+        }
+    }
+    let mut parts = Vec::from_iter(parts);
     // The widest come first, so that every tensor is aligned.
-    tensors.sort_by_key(|(_, tensor)| Reverse(tensor.dtype.size()));
+    parts.sort_by_key(|(_, part)| {
+        Reverse(match part {
+            Part::Tensor(tensor) => tensor.dtype.size(),
+            Part::Raw(raw) => raw.dims.iter().fold(raw.bytes.len(), |bytes, &size| bytes / size.max(1)),
+        })
+    });
     disk::write(path, |file| {
-        let header = header_bytes(&tensors, entries)?;
+        let header = header_bytes(&parts, entries)?;
         file.write_all(&(header.len() as u64).to_le_bytes())?;
         file.write_all(&header)?;
-        tensors.iter().try_for_each(|(_, tensor)| tensor.write(file))
+        parts.iter().try_for_each(|(_, part)| match part {
+            Part::Tensor(tensor) => tensor.write(file),
+            Part::Raw(raw) => file.write_all(&raw.bytes),
+        })
     })
-}
-
-/// Reads the header, whose tensors then tile the rest of the file exactly.
-fn read_header(source: &mut dyn Read, length: u64) -> io::Result<Metadata> {
-    let mut start = [0; 8];
-    let Some(rest) = length.checked_sub(8) else {
-        return Err(invalid(format!("it has {length} bytes, too few for a safetensors file")));
-    };
-    source.read_exact(&mut start)?;
-    let claimed = u64::from_le_bytes(start);
-    if claimed > rest.min(LONGEST_HEADER) {
-        return Err(invalid(match &start {
-            b"version " => "it is a Git LFS pointer, and not the file that it points to".into(),
-            [b'P', b'K', 3, 4, ..] => "it is a zip archive, such as npz or `torch.save` writes".into(),
-            _ => format!(
-                "it is truncated or not a safetensors file: its header claims {claimed} of {length} bytes"
-            ),
-        }));
-    }
-    let mut json = vec![0; claimed as usize];
-    source.read_exact(&mut json)?;
-    let header: Metadata =
-        serde_json::from_slice(&json).map_err(|cause| invalid(format!("in its header: {cause}")))?;
-    let (needed, available) = (header.data_len() as u64, rest - claimed);
-    if needed != available {
-        let fault = if needed > available { "it is truncated" } else { "there is more after its tensors" };
-        return Err(invalid(format!("{fault}: they take {needed} bytes, and there are {available}")));
-    }
-    Ok(header)
 }
 
 fn read_tensor(source: &mut dyn Read, info: &TensorInfo, kinds: Option<&String>) -> io::Result<Tensor> {
@@ -173,40 +203,4 @@ fn read_tensor(source: &mut dyn Read, info: &TensorInfo, kinds: Option<&String>)
             Err(invalid(format!("the metadata gives it the shape {text:?}, but it has {:?}", info.shape)))
         }
     }
-}
-
-fn header_bytes(tensors: &[(String, Computed)], mut entries: Entries) -> io::Result<Vec<u8>> {
-    let (mut infos, mut shapes, mut end) = (Vec::new(), BTreeMap::new(), 0);
-    for (name, Computed { dtype, shape, has_kinds, .. }) in tensors {
-        let Some(&(_, stored)) =
-            TYPES.iter().find(|known| known.0 == *dtype).filter(|_| name != "__metadata__")
-        else {
-            return Err(invalid(format!("the format cannot hold a tensor of {dtype} named `{name}`")));
-        };
-        let start = end;
-        end += shape.cells() * dtype.size();
-        infos.push((
-            name.clone(),
-            TensorInfo { dtype: stored, shape: shape.dims().to_vec(), data_offsets: (start, end) },
-        ));
-        if *has_kinds && shape.rank() > 0 {
-            shapes.insert(name, shape.to_string());
-        }
-    }
-    // `transformers` asks for the format, and our order of axes is PyTorch's.
-    entries.insert("format".to_owned(), "pt".to_owned());
-    if !shapes.is_empty() {
-        entries.insert(SHAPES.to_owned(), serde_json::to_string(&shapes)?);
-    }
-    let mut header = serde_json::to_value(Metadata::new(Some(entries), infos).map_err(invalid)?)?;
-    header.sort_all_objects();
-    let mut bytes = serde_json::to_vec(&header)?;
-    bytes.resize(bytes.len().next_multiple_of(8), b' ');
-    if bytes.len() as u64 > LONGEST_HEADER {
-        return Err(invalid(format!(
-            "its header would take {} bytes, and the limit is {LONGEST_HEADER}",
-            bytes.len()
-        )));
-    }
-    Ok(bytes)
 }

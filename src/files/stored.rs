@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use super::disk::{failure, invalid};
+use super::foreign::Foreign;
 use crate::__private::{Data, ShapeRules, data, from_bytes, is_closed};
 use crate::{DType, Error, ErrorKind, Result, Shape, Tensor, Tree};
 
@@ -108,6 +109,9 @@ impl Computed {
     #[track_caller]
     pub fn by_name(path: &Path, tree: &impl Tree) -> Result<BTreeMap<String, Computed>> {
         let (names, tensors): (Vec<String>, Vec<Tensor>) = tree.named_tensors().into_iter().unzip();
+        if let Some(entry) = tensors.iter().find_map(Foreign::in_place_of) {
+            return Err(failure("save", path, entry.unwritable()));
+        }
         let mut computed = BTreeMap::new();
         for (name, tensor) in names.into_iter().zip(tensors.eval()?) {
             if computed.insert(name.clone(), Computed::new(&tensor)?).is_some() {
