@@ -1,21 +1,27 @@
-//! Parameters in a safetensors file.
+//! Parameters in safetensors files, and the entries of those that no tensor can hold.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Entry, Params};
-use crate::Result;
+use super::Params;
+use crate::files::checkpoint;
 use crate::files::disk::failure;
-use crate::files::safetensors::{load_with_metadata, save_with_metadata};
+use crate::files::foreign::Foreign;
+use crate::files::safetensors::{Contents, save_with_metadata};
+use crate::{Result, Static};
 
 /// The entry of the metadata that lists the running statistics, as a JSON array of names.
 const STATE: &str = "einfach.state";
 
 impl Params {
-    /// Reads a safetensors file, of ours or of another library. Each key is a parameter's full name.
+    /// Reads safetensors, of ours or of another library. Each key is a parameter's full name.
     ///
-    /// Where the file does not record a tensor's kinds of axes, the model's use of it decides them.
+    /// `path` is a file, an index of shards, or a folder that has one of those. Where the file does not record a
+    /// tensor's kinds of axes, the model's use of it decides them.
+    ///
+    /// An entry of a type that is not a [`DType`](crate::DType) is an error only for a model that asks for it. It is
+    /// not among the tensors of the tree, and is saved again as it was.
     ///
     /// ```
     /// # use einfach::prelude::*;
@@ -29,16 +35,22 @@ impl Params {
     /// ```
     #[track_caller]
     pub fn load(path: impl AsRef<Path>) -> Result<Params> {
-        let (tensors, metadata) = load_with_metadata(path.as_ref())?;
-        let Some(json) = metadata.get(STATE) else { return Ok(Params::from_iter(tensors)) };
-        let state: BTreeSet<String> = match serde_json::from_str(json) {
-            Ok(names) => names,
-            Err(cause) => return Err(failure("load", path.as_ref(), format!("in `{STATE}`: {cause}"))),
-        };
-        let entry = |(name, tensor): (String, _)| {
-            (name.as_str().into(), Entry { tensor, is_state: state.contains(&name) })
-        };
-        Ok(Params { entries: Arc::new(tensors.into_iter().map(entry).collect()), ..Params::default() })
+        let mut params = Params::default();
+        for Contents { tensors, foreign, metadata } in checkpoint::load(path.as_ref())? {
+            match metadata.get(STATE).map(|json| serde_json::from_str::<BTreeSet<String>>(json)) {
+                None => params.extend(tensors),
+                Some(Ok(state)) => {
+                    for (name, tensor) in tensors {
+                        params.insert(name.as_str().into(), tensor, state.contains(&name));
+                    }
+                }
+                Some(Err(cause)) => {
+                    return Err(failure("load", path.as_ref(), format!("in `{STATE}`: {cause}")));
+                }
+            }
+            foreign.into_iter().for_each(|(name, entry)| params.set_aside(name.into(), entry));
+        }
+        Ok(params)
     }
 
     /// Writes a safetensors file, whose metadata records the kinds of axes and which entries are running statistics.
@@ -47,5 +59,15 @@ impl Params {
         let state = self.in_scope().filter(|(_, entry)| entry.is_state).map(|(name, _)| &**name);
         let json = serde_json::Value::from_iter(state).to_string();
         save_with_metadata(path.as_ref(), self, HashMap::from([(STATE.to_owned(), json)]))
+    }
+
+    pub(super) fn foreign_in_scope(&self) -> impl Iterator<Item = (&Arc<str>, &Static<Foreign>)> {
+        self.foreign.iter().filter(|(name, _)| name.starts_with(&self.prefix))
+    }
+
+    /// Keeps `entry` in place of any tensor of this name.
+    pub(super) fn set_aside(&mut self, name: Arc<str>, entry: Foreign) {
+        Arc::make_mut(&mut self.entries).remove(&name);
+        Arc::make_mut(&mut self.foreign).insert(name, Static(entry));
     }
 }

@@ -13,7 +13,8 @@ use std::sync::{Arc, Mutex, Weak};
 use self::infer::Inference;
 pub use self::init::Init;
 use crate::__private::{lock, shaped_like};
-use crate::{Error, ErrorKind, Tensor, Tree, Visitor, stop_gradient};
+use crate::files::foreign::Foreign;
+use crate::{Error, ErrorKind, Static, Tensor, Tree, Visitor, stop_gradient};
 
 /// The parameters of a model, and its running statistics, by name.
 ///
@@ -42,6 +43,8 @@ use crate::{Error, ErrorKind, Tensor, Tree, Visitor, stop_gradient};
 #[derive(Clone, Default)]
 pub struct Params {
     entries: Arc<BTreeMap<Arc<str>, Entry>>,
+    /// The entries of a file that no tensor can hold.
+    foreign: Arc<BTreeMap<Arc<str>, Static<Foreign>>>,
     /// The scope, with its final dot.
     prefix: String,
     /// Alive inside [`Params::init`], where a new name makes a parameter.
@@ -150,16 +153,18 @@ impl Params {
         let name = self.full_name(name);
         match self.inference.upgrade() {
             Some(inference) => lock(&inference).contains(&name),
-            None => self.entries.contains_key(&*name),
+            None => self.entries.contains_key(&*name) || self.foreign.contains_key(&*name),
         }
     }
 
     /// The entries whose full names pass `keep`. Differentiate by them, or give them to an optimiser, to train no others.
     #[must_use]
     pub fn filter(&self, mut keep: impl FnMut(&str) -> bool) -> Params {
-        self.with_entries(
+        let mut kept = self.with_entries(
             self.in_scope().filter(|(name, _)| keep(name)).map(|(name, entry)| (name, entry.clone())),
-        )
+        );
+        Arc::make_mut(&mut kept.foreign).retain(|name, _| name.starts_with(&self.prefix) && keep(name));
+        kept
     }
 
     /// These parameters, of which those whose full names pass `is_state` are running statistics too.
@@ -193,7 +198,12 @@ impl Params {
                 crate::__private::name(&entry.tensor, name);
                 entry.tensor.clone()
             }
-            None => missing(name, self.entries.keys().map(|known| &**known)).into(),
+            None => match self.foreign.get(name) {
+                Some(entry) => entry.error().at(std::panic::Location::caller()).into(),
+                None => {
+                    missing(name, self.entries.keys().chain(self.foreign.keys()).map(|known| &**known)).into()
+                }
+            },
         }
     }
 
@@ -213,6 +223,9 @@ impl Params {
 
     /// A name that is there already stays a parameter or a statistic, as it was.
     fn insert(&mut self, name: Arc<str>, tensor: Tensor, is_state: bool) {
+        if self.foreign.contains_key(&name) {
+            Arc::make_mut(&mut self.foreign).remove(&name);
+        }
         let is_state = self.entries.get(&name).map_or(is_state, |old| old.is_state);
         Arc::make_mut(&mut self.entries).insert(name, Entry { tensor, is_state });
     }
@@ -247,7 +260,10 @@ impl<Name: Into<String>> Extend<(Name, Tensor)> for Params {
             let name: String = name.into();
             let last = name.rsplit('.').next();
             let is_state = matches!(last, Some("running_mean" | "running_var" | "num_batches_tracked"));
-            self.insert(name.into(), tensor, is_state);
+            match Foreign::in_place_of(&tensor) {
+                Some(entry) => self.set_aside(name.into(), entry),
+                None => self.insert(name.into(), tensor, is_state),
+            }
         }
     }
 }
@@ -273,6 +289,7 @@ impl Tree for Params {
                 visitor.entry(name, &entry.tensor)
             }
         }
+        self.foreign_in_scope().for_each(|(name, entry)| visitor.entry(name, entry));
     }
 
     fn visit_mut(&mut self, f: &mut dyn FnMut(&mut Tensor)) {

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use super::Params;
+use crate::Tensor;
 
-/// A table of names, shapes, types and counts. The total leaves out running statistics.
+/// A table of names, shapes, types and counts. The total leaves out running statistics and unreadable entries.
 impl fmt::Display for Params {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rows = vec![["name", "shape", "type", "count", ""].map(String::from)];
@@ -30,6 +31,13 @@ impl fmt::Display for Params {
                 }
             });
         }
+        for (name, entry) in self.foreign_in_scope() {
+            let (shape, dtype) = entry.raw().map_or(("?".into(), "?".into()), |raw| {
+                let sizes = Vec::from_iter(raw.dims.iter().map(usize::to_string)).join(",");
+                (if sizes.is_empty() { "scalar".into() } else { sizes }, raw.dtype.escape_debug().to_string())
+            });
+            rows.push([name.escape_debug().to_string(), shape, dtype, String::new(), "unreadable".into()]);
+        }
         rows.push(["total".into(), String::new(), String::new(), grouped(total), String::new()]);
         let [names, shapes, types, counts] =
             [0, 1, 2, 3].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
@@ -52,6 +60,8 @@ fn grouped(count: u128) -> String {
 impl fmt::Debug for Params {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Params ")?;
-        f.debug_map().entries(self.in_scope().map(|(name, entry)| (name, &entry.tensor))).finish()
+        let tensors = self.in_scope().map(|(name, entry)| (name, &entry.tensor));
+        let foreign = self.foreign_in_scope().map(|(name, entry)| (name, Tensor::from(entry.error())));
+        f.debug_map().entries(tensors).entries(foreign).finish()
     }
 }
