@@ -87,6 +87,29 @@ def check_bf16(folder: Path) -> None:
         sys.exit(f"bf16 came back as {found}")
 
 
+def check_other_types(folder: Path) -> None:
+    """An array of a type that einfach lacks is named, and leaves its neighbour readable."""
+    fields = [(f"it's \"{number}\", (}}", "<f4", (2,)) for number in range(500)]
+    others = [np.zeros(2, dtype) for dtype in ["c8", "c16", "U3", "S3", "O", "M8[s]", "m8[ns]", "V2", fields]]
+    source, target, wanted = folder / "source.npz", folder / "target.safetensors", {"w": draw("f4", (5,))}
+    for other in others:
+        np.savez(source, other=other, **wanted)
+        refusal = subprocess.run([CONVERT, source, target], capture_output=True, text=True)
+        if refusal.returncode != 1 or "`other`" not in refusal.stderr or target.exists():
+            sys.exit(f"{other.dtype} is not refused by name: {refusal.stderr}")
+        subprocess.run([CONVERT, source, target, "w"], check=True)
+        require_same(f"beside {other.dtype}", load_file(target), wanted)
+        target.unlink()
+
+
+def check_extensions(folder: Path) -> None:
+    np.save(folder / "source.npy", draw("f4", (5,)))
+    for name in ["out.csv", "out.pt", "out.npy.gz", "out"]:
+        refusal = subprocess.run([CONVERT, folder / "source.npy", folder / name], capture_output=True, text=True)
+        if refusal.returncode != 1 or ".safetensors" not in refusal.stderr or (folder / name).exists():
+            sys.exit(f"{name} is not refused: {refusal.stderr}")
+
+
 def check_memory(folder: Path) -> None:
     """Passes 128 MiB through every format. It runs first, since a child's peak starts from its parent's."""
     paths = [folder / name for name in ["large.npy", "large.npz", "large.safetensors", "again.npy"]]
@@ -99,7 +122,7 @@ def check_memory(folder: Path) -> None:
 
 
 def main() -> None:
-    for check in [check_memory, check_npy, check_archives, check_bf16]:
+    for check in [check_memory, check_npy, check_archives, check_bf16, check_other_types, check_extensions]:
         with tempfile.TemporaryDirectory() as folder:
             check(Path(folder))
         print(f"{check.__name__}: passed")

@@ -8,7 +8,7 @@ use einfach::files::{load_npy, save_npy};
 use einfach::prelude::*;
 
 use crate::operation::Operation;
-use crate::{Failure, Outcome};
+use crate::{Failure, Outcome, output};
 
 #[derive(Args)]
 pub struct Eval {
@@ -18,7 +18,7 @@ pub struct Eval {
     #[arg(value_name = "A.npy", required = true)]
     operands: Vec<PathBuf>,
     /// Where to save the result, in place of printing it
-    #[arg(short, long, value_name = "OUT.npy")]
+    #[arg(short, long, value_name = "OUT.npy", value_parser = output::of_format("npy"))]
     output: Option<PathBuf>,
     /// The shapes of the operands with their kinds, such as '32|64;64->10'. Without it, the spec decides the kinds
     #[arg(long, value_name = "S;S", value_delimiter = ';')]
@@ -105,9 +105,6 @@ impl Eval {
         // The result goes last, so that any failure leaves it as it was.
         for (operand, gradient) in gradients {
             let mut name = path.with_extension("").into_os_string();
-            if path.extension().is_some_and(|extension| extension != "npy") {
-                name = path.into();
-            }
             name.push(format!(".grad{operand}.npy"));
             save_npy(name, &gradient)?;
         }

@@ -2,6 +2,7 @@
 
 mod eval;
 mod operation;
+mod output;
 mod plan;
 mod saved;
 

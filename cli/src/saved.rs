@@ -6,7 +6,7 @@ use clap::Args;
 use einfach::files::{load_npy, save_safetensors};
 use einfach::{Device, SavedProgram, Tree};
 
-use crate::{Failure, Outcome};
+use crate::{Failure, Outcome, output};
 
 #[derive(Args)]
 pub struct Inspect {
@@ -37,7 +37,7 @@ pub struct Run {
     #[arg(long, value_name = "NAME")]
     entry: Option<String>,
     /// Where to save the outputs by name, in place of printing them
-    #[arg(short, long, value_name = "OUT.safetensors")]
+    #[arg(short, long, value_name = "OUT.safetensors", value_parser = output::of_format("safetensors"))]
     output: Option<PathBuf>,
     /// Where to compute
     #[arg(long, default_value = "cpu")]

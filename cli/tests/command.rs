@@ -159,6 +159,22 @@ fn bad_input_is_named_and_leaves_the_output() {
 }
 
 #[test]
+fn an_output_is_not_named_as_another_format() {
+    let folder = Folder::new();
+    for name in ["out.csv", "out.npz", "out.safetensors", "out.npy.gz"] {
+        folder.refuses(&format!("eval ij=>ji a.npy --grad b.npy -o {name}"), &[name, "`.npy`"]);
+    }
+    for name in ["out.npy", "out.npz", "out.json"] {
+        folder.refuses(&format!("run model x=a.npy -o {name}"), &[name, "`.safetensors`"]);
+    }
+    assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 3);
+    for name in ["plain", "LOUD.NPY"] {
+        folder.prints(&format!("eval ij=>j a.npy -o {name}"));
+        assert_eq!(folder.load(name), [5.0, 7.0, 9.0]);
+    }
+}
+
+#[test]
 fn a_saved_program_is_listed_and_run() {
     let folder = Folder::new();
     let (mut saved, weights) = (SavedProgram::new(), Tensor::from([1.0f32, 10.0, 100.0]));
@@ -182,5 +198,7 @@ fn a_saved_program_is_listed_and_run() {
     folder.refuses("run one x=a.npy x=a.npy", &["`x`"]);
     folder.refuses("run one x=b.npy", &["x", "3"]);
     folder.refuses("run one a.npy", &["x=images.npy"]);
-    folder.refuses("inspect a.npy", &["a.npy"]);
+    folder.refuses("inspect a.npy", &["a.npy", "it is an npy file"]);
+    folder.refuses("inspect .", &["a folder"]);
+    folder.refuses("run one x=two", &["two", "it is a safetensors file"]);
 }
