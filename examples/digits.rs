@@ -3,6 +3,7 @@
 mod support;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::Parser;
 use einfach::prelude::*;
@@ -34,8 +35,13 @@ fn mlp(p: &Params, x: &Tensor) -> Tensor<"... | 10"> {
     p.param("w2").apply(hidden) + p.zeros("b2")
 }
 
-fn main() -> anyhow::Result<()> {
-    let Arguments { device, epochs, seed, data } = Arguments::parse();
+fn main() -> ExitCode {
+    let Err(error) = run(Arguments::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run(Arguments { device, epochs, seed, data }: Arguments) -> anyhow::Result<()> {
     let (train, test) = Digits::load(data.as_deref())?.to(&device);
 
     let params = Params::init(seed, |p| mlp(p, &train.images))?.to(&device);

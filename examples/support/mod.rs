@@ -1,11 +1,13 @@
 //! The handwritten digits that several examples learn from. `../data/README.md` gives their source.
 
+mod rows;
+
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use einfach::prelude::*;
+use rows::{PIXELS, read_rows};
 
-const PIXELS: usize = 64;
 const BUNDLED: &[u8] = include_bytes!("../data/digits.csv");
 
 /// Images `n | 8, 8` with pixels from 0 to 1, and the digit `n |` that each shows.
@@ -21,11 +23,12 @@ impl Digits {
     pub fn load(path: Option<&Path>) -> Result<(Self, Self)> {
         let rows = match path {
             Some(path) => {
-                read_rows(&std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?)?
+                let rows = std::fs::read(path).map_err(Into::into).and_then(|bytes| read_rows(&bytes));
+                rows.with_context(|| format!("cannot read {}", path.display()))?
             }
             None => read_rows(BUNDLED)?,
         };
-        ensure!(rows.len() >= 2, "the data needs at least two rows");
+        ensure!(rows.len() >= 2, "the data needs at least two rows, and has {}", rows.len());
         let part = |is_test: bool| {
             let rows: Vec<_> =
                 (0..rows.len()).filter(|row| (row % 5 == 0) == is_test).map(|row| &rows[row]).collect();
@@ -53,36 +56,4 @@ impl Digits {
     pub fn accuracy(&self, scores: &Tensor<"n | 10">) -> Result<f32> {
         Ok((argmax("... | d", scores) == self.labels).cast(DType::F32).mean().item()?)
     }
-}
-
-fn read_rows(bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
-    let mut reader =
-        csv::ReaderBuilder::new().has_headers(false).flexible(true).trim(csv::Trim::All).from_reader(bytes);
-    let mut rows = Vec::new();
-    for record in reader.records() {
-        let record = record?;
-        if record.iter().any(|field| !field.is_empty()) {
-            let line = record.position().map_or(0, csv::Position::line);
-            rows.push(read_row(&record).with_context(|| format!("line {line} is not a digit"))?);
-        }
-    }
-    Ok(rows)
-}
-
-fn read_row(record: &csv::StringRecord) -> Result<Vec<u8>> {
-    let count = record.len();
-    ensure!(
-        count == PIXELS + 1,
-        "a row is {PIXELS} pixels and a digit, with commas between, but this has {count} fields"
-    );
-    let cell = |(column, text): (usize, &str)| {
-        let largest = if column < PIXELS { 16 } else { 9 };
-        // NumPy writes 5 as `5.000e+00`.
-        let value =
-            text.parse::<f64>().ok().and_then(|number| (0..=largest).find(|&n| f64::from(n) == number));
-        value.with_context(|| {
-            format!("column {} is {text:?}, not a whole number from 0 to {largest}", column + 1)
-        })
-    };
-    record.iter().enumerate().map(cell).collect()
 }
