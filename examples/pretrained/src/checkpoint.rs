@@ -21,7 +21,7 @@ pub enum Checkpoint {
     Hub(String),
 }
 
-/// The file that holds each weight of a sharded checkpoint.
+/// The file that holds each weight of a sharded checkpoint, which tells what to download.
 #[derive(Deserialize)]
 struct Index {
     weight_map: BTreeMap<String, String>,
@@ -67,16 +67,17 @@ impl Checkpoint {
 
     /// Reads every tensor, from one file or from shards.
     pub fn weights(&self) -> Result<BTreeMap<String, Tensor>> {
+        if let Self::Folder(folder) = self {
+            return Ok(load_safetensors(folder)?);
+        }
         let path = self.first_of(&[WEIGHTS, INDEX])?;
-        if path.ends_with(WEIGHTS) {
-            return Ok(load_safetensors(path)?);
+        if path.ends_with(INDEX) {
+            for shard in read_json::<Index>(&path)?.weight_map.into_values().collect::<BTreeSet<_>>() {
+                ensure!(is_plain_name(&shard), "`{INDEX}` names {shard:?}, which is not a file beside it");
+                self.first_of(&[&shard])?;
+            }
         }
-        let mut weights = BTreeMap::new();
-        for shard in read_json::<Index>(&path)?.weight_map.into_values().collect::<BTreeSet<_>>() {
-            ensure!(is_plain_name(&shard), "`{INDEX}` names {shard:?}, which is not a file beside it");
-            weights.append(&mut load_safetensors(self.first_of(&[&shard])?)?);
-        }
-        Ok(weights)
+        Ok(load_safetensors(path)?)
     }
 }
 

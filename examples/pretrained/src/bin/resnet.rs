@@ -1,10 +1,10 @@
 //! Classifies an image with ResNet.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 use einfach::files::save_npy;
 use einfach::prelude::*;
@@ -38,6 +38,10 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> Result<()> {
+    if let Some(extension) = arguments.logits.as_deref().and_then(Path::extension) {
+        let name = extension.display();
+        ensure!(extension.eq_ignore_ascii_case("npy"), "`--logits` writes `.npy` files, and not `.{name}`");
+    }
     let checkpoint = Checkpoint::new(&arguments.model)?;
     let config: Config = checkpoint.config()?;
     let is_batch = arguments.image.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));

@@ -78,6 +78,7 @@ fn a_picture_gets_its_classes_and_a_batch_its_logits() {
     let batch = Tensor::from_fn([17, 3, 4, 6], |at| (3 * at[0] + at[1]) as f64 / 8.0);
     save_npy(folder.path().join("batch.npy"), &batch).unwrap();
     output(command(&folder, "batch.npy").args(["--logits", "out.npy"]));
+    assert_refused(command(&folder, "batch.npy").args(["--logits", "out.csv"]), &["`.npy`", "`.csv`"]);
     let logits = load_npy(folder.path().join("out.npy")).unwrap();
     assert_eq!(logits.shape().unwrap(), "17,3");
     for (position, logit) in logits.to_vec::<f32>().unwrap().into_iter().enumerate() {
