@@ -1,8 +1,14 @@
 //! Files: those that we write, those written here byte by byte, and damaged ones.
 
+mod checkpoints;
+mod digits;
+mod foreign;
+mod formats;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{Cursor, Write};
+use std::panic::Location;
 use std::path::PathBuf;
 
 use einfach::files::*;
@@ -37,9 +43,15 @@ fn one_tensor(dtype: &str, shape: &str, end: u64) -> String {
 }
 
 fn zipped(name: &str, contents: &[u8]) -> Vec<u8> {
+    archive(&[(name, contents)])
+}
+
+fn archive(entries: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
-    archive.write_all(contents).unwrap();
+    for (name, contents) in entries {
+        archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(contents).unwrap();
+    }
     archive.finish().unwrap().into_inner()
 }
 
@@ -47,7 +59,7 @@ fn zipped(name: &str, contents: &[u8]) -> Vec<u8> {
 fn assert_fails<T>(outcome: Result<T>, words: &[&str]) {
     let Err(error) = outcome else { panic!("it should fail with {words:?}") };
     assert!(words.iter().all(|word| error.message().contains(word)), "{words:?} are not all in: {error}");
-    assert_eq!((error.kind(), error.location().file()), (ErrorKind::File, file!()));
+    assert_eq!((error.kind(), error.location().file()), (ErrorKind::File, Location::caller().file()));
 }
 
 #[test]
@@ -134,6 +146,20 @@ fn npy_loads_in_any_memory_order_and_byte_order() {
 }
 
 #[test]
+fn an_npy_header_is_any_python_dictionary() {
+    for header in [
+        r#"{"shape":(2,1),"fortran_order":False,"descr":"|u1"}"#,
+        " { u'descr' : u'u1' ,\n 'fortran_order' : False , 'shape' : ( 2 , 1 , ) , }   \n",
+    ] {
+        let bytes =
+            [b"\x93NUMPY\x03\x00", &(header.len() as u32).to_le_bytes()[..], header.as_bytes(), &[3, 4]];
+        let loaded = load_npy(&scratch(&bytes.concat()).path).unwrap();
+        assert_shape(&loaded, "2,1");
+        assert_cells(&loaded, &[3.0, 4.0]);
+    }
+}
+
+#[test]
 fn safetensors_loads_at_any_alignment() {
     for padding in 0..8 {
         let header = one_tensor("F32", "[2]", 8) + &" ".repeat(padding);
@@ -150,14 +176,13 @@ fn a_lying_npy_header_is_named() {
         (npy("'<f4'", "False", "(4294967296, 4294967296)", &[]), &["too large"]),
         (npy("'<f4'", "False", "(-1,)", &[]), &["shape"]),
         (npy("'<f4'", "False", "(1,)", &[0; 8]), &["more after"]),
-        (npy("'<f4'", "False", &nested, &[]), &["plain numbers"]),
-        (npy("'<c8'", "False", "(1,)", &[0; 8]), &["<c8"]),
-        (npy("'|O'", "False", "(1,)", &[0; 8]), &["|O"]),
-        (npy("'<V2'", "False", "(1,)", &[0; 2]), &["bf16"]),
-        (npy("[('a', '<f4'), ('b', '<f4')]", "False", "(1,)", &[0; 8]), &["records"]),
+        (npy("'<f4'", "False", &nested, &[]), &["shape"]),
+        (npy("'<f4'", "Maybe", "(1,)", &[0; 4]), &["fortran_order"]),
+        (npy("'<f4", "False", "(1,)", &[0; 4]), &["header"]),
+        (npy("'<f4'", "False", "(1,,)", &[0; 4]), &["shape"]),
         (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), &["header claims"]),
         (b"\x93NUMPY\x09\x00\x00\x00\x00\x00".to_vec(), &["version 9.0"]),
-        (b"1,2,3\n".to_vec(), &["does not start"]),
+        (b"\x01\x02\x03\x04\x05\x06".to_vec(), &["does not start"]),
     ];
     for (bytes, words) in table {
         assert_fails(load_npy(&scratch(&bytes).path), words);
@@ -174,7 +199,7 @@ fn a_lying_safetensors_header_is_named() {
         (safetensors(&one_tensor("F32", "[1000000000000]", 4), &[0; 4]), &["invalid shape"]),
         (safetensors(&one_tensor("F32", "[0,4294967296,4294967296]", 0), &[]), &["`x`", "too large"]),
         (safetensors(&one_tensor("U8", "[1]", 1), &[0; 2]), &["more after"]),
-        (safetensors(&one_tensor("F8_E4M3", "[1]", 1), &[0]), &["`x`", "F8_E4M3"]),
+        (safetensors(&one_tensor("F8_E4M3", "[2]", 2), &[0]), &["truncated"]),
         (safetensors(kinds, &[0; 2]), &["`x`", "3|"]),
         (safetensors(&"[".repeat(100_000), &[]), &["header"]),
         ([99_999_999u64.to_le_bytes(), [0; 8]].concat(), &["claims 99999999 of 16"]),
@@ -203,7 +228,12 @@ fn a_cut_file_is_refused_and_a_changed_one_never_panics() {
             assert_fails(load(), &[]);
             for byte in [0xFF, whole[at] ^ 1] {
                 fs::write(&file.path, [&whole[..at], &[byte], &whole[at + 1..]].concat()).unwrap();
-                assert!(load().iter().flatten().all(|tensor| !tensor.to_string().starts_with("error")));
+                // A changed type may be one that we lack.
+                let is_sound = |tensor: &Tensor| match tensor.dtype() {
+                    Ok(_) => !tensor.to_string().starts_with("error"),
+                    Err(error) => error.message().contains("cannot read `"),
+                };
+                assert!(load().iter().flatten().all(is_sound));
             }
         }
     }
