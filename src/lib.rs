@@ -41,7 +41,7 @@ pub use einfach_runtime::{
     Argument, CellFunction, DType, Destination, Device, Direction, Einsum, Element, Error, ErrorKind,
     Interface, IntoShape, IntoSpec, Jit, KernelProfile, Kind, NearestNeighbors, Operands, Options,
     ParseDTypeError, ParseDeviceError, ParseShapeError, Profile, Program, Result, Shape, Source, Static,
-    Tensor, Tree, TreeRef, Visitor, Workspace, bf16, f16,
+    Tensor, Tree, TreeRef, Visitor, Workspace, bf16, control_depth, f16, lenient,
 };
 /// The version of `ndarray` whose arrays tensors are made from.
 pub use ndarray;

@@ -1,22 +1,24 @@
-//! Keeps the arithmetic of layers and optimisers out of the half types.
+//! Keeps the arithmetic of layers and optimisers within the range and the digits of its type.
 
-use crate::{DType, Tensor};
+use crate::prelude::*;
 
-/// `x` as f32 if it is f16 or bf16, whose squares and sums overflow or stall.
-#[track_caller]
-pub(crate) fn widened(x: &Tensor) -> Tensor {
-    if is_half(x) { x.cast(DType::F32) } else { x.clone() }
-}
+/// Cells within this factor of 1 can be squared and summed, and differentiated, without overflow or underflow.
+const ORDINARY: f64 = (1 << 30) as f64;
 
 /// `x` in the type of `like`, if that is a float type.
 #[track_caller]
 pub(crate) fn narrowed(x: Tensor, like: &Tensor) -> Tensor {
-    match like.dtype() {
-        Ok(dtype) if dtype.is_float() => x.cast(dtype),
+    match (x.dtype(), like.dtype()) {
+        (Ok(own), Ok(dtype)) if dtype.is_float() && own != dtype => x.cast(dtype),
         _ => x,
     }
 }
 
-fn is_half(x: &Tensor) -> bool {
-    matches!(x.dtype(), Ok(DType::F16 | DType::BF16))
+/// The factor that brings cells of at most this size to the nearest ordinary one. It has no gradient.
+#[op]
+#[track_caller]
+pub(crate) fn rescaling(size: &Tensor) -> Tensor {
+    let size = stop_gradient(size);
+    let ordinary = clamp(size, 1.0 / ORDINARY, ORDINARY);
+    select((ordinary != size) & (size > 0) & is_finite(size), ordinary / size, 1.0)
 }

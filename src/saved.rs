@@ -10,8 +10,7 @@ use crate::files::disk::failure;
 use crate::files::safetensors::{load_with_metadata, save_with_metadata};
 use crate::{Argument, Device, Error, ErrorKind, Interface, Options, Program, Result, Tensor, Tree};
 
-/// The version of the format that this release writes, and the latest that it reads.
-const VERSION: u64 = 1;
+const VERSION: u64 = Definition::VERSION as u64;
 
 /// The entries of the file's metadata.
 const VERSION_KEY: &str = "einfach.version";

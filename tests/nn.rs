@@ -133,7 +133,10 @@ fn decoding_with_a_cache_gives_the_rows_of_full_attention() {
     for rows in [0..2, 2..3, 3..4, 4..5] {
         assert_close(&next(rows.clone()), &case.param("out").slice(s![.., rows, ..]), "decoded");
     }
-    assert!(is_nan(next(0..2)).all().item::<bool>().unwrap(), "seven tokens do not fit in six places");
+    let before = cache.tensors().map(|x| x + 0).eval().unwrap();
+    let error = decode.update(&mut cache, x.with_shape("_, _ | _").slice(s![.., 0..2, ..])).unwrap_err();
+    assert!(error.message().contains("7 tokens, and has room for 6"), "{error}");
+    assert!(before.iter().zip(cache.tensors()).all(|(old, new)| equal(old, new).all().item().unwrap()));
 }
 
 #[test]

@@ -25,6 +25,10 @@ fn layer(p: &Params, x: &Tensor, outputs: usize) -> Tensor<"... | {outputs}"> {
 }
 
 fn model(p: &Params) -> Tensor {
+    p.run(counting).0
+}
+
+fn counting(p: &Params) -> Tensor {
     layer(&p.scope("head"), &layer(&p.scope("body"), &ones("2|300", DType::F32), 5), 3)
 }
 
@@ -116,7 +120,8 @@ fn a_missing_name_lists_the_near_ones() {
 #[test]
 fn run_collects_state_which_gets_no_gradient() {
     let params = Params::init(0, model).unwrap();
-    let (loss, updated) = params.run(|p| (model(p) + model(p) + p.state("head.seen", Init::ZEROS)).sum());
+    let (loss, updated) =
+        params.run(|p| (counting(p) + counting(p) + p.state("head.seen", Init::ZEROS)).sum());
     assert_eq!(cells(updated.param("head.seen")), [2.0; 3]);
     assert_eq!(cells(params.param("head.seen")), [0.0; 3]);
     let grads = loss.grad(&params);
@@ -126,7 +131,7 @@ fn run_collects_state_which_gets_no_gradient() {
     );
     assert!(updated.named_weights().iter().all(|(name, _)| !name.ends_with("seen")));
 
-    let step = jit(|(params, ()): (Params, ())| (params.run(model).1, ()));
+    let step = jit(|(params, ()): (Params, ())| (params.run(counting).1, ()));
     let mut params = params;
     (0..3).for_each(|_| step.update(&mut params, ()).unwrap());
     assert_eq!(cells(params.param("body.seen")), [3.0; 5]);

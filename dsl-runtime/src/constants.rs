@@ -25,7 +25,7 @@ pub(crate) fn settle(roots: &[Tensor], start: u64) -> Result<()> {
         if is_captured[at] && has_data[at] && is_tensor && node.trace == CONCRETE && node.known != Known::Open
         {
             // Its shape may need the uses that follow. Then it stays in the program, which reports any mistake.
-            let _ = tensor.read();
+            let _ = tensor.value(node.at);
         }
     }
     Ok(())

@@ -3,7 +3,8 @@
 //! Each closure runs once, on tensors that stand for its arguments. They are tied to the real ones by shape, so one
 //! run of the solver sees through all bodies, and a parameter may be made inside a loop.
 
-use std::panic::Location;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use einfach_kernels::DType;
@@ -12,13 +13,45 @@ use crate::cache::lock;
 use crate::error::At;
 use crate::node::{Call, HostFunction, Op, Relation};
 use crate::tree::{counterparts, failed, filled};
+use crate::types::Type;
 use crate::{Error, ErrorKind, IntoSpec, Result, Tensor, Tree};
+
+thread_local! {
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+/// How many loops, branches and `jit` functions are being traced around this line.
+///
+/// Their closures run once, however often the program runs them. Code with effects outside its results, such as
+/// `Params::set`, asks this to refuse what would come out wrong.
+///
+/// ```
+/// # use einfach::{control_depth, prelude::*};
+/// let depth = cond(true, || Tensor::from(control_depth()), || 0.into());
+/// assert_eq!((control_depth(), depth.item::<i32>()?), (0, 1));
+/// # Ok::<(), einfach::Error>(())
+/// ```
+pub fn control_depth() -> usize {
+    DEPTH.get()
+}
+
+/// Traces a function that a program may run any number of times.
+pub(crate) fn within_control<T>(trace: impl FnOnce() -> T) -> T {
+    struct Restore(usize);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            DEPTH.set(self.0);
+        }
+    }
+    let _outside = Restore(DEPTH.replace(DEPTH.get() + 1));
+    trace()
+}
 
 /// Folds `step` over the leading batch axis of `sequences`, which it does not see. Gives the last carry, and the
 /// outputs of all steps along a new leading batch axis.
 ///
 /// `step` is traced once, so the time to compile does not grow with the number of steps. It is differentiable,
-/// and its gradient keeps one carry for each step.
+/// and its gradient keeps one carry for each step. A float that starts a carry takes the type that `step` gives it.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -30,7 +63,9 @@ use crate::{Error, ErrorKind, IntoSpec, Result, Tensor, Tree};
 #[track_caller]
 pub fn scan<C: Tree, X: Tree, Y: Tree>(init: C, sequences: X, step: impl FnOnce(C, X) -> (C, Y)) -> (C, Y) {
     let mut body = Body::begin();
-    let (carry, outputs) = step(body.bind(&init, Relation::Same), body.bind(&sequences, Relation::Step));
+    let own = (body.bind(&init, Relation::Same), body.bind(&sequences, Relation::Step));
+    let (carry, outputs) = within_control(|| step(own.0, own.1));
+    let init = body.typed_like(&init, &carry);
     let given =
         body.give_like(&carry, &init, "the carry that a step of `scan` returns and the one that it takes");
     body.give(&outputs);
@@ -76,12 +111,15 @@ pub fn vmap<X: Tree, Y: Tree>(batches: X, function: impl FnOnce(X) -> Y) -> Y {
 #[track_caller]
 pub fn while_loop<C: Tree>(init: C, test: impl FnOnce(C) -> Tensor, step: impl FnOnce(C) -> C) -> C {
     let mut condition = Body::begin();
-    let goes_on = test(condition.bind(&init, Relation::Same));
+    let own = condition.bind(&init, Relation::Same);
+    let goes_on = within_control(|| test(own));
     condition.give(&goes_on.as_scalar("the test of `while_loop` must be a scalar").cast(DType::Bool));
     let condition = condition.end();
 
     let mut body = Body::begin();
-    let carry = step(body.bind(&init, Relation::Same));
+    let own = body.bind(&init, Relation::Same);
+    let carry = within_control(|| step(own));
+    let init = body.typed_like(&init, &carry);
     let given = body.give_like(
         &carry,
         &init,
@@ -93,7 +131,8 @@ pub fn while_loop<C: Tree>(init: C, test: impl FnOnce(C) -> Tensor, step: impl F
 
 /// What `then` gives if the scalar `flag` is not zero, and else what `otherwise` gives. It is differentiable.
 ///
-/// Only that branch runs, except under [`vmap`] with a flag for each sample, where both do.
+/// The other branch has no effect: it adds nothing to a gradient, runs no loop and fails no check. That holds for each
+/// sample under [`vmap`] too, though a branch that any sample takes then costs as much as for all.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -105,16 +144,22 @@ pub fn while_loop<C: Tree>(init: C, test: impl FnOnce(C) -> Tensor, step: impl F
 pub fn cond<R: Tree>(flag: impl Into<Tensor>, then: impl FnOnce() -> R, otherwise: impl FnOnce() -> R) -> R {
     let flag = flag.into().as_scalar("the flag of `cond` must be a scalar");
     let mut first = Body::begin();
-    let results = then();
+    let results = within_control(then);
+    let mut second = Body::begin();
+    let others = within_control(otherwise);
+
+    // An integer may meet a float here, since neither branch has seen the other's type.
+    let mut met = others.tensors().into_iter().map(|other| other.ty());
+    let results = results.map(|result| match (result.ty(), met.next()) {
+        (Type::Integer, Some(Type::Float)) => result * 1.0,
+        (Type::Integer, Some(Type::Of(dtype))) if dtype != DType::Bool => result.adapted(dtype),
+        _ => result.clone(),
+    });
+    let results = first.typed_like(&results, &others);
     first.give(&results);
     let first = first.end();
-
-    let mut second = Body::begin();
-    let given = second.give_like(
-        &otherwise(),
-        &results,
-        "the results of the second branch of `cond` and of the first",
-    );
+    let given =
+        second.give_like(&others, &results, "the results of the second branch of `cond` and of the first");
     let operands = [first, given.map_or_else(Tensor::from, |()| second.end()), flag];
     results_of(&Tensor::build(Op::Call(Call::Cond), operands), 0, &results)
 }
@@ -139,7 +184,7 @@ pub fn checkpoint<R: Tree>(function: impl FnOnce() -> R) -> R {
 /// Calls `function` on the values of `arguments` in each run that needs its results, which have the shapes and
 /// types of `like`. The values of `like` are not computed.
 ///
-/// It has no gradient, unless [`custom_gradient`](crate::custom_gradient) gives it one, and cannot be saved.
+/// If it fails or panics, the run is an error. It has no gradient, unless [`custom_gradient`](crate::custom_gradient) gives it one, and cannot be saved.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -162,7 +207,11 @@ pub fn host_function<A: Tree + Send + 'static, R: Tree + Send + 'static>(
     let outlines = Mutex::new((arguments.map(|_| Tensor::vacant()), like.map(|_| Tensor::vacant())));
     let run = Arc::new(move |values: Vec<Tensor>| {
         let arguments = filled(&lock(&outlines).0, values);
-        let results = function(arguments)?;
+        let results = catch_unwind(AssertUnwindSafe(|| function(arguments))).unwrap_or_else(|panic| {
+            let text =
+                panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+            Err(Error::new(ErrorKind::Host, format!("it panicked: {}", text.unwrap_or("no message"))))
+        })?;
         let results =
             counterparts(&lock(&outlines).1, &results, "the results that it declares and that it returns")?;
         Ok(results.into_iter().cloned().collect())
@@ -207,24 +256,43 @@ impl Body {
         })
     }
 
+    /// `tree`, in which each float without a type has that of its counterpart in `like`, if that is a float tensor.
+    fn typed_like<T: Tree>(&self, tree: &T, like: &T) -> T {
+        let mut types = like.tensors().into_iter().map(|model| model.ty());
+        tree.map(|tensor| match (tensor.ty(), types.next()) {
+            (Type::Float, Some(Type::Of(dtype))) if dtype.is_float() => {
+                Tensor::build_at(Op::Cast(dtype), [tensor.clone()].into_iter().collect(), self.at)
+            }
+            _ => tensor.clone(),
+        })
+    }
+
     /// Adds results.
     pub fn give(&mut self, results: &impl Tree) {
         self.results.extend(results.tensors());
     }
 
     /// Adds results that must have the structure, shapes and types of `like`. `what` names the two for a message.
+    #[track_caller]
     pub fn give_like<T: Tree>(&mut self, results: &T, like: &T, what: &str) -> Result<()> {
         let models = counterparts(results, like, what).map_err(|error| error.at(self.at))?;
         for (result, model) in results.tensors().into_iter().zip(models) {
             let (given, wanted) = (result.dtype()?, model.dtype()?);
-            let is_adaptable = !result.ty().is_typed() && (wanted.is_float() || given.is_integer());
+            let is_adaptable = match (result.ty(), model.ty()) {
+                (Type::Of(_), model) => given.is_float() && model == Type::Float,
+                (_, _) => wanted.is_float() || given.is_integer(),
+            };
             if given != wanted && !is_adaptable {
                 let message = format!(
                     "{what} must have one type, but they are {given} and {wanted}; `cast` one of them"
                 );
                 return Err(Error::new(ErrorKind::Type, message).at(self.at));
             }
-            let result = if given == wanted { result } else { result.cast(wanted) };
+            let result = match model.ty() {
+                Type::Float if given.is_float() => result,
+                Type::Float => result * 1.0,
+                _ => result.adapted(wanted),
+            };
             let op = Op::Like(format!("{what} must have one shape").into());
             self.results.push(Tensor::build_at(op, [result, model.clone()].into(), self.at));
         }

@@ -38,8 +38,14 @@ pub fn wrap<T: Element, D: Dimension>(array: Array<T, D>) -> Tensor {
             None
         }
     };
-    wrapped(Data { buffer: Arc::new(Buffer::from_vec(cells)), dtype: T::DTYPE, shape, layout })
-        .unwrap_or_else(Tensor::from)
+    wrapped(Data {
+        buffer: Arc::new(Buffer::from_vec(cells)),
+        dtype: T::DTYPE,
+        is_untyped: false,
+        shape,
+        layout,
+    })
+    .unwrap_or_else(Tensor::from)
 }
 
 #[track_caller]

@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::panic::Location;
 use std::sync::Arc;
 
+use einfach_kernels::ir::Scalar;
 use einfach_kernels::{Buffer, DType, Device};
 use einfach_shape_inference::{Shape, ShapeRules};
 
 use crate::passes::Layout;
+use crate::types::{Number, Type};
 use crate::{Error, ErrorKind, Result, Tensor, stop_gradient};
 
 /// The cells of a tensor. Whoever holds the only reference to the buffer may overwrite it.
@@ -15,6 +17,8 @@ use crate::{Error, ErrorKind, Result, Tensor, stop_gradient};
 pub struct Data {
     pub(crate) buffer: Arc<Buffer>,
     pub(crate) dtype: DType,
+    /// Whether these are numbers that have met no tensor, so that `dtype` only holds them.
+    pub(crate) is_untyped: bool,
     pub(crate) shape: Shape,
     /// Where the cells lie, unless they fill the buffer in row-major order.
     pub(crate) layout: Option<Arc<Layout>>,
@@ -22,7 +26,46 @@ pub struct Data {
 
 impl Data {
     pub(crate) fn dense(buffer: Buffer, dtype: DType, shape: Shape) -> Data {
-        Data { buffer: Arc::new(buffer), dtype, shape, layout: None }
+        Data { buffer: Arc::new(buffer), dtype, is_untyped: false, shape, layout: None }
+    }
+
+    /// One cell on the host.
+    pub(crate) fn scalar(cell: Scalar) -> Result<Data> {
+        let (bits, size) = (cell.bits.to_ne_bytes(), cell.dtype.size());
+        let bytes = if cfg!(target_endian = "little") { &bits[..size] } else { &bits[8 - size..] };
+        Ok(Data::dense(Buffer::from_bytes(&Device::cpu(), bytes)?, cell.dtype, Shape::scalar()))
+    }
+
+    pub(crate) fn ty(&self) -> Type {
+        match self.is_untyped {
+            true if self.dtype.is_float() => Type::Float,
+            true => Type::Integer,
+            false => Type::Of(self.dtype),
+        }
+    }
+
+    /// The number that this is, if it is one untyped cell on the host.
+    pub(crate) fn as_number(&self) -> Option<Number> {
+        let bytes = self.buffer.bytes().filter(|_| self.is_untyped && self.shape.rank() == 0)?;
+        match self.dtype {
+            DType::F64 => bytemuck::try_pod_read_unaligned(bytes).ok().map(Number::Float),
+            DType::I64 => {
+                bytemuck::try_pod_read_unaligned(bytes).ok().map(|whole: i64| Number::Integer(whole.into()))
+            }
+            _ => None,
+        }
+    }
+
+    /// Untyped cells, as they are once they meet a tensor of `dtype`.
+    #[track_caller]
+    pub(crate) fn typed(&self, dtype: DType) -> Result<Data> {
+        if dtype == self.dtype {
+            return Ok(Data { is_untyped: false, ..self.clone() });
+        }
+        match self.as_number() {
+            Some(number) => Data::scalar(number.fitted(dtype)?),
+            None => Tensor::closed(self.clone(), Location::caller()).adapted(dtype).read().cloned(),
+        }
     }
 
     /// The element type.
@@ -61,10 +104,19 @@ impl Data {
 
     #[track_caller]
     pub(crate) fn to(&self, device: &Device) -> Result<Data> {
+        let dtype = self.ty().held_on(device);
+        if dtype != self.dtype {
+            // Only the host is sure to have both types.
+            let on_host =
+                Data { buffer: Arc::new(self.buffer.to(&Device::cpu())?), is_untyped: false, ..self.clone() };
+            let held = Tensor::closed(on_host, Location::caller());
+            let converted = held.fitted(dtype).read()?.to(device)?;
+            return Ok(Data { is_untyped: true, ..converted });
+        }
         if self.device() == *device {
             return Ok(self.clone());
         }
-        Ok(Data::dense(self.compact()?.buffer.to(device)?, self.dtype, self.shape.clone()))
+        Ok(Data { buffer: Arc::new(self.compact()?.buffer.to(device)?), layout: None, ..self.clone() })
     }
 
     pub(crate) fn device(&self) -> Device {

@@ -1,6 +1,6 @@
 //! Derivatives. Each is one node, which becomes more graph once shapes are solved, so they nest.
 
-use crate::control::{Body, results_of, vmap};
+use crate::control::{Body, results_of, vmap, within_control};
 use crate::node::{Call, Op, Relation};
 use crate::tree::{TreeRef, counterparts, failed};
 use crate::{Result, Tensor, Tree, stop_gradient};
@@ -17,12 +17,15 @@ impl Tensor {
     /// # Ok::<(), einfach::Error>(())
     /// ```
     ///
-    /// It is a mistake if this is not a float scalar, or depends on no target.
+    /// It is a mistake if this is not a float scalar, depends on no target, or depends on one through the result of a
+    /// [`Jit::call`](crate::Jit::call).
     #[track_caller]
     pub fn grad<T: TreeRef>(&self, targets: T) -> T::Owned {
-        let targets = targets.to_tree();
-        let call = Tensor::build(Op::Call(Call::Grad), [self.clone()].into_iter().chain(targets.tensors()));
-        results_of(&call, 0, &targets)
+        let (targets, at) = (targets.to_tree(), std::panic::Location::caller());
+        let call = reachable(self, &targets, at).map(|targets| {
+            Tensor::build_at(Op::Call(Call::Grad), [self.clone()].into_iter().chain(targets).collect(), at)
+        });
+        results_of(&call.unwrap_or_else(Tensor::from), 0, &targets)
     }
 
     /// The derivative of each cell by each cell of each target.
@@ -60,21 +63,43 @@ pub(crate) fn vjp<R: Tree, T: Tree>(results: &R, targets: &T, cotangents: &R) ->
 
 fn vjp_at<R: Tree, T: Tree>(results: &R, targets: &T, cotangents: &R, at: crate::error::At) -> T {
     let reason = "a cotangent must have the shape of its result";
-    let call = paired(results, cotangents, "the results and their cotangents", reason, at).map(|pairs| {
-        let call = Call::Vjp { results: pairs.len() / 2 };
-        Tensor::build_at(Op::Call(call), pairs.into_iter().chain(targets.tensors()).collect(), at)
-    });
+    let call =
+        paired(results, cotangents, "the results and their cotangents", reason, at).and_then(|pairs| {
+            let call = Call::Vjp { results: pairs.len() / 2 };
+            Ok(Tensor::build_at(
+                Op::Call(call),
+                pairs.into_iter().chain(reachable(results, targets, at)?).collect(),
+                at,
+            ))
+        });
     results_of(&call.unwrap_or_else(Tensor::from), 0, targets)
 }
 
 #[track_caller]
 pub(crate) fn jvp<R: Tree, T: Tree>(results: &R, targets: &T, tangents: &T) -> R {
     let (at, reason) = (std::panic::Location::caller(), "a tangent must have the shape of its target");
-    let call = paired(targets, tangents, "the targets and their tangents", reason, at).map(|pairs| {
-        let call = Call::Jvp { targets: pairs.len() / 2 };
-        Tensor::build_at(Op::Call(call), pairs.into_iter().chain(results.tensors()).collect(), at)
+    let call = paired(targets, tangents, "the targets and their tangents", reason, at).and_then(|pairs| {
+        let targets = reachable(results, targets, at)?;
+        let (call, tangents) = (Call::Jvp { targets: targets.len() }, pairs.into_iter().skip(targets.len()));
+        Ok(Tensor::build_at(
+            Op::Call(call),
+            targets.into_iter().chain(tangents).chain(results.tensors()).collect(),
+            at,
+        ))
     });
     results_of(&call.unwrap_or_else(Tensor::from), 0, results)
+}
+
+/// The tensors to differentiate `results` by. A declared tensor is the one that it declares, with all its uses.
+fn reachable(results: &impl Tree, targets: &impl Tree, at: crate::error::At) -> Result<Vec<Tensor>> {
+    let mut targets = targets.tensors();
+    for target in &mut targets {
+        while let Op::Declare { .. } = target.op() {
+            *target = target.node().operands[0].clone();
+        }
+    }
+    Tensor::require_whole_history(&results.tensors(), &targets).map_err(|error| error.at(at))?;
+    Ok(targets)
 }
 
 /// The tensors of `tree`, then those of `partners`, each of which must have the shape of its counterpart.
@@ -122,7 +147,7 @@ pub fn custom_gradient<A: Tree, R: Tree>(
         body.bind(&results, Relation::Same),
         body.bind(&results, Relation::Same),
     );
-    let gradients = backward(own.0, own.1, own.2);
+    let gradients = within_control(|| backward(own.0, own.1, own.2));
     if let Err(error) =
         body.give_like(&gradients, &arguments, "the gradients of `custom_gradient` and its arguments")
     {

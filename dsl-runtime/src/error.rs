@@ -22,7 +22,7 @@ pub enum ErrorKind {
     Shape,
     /// An operation does not take this element type.
     Type,
-    /// An argument is missing, repeated or out of range.
+    /// An argument is missing, repeated or out of range. A position or a label from data is one too.
     Argument,
     /// Something is past a stated limit, or memory cannot be had.
     Limit,
@@ -216,7 +216,7 @@ impl From<einfach_kernels::Error> for Error {
         use einfach_kernels::Error::*;
         let kind = match error {
             OutOfMemory { .. } | InvalidPlan(_) => ErrorKind::Limit,
-            Option(_) | Argument(_) | WorkspaceTooSmall { .. } => ErrorKind::Argument,
+            Option(_) | Argument(_) | Check { .. } | WorkspaceTooSmall { .. } => ErrorKind::Argument,
             Host { .. } => ErrorKind::Host,
             _ => ErrorKind::Device,
         };

@@ -3,14 +3,12 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use einfach_kernels::{Buffer, Device};
-use einfach_shape_inference::Shape;
 use smallvec::SmallVec;
 
 use crate::cache::{Cache, Signature};
-use crate::computation::{Computation, Prepared, captured};
+use crate::computation::{Computation, Prepared, Sites, captured};
 use crate::data::Data;
-use crate::error::{At, IntoError};
+use crate::error::At;
 use crate::listing::Listing;
 use crate::node::{Op, Value};
 use crate::tree::SAME_TENSORS;
@@ -26,33 +24,37 @@ static PROGRAMS: Cache<Signature, Arc<Seen>> = Cache::new(1 << 15);
 struct Seen {
     computation: Computation,
     captures: Vec<usize>,
+    /// The positions of the tensors that make checks.
+    checks: Vec<usize>,
     /// That of the first root.
     fingerprint: u64,
 }
 
 type Inputs = SmallVec<[Option<Data>; 4]>;
 
-/// The program for `roots`, and its inputs.
-fn look_up(roots: &[Tensor], at: At) -> Result<(Arc<Seen>, Inputs)> {
+/// The program for `roots`, its inputs, and the lines to blame. Another graph with its signature has other lines.
+fn look_up(roots: &[Tensor], at: At) -> Result<(Arc<Seen>, Inputs, Sites)> {
     let listing = Listing::of_values(roots)?;
     let signature = listing.signature();
     let seen = match PROGRAMS.get(&signature) {
         Some(seen) => seen,
         None => {
-            let prepared = Prepared::new(&listing, &[]).map_err(|error| blame_reader(error, at))?;
-            let (shapes, device) =
-                (prepared.result_shapes(&listing).collect(), placement::device(&listing, &[])?);
+            let device = placement::device(&listing, &[])?;
+            let prepared = Prepared::new(&listing, &[], &device).map_err(|error| blame_reader(error, at))?;
+            let results = prepared.results(&listing);
             let seen = Arc::new(Seen {
-                computation: Computation::new(prepared.graph, shapes, device, Options::new()),
+                computation: Computation::new(prepared.graph, results, device, Options::new()),
                 captures: prepared.captures,
+                checks: prepared.checks,
                 fingerprint: prepared.fingerprints[listing.roots[0]],
             });
             PROGRAMS.insert(signature, Arc::clone(&seen), PROGRAM_WEIGHT + listing.len());
             seen
         }
     };
-    let inputs = captured(&listing, &seen.captures).map(Some).collect();
-    Ok((seen, inputs))
+    let (inputs, sites) =
+        (captured(&listing, &seen.captures).map(Some).collect(), Sites::new(&listing, &seen.checks));
+    Ok((seen, inputs, sites))
 }
 
 /// A value that is read while it is traced is the mistake of the line that reads it.
@@ -64,11 +66,11 @@ pub(crate) fn blame_reader(error: Error, reader: At) -> Error {
 /// The value of one tensor.
 pub(crate) fn alone(tensor: &Tensor, at: At) -> Result<Value> {
     if let Some(data) = scalar(tensor) {
-        return Ok(Value { data: data?, fingerprint: 0 });
+        return Ok(data?.into());
     }
-    let (seen, mut inputs) = look_up(std::slice::from_ref(tensor), at)?;
-    let data = seen.computation.run(&mut inputs, None).map_err(|error| error.at(at))?.swap_remove(0);
-    Ok(Value { data, fingerprint: seen.fingerprint })
+    let (seen, mut inputs, sites) = look_up(std::slice::from_ref(tensor), at)?;
+    let data = seen.computation.run(&mut inputs, None, &sites, at)?.swap_remove(0);
+    Ok(Value { fingerprint: seen.fingerprint, ..data.into() })
 }
 
 /// Replaces each tensor that is not plain data by its value. After an error the tree is of no use.
@@ -78,6 +80,9 @@ pub(crate) fn in_place(tree: &mut impl Tree) -> Result<()> {
     let mut lazy = SmallVec::<[Tensor; 4]>::new();
     tree.visit_mut(&mut |tensor| {
         if matches!(tensor.op(), Op::Data) {
+            if let Some(data) = tensor.data().filter(|_| tensor.is_result_of_call()) {
+                *tensor = Tensor::of_data(data.clone(), tensor.known().clone(), tensor.node().at);
+            }
             return;
         }
         let ready = tensor.data().filter(|_| tensor.known().closed().is_some()).cloned().map(Ok);
@@ -90,10 +95,10 @@ pub(crate) fn in_place(tree: &mut impl Tree) -> Result<()> {
     if lazy.is_empty() {
         return Ok(());
     }
-    let (seen, mut inputs) = look_up(&lazy, at)?;
+    let (seen, mut inputs, sites) = look_up(&lazy, at)?;
     // What only these histories held is now held only by `inputs`, and so can be donated.
     let are_wrapped: SmallVec<[bool; 8]> = lazy.into_iter().map(|tensor| tensor.node().is_wrapped).collect();
-    let results = seen.computation.run(&mut inputs, None).map_err(|error| error.at(at))?;
+    let results = seen.computation.run(&mut inputs, None, &sites, at)?;
     let mut results = results.into_iter().zip(are_wrapped);
     tree.visit_mut(&mut |tensor| {
         if !matches!(tensor.op(), Op::Data) {
@@ -106,21 +111,12 @@ pub(crate) fn in_place(tree: &mut impl Tree) -> Result<()> {
 
 /// The value of a number, or of its cast, which needs no program. So a rate that changes compiles nothing.
 fn scalar(tensor: &Tensor) -> Option<Result<Data>> {
-    let dtype = tensor.ty().dtype();
-    let (number, fits) = match tensor.op() {
-        Op::Number(number) => (*number, number.check_fits(dtype)),
-        Op::Cast(_) => (tensor.node().operands[0].as_number()?, Ok(())),
+    let (ty, dtype) = (tensor.ty(), tensor.ty().held());
+    let cell = match tensor.op() {
+        Op::Number(number) => number.fitted(dtype),
+        Op::Cast(_) => Ok(tensor.node().operands[0].as_number()?.to_scalar(dtype)),
         _ => return None,
     };
-    let bits = number.to_scalar(dtype).bits.to_ne_bytes();
-    let bytes =
-        if cfg!(target_endian = "little") { &bits[..dtype.size()] } else { &bits[8 - dtype.size()..] };
-    let buffer = fits
-        .map_err(|e| e.into_error(ErrorKind::Type))
-        .and_then(|()| Ok(Buffer::from_bytes(&Device::cpu(), bytes)?));
-    Some(
-        buffer
-            .map(|buffer| Data::dense(buffer, dtype, Shape::scalar()))
-            .map_err(|error| error.at(tensor.node().at)),
-    )
+    let data = cell.and_then(Data::scalar).map(|data| Data { is_untyped: !ty.is_typed(), ..data });
+    Some(data.map_err(|error| error.at(tensor.node().at)))
 }

@@ -28,17 +28,23 @@ enum Step {
     Call(FunctionRef, Vec<usize>),
 }
 
+impl Step {
+    fn of_cell(operand: usize, ty: Type) -> Step {
+        if ty.is_typed() { Step::Cell(operand, ty.dtype()) } else { Step::Untyped(operand) }
+    }
+}
+
 /// Under another name, so that serde does not try to borrow it from its input.
 type FunctionRef = &'static Function;
 
 impl Formula {
     /// Runs `f` on scalars of these types. Also gives the tensors that it captured, which are further cells.
     #[track_caller]
-    pub fn trace(dtypes: &[DType], f: impl FnOnce(&[Tensor]) -> Tensor) -> Result<(Formula, Vec<Tensor>)> {
+    pub fn trace(types: &[Type], f: impl FnOnce(&[Tensor]) -> Tensor) -> Result<(Formula, Vec<Tensor>)> {
         let at = std::panic::Location::caller();
         let start = crate::node::next_serial();
-        let scalar = |&dtype| Tensor::argument(dtype, Known::Closed(Shape::scalar()), at);
-        let cells: Vec<Tensor> = dtypes.iter().map(scalar).collect();
+        let scalar = |ty: &Type| Tensor::argument(ty.passed(), Known::Closed(Shape::scalar()), at);
+        let cells: Vec<Tensor> = types.iter().map(scalar).collect();
         let result = f(&cells);
         result.check()?;
 
@@ -54,8 +60,8 @@ impl Formula {
         made.sort_unstable_by_key(|&(serial, _)| serial);
 
         let mut tracer = Tracer { cells: cells.len(), ..Tracer::default() };
-        for (position, (cell, &dtype)) in cells.iter().zip(dtypes).enumerate() {
-            tracer.push(cell, Step::Cell(position, dtype));
+        for (position, cell) in cells.iter().enumerate() {
+            tracer.push(cell, Step::of_cell(position, cell.ty()));
         }
         made.into_iter().try_for_each(|(_, tensor)| tracer.follow(tensor))?;
         let last = tracer.step(&result);
@@ -96,12 +102,15 @@ impl Formula {
     }
 
     /// Appends the function to `term`, once [`check`](Formula::check) has passed. Half precision stays in `f32`.
-    pub fn emit(&self, term: &mut Term, cells: &[Val]) -> Val {
+    /// So do numbers, unless the function meets `f64` or gives it, as `result`.
+    pub fn emit(&self, term: &mut Term, cells: &[Val], result: DType) -> Val {
         let given: Vec<Type> = cells.iter().map(|&cell| term.dtype(cell).into()).collect();
         let types = self.types(&given).expect("the formula was checked");
+        let is_double = result == DType::F64 || types.contains(&DType::F64.into());
+        let held = |ty: Type| if ty == Type::Float && !is_double { DType::F32 } else { ty.held() };
         let mut values: Vec<Given> = Vec::with_capacity(types.len());
         for (step, ty) in self.0.iter().zip(&types) {
-            let wide = ty.held().arithmetic();
+            let wide = held(*ty).arithmetic();
             values.push(match step {
                 Step::Number(number) => Given::Number(*number),
                 Step::Cell(cell, _) | Step::Untyped(cell) => Given::Value(term.cast(cells[*cell], wide)),
@@ -111,13 +120,14 @@ impl Formula {
                 }
                 Step::Call(function, operands) => {
                     let operand_types: Vec<Type> = operands.iter().map(|&operand| types[operand]).collect();
-                    let (dtypes, _) = function.types(&operand_types).expect("the formula was checked");
+                    let (wanted, _) = function.types(&operand_types).expect("the formula was checked");
+                    let dtypes: Vec<DType> = wanted.into_iter().map(held).collect();
                     let operands: Vec<Given> = operands.iter().map(|&operand| values[operand]).collect();
                     Given::Value(function.emit(term, &operands, &dtypes, wide))
                 }
             });
         }
-        values[values.len() - 1].cast(term, types[types.len() - 1].held().arithmetic())
+        values[values.len() - 1].cast(term, held(types[types.len() - 1]).arithmetic())
     }
 }
 
@@ -169,7 +179,7 @@ impl Tracer {
                 (Op::Number(number), _) => Step::Number(*number),
                 (_, ty) => {
                     self.captured.push(tensor.clone());
-                    if ty.is_typed() { Step::Cell(cell, ty.dtype()) } else { Step::Untyped(cell) }
+                    Step::of_cell(cell, ty)
                 }
             });
             self.steps.len() - 1

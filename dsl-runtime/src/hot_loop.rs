@@ -65,7 +65,7 @@ impl Einsum {
     /// Overwrites `result`. Operands of different ranks go in one slice through `into_dyn`.
     ///
     /// # Errors
-    /// The arrays do not fit the spec. Then `result` is not touched.
+    /// The arrays do not fit the spec, or a sum of 8-bit or 16-bit integers does not fit their type. Then `result` is not touched.
     #[track_caller]
     pub fn run_into<T: Element, D: Dimension, E: Dimension>(
         &self,
@@ -118,10 +118,10 @@ impl Einsum {
         let reason = "the result of the spec must have the shape of the array that it is written to";
         let root = Tensor::build_at(
             Op::Like(reason.into()),
-            [sum.cast(T::DTYPE), stand_in(result.shape())].into(),
+            [sum.fitted(T::DTYPE), stand_in(result.shape())].into(),
             at,
         );
-        let graph = Prepared::new(&Listing::of_values([&root])?, &arguments)?.graph;
+        let graph = Prepared::new(&Listing::of_values([&root])?, &arguments, &Device::cpu())?.graph;
         let choices = passes::Options {
             input_layouts: operands.iter().map(|view| layout(view)).collect(),
             output_layouts: vec![layout(result)],

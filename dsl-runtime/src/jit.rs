@@ -9,12 +9,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use smallvec::SmallVec;
 
 use crate::cache::Cache;
-use crate::computation::{Computation, Prepared, Workspaces, captured};
+use crate::computation::{Computation, Prepared, Sites, Workspaces, captured};
+use crate::control::within_control;
 use crate::data::Data;
 use crate::error::At;
 use crate::listing::Listing;
-use crate::node::{CONCRETE, Op, next_serial};
+use crate::node::{Ancestry, CONCRETE, Op, Sources, next_serial};
 use crate::tree::{SAME_TENSORS, Structure, TreeRef, filled};
+use crate::types::Type;
 use crate::{Options, Program, Result, Tensor, Tree, Visitor, constants, eval, placement};
 
 /// How many traces one function keeps.
@@ -57,6 +59,9 @@ struct Trace<R> {
     /// The result without its tensors.
     outline: R,
     are_wrapped: Vec<bool>,
+    sites: Sites,
+    /// What the results change smoothly with: of the captured tensors, and of each argument.
+    sources: (Sources, Vec<bool>),
 }
 
 type Inputs = SmallVec<[Option<Data>; 4]>;
@@ -80,37 +85,49 @@ impl<A: Tree, R: Tree> Jit<A, R> {
 
     /// Runs the function. A tensor of `arguments` that nobody else holds may give its memory to a result.
     ///
-    /// Inside another trace, the function becomes part of that one.
+    /// Inside another trace, the function becomes part of that one. Otherwise its results have no history, and a
+    /// gradient that would pass through them is an error.
     ///
     /// # Errors
-    /// A mistake in an argument or in the function, or a fault of the device.
+    /// A mistake in an argument or in the function, a check that fails, or a fault of the device.
     #[track_caller]
     pub fn call(&self, mut arguments: A) -> Result<R> {
         let at = Location::caller();
         let mut key = Key::of(Visitor::over(&arguments));
+        let mut histories = SmallVec::<[Sources; 1]>::new();
         if let Key::Lazy = key {
+            histories.extend(Visitor::over(&arguments).tensors.into_iter().map(Sources::of));
             eval::in_place(&mut arguments)?;
             key = Key::of(Visitor::over(&arguments));
         }
         let Some(trace) = self.trace(key, || (&arguments).to_tree(), at)? else {
             return Ok((self.function)(arguments));
         };
-        let mut inputs = Inputs::new();
-        arguments.visit_mut(&mut |tensor| inputs.push(tensor.data().cloned()));
+        let (mut inputs, (captured, are_sources)) = (Inputs::new(), &trace.sources);
+        let mut sources = captured.clone();
+        arguments.visit_mut(&mut |tensor| {
+            match histories.get(inputs.len()) {
+                _ if !are_sources[inputs.len()] => {}
+                Some(history) => sources.extend(history),
+                None => sources.add(tensor),
+            }
+            inputs.push(tensor.data().cloned());
+        });
         drop(arguments);
-        let results = self.run(&trace, &mut inputs, at)?;
+        let results = self.run(&trace, &mut inputs, sources.finish(at), at)?;
         Ok(filled(&trace.outline, results))
     }
 
     /// The compiled form of the function for arguments like these, to explain, profile or serve.
-    /// Its arguments are named by their paths in the two trees, after `arg` and `result`.
+    /// Its arguments are named by their paths in the two trees, after `arg` and `result`. A number among them
+    /// becomes an input of `f32` or `i32`.
     ///
     /// # Errors
     /// As for [`call`](Jit::call).
     #[track_caller]
     pub fn program(&self, arguments: &A) -> Result<Program> {
         let arguments = arguments.to_tree().eval()?;
-        let stand_ins = stand_ins(&arguments, Location::caller());
+        let stand_ins = stand_ins(&arguments, |ty| ty.dtype().into(), Location::caller());
         let inputs = stand_ins.named_tensors();
         let outputs = (self.function)(stand_ins).named_tensors();
         Program::of_trees(inputs, &arguments.tensors(), outputs, &self.options)
@@ -123,9 +140,9 @@ impl<A: Tree, R: Tree> Jit<A, R> {
             return Ok(Some(trace));
         }
         let (arguments, start) = (arguments(), next_serial());
-        let stand_ins = stand_ins(&arguments, at);
+        let stand_ins = stand_ins(&arguments, |ty| ty, at);
         let inputs = stand_ins.tensors();
-        let results = (self.function)(stand_ins);
+        let results = within_control(|| (self.function)(stand_ins));
         let roots = results.tensors();
         if roots.iter().any(|root| root.node().trace < start) {
             return Ok(None);
@@ -133,12 +150,13 @@ impl<A: Tree, R: Tree> Jit<A, R> {
 
         constants::settle(&roots, start)?;
         let listing = Listing::of_values(&roots)?;
-        let prepared = Prepared::new(&listing, &inputs).map_err(|error| eval::blame_reader(error, at))?;
         let device =
             placement::device(&listing, &inputs.iter().zip(&arguments.tensors()).collect::<Vec<_>>())?;
+        let prepared =
+            Prepared::new(&listing, &inputs, &device).map_err(|error| eval::blame_reader(error, at))?;
         let constants = captured(&listing, &prepared.captures).map(|data| data.to(&device));
         let constants = constants.collect::<Result<_>>().map_err(|error| error.at(at))?;
-        let shapes = prepared.result_shapes(&listing).collect();
+        let shapes = prepared.results(&listing);
         let computation = Computation::new(prepared.graph, shapes, device, self.options.clone());
         let are_wrapped = roots.iter().map(|root| root.node().is_wrapped).collect();
         let trace = Arc::new(Trace {
@@ -146,6 +164,8 @@ impl<A: Tree, R: Tree> Jit<A, R> {
             constants,
             outline: results.map(|_| Tensor::vacant()),
             are_wrapped,
+            sites: Sites::new(&listing, &prepared.checks),
+            sources: Sources::of_trace(&roots, &inputs, start),
         });
         self.traces.fetch_add(1, Ordering::Relaxed);
         self.cache.insert(key, Arc::clone(&trace), 1);
@@ -156,23 +176,24 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         &self,
         trace: &'t Trace<R>,
         inputs: &mut Inputs,
+        ancestry: Option<Arc<Ancestry>>,
         at: At,
     ) -> Result<impl Iterator<Item = Tensor> + use<'t, A, R>> {
         inputs.extend(trace.constants.iter().cloned().map(Some));
-        let results = trace.computation.run(inputs, Some(&self.workspaces)).map_err(|error| error.at(at))?;
+        let results = trace.computation.run(inputs, Some(&self.workspaces), &trace.sites, at)?;
         Ok(results
             .into_iter()
             .zip(&trace.are_wrapped)
-            .map(move |(data, &is_wrapped)| Tensor::computed(data, is_wrapped, at)))
+            .map(move |(data, &is_wrapped)| Tensor::computed(data, is_wrapped, at).descended_from(&ancestry)))
     }
 }
 
 impl<S: Tree, I: Tree, O: Tree> Jit<(S, I), (S, O)> {
     /// Calls a function from `(state, input)` to `(state, output)`, and replaces the state by the new one, in the
-    /// same memory where it can.
+    /// same memory where it can. The state and the output start a new history.
     ///
     /// # Errors
-    /// As for [`call`](Jit::call). An error that is found before the kernels run leaves the state as it was.
+    /// As for [`call`](Jit::call). Every error but a fault of the device leaves the state as it was.
     #[track_caller]
     pub fn update(&self, state: &mut S, mut input: I) -> Result<O> {
         let at = Location::caller();
@@ -201,7 +222,7 @@ impl<S: Tree, I: Tree, O: Tree> Jit<(S, I), (S, O)> {
         state.visit_mut(&mut |tensor| inputs.push(tensor.lend()));
         input.visit_mut(&mut |tensor| inputs.push(tensor.data().cloned()));
         drop(input);
-        match self.run(&trace, &mut inputs, at) {
+        match self.run(&trace, &mut inputs, None, at) {
             Ok(mut results) => {
                 *state = filled(&trace.outline.0, &mut results);
                 Ok(filled(&trace.outline.1, results))
@@ -248,12 +269,12 @@ impl Key {
         }
         for tensor in tensors {
             let (Op::Data, Some(data)) = (tensor.op(), tensor.data()) else { return Key::Lazy };
-            (tensor.known(), data.dtype, data.device()).hash(&mut structure.outline);
+            (tensor.known(), data.ty(), data.device()).hash(&mut structure.outline);
         }
         Key::Ready(structure)
     }
 }
 
-fn stand_ins<A: Tree>(arguments: &A, at: At) -> A {
-    arguments.map(|tensor| Tensor::argument(tensor.ty().dtype(), tensor.known().clone(), at))
+fn stand_ins<A: Tree>(arguments: &A, ty: fn(Type) -> Type, at: At) -> A {
+    arguments.map(|tensor| Tensor::argument(ty(tensor.ty()), tensor.known().clone(), at))
 }

@@ -7,6 +7,7 @@
 //! (`computation`).
 
 mod cache;
+mod checking;
 mod computation;
 mod constants;
 mod control;
@@ -49,6 +50,7 @@ pub mod __private;
 pub use einfach_kernels::{DType, Element, KernelProfile, ParseDTypeError, bf16, f16};
 pub use einfach_shape_inference::{Kind, ParseShapeError, Shape};
 
+pub use self::control::control_depth;
 pub use self::device::{Device, ParseDeviceError, Workspace};
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::hot_loop::Einsum;
@@ -58,6 +60,7 @@ pub use self::node::Tensor;
 pub use self::notation::CellFunction;
 pub use self::operands::Operands;
 pub use self::operations::*;
+pub use self::ops::indexing::lenient;
 pub use self::ops::neighbors::NearestNeighbors;
 pub use self::options::Options;
 pub use self::program::{Argument, Destination, Direction, Interface, Profile, Program, Source};

@@ -63,10 +63,9 @@ impl<'a> Listing<'a> {
             if found.last().is_some_and(|last| last.0.node().serial == node.serial) {
                 continue;
             }
-            // A number that has been read was rounded, and its users need all its digits.
             let has_value = matches!(node.op, Op::Data)
                 || !matches!(cut, Cut::AtValues(last) if node.serial > last)
-                    && node.ty.is_typed()
+                    && tensor.shares_value()
                     && tensor.data().is_some();
             let is_settled =
                 node.known.closed().is_some_and(|shape| !needs_solver || !solve::has_unit_axis(shape));
@@ -127,7 +126,7 @@ impl<'a> Listing<'a> {
             operands.iter().for_each(|&operand| signature.write_usize(at - operand));
             let value = node.value.get().filter(|_| self.has_value(at));
             value
-                .map(|value| (value.fingerprint, value.data.dtype, &value.data.layout, value.data.device()))
+                .map(|value| (value.fingerprint, value.data.ty(), &value.data.layout, value.data.device()))
                 .hash(&mut signature);
             if operands.is_empty() {
                 node.known.hash(&mut signature);

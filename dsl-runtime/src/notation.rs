@@ -94,8 +94,8 @@ reductions! {
 #[track_caller]
 pub fn einmap<O: CellFunction<F>, F>(spec: impl IntoSpec, operands: O, f: F) -> Tensor {
     let operands = operands.into_tensors();
-    let dtypes: Vec<_> = operands.iter().map(|operand| operand.ty().dtype()).collect();
-    let (spec, traced) = (spec.into_spec(), Formula::trace(&dtypes, |cells| O::call(f, cells)));
+    let types: Vec<_> = operands.iter().map(Tensor::ty).collect();
+    let (spec, traced) = (spec.into_spec(), Formula::trace(&types, |cells| O::call(f, cells)));
     match (spec, traced) {
         (Ok(spec), Ok((formula, captured))) => match spec.require_operands(operands.len()) {
             Ok(()) => Tensor::build(Op::Einmap(spec, formula.into()), operands.into_iter().chain(captured)),

@@ -128,6 +128,24 @@ impl Tensor {
     pub fn cast(&self, dtype: DType) -> Tensor {
         if self.ty() == dtype.into() { self.clone() } else { Tensor::build(Op::Cast(dtype), [self.clone()]) }
     }
+
+    /// The same values as floats that can be summed: half precision becomes `f32`, and bools and integers become
+    /// floats that have no type until they meet one.
+    ///
+    /// ```
+    /// # use einfach::prelude::*;
+    /// assert_eq!(ones([1], DType::F16).widened().dtype()?, DType::F32);
+    /// assert_eq!((Tensor::from([1u8]).widened() - 2).to_vec::<f64>()?, [-1.0]);
+    /// # Ok::<(), einfach::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn widened(&self) -> Tensor {
+        match self.ty().dtype() {
+            DType::F16 | DType::BF16 => self.cast(DType::F32),
+            DType::F32 | DType::F64 => self.clone(),
+            _ => self * 1.0,
+        }
+    }
 }
 
 /// Adds the tensors pointwise. The sum of none is the number 0.

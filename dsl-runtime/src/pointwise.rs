@@ -65,7 +65,7 @@ impl Function {
     }
 
     /// The type that each operand is cast to, and the result's.
-    pub fn types(&self, operands: &[Type]) -> Result<(SmallVec<[DType; 4]>, Type), String> {
+    pub fn types(&self, operands: &[Type]) -> Result<(SmallVec<[Type; 4]>, Type), String> {
         use Signature::*;
         let arity = match self.signature {
             Any(arity) | Numeric(arity) | Float(arity) | Bits(arity) | Test(arity) => arity,
@@ -76,9 +76,8 @@ impl Function {
         }
         let common = match self.signature {
             Select => {
-                // The predicate is a tensor, so the result is typed even between two numbers.
-                let dtype = Type::promote_all(&operands[1..])?.dtype();
-                return Ok(([DType::Bool, dtype, dtype][..].into(), dtype.into()));
+                let ty = Type::promote_all(&operands[1..])?.passed();
+                return Ok(([DType::Bool.into(), ty, ty][..].into(), ty));
             }
             Numeric(_) => Type::promote_all(operands)?.numeric(),
             Float(_) => Type::promote_all(operands)?.floating(),
@@ -88,17 +87,22 @@ impl Function {
             return Err(format!("it takes bools or integers, not {}", common.dtype()));
         }
         let result = if matches!(self.signature, Test(_)) { DType::Bool.into() } else { common };
-        Ok((smallvec::smallvec![common.held(); arity], result))
+        Ok((smallvec::smallvec![common; arity], result))
     }
 
-    /// Appends this function of `cells` to `term`, given what [`Function::types`] said.
+    /// The type that an operand which has none is rounded to, where it meets `dtype`.
+    pub fn rounding(&self, dtype: DType) -> DType {
+        // `x == 0.1` must hold for the half-precision cell that 0.1 rounds to.
+        if matches!(self.signature, Signature::Test(_)) { dtype } else { dtype.arithmetic() }
+    }
+
+    /// Appends this function of `cells` to `term`, given the types that hold what [`Function::types`] said.
     pub fn emit(&self, term: &mut Term, cells: &[Given], dtypes: &[DType], result: DType) -> Val {
-        let values = cells.iter().zip(dtypes).map(|(&cell, &dtype)| match (cell, self.signature) {
-            // `x == 0.1` must hold for the half-precision cell that 0.1 rounds to.
-            (Given::Number(number), Signature::Test(_)) => {
-                term.constant(number.to_scalar(dtype).cast(dtype.arithmetic()))
+        let values = cells.iter().zip(dtypes).map(|(&cell, &dtype)| match cell {
+            Given::Number(number) => {
+                term.constant(number.to_scalar(self.rounding(dtype)).cast(dtype.arithmetic()))
             }
-            _ => cell.cast(term, dtype.arithmetic()),
+            Given::Value(_) => cell.cast(term, dtype.arithmetic()),
         });
         let values: SmallVec<[Val; 4]> = values.collect();
         let value = (self.term)(term, &values);
@@ -172,8 +176,16 @@ operators! {
     SELECT "select" Select, |t, x| t.select(x[0], x[1], x[2]);
 }
 
+/// A distance that is negative, or the width or more, moves every bit out.
 fn shift(term: &mut Term, direction: Binary, cells: &[Val]) -> Val {
     let dtype = Type::Of(term.dtype(cells[0])).numeric().dtype();
     let [value, distance] = [cells[0], cells[1]].map(|cell| term.cast(cell, dtype));
-    term.binary(direction, value, distance)
+    let [zero, last] = [0, 8 * dtype.size() - 1].map(|number| term.number(value, number as f64));
+    let (from_zero, to_last) =
+        (term.compare(Compare::Le, zero, distance), term.compare(Compare::Le, distance, last));
+    let is_within = term.binary(Binary::And, from_zero, to_last);
+    let keeps_sign = direction == Binary::Shr && dtype.is_signed_integer();
+    let emptied = if keeps_sign { term.binary(direction, value, last) } else { zero };
+    let shifted = term.binary(direction, value, distance);
+    term.select(is_within, shifted, emptied)
 }

@@ -2,14 +2,15 @@
 
 use std::panic::Location;
 
-use einfach_kernels::Element;
+use einfach_kernels::{DType, Element};
 use einfach_shape_inference::Shape;
 use ndarray::ArrayD;
 
 use crate::data::Data;
 use crate::error::At;
 use crate::listing::Listing;
-use crate::node::{CONCRETE, Op};
+use crate::node::{CONCRETE, Op, Value};
+use crate::types::Type;
 use crate::{Device, Error, ErrorKind, Result, Tensor, eval, placement, solve};
 
 impl Tensor {
@@ -87,34 +88,56 @@ impl Tensor {
         Ok(array.expect("a shape within the limits fits an ndarray"))
     }
 
-    /// Computes the cells, unless they are there already.
+    /// The cells in the type that a reader sees. It computes them, unless they are there already.
     #[track_caller]
     pub(crate) fn read(&self) -> Result<&Data> {
         self.read_at(Location::caller())
     }
 
     pub(crate) fn read_at(&self, at: At) -> Result<&Data> {
-        if let Some(data) = self.data() {
-            return Ok(data);
+        let value = self.value(at)?;
+        if !value.data.is_untyped {
+            return Ok(&value.data);
         }
-        let value = eval::alone(self, at)?;
-        Ok(&self.node().value.get_or_init(|| value).data)
+        if let Some(typed) = value.typed.get() {
+            return Ok(typed);
+        }
+        let typed = value.data.typed(self.ty().dtype()).map_err(|error| error.at(at))?;
+        Ok(value.typed.get_or_init(|| typed.into()))
     }
 
-    /// Dense cells of type `T` on the host. Numbers take that type if it holds their kind.
+    /// As [`read_at`](Tensor::read_at), but numbers keep all their digits.
+    pub(crate) fn value(&self, at: At) -> Result<&Value> {
+        if let Some(value) = self.node().value.get() {
+            return Ok(value);
+        }
+        let value = eval::alone(self, at)?;
+        Ok(self.node().value.get_or_init(|| value))
+    }
+
+    /// The cells, of which those without a type take `dtype` if it holds their kind.
+    #[track_caller]
+    pub(crate) fn read_for(&self, dtype: DType) -> Result<Data> {
+        let holds = dtype.is_float() || self.ty() == Type::Integer && dtype.is_integer();
+        match self.as_number() {
+            _ if self.ty().is_typed() || !holds => self.read().cloned(),
+            Some(number) => Data::scalar(number.fitted(dtype)?),
+            None => self.value(Location::caller())?.data.to(&einfach_kernels::Device::cpu())?.typed(dtype),
+        }
+    }
+
+    /// Dense cells of type `T` on the host.
     #[track_caller]
     fn read_as<T: Element>(&self) -> Result<Data> {
         let dtype = self.dtype()?;
-        let is_adaptable =
-            !self.ty().is_typed() && (T::DTYPE.is_float() || dtype.is_integer() && T::DTYPE.is_integer());
-        if dtype == T::DTYPE {
-            self.read()?.on_host()
-        } else if is_adaptable {
-            self.cast(T::DTYPE).read()?.on_host()
-        } else {
-            let message = format!("the tensor holds {dtype}, not {}; `cast` converts it", T::DTYPE);
-            Err(Error::new(ErrorKind::Type, message))
+        if dtype == T::DTYPE || !self.ty().is_typed() {
+            let data = self.read_for(T::DTYPE)?;
+            if data.dtype == T::DTYPE {
+                return data.on_host();
+            }
         }
+        let message = format!("the tensor holds {dtype}, not {}; `cast` converts it", T::DTYPE);
+        Err(Error::new(ErrorKind::Type, message))
     }
 
     /// See [`Tree::to`](crate::Tree::to).
@@ -131,7 +154,7 @@ impl Tensor {
             if self.device()? == *device {
                 return Ok(self.clone());
             }
-            let data = self.read()?.to(&device.0).map_err(|error| error.at(at))?;
+            let data = self.value(at)?.data.to(&device.0).map_err(|error| error.at(at))?;
             Ok(Tensor::computed(data, self.node().is_wrapped, at))
         };
         moved().unwrap_or_else(|error: Error| error.into())

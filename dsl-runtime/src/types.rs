@@ -2,11 +2,13 @@
 
 use std::fmt;
 
-use einfach_kernels::DType;
 use einfach_kernels::ir::Scalar;
+use einfach_kernels::{DType, Device};
 use serde::{Deserialize, Serialize};
 
-/// The type of a tensor. What is computed from numbers alone has none until it meets a tensor.
+use crate::{Error, ErrorKind};
+
+/// The type of a tensor. A number has none until it meets a tensor, and a float none until it meets a float tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Type {
     Of(DType),
@@ -37,13 +39,34 @@ impl Type {
         matches!(self, Type::Of(_))
     }
 
-    /// This type, or the float type that integers become.
+    /// As [`held`](Type::held), on a device that may lack the wide types.
+    pub fn held_on(self, device: &Device) -> DType {
+        if device.has(self.held()) { self.held() } else { self.dtype() }
+    }
+
+    /// The type of a value in a body or a primitive. An integer loses nothing by taking its type at once.
+    pub fn passed(self) -> Type {
+        if self == Type::Integer { Type::Of(DType::I32) } else { self }
+    }
+
+    /// This type, but `f32` for half precision.
+    pub fn arithmetic(self) -> Type {
+        if let Type::Of(dtype) = self { Type::Of(dtype.arithmetic()) } else { self }
+    }
+
+    /// This type, or the float that integers become.
     pub fn floating(self) -> Type {
-        match self {
-            Type::Integer => Type::Float,
-            Type::Of(dtype) if !dtype.is_float() => Type::Of(DType::F32),
-            float => float,
-        }
+        if self.dtype().is_float() { self } else { Type::Float }
+    }
+
+    /// Whether this is bool, or an integer type of fewer than 32 bits.
+    pub fn is_narrow(self) -> bool {
+        matches!(self, Type::Of(dtype) if !dtype.is_float() && dtype.size() < 4)
+    }
+
+    /// The type of a sum of cells of this type.
+    pub fn summed(self) -> Type {
+        if self.is_narrow() { Type::Of(DType::I32) } else { self }
     }
 
     /// This type, or the integer type that counts bools.
@@ -120,6 +143,15 @@ impl Number {
         match self {
             Number::Integer(value) => Scalar::from_i128(dtype, value),
             Number::Float(bits) => Scalar::from_f64(dtype, f64::from_bits(bits)),
+        }
+    }
+
+    /// This number as a cell of `dtype`, unless it would wrap.
+    #[track_caller]
+    pub fn fitted(self, dtype: DType) -> crate::Result<Scalar> {
+        match self.check_fits(dtype) {
+            Ok(()) => Ok(self.to_scalar(dtype)),
+            Err(cause) => Err(Error::new(ErrorKind::Type, cause)),
         }
     }
 

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Error;
 #[cfg(feature = "vulkan")]
 use crate::vulkan;
+use crate::{DType, Error};
 
 /// Where tensors live and programs run. The default is the CPU.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -47,6 +47,17 @@ impl Device {
             Backend::Cpu => Ok(()),
             #[cfg(feature = "vulkan")]
             Backend::Vulkan(gpu) => gpu.wait(),
+        }
+    }
+
+    /// Whether its kernels can compute in `dtype`.
+    pub fn has(&self, dtype: DType) -> bool {
+        match (&self.0, dtype) {
+            #[cfg(feature = "vulkan")]
+            (Backend::Vulkan(gpu), DType::F64) => gpu.limits.float64,
+            #[cfg(feature = "vulkan")]
+            (Backend::Vulkan(gpu), DType::I64 | DType::U64) => gpu.limits.int64,
+            _ => true,
         }
     }
 

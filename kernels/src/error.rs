@@ -33,6 +33,13 @@ pub enum Error {
         /// What it returned.
         message: String,
     },
+    /// A value of the run is not what the program requires.
+    Check {
+        /// What the plan's maker knows the check by.
+        origin: usize,
+        /// What is wrong.
+        message: String,
+    },
 }
 
 impl fmt::Display for Error {
@@ -45,6 +52,7 @@ impl fmt::Display for Error {
                 write!(f, "the workspace has {given} bytes, but the program needs {needed}")
             }
             Error::Host { name, message } => write!(f, "the host function {name:?} failed: {message}"),
+            Error::Check { message, .. } => f.write_str(message),
         }
     }
 }

@@ -32,6 +32,7 @@ pub(crate) mod safetensors;
 mod safetensors_header;
 mod shards;
 mod stored;
+mod upgrade;
 
 #[cfg(feature = "npy")]
 pub use self::npy::{load_npy, save_npy};

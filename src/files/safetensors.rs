@@ -129,8 +129,9 @@ fn load_for(path: &Path, like: &impl Tree) -> Result<BTreeMap<String, Tensor>> {
 pub fn restore_safetensors<T: Tree>(path: impl AsRef<Path>, like: &T) -> Result<T> {
     let path = path.as_ref();
     let mut loaded = load_for(path, like)?;
-    let mut restored = Vec::new();
-    for (name, model) in like.named_tensors() {
+    let (wanted, mut restored) = (like.named_tensors(), Vec::new());
+    super::upgrade::complete(&mut loaded, &wanted);
+    for (name, model) in wanted {
         let Some(tensor) = loaded.remove(&name) else {
             return Err(failure("load", path, format!("it has no tensor named `{name}`")));
         };

@@ -1,17 +1,20 @@
 //! Scaled dot-product attention (Vaswani and others, 2017), and the multi-head layers around it.
 
 use super::{KvCache, linear, rotary};
+use crate::precision::narrowed;
 use crate::prelude::*;
+use crate::{Error, ErrorKind};
 
 /// Which keys a query may see. A query that may see none gets zeros.
 ///
 /// The tensors of a mask broadcast against the scores, which are `..., s | t -> h` for query `s`, key `t` and head `h`.
-/// So a mask for padding is `b, 1 | t ->`.
+/// Each has an input axis, for the keys. A mask of a batch of sequences, `[batch, keys]`, goes to
+/// [`padding`](Mask::padding).
 ///
 /// ```
 /// # use einfach::{nn::Mask, prelude::*};
 /// let is_token = tensor!([[true, true, false]]);
-/// let mask = Mask::causal().allowing(einsum("b | t => b, 0 | t ->", &is_token));
+/// let mask = Mask::causal().padding(is_token);
 /// ```
 #[derive(Clone, Debug, Default, Tree)]
 pub struct Mask {
@@ -40,19 +43,40 @@ impl Mask {
         Self { start: Some(start.into()), ..Self::causal() }
     }
 
-    /// Also hides the keys where `allowed` is false or zero.
+    /// Also hides the keys where `allowed`, which holds bools or integers, is false or zero.
     #[must_use]
     #[track_caller]
     pub fn allowing(self, allowed: impl Into<Tensor>) -> Self {
-        let allowed = allowed.into().cast(DType::Bool);
+        let allowed = allowed.into();
+        let allowed = match allowed.dtype() {
+            Ok(dtype) if dtype.is_float() => {
+                mistyped(format!("`allowing` takes bools, not {dtype}; `adding` takes floats"))
+            }
+            _ => over_keys(&allowed.cast(DType::Bool)),
+        };
         Self { allowed: Some(self.allowed.into_iter().fold(allowed, |a, b| a & b)), ..self }
     }
 
-    /// Also adds `bias` to the scores, as relative positions do.
+    /// Also hides from all queries of a sequence its keys where `is_token` is false or zero. The dimensions of
+    /// `is_token`, of any kinds, are those of the batch and then the keys.
+    #[must_use]
+    #[track_caller]
+    pub fn padding(self, is_token: impl Into<Tensor>) -> Self {
+        self.allowing(einsum("..., t | => ..., 0 | t ->", is_token.into().with_shape("..., _ |")))
+    }
+
+    /// Also adds `bias`, which holds floats, to the scores, as relative positions do.
     #[must_use]
     #[track_caller]
     pub fn adding(self, bias: impl Into<Tensor>) -> Self {
-        Self { bias: Some(self.bias.into_iter().fold(bias.into(), |a, b| a + b)), ..self }
+        let bias = bias.into();
+        let bias = match bias.dtype() {
+            Ok(dtype) if !dtype.is_float() => {
+                mistyped(format!("`adding` takes floats, not {dtype}; `allowing` takes bools"))
+            }
+            _ => over_keys(&bias),
+        };
+        Self { bias: Some(self.bias.into_iter().fold(bias, |a, b| a + b)), ..self }
     }
 
     /// This mask, and causal from `start` as well.
@@ -76,7 +100,20 @@ impl Mask {
     }
 }
 
+#[track_caller]
+fn mistyped(message: String) -> Tensor {
+    Error::new(ErrorKind::Type, message).into()
+}
+
+/// `mask`, which would hide nothing or whole rows if it had no axis for the keys.
+#[op]
+#[track_caller]
+fn over_keys(mask_of_scores: &Tensor<"... | keys -> ...">) -> Tensor {
+    mask_of_scores.clone()
+}
+
 /// For each query and head, the mean of the values, weighted by the softmax of `q · k / sqrt(d)`.
+/// The scores and their softmax are in f32 or better.
 ///
 /// ```
 /// # use einfach::{nn::{Mask, attention}, prelude::*};
@@ -92,9 +129,10 @@ pub fn attention(
     v: &Tensor<"..., t | h, e">,
     mask: &Mask,
 ) -> Tensor<"..., s | h, e"> {
-    let scores = einsum("..., s | h, d; ..., t | h, d => ..., s | t -> h", q, k) / sqrt(dim(d));
+    let scores = einsum("..., s | h, d; ..., t | h, d => ..., s | t -> h", q.widened(), k) / sqrt(dim(d));
     let weights = softmax("... | t -> ...", mask.hide(scores));
-    einsum("..., s | t -> h; ..., t | h, e => ..., s | h, e", weights, v)
+    let mixed = einsum("..., s | t -> h; ..., t | h, e => ..., s | h, e", weights, v);
+    if matches!(mixed.dtype(), Ok(DType::F32)) { narrowed(mixed, q) } else { mixed }
 }
 
 /// The settings of a multi-head attention layer.

@@ -2,7 +2,6 @@
 
 use super::{Mask, attention};
 use crate::IntoShape;
-use crate::precision::narrowed;
 use crate::prelude::*;
 
 /// Room for the keys and values of a fixed number of tokens, and how many there are.
@@ -42,7 +41,7 @@ impl KvCache {
 
     /// Appends `k` and `v`, and lets each of the queries attend to the keys up to its own, as far as `mask` allows.
     ///
-    /// The length is known only on the device, so going past the capacity cannot be an `Err`: the result is NaN.
+    /// Going past the capacity is an error of the run, after which [`Jit::update`] leaves the cache as it was.
     #[track_caller]
     pub fn attend(
         self,
@@ -53,11 +52,17 @@ impl KvCache {
     ) -> (Tensor<"..., s | h, d">, Self) {
         let (keys, values): (Tensor<"..., t | h, d">, Tensor<"..., t | h, d">) = (self.keys, self.values);
         let new: Tensor<"s |"> = offsets().cast(DType::I32);
-        let (at, len) = (self.len + new, self.len + dim(s));
-        let [keys, values] = [(keys, k), (values, v)].map(|(stored, cells)| {
-            put("..., [t] | h, d; s |; ..., s | h, d", stored, at, narrowed(cells.clone(), &stored))
-        });
+        let capacity = keys.shape().ok().and_then(|shape| shape.row(Batch).last().copied());
+        let capacity = capacity.map_or("fewer".to_owned(), |tokens| tokens.to_string());
+        let len = self.len + dim(s);
+        let len = len.require(
+            len <= dim(t),
+            &format!("the cache is full: it would hold {{}} tokens, and has room for {capacity}"),
+        );
+        let at = len - dim(s) + new;
+        let keys = put("..., [t] | h, d; s |; ..., s | h, d", keys, at, k);
+        let values = put("..., [t] | h, d; s |; ..., s | h, d", values, at, v);
         let mixed = attention(q, &keys, &values, &mask.after(&self.len));
-        (select(len <= dim(t), mixed, f64::NAN), Self { keys, values, len })
+        (mixed, Self { keys, values, len })
     }
 }

@@ -67,7 +67,22 @@ impl<const N: usize> Conv<N> {
         if !is_transposed && self.output_padding != [0; N] {
             return Err(refused("only a transposed convolution has output padding".into()));
         }
+        let Window { stride, dilation, .. } = self.window;
+        if (0..N).any(|axis| self.output_padding[axis] >= stride[axis].max(dilation[axis]).max(1)) {
+            let padding = self.output_padding;
+            return Err(refused(format!(
+                "output padding is less than the stride or the dilation, not {padding:?}"
+            )));
+        }
         Ok(channels / groups)
+    }
+
+    /// The default values for a transposed convolution, whose weight has the input channels as its output row.
+    /// A cell of the result sums one group of them, over the cells of the window that the stride does not skip.
+    fn transposed_init(self) -> Init {
+        let taps: f64 =
+            (0..N).map(|axis| self.window.size[axis] as f64 / self.window.stride[axis] as f64).product();
+        Init::default().by_fan_out().scaled((self.groups as f64 / taps).sqrt())
     }
 }
 
@@ -141,7 +156,7 @@ pub fn conv_transpose1d(p: &Params, x: &Tensor<"... | x, c">, conv: Conv<1>) -> 
     };
     let Window { size: [size], stride: [s], dilation: [d], padding: [pad] } = conv.window;
     let [extra] = conv.output_padding;
-    let weight: Tensor<"{outputs}, {size} -> c"> = p.param("weight");
+    let weight: Tensor<"{outputs}, {size} -> c"> = p.param_with("weight", conv.transposed_init());
     let y = einsum("... | x, (g:{conv.groups}, i); o, u -> (g, i) => ... | {s}*x+{d}*u, (g, o)", x, weight);
     let y = einsum("... | x, c => ... | x^{extra}, c", y);
     conv.biased(p, einsum("... | {pad}^x^{pad}, c => ... | x, c", y))
@@ -166,7 +181,7 @@ pub fn conv_transpose2d(p: &Params, x: &Tensor<"... | y, x, c">, conv: Conv<2>) 
     let Window { size: [height, width], stride: [sy, sx], dilation: [dy, dx], padding: [py, px] } =
         conv.window;
     let [ey, ex] = conv.output_padding;
-    let weight: Tensor<"{outputs}, {height}, {width} -> c"> = p.param("weight");
+    let weight: Tensor<"{outputs}, {height}, {width} -> c"> = p.param_with("weight", conv.transposed_init());
     let y = einsum(
         "... | y, x, (g:{conv.groups}, i); o, u, v -> (g, i) => ... | {sy}*y+{dy}*u, {sx}*x+{dx}*v, (g, o)",
         x,

@@ -1,18 +1,21 @@
 //! Losses. Each is a scalar in f32 or better. A prediction and its target have one shape: nothing broadcasts.
 
+use super::refused;
 use crate::__private::like;
-use crate::precision::widened;
 use crate::prelude::*;
+
+/// The label of a sample that a loss leaves out.
+const IGNORED: i64 = -100;
 
 /// The prediction, in f32 or better.
 #[track_caller]
 fn matched(prediction: &Tensor, target: &Tensor) -> Tensor {
-    like(&widened(prediction), target, "a prediction and its target must have one shape")
+    like(&prediction.widened(), target, "a prediction and its target must have one shape")
 }
 
 #[track_caller]
 fn difference(prediction: &Tensor, target: &Tensor) -> Tensor {
-    matched(prediction, target) - target
+    matched(prediction, target) - target.widened()
 }
 
 /// The mean squared difference.
@@ -49,8 +52,11 @@ pub fn l1_loss(prediction: &Tensor, target: &Tensor) -> Tensor {
 #[op]
 #[track_caller]
 pub fn huber_loss(prediction: &Tensor, target: &Tensor, delta: f64) -> Tensor {
-    let gap = abs(difference(prediction, target));
-    select(gap < delta, 0.5 * square(gap), delta * (gap - 0.5 * delta)).mean()
+    if delta.is_nan() || delta <= 0.0 {
+        return refused(format!("the delta of the Huber loss is above 0, not {delta}"));
+    }
+    let gap = difference(prediction, target);
+    select(abs(gap) < delta, 0.5 * square(gap), delta * (abs(gap) - 0.5 * delta)).mean()
 }
 
 /// The mean cross-entropy of `sigmoid(logits)` against `targets` from 0 to 1.
@@ -64,11 +70,19 @@ pub fn huber_loss(prediction: &Tensor, target: &Tensor, delta: f64) -> Tensor {
 #[op]
 #[track_caller]
 pub fn binary_cross_entropy_with_logits(logits: &Tensor, targets: &Tensor) -> Tensor {
-    let logits = matched(logits, targets);
-    -(targets * log_sigmoid(logits) + (1.0 - targets) * log_sigmoid(-logits)).mean()
+    let (logits, targets) = (matched(logits, targets), targets.widened());
+    let targets =
+        targets.require(!((targets < 0) | (targets > 1)), "a target is a probability, from 0 to 1, not {}");
+    // A certain prediction that is right costs nothing, though its other term is 0 × ∞.
+    let term = |share: Tensor, logits: Tensor| {
+        select((share == 0) & is_infinite(logits), 0, share * log_sigmoid(logits))
+    };
+    -(term(targets.clone(), logits.clone()) + term(1 - targets, -logits)).mean()
 }
 
 /// The mean of minus the log-probability of each sample's label.
+///
+/// A sample with the label −100 is left out, and any other label that is no class is an error.
 ///
 /// ```
 /// # use einfach::{nn, prelude::*};
@@ -78,7 +92,28 @@ pub fn binary_cross_entropy_with_logits(logits: &Tensor, targets: &Tensor) -> Te
 #[op]
 #[track_caller]
 pub fn nll_loss(log_probabilities: &Tensor<"... | c">, labels: &Tensor<"... |">) -> Tensor {
-    -take("... | [c]; ... | => ... |", widened(log_probabilities), labels).mean()
+    mean_of_labelled(labels, picked(&log_probabilities.widened(), labels))
+}
+
+/// Minus the cell of each row at its label, or at 0 for a row that is left out.
+#[op]
+#[track_caller]
+fn picked(rows: &Tensor, labels: &Tensor) -> Tensor {
+    -take("... | [class]; ... | => ... |", rows, select(is_labelled(labels), labels, 0))
+}
+
+#[track_caller]
+fn is_labelled(labels: &Tensor) -> Tensor {
+    match labels.dtype() {
+        Ok(dtype) if dtype.is_signed_integer() => not_equal(labels, IGNORED),
+        _ => equal(labels, labels),
+    }
+}
+
+#[track_caller]
+fn mean_of_labelled(labels: &Tensor, losses: Tensor) -> Tensor {
+    let counts = is_labelled(labels);
+    select(&counts, losses, 0).sum() / counts.sum()
 }
 
 /// [`cross_entropy`] against labels that give the share `smoothing` of their weight to all classes evenly.
@@ -92,8 +127,15 @@ pub fn nll_loss(log_probabilities: &Tensor<"... | c">, labels: &Tensor<"... |">)
 #[op]
 #[track_caller]
 pub fn smooth_cross_entropy(logits: &Tensor<"... | c">, labels: &Tensor<"... |">, smoothing: f64) -> Tensor {
-    let log_probabilities = log_softmax("... | c", widened(logits));
-    (1.0 - smoothing) * nll_loss(&log_probabilities, labels) - smoothing * log_probabilities.mean()
+    let log_probabilities = log_softmax("... | c", logits.widened());
+    let (own, even) = (picked(&log_probabilities, labels), -mean("... | c => ... |", log_probabilities));
+    // A term without weight is left out, since a class that is masked makes it infinite.
+    let losses = match smoothing {
+        0.0 => own,
+        0.0..=1.0 => (1.0 - smoothing) * own + smoothing * even,
+        _ => refused(format!("smoothing is a share, from 0 to 1, not {smoothing}")),
+    };
+    mean_of_labelled(labels, losses)
 }
 
 /// The mean over samples of `KL(targets ‖ prediction)`. The prediction comes as log-probabilities.
@@ -106,7 +148,8 @@ pub fn smooth_cross_entropy(logits: &Tensor<"... | c">, labels: &Tensor<"... |">
 #[op]
 #[track_caller]
 pub fn kl_divergence(log_probabilities: &Tensor<"... | c">, targets: &Tensor<"... | c">) -> Tensor {
-    let targets = widened(targets);
+    let targets =
+        targets.widened().require(!(targets < 0), "a target is a probability, so it is at least 0, not {}");
     let terms = select(targets == 0.0, 0.0, targets * (log(targets) - log_probabilities));
     sum("... | c => ... |", terms).mean()
 }

@@ -49,6 +49,15 @@ use crate::{Error, ErrorKind, Tensor};
 
 /// A tensor that carries the complaint about a layer's setting.
 #[track_caller]
-fn refused(message: String) -> Tensor {
+pub(crate) fn refused(message: String) -> Tensor {
     Error::new(ErrorKind::Argument, message).into()
+}
+
+/// The complaint about a setting that is negative or not finite, if it is.
+#[track_caller]
+fn refuse_negative(name: &str, setting: f64) -> Option<Tensor> {
+    if (0.0..f64::INFINITY).contains(&setting) {
+        return None;
+    }
+    Some(refused(format!("{name} is finite and at least 0, not {setting}")))
 }

@@ -1,7 +1,40 @@
 //! Normalisation. Statistics are taken in f32 or better, and the result has the type of `x`.
 
-use crate::precision::{narrowed, widened};
+use super::{refuse_negative, refused};
+use crate::precision::{narrowed, rescaling};
 use crate::prelude::*;
+
+/// Cells that are ready to be squared: each is `(x - shift) * scale`, less the mean of its group.
+struct Centred {
+    cells: Tensor,
+    /// The mean of each group of `x`.
+    mean: Tensor,
+    scale: Tensor,
+    /// The variance of each group of `cells`.
+    variance: Tensor,
+}
+
+#[op]
+impl Centred {
+    /// Centres the groups that `spec` folds. A group that is far from 0 is first moved next to it, which leaves equal
+    /// cells exactly 0, and one whose squares would overflow or vanish beside `epsilon` is scaled.
+    #[track_caller]
+    fn new(spec: &str, x: &Tensor, epsilon: f64) -> Self {
+        let (least, greatest) = (einmin(spec, stop_gradient(x)), einmax(spec, stop_gradient(x)));
+        let shift = clamp(0, least, greatest);
+        let scale = rescaling(&maximum(0.5 * greatest - 0.5 * least, epsilon.sqrt()));
+        let moved = (x - shift) * scale;
+        let centre = mean(spec, moved);
+        let cells = moved - centre;
+        Self { variance: mean(spec, square(cells)), cells, mean: shift + centre / scale, scale }
+    }
+
+    /// The factor that gives `cells` a variance of 1.
+    #[track_caller]
+    fn normaliser(&self, epsilon: f64) -> Tensor {
+        rsqrt(self.variance + epsilon * self.scale * self.scale)
+    }
+}
 
 /// Gives the channels of each sample a mean of 0 and a variance of 1, then applies `weight` and `bias`.
 ///
@@ -16,9 +49,9 @@ use crate::prelude::*;
 #[track_caller]
 pub fn layer_norm(p: &Params, x: &Tensor<"... | c">, epsilon: f64) -> Tensor<"... | c"> {
     let (weight, bias): (Tensor<"c">, Tensor<"c">) = (p.ones("weight"), p.zeros("bias"));
-    let wide = widened(x);
-    let centred = wide - mean("... | c => ... | 0", wide);
-    narrowed(centred * rsqrt(mean("... | c => ... | 0", square(centred)) + epsilon) * weight + bias, x)
+    let centred = Centred::new("... | c => ... | 0", &x.widened(), epsilon);
+    let y = narrowed(centred.cells * centred.normaliser(epsilon) * weight + bias, x);
+    refuse_negative("epsilon", epsilon).unwrap_or(y)
 }
 
 /// Divides the channels of each sample by their root mean square, then applies `weight`.
@@ -34,8 +67,11 @@ pub fn layer_norm(p: &Params, x: &Tensor<"... | c">, epsilon: f64) -> Tensor<"..
 #[track_caller]
 pub fn rms_norm(p: &Params, x: &Tensor<"... | c">, epsilon: f64) -> Tensor<"... | c"> {
     let weight: Tensor<"c"> = p.ones("weight");
-    let wide = widened(x);
-    narrowed(wide * rsqrt(mean("... | c => ... | 0", square(wide)) + epsilon) * weight, x)
+    let wide = x.widened();
+    let scale = rescaling(&maximum(einmax("... | c => ... | 0", abs(wide)), epsilon.sqrt()));
+    let moved = wide * scale;
+    let y = moved * rsqrt(mean("... | c => ... | 0", square(moved)) + epsilon * scale * scale) * weight;
+    refuse_negative("epsilon", epsilon).unwrap_or(narrowed(y, x))
 }
 
 /// The settings of [`batch_norm`].
@@ -68,7 +104,8 @@ impl BatchNorm {
 
 /// Normalises each channel over all other axes, then applies `weight` and `bias`.
 ///
-/// Its state is `running_mean` and `running_var`. In training, call the model through [`Params::run`] to collect them.
+/// Its state is `running_mean` and `running_var`. In training, the model must run inside [`Params::run`],
+/// which collects them. A batch that is empty or has overflowed leaves them as they were.
 ///
 /// ```
 /// # use einfach::{nn::{BatchNorm, batch_norm}, prelude::*};
@@ -85,18 +122,26 @@ pub fn batch_norm(p: &Params, x: &Tensor<"... | ..., c">, settings: BatchNorm) -
     let (weight, bias): (Tensor<"c">, Tensor<"c">) = (p.ones("weight"), p.zeros("bias"));
     let running_mean: Tensor<"c"> = p.state("running_mean", Init::ZEROS);
     let running_var: Tensor<"c"> = p.state("running_var", Init::ONES);
-    let wide = widened(x);
-    if !is_training {
-        return narrowed((wide - running_mean) * (rsqrt(widened(&running_var) + epsilon) * weight) + bias, x);
+    if let Some(failed) = refuse_negative("epsilon", epsilon) {
+        return failed;
+    } else if !(0.0..=1.0).contains(&momentum) {
+        return refused(format!("the momentum of `batch_norm` is from 0 to 1, not {momentum}"));
     }
-    let centre = mean("... | ..., c => c", wide);
-    let spread = mean("... | ..., c => c", square(wide - centre));
+    let wide = x.widened();
+    if !is_training {
+        return narrowed((wide - running_mean) * (rsqrt(running_var.widened() + epsilon) * weight) + bias, x);
+    } else if let Err(error) = p.check_settable() {
+        return error.into();
+    }
+    let centred = Centred::new("... | ..., c => c", &wide, epsilon);
     // The running variance is the unbiased one. A single sample says nothing about it.
     let count = sum("... | ..., c => c", ones_like(wide));
-    let unbiased = select(count > 1.0, spread * count / (count - 1.0), running_var);
-    for (name, old, new) in [("running_mean", running_mean, &centre), ("running_var", running_var, &unbiased)]
-    {
-        p.set(name, narrowed((1.0 - momentum) * old + momentum * new, &old));
-    }
-    narrowed((wide - centre) * (rsqrt(spread + epsilon) * weight) + bias, x)
+    let variance = centred.variance / centred.scale / centred.scale;
+    let unbiased = select(count > 1.0, variance * (count / (count - 1.0)), running_var);
+    let [next_mean, next_var] = [(&running_mean, &centred.mean), (&running_var, &unbiased)]
+        .map(|(old, new)| narrowed((1.0 - momentum) * old.widened() + momentum * new, old));
+    let is_sound = is_finite(next_mean) & is_finite(next_var);
+    p.set("running_mean", select(is_sound, next_mean, running_mean));
+    p.set("running_var", select(is_sound, next_var, running_var));
+    narrowed(centred.cells * (centred.normaliser(epsilon) * weight) + bias, x)
 }

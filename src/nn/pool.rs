@@ -1,5 +1,6 @@
 //! Pooling with PyTorch's sizes.
 
+use super::refused;
 use super::window::{PerAxis, Window, window_setters};
 use crate::prelude::*;
 
@@ -22,6 +23,17 @@ impl<const N: usize> Pool<N> {
     }
 
     window_setters!();
+
+    /// `x`, unless padding could fill a whole window.
+    #[track_caller]
+    fn checked(self, x: &Tensor) -> Tensor {
+        let Window { size, dilation, padding, .. } = self.window;
+        let half_span = |axis: usize| size[axis].saturating_sub(1).saturating_mul(dilation[axis]).div_ceil(2);
+        if (0..N).all(|axis| padding[axis] <= half_span(axis)) {
+            return x.clone();
+        }
+        refused(format!("the padding of a pool is at most half its window, not {padding:?}"))
+    }
 }
 
 /// The largest cell of each window along a sequence. Of tied cells, the first gets the gradient.
@@ -36,7 +48,7 @@ impl<const N: usize> Pool<N> {
 #[track_caller]
 pub fn max_pool1d(x: &Tensor<"... | x, c">, pool: Pool<1>) -> Tensor {
     let Window { size: [size], stride: [s], dilation: [d], padding: [pad] } = pool.window;
-    einmax_first("... | {s}*x~+{d}*u:{size}-{pad}, c => ... | x, c", x)
+    einmax_first("... | {s}*x~+{d}*u:{size}-{pad}, c => ... | x, c", pool.checked(x))
 }
 
 /// The largest cell of each window of an image. Of tied cells, the first gets the gradient.
@@ -52,7 +64,10 @@ pub fn max_pool1d(x: &Tensor<"... | x, c">, pool: Pool<1>) -> Tensor {
 pub fn max_pool2d(x: &Tensor<"... | y, x, c">, pool: Pool<2>) -> Tensor {
     let Window { size: [height, width], stride: [sy, sx], dilation: [dy, dx], padding: [py, px] } =
         pool.window;
-    einmax_first("... | {sy}*y~+{dy}*u:{height}-{py}, {sx}*x~+{dx}*v:{width}-{px}, c => ... | y, x, c", x)
+    einmax_first(
+        "... | {sy}*y~+{dy}*u:{height}-{py}, {sx}*x~+{dx}*v:{width}-{px}, c => ... | y, x, c",
+        pool.checked(x),
+    )
 }
 
 /// The mean of each window along a sequence. Padding does not count.
@@ -67,7 +82,7 @@ pub fn max_pool2d(x: &Tensor<"... | y, x, c">, pool: Pool<2>) -> Tensor {
 #[track_caller]
 pub fn avg_pool1d(x: &Tensor<"... | x, c">, pool: Pool<1>) -> Tensor {
     let Window { size: [size], stride: [s], dilation: [d], padding: [pad] } = pool.window;
-    mean("... | {s}*x~+{d}*u:{size}-{pad}, c => ... | x, c", x)
+    mean("... | {s}*x~+{d}*u:{size}-{pad}, c => ... | x, c", pool.checked(x))
 }
 
 /// The mean of each window of an image. Padding does not count, as with PyTorch's `count_include_pad=False`.
@@ -83,5 +98,8 @@ pub fn avg_pool1d(x: &Tensor<"... | x, c">, pool: Pool<1>) -> Tensor {
 pub fn avg_pool2d(x: &Tensor<"... | y, x, c">, pool: Pool<2>) -> Tensor {
     let Window { size: [height, width], stride: [sy, sx], dilation: [dy, dx], padding: [py, px] } =
         pool.window;
-    mean("... | {sy}*y~+{dy}*u:{height}-{py}, {sx}*x~+{dx}*v:{width}-{px}, c => ... | y, x, c", x)
+    mean(
+        "... | {sy}*y~+{dy}*u:{height}-{py}, {sx}*x~+{dx}*v:{width}-{px}, c => ... | y, x, c",
+        pool.checked(x),
+    )
 }

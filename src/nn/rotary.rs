@@ -1,6 +1,7 @@
 //! Rotary positions (Su and others, 2021).
 
-use crate::precision::{narrowed, widened};
+use super::refused;
+use crate::precision::narrowed;
 use crate::prelude::*;
 
 /// Turns each pair of channels by an angle that grows with the position, which is `start` for the first of `s`.
@@ -22,11 +23,15 @@ pub fn rotary(
     start: impl Into<Tensor>,
     base: f64,
 ) -> Tensor<"..., s | h, 2*n"> {
+    if !(base > 0.0 && base.is_finite()) {
+        return refused(format!("the base of `rotary` is finite and above 0, not {base}"));
+    }
     let (start, position, pair): (Tensor<"">, Tensor<"s |">, Tensor<"n">) =
         (start.into(), offsets(), offsets());
-    let wide = widened(x);
-    let speed = exp(narrowed(pair, &wide) * (-base.ln() / dim(n)));
-    let angle = narrowed(position + start, &wide) * speed;
+    let wide = x.widened();
+    let speed = exp(pair * (-base.ln() / dim(n)));
+    // The angle has no type, so it keeps the digits of f64, which far positions need.
+    let angle = (position + start) * speed;
     let pairs = einsum("... | h, (two:2, n) => ... | two, h, n", wide);
     let a = einsum("... | 0, h, n => ... | h, n", pairs);
     let b = einsum("... | 1, h, n => ... | h, n", pairs);

@@ -26,7 +26,7 @@ struct Settings {
 #[track_caller]
 fn step<T: Tree>(
     progress: &mut Progress,
-    moments: &mut BTreeMap<String, Moments>,
+    (moments, skipped): (&mut BTreeMap<String, Moments>, &mut Tensor),
     settings: Settings,
     weights: &T,
     grads: &T,
@@ -35,11 +35,14 @@ fn step<T: Tree>(
     let (epsilon, decay) = (settings.epsilon.get(), settings.weight_decay.get());
     progress.steps += 1;
     // The averages start at zero, and have reached 1 - beta^steps of their weight by now.
-    let steps = progress.steps.cast(progress.rate_type());
+    let steps = maximum(progress.steps - *skipped, 1).cast(progress.rate_type());
     let [reached1, reached2] = [beta1, beta2].map(|beta| -expm1(steps * beta.ln()));
-    let (stride, spread) = (progress.rate / reached1, rsqrt(reached2));
+    let (strides, spreads) = (progress.rate / reached1, rsqrt(reached2));
     let shrink = 1.0 - progress.rate * decay;
-    train(moments, weights, grads, |moments, mut weight, mut grad| {
+    let (names, mut are_skipped) = (Vec::from_iter(moments.keys().cloned()), vec![1; moments.len()]);
+    let weights = train(moments, weights, grads, |name, moments, mut weight, mut grad| {
+        let own = names.partition_point(|other| other.as_str() < name);
+        are_skipped[own] = 0;
         if decay != 0.0 && settings.is_decoupled {
             weight *= shrink;
         } else if decay != 0.0 {
@@ -47,8 +50,13 @@ fn step<T: Tree>(
         }
         moments.first = beta1 * moments.first + (1.0 - beta1) * grad;
         moments.second = beta2 * moments.second + (1.0 - beta2) * square(grad);
+        let (stride, spread) = (strides.slice(s![own]), spreads.slice(s![own]));
         weight - stride * moments.first / (sqrt(moments.second) * spread + epsilon)
-    })
+    });
+    if are_skipped.contains(&1) {
+        *skipped += Tensor::from(are_skipped);
+    }
+    weights
 }
 
 macro_rules! adam {
@@ -58,6 +66,8 @@ macro_rules! adam {
         pub struct $name {
             progress: Progress,
             moments: BTreeMap<String, Moments>,
+            /// For each of `moments`, in order, the steps that have had no gradient for its weight.
+            skipped: Tensor,
             #[tree(static)]
             settings: Settings,
         }
@@ -69,9 +79,12 @@ macro_rules! adam {
             )]
             #[track_caller]
             pub fn new(weights: &impl Tree, rate: f64) -> Self {
+                let moments = remember(weights, |zeros| Moments { first: zeros.clone(), second: zeros });
+                let progress = Progress::new(weights, rate);
                 Self {
-                    progress: Progress::new(weights, rate),
-                    moments: remember(weights, |zeros| Moments { first: zeros.clone(), second: zeros }),
+                    skipped: full([moments.len()], &progress.steps, DType::I32),
+                    progress,
+                    moments,
                     settings: Settings {
                         betas: [0.9, 0.999].map(Setting::new),
                         epsilon: Setting::new(1e-8),
@@ -95,7 +108,7 @@ macro_rules! adam {
             #[must_use]
             #[track_caller]
             pub fn with_epsilon(mut self, epsilon: f64) -> Self {
-                self.progress.require(epsilon >= 0.0, || format!("epsilon is at least 0, not {epsilon}"));
+                self.progress.require_size("epsilon", epsilon);
                 self.settings.epsilon = Setting::new(epsilon);
                 self
             }
@@ -104,7 +117,7 @@ macro_rules! adam {
             #[must_use]
             #[track_caller]
             pub fn with_weight_decay(mut self, decay: f64) -> Self {
-                self.progress.require(decay >= 0.0, || format!("weight decay is at least 0, not {decay}"));
+                self.progress.require_size("weight decay", decay);
                 self.settings.weight_decay = Setting::new(decay);
                 self
             }
@@ -112,7 +125,7 @@ macro_rules! adam {
 
         impl Optimizer for $name {
             fn update<T: Tree>(mut self, weights: T, grads: &T) -> (Self, T) {
-                let weights = step(&mut self.progress, &mut self.moments, self.settings, &weights, grads);
+                let weights = step(&mut self.progress, (&mut self.moments, &mut self.skipped), self.settings, &weights, grads);
                 (self, weights)
             }
 

@@ -1,7 +1,7 @@
 //! Gradient clipping.
 
 use super::weights::{float_weights, map_weights};
-use crate::precision::{narrowed, widened};
+use crate::precision::{narrowed, rescaling};
 use crate::prelude::*;
 
 /// The L2 norm of all the weights or gradients of a tree together, in f32 or better.
@@ -13,8 +13,25 @@ use crate::prelude::*;
 /// ```
 #[track_caller]
 pub fn global_norm(tree: &impl Tree) -> Tensor {
-    let squares = float_weights(tree).into_iter().map(|(_, x)| square(widened(&x)).sum());
-    sqrt(squares.fold(Tensor::from(0.0), |total, part| total + part))
+    let (scale, norm) = scaled_norm(tree);
+    norm / scale
+}
+
+/// A factor that keeps the squares of the cells from overflow and underflow, and the norm times that factor.
+#[track_caller]
+fn scaled_norm(tree: &impl Tree) -> (Tensor, Tensor) {
+    let cells: Vec<Tensor> = float_weights(tree).into_iter().map(|(_, x)| x.widened()).collect();
+    let scale = rescaling(&cells.iter().map(|x| abs(x).max()).fold(0.0.into(), maximum));
+    let squares =
+        cells.iter().map(|x| square(x * &scale).sum()).fold(Tensor::from(0.0), |total, part| total + part);
+    (scale, select(equal(&squares, 0), 0, sqrt(&squares)))
+}
+
+#[op]
+#[track_caller]
+fn checked(limit: impl Into<Tensor>) -> Tensor {
+    let limit: Tensor<""> = limit.into();
+    limit.require(limit >= 0, "the limit of clipping is at least 0, not {}")
 }
 
 /// Scales all gradients by one factor, so that their [`global_norm`] is at most `limit`.
@@ -27,10 +44,11 @@ pub fn global_norm(tree: &impl Tree) -> Tensor {
 #[op]
 #[track_caller]
 pub fn clip_by_norm<T: Tree>(grads: &T, limit: impl Into<Tensor>) -> T {
-    let limit: Tensor<""> = limit.into();
-    let norm = global_norm(grads);
-    let factor = select(norm <= limit, 1.0, limit / norm);
-    map_weights(grads, |_, grad| narrowed(grad * factor, grad))
+    let (limit, (scale, norm)) = (checked(limit), scaled_norm(grads));
+    let is_within = norm / scale <= limit;
+    // The product of these two may vanish where its product with a gradient does not.
+    let (first, second) = (select(is_within, 1.0, scale), select(is_within, 1.0, limit / norm));
+    map_weights(grads, |_, grad| narrowed(grad * first * second, grad))
 }
 
 /// Clamps each cell of each gradient to `-limit..=limit`.
@@ -43,6 +61,6 @@ pub fn clip_by_norm<T: Tree>(grads: &T, limit: impl Into<Tensor>) -> T {
 #[op]
 #[track_caller]
 pub fn clip_by_value<T: Tree>(grads: &T, limit: impl Into<Tensor>) -> T {
-    let limit: Tensor<""> = limit.into();
+    let limit = checked(limit);
     map_weights(grads, |_, grad| narrowed(clamp(grad, -limit, limit), grad))
 }

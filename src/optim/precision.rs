@@ -2,9 +2,9 @@
 
 use super::weights::{float_weights, map_weights};
 use crate::__private::shaped_like;
-use crate::precision::{narrowed, widened};
+use crate::nn::refused;
+use crate::precision::narrowed;
 use crate::prelude::*;
-use crate::{Error, ErrorKind};
 
 /// A copy of a tree with its weights in `dtype`. Gradients flow back to the original, in its own type.
 /// Running statistics and integer tensors keep their types.
@@ -18,6 +18,10 @@ use crate::{Error, ErrorKind};
 /// ```
 #[track_caller]
 pub fn cast_weights<T: Tree>(weights: &T, dtype: DType) -> T {
+    if !dtype.is_float() {
+        let failed = refused(format!("weights are floats, not {dtype}"));
+        return weights.map(|_| failed.clone());
+    }
     map_weights(weights, |_, weight| weight.cast(dtype))
 }
 
@@ -51,16 +55,18 @@ impl LossScale {
     pub fn new(scale: f64) -> Self {
         let scale = match (1.0..=f64::from(f32::MAX)).contains(&scale) {
             true => scalar(scale, DType::F32),
-            false => {
-                Error::new(ErrorKind::Argument, format!("a loss scale is at least 1, not {scale}")).into()
-            }
+            false => refused(format!("a loss scale is at least 1, not {scale}")),
         };
         Self { scale, good_steps: scalar(0, DType::I32), growth_interval: 2000 }
     }
 
     /// Sets how many good steps in a row double the scale.
     #[must_use]
-    pub fn with_growth_interval(self, steps: usize) -> Self {
+    #[track_caller]
+    pub fn with_growth_interval(mut self, steps: usize) -> Self {
+        if steps == 0 {
+            self.scale = refused("the growth interval of a loss scale is at least 1".into());
+        }
         Self { growth_interval: steps, ..self }
     }
 
@@ -72,7 +78,7 @@ impl LossScale {
     /// The gradient of `loss`, which is scaled on the way and unscaled at the end. So it can be clipped as usual.
     #[track_caller]
     pub fn grad<T: Tree>(&self, loss: &Tensor, weights: &T) -> T {
-        let grads = (widened(loss) * self.scale).grad(weights);
+        let grads = (loss.widened() * self.scale).grad(weights);
         map_weights(&grads, |_, grad| narrowed(grad / self.scale, grad))
     }
 

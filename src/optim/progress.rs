@@ -44,8 +44,7 @@ impl Progress {
             // This puts them on the weights' device, and computes no sum.
             progress = progress.map(|scalar| shaped_like(scalar, &weight.sum()));
         }
-        progress
-            .require((0.0..f64::INFINITY).contains(&rate), || format!("a rate is at least 0, not {rate}"));
+        progress.require_size("a rate", rate);
         progress
     }
 
@@ -58,8 +57,16 @@ impl Progress {
     }
 
     #[track_caller]
+    pub fn require_size(&mut self, name: &str, setting: f64) {
+        let holds = (0.0..f64::INFINITY).contains(&setting);
+        self.require(holds, || format!("{name} is finite and at least 0, not {setting}"));
+    }
+
+    #[track_caller]
     pub fn set_rate(&mut self, rate: Tensor) {
-        self.rate = shaped_like(&rate.cast(self.rate_type()), &self.rate);
+        let rate = rate.cast(self.rate_type());
+        let holds = greater_equal(&rate, 0) & is_finite(&rate);
+        self.rate = shaped_like(&rate.require(holds, "a rate is finite and at least 0, not {}"), &self.rate);
     }
 
     pub fn rate_type(&self) -> DType {

@@ -2,6 +2,7 @@
 
 use std::f64::consts::PI;
 
+use crate::nn::refused;
 use crate::prelude::*;
 
 /// Rises in a line from `1 / length` at step 0, and stays at 1 from step `length - 1` on.
@@ -34,6 +35,9 @@ pub fn linear_decay(steps: &Tensor, length: usize) -> Tensor {
 /// Starts at 1, and is multiplied by `factor` at each step.
 #[track_caller]
 pub fn exponential_decay(steps: &Tensor, factor: f64) -> Tensor {
+    if !(0.0..f64::INFINITY).contains(&factor) {
+        return refused(format!("the factor of a decay is finite and at least 0, not {factor}"));
+    }
     // The logarithm keeps the digits of a factor such as 0.99999, which f32 would round.
     select(equal(steps, 0), 1.0, exp(steps * factor.ln()))
 }
@@ -41,6 +45,9 @@ pub fn exponential_decay(steps: &Tensor, factor: f64) -> Tensor {
 /// Starts at 1, and is multiplied by `factor` after every `period` steps.
 #[track_caller]
 pub fn step_decay(steps: &Tensor, period: usize, factor: f64) -> Tensor {
+    if period == 0 {
+        return refused("the period of `step_decay` is at least 1".into());
+    }
     exponential_decay(&floor(steps / period), factor)
 }
 

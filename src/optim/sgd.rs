@@ -36,7 +36,7 @@ impl Sgd {
     #[track_caller]
     pub fn new(weights: &impl Tree, rate: f64, momentum: f64) -> Self {
         let mut progress = Progress::new(weights, rate);
-        progress.require(momentum >= 0.0, || format!("momentum is at least 0, not {momentum}"));
+        progress.require_size("momentum", momentum);
         Self {
             progress,
             velocity: remember(weights, |zeros| (momentum != 0.0).then_some(zeros)),
@@ -50,7 +50,11 @@ impl Sgd {
 
     /// Steps by `gradient + momentum * velocity`, which looks one step ahead.
     #[must_use]
+    #[track_caller]
     pub fn with_nesterov(mut self) -> Self {
+        self.progress.require(self.settings.momentum.get() > 0.0, || {
+            "Nesterov's method needs a momentum above 0".into()
+        });
         self.settings.is_nesterov = true;
         self
     }
@@ -59,7 +63,7 @@ impl Sgd {
     #[must_use]
     #[track_caller]
     pub fn with_weight_decay(mut self, decay: f64) -> Self {
-        self.progress.require(decay >= 0.0, || format!("weight decay is at least 0, not {decay}"));
+        self.progress.require_size("weight decay", decay);
         self.settings.weight_decay = Setting::new(decay);
         self
     }
@@ -70,7 +74,7 @@ impl Optimizer for Sgd {
     fn update<T: Tree>(mut self, weights: T, grads: &T) -> (Self, T) {
         let (momentum, decay) = (self.settings.momentum.get(), self.settings.weight_decay.get());
         self.progress.steps += 1;
-        let weights = train(&mut self.velocity, &weights, grads, |velocity, weight, mut grad| {
+        let weights = train(&mut self.velocity, &weights, grads, |_, velocity, weight, mut grad| {
             if decay != 0.0 {
                 grad += decay * weight;
             }

@@ -3,24 +3,33 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::__private::shaped_like;
-use crate::precision::{narrowed, widened};
+use crate::precision::narrowed;
 use crate::prelude::*;
 use crate::{Error, ErrorKind};
 
-/// The tensors that can be trained, with their paths.
+/// The tensors that can be trained, with their paths. Those that share a path with another carry an error.
+#[track_caller]
 pub(super) fn float_weights(tree: &impl Tree) -> Vec<(String, Tensor)> {
+    let mut counts = HashMap::<String, usize>::new();
+    tree.named_tensors().into_iter().for_each(|(name, _)| *counts.entry(name).or_default() += 1);
     let mut weights = tree.named_weights();
     // A failed tensor stays, so that its error comes out.
     weights.retain(|(_, weight)| weight.dtype().map_or(true, DType::is_float));
+    for (name, weight) in weights.iter_mut().filter(|(name, _)| counts[name] > 1) {
+        let message =
+            format!("two tensors have the path `{}`, so neither can be matched by it", name.escape_debug());
+        *weight = Error::new(ErrorKind::Argument, message).into();
+    }
     weights
 }
 
 /// A tree with `change` of each tensor that can be trained in its place.
+#[track_caller]
 pub(super) fn map_weights<T: Tree>(tree: &T, mut change: impl FnMut(&str, &Tensor) -> Tensor) -> T {
     let trainable: HashMap<_, _> = float_weights(tree).into_iter().collect();
     let mut names = tree.named_tensors().into_iter().map(|(name, _)| name);
-    tree.map(|tensor| match names.next().filter(|name| trainable.contains_key(name)) {
-        Some(name) => change(&name, tensor),
+    tree.map(|tensor| match names.next().and_then(|name| trainable.get_key_value(&name)) {
+        Some((name, weight)) => change(name, weight),
         None => tensor.clone(),
     })
 }
@@ -28,17 +37,17 @@ pub(super) fn map_weights<T: Tree>(tree: &T, mut change: impl FnMut(&str, &Tenso
 /// What an optimiser remembers of each weight at first. `memory` gets zeros like the weight.
 #[track_caller]
 pub(super) fn remember<M>(weights: &impl Tree, memory: impl Fn(Tensor) -> M) -> BTreeMap<String, M> {
-    let zeros = |weight: &Tensor| zeros_like(widened(weight));
+    let zeros = |weight: &Tensor| zeros_like(weight.widened());
     float_weights(weights).into_iter().map(|(name, weight)| (name, memory(zeros(&weight)))).collect()
 }
 
-/// Replaces each trained weight by `rule(memory, weight, gradient)`, which works in f32 or better.
+/// Replaces each trained weight by `rule(path, memory, weight, gradient)`, which works in f32 or better.
 #[track_caller]
 pub(super) fn train<T: Tree, M: Tree>(
     memories: &mut BTreeMap<String, M>,
     weights: &T,
     grads: &T,
-    mut rule: impl FnMut(&mut M, Tensor, Tensor) -> Tensor,
+    mut rule: impl FnMut(&str, &mut M, Tensor, Tensor) -> Tensor,
 ) -> T {
     let grads: HashMap<_, _> = float_weights(grads).into_iter().collect();
     let mut is_idle = true;
@@ -49,7 +58,7 @@ pub(super) fn train<T: Tree, M: Tree>(
         is_idle = false;
         // A weight from a file gets its kinds from the model, which the memory has never seen.
         memory.visit_mut(&mut |tensor| *tensor = shaped_like(&tensor.reshape(..), weight));
-        narrowed(rule(memory, widened(weight), widened(&shaped_like(grad, weight))), weight)
+        narrowed(rule(name, memory, weight.widened(), shaped_like(grad, weight).widened()), weight)
     });
     if !is_idle {
         return trained;

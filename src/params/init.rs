@@ -84,6 +84,15 @@ impl Init {
         Init { gain: self.gain * gain, ..self }
     }
 
+    /// The same rule with the fan-in and the fan-out exchanged, which keeps the scale of gradients instead.
+    #[must_use]
+    pub fn by_fan_out(mut self) -> Init {
+        if let Source::ByFans { weights, .. } = &mut self.source {
+            weights.reverse();
+        }
+        self
+    }
+
     const fn of(source: Source) -> Init {
         Init { source, gain: 1.0 }
     }
@@ -105,6 +114,9 @@ impl Init {
         // A half-precision model starts from the f32 model's values, rounded.
         let wide = if float == DType::F64 { float } else { DType::F32 };
         let values = match self.source {
+            _ if !self.gain.is_finite() => {
+                Error::new(ErrorKind::Argument, format!("a gain is finite, not {}", self.gain)).into()
+            }
             Source::Constant(value) => full(shape, value, wide),
             Source::Uniform(ref range) => uniform(key, shape, range.clone(), wide),
             Source::Normal { deviation } if (0.0..f64::INFINITY).contains(&deviation) => {

@@ -8,13 +8,13 @@ mod table;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Bound;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use self::infer::Inference;
 pub use self::init::Init;
 use crate::__private::{lock, shaped_like};
 use crate::files::foreign::Foreign;
-use crate::{Error, ErrorKind, Static, Tensor, Tree, Visitor, stop_gradient};
+use crate::{Error, ErrorKind, Result, Static, Tensor, Tree, Visitor, control_depth, stop_gradient};
 
 /// The parameters of a model, and its running statistics, by name.
 ///
@@ -51,6 +51,10 @@ pub struct Params {
     inference: Weak<Mutex<Inference>>,
     /// Alive inside [`Params::run`]: what has been `set` so far.
     updates: Weak<Mutex<BTreeMap<Arc<str>, Tensor>>>,
+    /// The [`control_depth`] at which that run began.
+    depth: usize,
+    /// The error of a `set` that nothing could collect. All clones share it, so that none goes on with a stale value.
+    lost_update: Arc<OnceLock<Tensor>>,
 }
 
 #[derive(Clone)]
@@ -94,9 +98,10 @@ impl Params {
         stop_gradient(self.look_up(name, init, true))
     }
 
-    /// Gives a running statistic its next value, which [`run`](Self::run) collects. Outside `run` it changes nothing.
+    /// Gives a running statistic its next value, which [`run`](Self::run) collects.
     ///
-    /// The value must have the statistic's shape, and is cast to its type.
+    /// The value must have the statistic's shape, and is cast to its type. Where the value would be lost, as
+    /// [`check_settable`](Self::check_settable) tells, the statistics carry an error from then on.
     #[track_caller]
     pub fn set(&self, name: impl Display, value: impl Into<Tensor>) {
         let (name, value) = (self.full_name(name), value.into());
@@ -104,12 +109,36 @@ impl Params {
             lock(&inference).set(&name, &value);
         } else if let Some(updates) = self.updates.upgrade() {
             let old = self.stored(&name);
-            let new = match old.dtype() {
+            let new = match self.check_settable().and_then(|()| old.dtype()) {
                 Ok(dtype) => shaped_like(&stop_gradient(value).cast(dtype), &old),
                 Err(error) => error.into(),
             };
-            lock(&updates).insert(name.into(), new);
+            let mut updates = lock(&updates);
+            if updates.get(&*name).is_none_or(|earlier| earlier.dtype().is_ok()) {
+                updates.insert(name.into(), new);
+            }
+        } else if let Err(error) = self.check_settable() {
+            self.lost_update.get_or_init(|| error.into());
         }
+    }
+
+    /// Whether [`set`](Self::set) can take effect here. A layer with statistics returns the error, if there is one.
+    ///
+    /// # Errors
+    /// This is outside [`run`](Self::run), or in a loop, a branch or a `jit` function that began inside it.
+    #[track_caller]
+    pub fn check_settable(&self) -> Result<()> {
+        let message = match (self.inference.strong_count(), self.updates.strong_count()) {
+            (0, 0) => {
+                "a statistic is set outside `Params::run`, so its new value would be lost; call the model as `params.run(model)`"
+            }
+            (0, _) if control_depth() != self.depth => {
+                "a statistic is set inside a loop, a branch or a `jit` function, which is traced only once; call \
+                 `run` in there, and pass the parameters in and out"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::Argument, message))
     }
 
     /// Runs `model`, and gives its result and these parameters with every statistic that it [`set`](Self::set).
@@ -125,7 +154,8 @@ impl Params {
     pub fn run<T>(&self, model: impl FnOnce(&Params) -> T) -> (T, Params) {
         let before = self.updates.upgrade().map(|outer| lock(&outer).clone());
         let updates = Arc::new(Mutex::new(before.unwrap_or_default()));
-        let result = model(&Params { updates: Arc::downgrade(&updates), ..self.clone() });
+        let result =
+            model(&Params { updates: Arc::downgrade(&updates), depth: control_depth(), ..self.clone() });
         let mut updated = Params { updates: Weak::new(), ..self.clone() };
         for (name, tensor) in std::mem::take(&mut *lock(&updates)) {
             updated.insert(name, tensor, true);
@@ -196,7 +226,7 @@ impl Params {
             Some((name, entry)) => {
                 // So that an error about its shape gives its name.
                 crate::__private::name(&entry.tensor, name);
-                entry.tensor.clone()
+                self.current(entry).clone()
             }
             None => match self.foreign.get(name) {
                 Some(entry) => entry.error().at(std::panic::Location::caller()).into(),
@@ -205,6 +235,10 @@ impl Params {
                 }
             },
         }
+    }
+
+    fn current<'a>(&'a self, entry: &'a Entry) -> &'a Tensor {
+        self.lost_update.get().filter(|_| entry.is_state).unwrap_or(&entry.tensor)
     }
 
     fn full_name(&self, name: impl Display) -> String {
@@ -284,7 +318,7 @@ impl Tree for Params {
         }
         for (name, entry) in self.in_scope() {
             if entry.is_state {
-                visitor.state(name, &entry.tensor)
+                visitor.state(name, self.current(entry))
             } else {
                 visitor.entry(name, &entry.tensor)
             }
@@ -294,15 +328,18 @@ impl Tree for Params {
 
     fn visit_mut(&mut self, f: &mut dyn FnMut(&mut Tensor)) {
         let entries = Arc::make_mut(&mut self.entries).iter_mut();
-        entries
-            .filter(|(name, _)| name.starts_with(&self.prefix))
-            .for_each(|(_, entry)| f(&mut entry.tensor));
+        for (_, entry) in entries.filter(|(name, _)| name.starts_with(&self.prefix)) {
+            if let Some(failed) = self.lost_update.get().filter(|_| entry.is_state) {
+                entry.tensor = failed.clone();
+            }
+            f(&mut entry.tensor);
+        }
     }
 
     fn rebuild(&self, f: &mut dyn FnMut(&Tensor) -> Tensor) -> Params {
-        self.with_entries(
-            self.in_scope()
-                .map(|(name, entry)| (name, Entry { tensor: f(&entry.tensor), is_state: entry.is_state })),
-        )
+        let rebuilt = |(name, entry): (_, &Entry)| {
+            (name, Entry { tensor: f(self.current(entry)), is_state: entry.is_state })
+        };
+        Params { lost_update: Arc::default(), ..self.with_entries(self.in_scope().map(rebuilt)) }
     }
 }

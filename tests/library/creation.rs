@@ -60,7 +60,7 @@ fn linspace_is_rounded_from_the_exact_values() {
 
 #[test]
 fn one_hot_keeps_the_kinds_of_its_labels() {
-    let codes = one_hot(vector(&[1u64, u64::MAX, 0]).rebatch(), 2, DType::F32);
+    let codes = one_hot(vector(&[1i64, -100, 0]).rebatch(), 2, DType::F32);
     assert_shape(&codes, "3|2");
     assert_cells(&codes, &[0.0, 1.0, 0.0, 0.0, 1.0, 0.0]);
     assert_cells(&one_hot(vector(&[255u8]), 300, DType::I32).slice(s![0, 254..257]), &[0.0, 1.0, 0.0]);

@@ -140,11 +140,15 @@ fn an_empty_reduction_gives_its_neutral_value() {
 }
 
 #[test]
-fn every_tie_gets_the_whole_gradient() {
+fn ties_share_the_gradient_of_the_methods_and_each_gets_that_of_a_spec() {
     for dtype in FLOATS {
         let x = typed(&[7.0, 2.0, 7.0], &[3], dtype);
-        assert_cells(&x.max().grad(&x), &[1.0, 0.0, 1.0]);
-        assert_cells(&(-&x).min().grad(&x), &[-1.0, 0.0, -1.0]);
+        assert_cells(&x.max().grad(&x), &[0.5, 0.0, 0.5]);
+        assert_cells(&(-&x).min().grad(&x), &[-0.5, 0.0, -0.5]);
+        assert_cells(&maximum(&x, 7).sum().grad(&x), &[0.5, 0.0, 0.5]);
+        assert_cells(&minimum(&x, &x).sum().grad(&x), &[1.0; 3]);
+        assert_cells(&einmax("i=>", &x).grad(&x), &[1.0, 0.0, 1.0]);
+        assert_cells(&einmin("i=>", -&x).grad(&x), &[-1.0, 0.0, -1.0]);
         assert_cells(&einmax_first("i=>", &x).grad(&x), &[1.0, 0.0, 0.0]);
         assert_cells(&einmax("o=+k:3 => o", &x).sum().grad(&x), &[2.0, 0.0, 2.0]);
     }
@@ -239,7 +243,7 @@ fn types_promote_by_kind_and_then_by_width() {
 }
 
 #[test]
-fn integers_wrap_and_never_trap() {
+fn pointwise_integers_and_wide_sums_wrap() {
     macro_rules! check {
         ($($int:ty),*) => {$(
             let (min, max) = (<$int>::MIN, <$int>::MAX);
@@ -250,10 +254,11 @@ fn integers_wrap_and_never_trap() {
             assert_eq!(read(vector(&[min, 7]) / 0), [0, 0]);
             assert_eq!(read(vector(&[max]) + 1), [min]);
             assert_eq!(read(abs(-vector(&[min]))), [min]);
-            assert_eq!(read(vector(&[max, 1]).sum()), [min]);
         )*};
     }
     check!(i8, i16, i32, i64);
+    assert_eq!(vector(&[i32::MAX, 1]).sum().item::<i32>().unwrap(), i32::MIN);
+    assert_eq!(vector(&[i64::MAX, 1]).sum().item::<i64>().unwrap(), i64::MIN);
     assert_eq!((vector(&[7u64, 0]) / vector(&[0u64, 1]) - 1).to_vec::<u64>().unwrap(), [u64::MAX; 2]);
 }
 

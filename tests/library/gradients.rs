@@ -1,6 +1,6 @@
 //! Every differentiable operation against finite differences.
 
-use einfach::prelude::*;
+use einfach::{lenient, prelude::*};
 
 use crate::check::*;
 
@@ -63,9 +63,9 @@ fn every_operation_matches_finite_differences() {
             log_softmax("i_", &x[0]), cross_entropy(&x[0], [4, 0, 2]), cross_entropy_each(&x[0], [1, 1, 3]),
             cross_entropy(&x[0], softmax("_j", sin(&x[0]))), sort("_j", &x[0]), sort_descending("i_", &x[0]),
             top_k("_j", &x[0], 2).0, x[0].slice(s![1.., ..;-2]), x[0].compress(1, &[true, false, true, true, false]),
-            take("[i], j; s => s, j", &x[0], vector(&[2, 0, 2, 9])), take("i, [j]; i =>", &x[0], vector(&[4, 0, 4]));
-        [&[4, 2], &[3, 2]], -2.0..2.0 => |x| put("[i], j; s; s, j", &x[0], vector(&[3, 9, 0]), &x[1]),
-            put("[i], j; s; s, j", &x[0], vector(&[1, 2, 1]), &x[1]), put_add("[i], j; s; s, j", &x[0], vector(&[1, -1, 1]), &x[1]);
+            lenient::take("[i], j; s => s, j", &x[0], vector(&[2, 0, 2, 9])), take("i, [j]; i =>", &x[0], vector(&[4, 0, 4]));
+        [&[4, 2], &[3, 2]], -2.0..2.0 => |x| lenient::put("[i], j; s; s, j", &x[0], vector(&[3, 9, 0]), &x[1]),
+            put("[i], j; s; s, j", &x[0], vector(&[1, 2, 1]), &x[1]), lenient::put_add("[i], j; s; s, j", &x[0], vector(&[1, -1, 1]), &x[1]);
         PRODUCT, -2.0..2.0 => |x| einsum("ij;jk=>ik", x), outer_sum("ij;jk=>ik", x), tropical("ij;jk=>ik", x),
             min_plus("ij;jk=>ik", x), tropical_first("ij;jk=>ik", x), min_plus_first("ij;jk=>ik", x),
             log_einsum("ij;jk=>ik", x), einmap("ij;jk=>ik", (&x[0], &x[1]), |a, b| tanh(a - b)),

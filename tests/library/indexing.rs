@@ -1,6 +1,6 @@
 //! `take`, `put`, slices and masks.
 
-use einfach::prelude::*;
+use einfach::{lenient, prelude::*};
 use ndarray::{Array, NewAxis};
 
 use crate::check::*;
@@ -10,17 +10,17 @@ fn counting(dims: &[usize]) -> Tensor {
 }
 
 #[test]
-fn reads_clamp_and_writes_drop_in_every_type_of_position() {
+fn lenient_reads_clamp_and_writes_drop_in_every_type_of_position() {
     let table = vector(&[10, 20, 30]);
     for &dtype in DType::ALL.iter().filter(|dtype| dtype.is_integer()) {
         let low = if dtype.is_signed_integer() { -INF } else { INF };
         let positions = typed(&[1.0, 3.0, INF, low], &[4], dtype);
         assert_cells(
-            &take("[v]; s => s", &table, &positions),
+            &lenient::take("[v]; s => s", &table, &positions),
             &[20.0, 30.0, 30.0, if low < 0.0 { 10.0 } else { 30.0 }],
         );
-        assert_cells(&put("[v]; s;", &table, &positions, 7), &[10.0, 7.0, 30.0]);
-        assert_cells(&put_add("[v]; s;", &table, &positions, 7), &[10.0, 27.0, 30.0]);
+        assert_cells(&lenient::put("[v]; s;", &table, &positions, 7), &[10.0, 7.0, 30.0]);
+        assert_cells(&lenient::put_add("[v]; s;", &table, &positions, 7), &[10.0, 27.0, 30.0]);
     }
     assert_cells(&table, &[10.0, 20.0, 30.0]);
 }
@@ -28,7 +28,7 @@ fn reads_clamp_and_writes_drop_in_every_type_of_position() {
 #[test]
 fn a_clamped_read_sends_its_gradient_to_the_cell_that_it_read() {
     let table = floats(&[1.0, 2.0, 3.0]);
-    assert_cells(&take("[v]; s =>", &table, vector(&[-5, 9, 9])).grad(&table), &[1.0, 0.0, 2.0]);
+    assert_cells(&lenient::take("[v]; s =>", &table, vector(&[-5, 9, 9])).grad(&table), &[1.0, 0.0, 2.0]);
 }
 
 #[test]

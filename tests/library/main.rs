@@ -3,6 +3,7 @@
 //! They run on the device that `EINFACH_TEST_DEVICE` names, or else on the CPU.
 
 mod check;
+mod checks;
 mod creation;
 mod display;
 mod edge_cases;
@@ -10,11 +11,14 @@ mod edge_cases;
 mod files;
 mod gradients;
 mod indexing;
+mod integers;
 mod linalg;
+mod numbers;
 mod pointwise;
 mod random;
 mod ranking;
 mod reductions;
 mod saved;
+mod scales;
 mod spec_model;
 mod specs;

@@ -56,7 +56,7 @@ fn argmax_counts_through_several_axes_and_keeps_kinds() {
 #[test]
 fn in_top_k_agrees_with_top_k() {
     let rows = data(&[4.0, f32::NAN, 9.0, 9.0, 1.0].repeat(7), &[7, 5]);
-    let targets = vector(&[0i64, 1, 2, 3, 4, 5, -1]);
+    let targets = vector(&[0i64, 1, 2, 3, 4, -100, -100]);
     for k in 0..=5 {
         let wanted = [3, 0, 1, 2, 4, 9, 9].map(|rank| f64::from(rank < k));
         assert_cells(&in_top_k("_j", &rows, &targets, k), &wanted);

@@ -106,8 +106,10 @@ fn softmax_and_cross_entropy_match_their_definitions() {
             &[average(&losses)],
             tolerance,
         );
-        assert_close(&cross_entropy_each(&x, vector(&[1i64 << 40, -100, 17, 17])), &losses, tolerance);
-        assert_eq!(cross_entropy(&x, vector(&labels)).dtype().unwrap(), dtype);
+        let some = vector(&[-100i64, -100, 17, 17]);
+        assert_close(&cross_entropy_each(&x, &some), &[0.0, 0.0, losses[2], losses[3]], tolerance);
+        assert_close(&cross_entropy(&x, &some), &[average(&losses[2..])], tolerance);
+        assert_eq!(cross_entropy(&x, vector(&labels)).dtype().unwrap(), dtype.arithmetic());
     }
 }
 

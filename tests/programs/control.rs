@@ -81,7 +81,11 @@ fn bodies_that_do_not_fit_are_errors() {
     let (zero, xs) = (|| Tensor::from(0.0), || Tensor::from([1.0f32, 2.0]).rebatch());
     let pair = Tensor::from([1.0f32, 2.0]).with_shape("2");
     refused(scan(zero(), xs(), |c, _| (c + &pair, ())).eval(), ErrorKind::Shape, "must have one shape");
-    refused(scan(zero(), xs(), |c, _| (c.cast(DType::F64), ())).eval(), ErrorKind::Type, "f64 and f32");
+    refused(
+        scan(scalar(0, DType::F32), xs(), |c, _| (c.cast(DType::F64), ())).eval(),
+        ErrorKind::Type,
+        "f64 and f32",
+    );
     refused(scan(vec![zero()], xs(), |_, _| (vec![], ())).eval(), ErrorKind::Argument, "one structure");
     refused(scan(zero(), (), |c, ()| (c, ())).eval(), ErrorKind::Argument, "needs a tensor");
     refused(scan(zero(), pair.clone(), |c, x| (c + x, ())).eval(), ErrorKind::Shape, "rebatch");

@@ -83,10 +83,10 @@ const FUNCTIONS: [fn(Tensor) -> Tensor; 9] = [
     |x| checkpoint(|| cond(less(x.sum(), 0.0), || checkpoint(|| exp(&x) * &x), || x.clone())).sum(),
     |x| {
         let table = concat("a; b => a^b", (&x, noise(7, "2")));
-        square(take("[v]; s => s", sin(table), Tensor::from([0, 9, 0, -1]))).sum()
+        square(einfach::lenient::take("[v]; s => s", sin(table), Tensor::from([0, 9, 0, -1]))).sum()
     },
     |x| sin(put("[v]; s; s", noise(7, "3"), argsort("s", &x) % 2 * 2, square(&x))).sum(),
-    |x| sin(put_add("[v]; s;", &x, Tensor::from([0, 0, 2, 7]), x.sum())).sum(),
+    |x| sin(einfach::lenient::put_add("[v]; s;", &x, Tensor::from([0, 0, 2, 7]), x.sum())).sum(),
     |x| sin(cumsum("i", sort("i", &x))).sum(),
     |x| (softmax("i", &x) * &x).sum(),
     |x| custom_gradient(x, sin, |x, _, dy| cos(x) * dy).sum(),

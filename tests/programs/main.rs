@@ -5,6 +5,7 @@ mod corners;
 mod derivatives;
 #[cfg(feature = "vulkan")]
 mod devices;
+mod histories;
 mod jit;
 mod program;
 mod saved;

@@ -93,6 +93,39 @@ fn a_file_of_version_1_still_runs() -> Result<()> {
     check(&SavedProgram::load(FIXTURE)?)
 }
 
+/// The expected values are what the release that saved the file gave.
+#[test]
+fn a_file_of_version_1_keeps_the_types_that_it_had() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let old =
+        SavedProgram::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/types-v1.safetensors"))?;
+    old.save(folder.path().join("again"))?;
+    for saved in [old, SavedProgram::load(folder.path().join("again"))?] {
+        let call = |bytes: [u8; 2]| {
+            saved.call("types", &[("bytes", bytes.into()), ("halves", ones([2], DType::BF16))])
+        };
+        let outputs = call([200, 100])?;
+        let wanted: [(&str, DType, &[f64]); 11] = [
+            ("branch", DType::F32, &[0.5, 0.5]),
+            ("byte_carry", DType::U8, &[88.0]),
+            ("byte_cumsum", DType::U8, &[200.0, 44.0]),
+            ("byte_paths", DType::U8, &[255.0, 100.0]),
+            ("byte_sum", DType::U8, &[44.0]),
+            ("carry", DType::F32, &[258.0]),
+            ("choice", DType::F32, &[0.5, 2.0]),
+            ("loss", DType::BF16, &[0.69140625]),
+            ("moved_mask", DType::I32, &[1.0, 0.0]),
+            ("read", DType::BF16, &[1.0, 1.0]),
+            ("scaled_mask", DType::F32, &[0.5, 0.0]),
+        ];
+        for (name, dtype, values) in wanted {
+            assert_eq!((outputs[name].dtype()?, &cells(&outputs[name])[..]), (dtype, values), "{name}");
+        }
+        refused(call([200, 0]), ErrorKind::Argument, "position 255");
+    }
+    Ok(())
+}
+
 #[test]
 fn a_dynamic_axis_is_bound_after_loading() -> Result<()> {
     let saved = SavedProgram::load(FIXTURE)?;
@@ -146,9 +179,9 @@ fn newer_foreign_and_truncated_files_say_what_they_are() -> Result<()> {
     let (file, folder) = (std::fs::read(FIXTURE).unwrap(), tempfile::tempdir().unwrap());
     let path = folder.path().join("program");
     let (mut header, cells) = split(&file);
-    header["__metadata__"]["einfach.version"] = "2".into();
+    header["__metadata__"]["einfach.version"] = "3".into();
     join(&path, &header, cells);
-    refused(SavedProgram::load(&path), ErrorKind::File, "format version 2");
+    refused(SavedProgram::load(&path), ErrorKind::File, "format version 3");
     std::fs::write(&path, &file[..file.len() - 1]).unwrap();
     refused(SavedProgram::load(&path), ErrorKind::File, "truncated");
     einfach::files::save_safetensors(&path, &vec![Tensor::from(1)])?;

@@ -42,7 +42,7 @@ fn numbers_take_the_type_that_they_meet() -> Result<()> {
     assert_eq!((Tensor::from(7) / 2).item::<i32>()?, 3);
     assert_eq!(Tensor::from(0.1).item::<f64>()?, 0.1);
     refused((Tensor::from([1u8]) + 300).dtype(), ErrorKind::Type, "300 does not fit in u8");
-    refused(Tensor::from(1i64 << 40).eval(), ErrorKind::Type, "does not fit in i32");
+    refused(Tensor::from(1i64 << 40).item::<i32>(), ErrorKind::Type, "does not fit in i32");
 
     let root = sqrt(2.0);
     root.item::<f32>()?;

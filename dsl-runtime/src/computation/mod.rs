@@ -11,10 +11,11 @@ use einfach_shape_inference::Shape;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-pub(crate) use self::prepared::{Prepared, captured};
+pub(crate) use self::prepared::{Prepared, Sites, captured};
 pub(crate) use self::workspaces::Workspaces;
 use crate::cache::{Cache, Signature};
 use crate::data::Data;
+use crate::error::At;
 use crate::graph::Graph;
 use crate::passes::{self, Target, Trace};
 use crate::{Options, Result};
@@ -51,7 +52,8 @@ pub(crate) struct Computation {
     graph: Graph,
     device: Device,
     options: Options,
-    results: Vec<(Source, Shape)>,
+    /// Where each comes from, its shape, and whether it has no type.
+    results: Vec<(Source, Shape, bool)>,
     /// The inputs that have the size of some output, and so are worth donating.
     reusable: Vec<bool>,
     variants: Cache<Signature, Arc<Variant>>,
@@ -72,45 +74,60 @@ struct Variant {
 }
 
 impl Computation {
-    pub fn new(mut graph: Graph, shapes: Vec<Shape>, device: Device, options: Options) -> Computation {
+    pub fn new(
+        mut graph: Graph,
+        shapes: Vec<(Shape, bool)>,
+        device: Device,
+        options: Options,
+    ) -> Computation {
         let mut sources: FxHashMap<_, _> =
             graph.inputs.iter().enumerate().map(|(at, &id)| (id, Source::Input(at))).collect();
         let mut results = Vec::with_capacity(shapes.len());
-        for (id, shape) in std::mem::take(&mut graph.outputs).into_iter().zip(shapes) {
+        for (id, (shape, is_untyped)) in std::mem::take(&mut graph.outputs).into_iter().zip(shapes) {
             let source = sources.entry(id).or_insert_with(|| {
                 graph.outputs.push(id);
                 Source::Output(graph.outputs.len() - 1)
             });
-            results.push((*source, shape));
+            results.push((*source, shape, is_untyped));
         }
         let sizes: FxHashSet<usize> = graph.outputs.iter().map(|&id| graph.bytes(id)).collect();
         let reusable = graph.inputs.iter().map(|&id| sizes.contains(&graph.bytes(id))).collect();
         Computation { graph, device, options, results, reusable, variants: Cache::new(MAX_VARIANTS) }
     }
 
-    /// Runs the graph. An input whose buffer nobody else holds may be taken for a result, but not before all that
-    /// can fail ahead of the kernels has passed.
+    /// Runs the graph for the line `caller`. An input whose buffer nobody else holds may be taken for a result.
+    /// After an error it is as it was, unless the device has failed.
     pub fn run(
         &self,
         inputs: &mut [Option<Data>],
         workspaces: Option<&Workspaces>,
+        sites: &Sites,
+        caller: At,
     ) -> Result<SmallVec<[Data; 2]>> {
-        let passed_on = |(source, shape): &(Source, Shape)| match *source {
-            Source::Input(at) => inputs[at].as_ref().map(|data| data.with_kinds(shape.clone())),
+        for data in inputs.iter_mut().flatten().filter(|data| data.is_untyped || !self.device.is_cpu()) {
+            *data = data.to(&self.device).map_err(|error| error.at(caller))?;
+        }
+        let passed_on = |&(source, ref shape, is_untyped): &(Source, Shape, bool)| match source {
+            Source::Input(at) => {
+                inputs[at].as_ref().map(|data| Data { is_untyped, ..data.with_kinds(shape.clone()) })
+            }
             Source::Output(_) => None,
         };
         let passed_on: SmallVec<[Data; 2]> = self.results.iter().filter_map(passed_on).collect();
         if self.graph.outputs.is_empty() {
             return Ok(passed_on);
         }
-        let outputs = self.execute(inputs, workspaces)?;
+        let variant = self.variant(inputs).map_err(|error| error.at(caller))?;
+        let outputs =
+            self.execute(&variant, inputs, workspaces).map_err(|error| sites.blame(error, caller))?;
         let outputs: SmallVec<[Arc<Buffer>; 4]> = outputs.into_iter().map(Arc::new).collect();
         let mut passed_on = passed_on.into_iter();
-        let result = |(source, shape): &(Source, Shape)| match *source {
+        let result = |&(source, ref shape, is_untyped): &(Source, Shape, bool)| match source {
             Source::Input(_) => passed_on.next(),
             Source::Output(at) => Some(Data {
                 buffer: Arc::clone(&outputs[at]),
                 dtype: self.dtype(at),
+                is_untyped,
                 shape: shape.clone(),
                 layout: None,
             }),
@@ -124,15 +141,10 @@ impl Computation {
 
     fn execute(
         &self,
+        variant: &Variant,
         inputs: &mut [Option<Data>],
         workspaces: Option<&Workspaces>,
-    ) -> Result<SmallVec<[Buffer; 4]>> {
-        if !self.device.is_cpu() {
-            for data in inputs.iter_mut().flatten() {
-                *data = data.to(&self.device)?;
-            }
-        }
-        let variant = self.variant(inputs)?;
+    ) -> Result<SmallVec<[Buffer; 4]>, einfach_kernels::Error> {
         let mut outputs = SmallVec::<[Buffer; 4]>::with_capacity(self.graph.outputs.len());
         for (&id, in_place) in self.graph.outputs.iter().zip(&variant.in_place) {
             outputs.push(match in_place {
@@ -144,17 +156,32 @@ impl Computation {
         let mut workspace =
             workspaces.map_or_else(|| executable.workspace(), |spare| spare.take(executable))?;
 
-        for (output, in_place) in outputs.iter_mut().zip(&variant.in_place) {
-            if let Some(donated) = in_place.and_then(|at| inputs[at].take()) {
-                *output = Arc::into_inner(donated.buffer).expect("only a buffer with one holder is donated");
+        let exchange = |inputs: &mut [Option<Data>], outputs: &mut [Buffer]| {
+            for (output, in_place) in outputs.iter_mut().zip(&variant.in_place) {
+                if let Some(donated) = in_place.and_then(|at| inputs[at].as_mut()) {
+                    let buffer =
+                        Arc::get_mut(&mut donated.buffer).expect("only a buffer with one holder is donated");
+                    std::mem::swap(output, buffer);
+                }
             }
-        }
-        let buffers = inputs.iter().map(|input| input.as_ref().map_or(&variant.empty, |data| &*data.buffer));
-        executable.run(buffers, &mut outputs, &mut workspace)?;
+        };
+        exchange(inputs, &mut outputs);
+        let buffers = inputs
+            .iter()
+            .flatten()
+            .map(|data| if data.buffer.is_empty() { &variant.empty } else { &*data.buffer });
+        let outcome = executable.run(buffers, &mut outputs, &mut workspace);
         if let Some(workspaces) = workspaces {
             workspaces.give_back(executable, workspace);
         }
-        Ok(outputs)
+        match outcome {
+            // The host stops a run before any input is written.
+            Err(einfach_kernels::Error::Check { .. } | einfach_kernels::Error::Host { .. }) => {
+                exchange(inputs, &mut outputs)
+            }
+            _ => variant.in_place.iter().flatten().for_each(|&at| inputs[at] = None),
+        }
+        outcome.map(|()| outputs)
     }
 
     fn variant(&self, inputs: &[Option<Data>]) -> Result<Arc<Variant>> {

@@ -13,12 +13,14 @@ pub enum Ties {
     All,
     /// The first, in the order of the loops.
     First,
+    /// They share it evenly.
+    Shared,
 }
 
 /// At each point of the loops: read one cell of each input, compute a term, and fold it into one cell of the result.
 ///
 /// A point is skipped if a bound fails, or a read or the write falls outside its array. A cell that gets no term
-/// holds the fold's neutral value. A result of half precision has exactly one point for each cell.
+/// holds the fold's neutral value. A result of half precision has at most one point for each cell.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Contraction {
     /// The extent of each loop.

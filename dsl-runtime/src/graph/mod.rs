@@ -4,6 +4,7 @@
 //! The builders trust their arguments: `Tensor` has checked types, shapes and limits already.
 
 mod build;
+mod check;
 mod contraction;
 mod control;
 mod log_semiring;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, HostFn};
 
+pub use check::Check;
 pub use contraction::{Contraction, Ties, inside};
 pub use semiring::{Semiring, Space};
 
@@ -64,6 +66,9 @@ pub enum Op {
     StopGradient,
     /// Its input, as a value of its own, so that work on it is not shared with work on the input.
     Barrier,
+    /// Its first input. A run that needs it fails if any cell of the second, a bool, is true. The third has the
+    /// dimensions of the second, and holds what the message shows.
+    Check(Check),
     /// Reads a table (the first input) at the positions that the other inputs hold, clamped. Each axis of the table
     /// has an expression of the result's axes, or takes the next input.
     Gather(Vec<Option<Affine>>),

@@ -43,6 +43,7 @@ impl Graph {
             Op::Reshape => "reshape".into(),
             Op::StopGradient => "stop_gradient".into(),
             Op::Barrier => "barrier".into(),
+            Op::Check(check) => format!("check {:?}", check.message),
             Op::Gather(index) => format!("gather[{}]", table_index(index)),
             Op::Scatter { index, add } => {
                 format!("scatter{}[{}]", if *add { "_add" } else { "" }, table_index(index))

@@ -6,7 +6,7 @@ use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Scalar, Term, Val};
 
 use super::order::Network;
-use super::{Contraction, Graph, Id, Ties};
+use super::{Contraction, Graph, Id, Ties, cells, index_type};
 
 /// The product space of a spec. A position outside an array is padding.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -51,37 +51,61 @@ fn named(index: &[Affine], loops: usize) -> Vec<bool> {
 }
 
 impl Space {
+    /// A bound on the number of points that share a cell of the result.
+    pub fn most_terms(&self) -> f64 {
+        let mut extents = self.loops.clone();
+        for index in &self.result {
+            let mut steps: Vec<(u64, usize)> =
+                index.loops().map(|(own, step)| (step.unsigned_abs(), own)).collect();
+            steps.sort_unstable();
+            // A loop whose step passes all that the lesser ones reach is told by the position.
+            let mut reach = 0u64;
+            for (step, own) in steps.into_iter().filter(|&(_, own)| self.loops[own] > 1) {
+                if step > reach {
+                    extents[own] = 1;
+                    reach = reach.saturating_add(step.saturating_mul(self.loops[own] as u64 - 1));
+                }
+            }
+        }
+        extents.into_iter().map(|extent| extent as f64).product()
+    }
+
     pub(super) fn contraction(&self) -> Contraction {
         Contraction::new(self.loops.clone(), self.operands.clone(), self.result.clone())
     }
 }
 
-/// The sum of the cells, where an integer's neutral value absorbs as an infinity does.
+/// The sum of the cells, where an integer's neutral value absorbs as an infinity does, unless it is 0.
 pub(super) fn sum_of_cells(term: &mut Term, cells: &[Val], fold: Fold) -> Val {
     let [a, b] = *cells else { return cells[0] };
     let sum = term.binary(Binary::Add, a, b);
-    if !term.dtype(sum).is_integer() {
+    let neutral = fold.neutral(term.dtype(sum));
+    if !neutral.dtype.is_integer() || neutral.bits == 0 {
         return sum;
     }
-    let neutral = term.constant(fold.neutral(term.dtype(sum)));
+    let neutral = term.constant(neutral);
     let [a, b] = [a, b].map(|cell| term.compare(Compare::Eq, cell, neutral));
     let absorbed = term.binary(Binary::Or, a, b);
     term.select(absorbed, neutral, sum)
 }
 
 impl Graph {
-    /// An operation in a semiring, on operands of one type, which is bool only for sums. Half precision is computed
-    /// in `f32` throughout.
+    /// An operation in a semiring, on numbers of one type. Half precision is computed in `f32` throughout.
     pub fn semiring(&mut self, semiring: Semiring, space: &Space, operands: &[Id]) -> Id {
         let dtype = self.dtype(operands[0]);
-        // Counting in bytes could wrap around to false.
-        let arithmetic = if dtype == DType::Bool { DType::I64 } else { dtype.arithmetic() };
-        let operands: Vec<Id> = operands.iter().map(|&operand| self.cast(operand, arithmetic)).collect();
+        let operands: Vec<Id> = operands.iter().map(|&operand| self.widen(operand)).collect();
         let result = match semiring {
             Semiring::OuterSum => self.outer_sum(space, &operands),
             _ => self.in_pairs(semiring, space, &operands),
         };
         self.cast(result, dtype)
+    }
+
+    /// The cells of one operand, bit for bit, in a space where no two points share a cell of the result.
+    pub fn copy(&mut self, space: &Space, x: Id) -> Id {
+        let mut contraction = space.contraction();
+        contraction.value = contraction.term.read(0, self.dtype(x));
+        self.contract(contraction, vec![x], &space.dims)
     }
 
     /// Any term in one product space. Cells of half precision arrive as `f32`, and the term must not be narrower.
@@ -98,8 +122,8 @@ impl Graph {
     /// The number of terms in each cell of the result.
     pub fn count(&mut self, space: &Space, operands: &[Id], dtype: DType) -> Id {
         let operands: Vec<Id> = operands.iter().map(|&operand| self.stop_gradient(operand)).collect();
-        let count =
-            self.fold(space, &operands, Fold::Sum, |term, _| term.constant(Scalar::from_i128(DType::I64, 1)));
+        let one = Scalar::from_i128(index_type(cells(&space.loops)), 1);
+        let count = self.fold(space, &operands, Fold::Sum, |term, _| term.constant(one));
         self.cast(count, dtype)
     }
 

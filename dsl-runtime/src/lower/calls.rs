@@ -28,48 +28,52 @@ impl Region<'_> {
             }
             Call::Scan { carries } => {
                 let (carries, sequences) =
-                    (self.typed(&operands[..carries]), self.typed(&operands[carries..]));
+                    (self.passed(&operands[..carries]), self.passed(&operands[carries..]));
                 let (steps, items) = self.leading_axis(&sequences)?;
                 let carried = self.graph.array_types(&carries);
-                let body = closures.close(0, &carried, &items)?;
+                let body = closures.close(0, &carried, &items, &carried)?;
                 require(body.array_types(&body.outputs).starts_with(&carried))?;
                 Ok(self.graph.scan(body, &carries, &closures.constants, &sequences, steps, false))
             }
             Call::WhileLoop => {
-                let carries = self.typed(operands);
+                let carries = self.passed(operands);
                 let carried = self.graph.array_types(&carries);
-                let (test, body) = (closures.close(0, &carried, &[])?, closures.close(1, &carried, &[])?);
+                let (test, body) =
+                    (closures.close(0, &carried, &[], &[])?, closures.close(1, &carried, &[], &carried)?);
                 require(test.array_types(&test.outputs) == [(DType::Bool, Vec::new())])?;
                 require(body.array_types(&body.outputs) == carried)?;
                 Ok(self.graph.while_loop(test, body, &carries, &closures.constants))
             }
             Call::Cond => {
-                let (then, otherwise) = (closures.close(0, &[], &[])?, closures.close(1, &[], &[])?);
+                let (then, otherwise) =
+                    (closures.close(0, &[], &[], &[])?, closures.close(1, &[], &[], &[])?);
                 require(self.shape(operands[0]).rank() == 0)?;
                 require(then.array_types(&then.outputs) == otherwise.array_types(&otherwise.outputs))?;
                 let flag = self.cast(operands[0], DType::Bool);
                 Ok(self.graph.cond(flag, then, otherwise, &closures.constants))
             }
             Call::Vmap => {
-                let batches = self.typed(operands);
+                let batches = self.passed(operands);
                 let (size, samples) = self.leading_axis(&batches)?;
-                let body = closures.close(0, &samples, &[])?;
+                let body = closures.close(0, &samples, &[], &[])?;
                 let batched = batches.iter().map(|&id| (id, true));
                 let arguments: Vec<_> =
                     batched.chain(closures.constants.iter().map(|&id| (id, false))).collect();
                 Ok(self.graph.vmap(&body, &arguments, size))
             }
-            Call::Checkpoint => Ok(self.graph.checkpoint(closures.close(0, &[], &[])?, &closures.constants)),
+            Call::Checkpoint => {
+                Ok(self.graph.checkpoint(closures.close(0, &[], &[], &[])?, &closures.constants))
+            }
             Call::CustomGradient { arguments } => {
                 let (arguments, results) =
-                    (self.typed(&operands[..arguments]), self.typed(&operands[arguments..]));
+                    (self.passed(&operands[..arguments]), self.passed(&operands[arguments..]));
                 let types = self.graph.array_types(&[&arguments[..], &results, &results].concat());
-                let rule = closures.close(0, &types, &[])?;
+                let rule = closures.close(0, &types, &[], &types[..arguments.len()])?;
                 require(rule.array_types(&rule.outputs) == types[..arguments.len()])?;
                 Ok(self.with_gradient(&arguments, &results, &closures.constants, &rule))
             }
             Call::Host { arguments, ref function } => {
-                let inputs = self.typed(&operands[..arguments]);
+                let inputs = self.passed(&operands[..arguments]);
                 Ok(self.host(
                     function,
                     &inputs,
@@ -126,19 +130,39 @@ struct Closures<'a> {
 
 impl Closures<'_> {
     /// A body as a graph that takes some of its arguments, then all the captures, then its other arguments.
-    fn close(&self, which: usize, before: &[ArrayType], after: &[ArrayType]) -> Result<Graph> {
+    /// Its first results get the element types of `results`.
+    fn close(
+        &self,
+        which: usize,
+        before: &[ArrayType],
+        after: &[ArrayType],
+        results: &[ArrayType],
+    ) -> Result<Graph> {
         let Lowered { graph: body, captures, .. } = self.bodies[which];
-        let arguments = &body.inputs[..body.inputs.len() - captures.len()];
-        require(body.array_types(arguments) == [before, after].concat())?;
-        Ok(Graph::function(&[before, &self.types, after].concat(), |graph, own| {
-            let (leading, rest) = own.split_at(before.len());
-            let (constants, trailing) = rest.split_at(self.types.len());
-            let captured = captures
-                .iter()
-                .map(|capture| constants[self.captures.partition_point(|other| other < capture)]);
-            graph.inline(body, &leading.iter().chain(trailing).copied().chain(captured).collect::<Vec<_>>())
-        }))
+        let (mut graph, own) = Graph::with_inputs(&[before, &self.types, after].concat());
+        let (leading, rest) = own.split_at(before.len());
+        let (constants, trailing) = rest.split_at(self.types.len());
+        let captured =
+            captures.iter().map(|capture| &constants[self.captures.partition_point(|other| other < capture)]);
+        let mut arguments: Vec<Id> = leading.iter().chain(trailing).chain(captured).copied().collect();
+        require(arguments.len() == body.inputs.len())?;
+        for (argument, &input) in arguments.iter_mut().zip(&body.inputs) {
+            require(graph.dims(*argument) == body.dims(input))?;
+            *argument = adapted(&mut graph, *argument, body.dtype(input))?;
+        }
+        graph.outputs = graph.inline(body, &arguments);
+        for (position, (dtype, _)) in results.iter().enumerate().take(graph.outputs.len()) {
+            let result = graph.outputs[position];
+            graph.outputs[position] = adapted(&mut graph, result, *dtype)?;
+        }
+        Ok(graph)
     }
+}
+
+/// `x` in `dtype`. Only floats may differ on the two sides of a call, where one side has no type.
+pub(super) fn adapted(graph: &mut Graph, x: Id, dtype: DType) -> Result<Id> {
+    require(graph.dtype(x) == dtype || graph.dtype(x).is_float() && dtype.is_float())?;
+    Ok(graph.cast(x, dtype))
 }
 
 fn require(fits: bool) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind, Result};
 
 impl Region<'_> {
     pub(super) fn grad(&mut self, scalar: usize, targets: &[usize]) -> Result<Vec<Id>> {
-        let (shape, dtype) = (self.shape(scalar), self.tensor(scalar).ty().held());
+        let (shape, dtype) = (self.shape(scalar), self.context.held(scalar));
         if shape.rank() > 0 {
             let message =
                 format!("it takes a scalar, but this tensor has the shape `{shape}`; sum it, or use `vjp`");
@@ -77,7 +77,7 @@ impl Region<'_> {
                 return Err(malformed());
             }
             if self.is_float(at) {
-                pairs.push((self.held(at), self.cast(partner, self.tensor(at).ty().held())));
+                pairs.push((self.held(at), self.cast(partner, self.context.held(at))));
             }
         }
         Ok(pairs)
@@ -89,7 +89,7 @@ impl Region<'_> {
 
     fn or_zeros(&mut self, found: Vec<Option<Id>>, like: &[usize]) -> Vec<Id> {
         let complete = |(found, &at): (Option<Id>, &usize)| {
-            let dtype = self.tensor(at).ty().dtype();
+            let dtype = self.tensor(at).ty().passed().held_on(self.context.device);
             match found {
                 Some(id) => self.graph.cast(id, dtype),
                 None => self.graph.zeros(dtype, self.shape(at).dims()),
@@ -109,7 +109,7 @@ impl Region<'_> {
                 if members.iter().chain(&frontier).any(|at| floats.contains(at)) {
                     return Ok(());
                 }
-                "the scalar does not depend on any target; note that `eval`, `to` and a `jit` call start a new history"
+                "the scalar does not depend on any target; note that `eval`, `to` and `update` start a new history"
             }
         };
         Err(Error::new(ErrorKind::Gradient, message))

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use einfach_kernels::ir::Stop;
 use einfach_kernels::{Buffer, DType, Device};
 use einfach_shape_inference::Shape;
 
@@ -10,6 +11,7 @@ use crate::data::Data;
 use crate::error::At;
 use crate::graph::{ArrayType, Graph, Id};
 use crate::node::HostFunction;
+use crate::types::Type;
 use crate::{Error, ErrorKind, Result, Tensor};
 
 impl Region<'_> {
@@ -22,23 +24,21 @@ impl Region<'_> {
         results: &[usize],
         at: At,
     ) -> Vec<Id> {
-        let describe = |tensors: &[usize]| -> Vec<(DType, Shape)> {
-            tensors.iter().map(|&at| (self.tensor(at).ty().dtype(), self.shape(at).clone())).collect()
-        };
-        let (arguments, results, run) = (describe(arguments), describe(results), Arc::clone(&function.run));
+        let describe = |&at: &usize| (self.tensor(at).ty().passed(), self.shape(at).clone());
+        let arguments: Vec<_> = arguments.iter().map(describe).zip(self.graph.array_types(inputs)).collect();
+        let (results, run): (Vec<(Type, Shape)>, _) =
+            (results.iter().map(describe).collect(), Arc::clone(&function.run));
         let types: Vec<ArrayType> =
-            results.iter().map(|(dtype, shape)| (*dtype, shape.dims().to_vec())).collect();
+            results.iter().map(|(ty, shape)| (ty.dtype(), shape.dims().to_vec())).collect();
         let on_bytes = move |inputs: &[&[u8]], outputs: &mut [&mut [u8]]| -> Result<()> {
-            let tensor = |(bytes, (dtype, shape)): (&&[u8], &(DType, Shape))| {
-                Ok(Tensor::closed(
-                    Data::dense(Buffer::from_bytes(&Device::cpu(), bytes)?, *dtype, shape.clone()),
-                    at,
-                ))
+            let tensor = |(bytes, ((ty, shape), (dtype, _))): (&&[u8], &((Type, Shape), ArrayType))| {
+                let data = Data::dense(Buffer::from_bytes(&Device::cpu(), bytes)?, *dtype, shape.clone());
+                Ok(Tensor::closed(Data { is_untyped: !ty.is_typed(), ..data }, at))
             };
             let returned = run(inputs.iter().zip(&arguments).map(tensor).collect::<Result<_>>()?)?;
-            for ((returned, (dtype, shape)), output) in returned.iter().zip(&results).zip(outputs) {
-                let data = returned.read()?;
-                if (data.dtype, data.shape.dims()) != (*dtype, shape.dims()) {
+            for ((returned, (ty, shape)), output) in returned.iter().zip(&results).zip(outputs) {
+                let (data, dtype) = (returned.read_for(ty.dtype())?, ty.dtype());
+                if (data.dtype, data.shape.dims()) != (dtype, shape.dims()) {
                     let message =
                         format!("it returned {}[{}] in place of {dtype}[{shape}]", data.dtype, data.shape);
                     return Err(Error::new(ErrorKind::Host, message));
@@ -48,23 +48,29 @@ impl Region<'_> {
             Ok(())
         };
         let on_bytes = move |inputs: &[&[u8]], outputs: &mut [&mut [u8]]| {
-            on_bytes(inputs, outputs).map_err(|error| error.message())
+            on_bytes(inputs, outputs).map_err(|error| Stop::Failed(error.message()))
         };
         self.graph.host(&function.name, Arc::new(on_bytes), inputs, &types)
     }
 
-    /// A host function that prints its argument and returns it, with the gradient of the identity.
-    pub(super) fn print(&mut self, label: &Arc<str>, operand: usize) -> Id {
-        let label = Arc::clone(label);
-        let run = Arc::new(move |tensors: Vec<Tensor>| {
-            eprintln!("{label}: {}", tensors[0]);
-            Ok(tensors)
-        });
-        let x = self.typed(&[operand])[0];
+    /// The operand, after a host function has printed it.
+    pub(super) fn print(&mut self, label: &Arc<str>, operand: usize, dtype: DType) -> Id {
+        let (label, x) = (Arc::clone(label), self.cast(operand, dtype));
+        let (shape, is_untyped) = (self.shape(operand).clone(), !self.tensor(operand).ty().is_typed());
+        let at = self.tensor(operand).node().at;
+        let print = move |inputs: &[&[u8]], outputs: &mut [&mut [u8]]| {
+            let buffer = Buffer::from_bytes(&Device::cpu(), inputs[0])
+                .map_err(|error| Stop::Failed(error.to_string()))?;
+            eprintln!(
+                "{label}: {}",
+                Tensor::closed(Data { is_untyped, ..Data::dense(buffer, dtype, shape.clone()) }, at)
+            );
+            outputs[0].copy_from_slice(inputs[0]);
+            Ok(())
+        };
         let detached = self.graph.stop_gradient(x);
-        let function = HostFunction { name: "debug_print".into(), run };
         let printed =
-            self.host(&function, &[detached], &[operand], &[operand], self.tensor(operand).node().at);
+            self.graph.host("debug_print", Arc::new(print), &[detached], &[self.graph.array_type(x)]);
         let rule = Graph::function(&self.graph.array_types(&[x; 3]), |_, own| vec![own[2]]);
         self.with_gradient(&[x], &printed, &[], &rule)[0]
     }

@@ -6,22 +6,27 @@
 mod calls;
 mod derivatives;
 mod host;
+mod integers;
+mod numbers;
 mod operations;
+mod specs;
 
 use std::collections::BinaryHeap;
 
-use einfach_kernels::DType;
+use einfach_kernels::Device;
 use einfach_kernels::ir::list;
 use einfach_shape_inference::Shape;
 use einfach_shape_inference::limits::MAX_CELLS;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use integers::{fitted, magnitude, misfit, without_overflow};
 pub(crate) use operations::space;
 
+use self::numbers::Makeup;
 use crate::graph::{self, Graph, Id};
 use crate::listing::Listing;
 use crate::node::Op;
-use crate::types::Number;
+use crate::types::{Number, Type};
 use crate::{Error, ErrorKind, Result, Tensor};
 
 /// How deep bodies may lie in each other. The passes recurse that far.
@@ -31,6 +36,8 @@ const MAX_NESTING: usize = 32;
 pub(crate) struct Lowered {
     pub graph: Graph,
     pub captures: Vec<usize>,
+    /// The listed tensors that are the origins of its checks.
+    pub checks: Vec<usize>,
     depth: usize,
 }
 
@@ -40,9 +47,10 @@ pub(crate) fn lower(
     shapes: &[Shape],
     given: &[bool],
     arguments: &[Tensor],
+    device: &Device,
 ) -> Result<Lowered> {
-    let is_target = vec![false; listing.len()];
-    let mut context = Context { listing, shapes, given, is_target, bodies: FxHashMap::default() };
+    let (is_target, makeups, bodies) = (vec![false; listing.len()], Vec::new(), FxHashMap::default());
+    let mut context = Context { listing, shapes, given, device, is_target, makeups, bodies };
     let mut is_live = vec![false; listing.len()];
     listing.roots.iter().for_each(|&root| is_live[root] = true);
     for at in (0..listing.len()).rev() {
@@ -51,6 +59,7 @@ pub(crate) fn lower(
             listing.targets(at).iter().for_each(|&target| context.is_target[target] = true);
         }
     }
+    context.find_makeups();
     for at in (0..listing.len()).filter(|&at| is_live[at]) {
         if let Op::Body { arguments } = *context.op(at) {
             let body = context.body(at, arguments)?;
@@ -61,10 +70,10 @@ pub(crate) fn lower(
     let mut region = Region::new(&context);
     for argument in arguments {
         let dims = argument.known().shape().map_or(&[][..], Shape::dims);
-        let input = region.graph.input(argument.ty().dtype(), dims);
+        let input = region.graph.input(argument.ty().held_on(device), dims);
         region.ids.extend(listing.position(argument).map(|at| (at, input)));
     }
-    let lowered = region.finish(&listing.roots, |_| true)?;
+    let lowered = region.finish(&listing.roots, |_| true, |ty| ty)?;
     match lowered.captures.iter().find(|&&at| !given[at]) {
         Some(&at) => Err(has_no_value(listing.tensors[at])),
         None => Ok(lowered),
@@ -88,7 +97,9 @@ struct Context<'a> {
     listing: &'a Listing<'a>,
     shapes: &'a [Shape],
     given: &'a [bool],
+    device: &'a Device,
     is_target: Vec<bool>,
+    makeups: Vec<Makeup>,
     bodies: FxHashMap<usize, Lowered>,
 }
 
@@ -167,7 +178,7 @@ impl<'a> Context<'a> {
         for &argument in bound {
             region.input(argument);
         }
-        let lowered = region.finish(results, |at| at > scope || repeated.contains(&at))?;
+        let lowered = region.finish(results, |at| at > scope || repeated.contains(&at), Type::passed)?;
         if lowered.depth > MAX_NESTING {
             let message = format!("control flow and transformations nest at most {MAX_NESTING} deep");
             return Err(Error::new(ErrorKind::Limit, message).at(self.listing.tensors[at].node().at));
@@ -191,21 +202,28 @@ impl<'a> Region<'a> {
     }
 
     fn input(&mut self, at: usize) {
-        let input = self.graph.input(self.tensor(at).ty().held(), self.context.shapes[at].dims());
+        let input = self.graph.input(self.context.held(at), self.context.shapes[at].dims());
         self.ids.insert(at, input);
     }
 
-    fn finish(mut self, results: &[usize], inside: impl Fn(usize) -> bool) -> Result<Lowered> {
+    /// `given_as` gives the type of an output from that of its tensor.
+    fn finish(
+        mut self,
+        results: &[usize],
+        inside: impl Fn(usize) -> bool,
+        given_as: fn(Type) -> Type,
+    ) -> Result<Lowered> {
         let context = self.context;
         let (members, mut captures) = context.reach(results, inside);
         captures.retain(|at| !self.ids.contains_key(at));
         captures.iter().for_each(|&at| self.input(at));
-        let mut depth = 0;
+        let (mut depth, mut checks) = (0, Vec::new());
         for at in members {
             let first_new = self.graph.nodes.len();
             let lowered = match context.op(at) {
                 Op::Body { .. } => {
                     depth = depth.max(context.bodies[&at].depth + 1);
+                    checks.extend(&context.bodies[&at].checks);
                     continue;
                 }
                 Op::Call(call) => self.call(at, call).map(|results| drop(self.results.insert(at, results))),
@@ -216,9 +234,15 @@ impl<'a> Region<'a> {
             };
             let lowered = lowered.and_then(|()| check_sizes(&self.graph.nodes[first_new..]));
             lowered.map_err(|error| context.op(at).explain(error).at(self.tensor(at).node().at))?;
+            checks.extend(self.graph.claim_checks(first_new, at).then_some(at));
         }
-        self.graph.outputs = self.typed(results);
-        Ok(Lowered { graph: self.graph, captures, depth })
+        for &at in results {
+            let first_new = self.graph.nodes.len();
+            let output = self.cast(at, given_as(self.tensor(at).ty()).held_on(context.device));
+            self.graph.outputs.push(output);
+            checks.extend(self.graph.claim_checks(first_new, at).then_some(at));
+        }
+        Ok(Lowered { graph: self.graph, captures, checks, depth })
     }
 
     fn tensor(&self, at: usize) -> &'a Tensor {
@@ -227,24 +251,6 @@ impl<'a> Region<'a> {
 
     fn shape(&self, at: usize) -> &'a Shape {
         &self.context.shapes[at]
-    }
-
-    /// A tensor that has been lowered, in the given type.
-    fn cast(&mut self, at: usize, dtype: DType) -> Id {
-        match self.context.literal(at) {
-            Some(number) => self.graph.fill(number.to_scalar(dtype), &[]),
-            None => self.graph.cast(self.ids[&at], dtype),
-        }
-    }
-
-    /// A tensor that has been lowered, with a number at its full precision.
-    fn held(&mut self, at: usize) -> Id {
-        self.cast(at, self.tensor(at).ty().held())
-    }
-
-    /// Tensors that have been lowered, in the types that a reader sees.
-    fn typed(&mut self, tensors: &[usize]) -> Vec<Id> {
-        tensors.iter().map(|&at| self.cast(at, self.tensor(at).ty().dtype())).collect()
     }
 }
 

@@ -1,15 +1,16 @@
 //! Lowering the operations that have one result.
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Scalar};
-use einfach_shape_inference::{self as inference, Index, Kind, Shape, Spec};
+use einfach_kernels::ir::{Affine, Binary, Compare, Scalar, Unary};
+use einfach_shape_inference::{self as inference, Index, Kind, Shape};
 use smallvec::SmallVec;
 
+use super::calls::adapted;
 use super::{Region, malformed};
 use crate::error::IntoError;
-use crate::graph::{Id, Semiring, Space, Ties, index_type};
-use crate::node::{Op, Reduction, bind};
-use crate::pointwise::{Function, Given};
+use crate::graph::{Id, Semiring, Space, index_type};
+use crate::node::{Op, bind};
+use crate::pointwise::{self, Function, Given};
 use crate::types::Type;
 use crate::{Error, ErrorKind, Result};
 
@@ -27,7 +28,7 @@ fn affines(indices: &[Index]) -> Vec<Affine> {
 impl Region<'_> {
     pub(super) fn operation(&mut self, at: usize) -> Result<Id> {
         let (operands, shape) = (self.context.listing.operands(at), self.shape(at));
-        let (dims, dtype) = (shape.dims(), self.tensor(at).ty().held());
+        let (context, dims, dtype) = (self.context, shape.dims(), self.context.held(at));
         let shapes: SmallVec<[&Shape; 4]> = operands.iter().map(|&operand| self.shape(operand)).collect();
         Ok(match self.context.op(at) {
             Op::Number(number) => self.graph.fill(number.to_scalar(dtype), &[]),
@@ -36,52 +37,40 @@ impl Region<'_> {
                 let offset = term.index(offset, index_type(shape.cells()));
                 term.cast(offset, dtype)
             }),
-            Op::Pointwise(function) => self.pointwise(function, operands, shape, dtype)?,
-            Op::Cast(_) | Op::Split(_) | Op::Declare { .. } | Op::Like(_) | Op::On(_) => {
-                self.cast(operands[0], dtype)
-            }
+            Op::Pointwise(function) => self.pointwise(at, function)?,
+            Op::Cast(_) => self.wrapping_cast(operands[0], dtype),
+            Op::Split(_) | Op::Declare { .. } | Op::Like(_) | Op::On(_) => self.cast(operands[0], dtype),
+            Op::Require(message) => self.require(message, operands, shape, dtype),
             Op::StopGradient => {
-                let x = self.held(operands[0]);
+                let x = self.cast(operands[0], dtype);
                 self.graph.stop_gradient(x)
             }
             Op::Spec(reduction, spec) => self.reduction(*reduction, spec, operands, shape, dtype)?,
-            Op::Einmap(spec, formula) => {
-                let mut space =
-                    space(&spec.resolve_to(&shapes[..spec.operand_count()], shape)?.space()?, dims);
-                if shapes[spec.operand_count()..].iter().any(|captured| captured.rank() > 0) {
-                    return Err(malformed());
-                }
-                space.operands.resize(operands.len(), Vec::new());
-                let cells: Vec<Id> = operands.iter().map(|&operand| self.held(operand)).collect();
-                let sum = self.graph.fold(&space, &cells, Fold::Sum, |term, cells| {
-                    let value = formula.emit(term, cells);
-                    term.cast(value, dtype.arithmetic())
-                });
-                self.graph.cast(sum, dtype)
-            }
+            Op::Einmap(spec, formula) => self.einmap(spec, formula, operands, shape, dtype)?,
             Op::Apply => {
                 let space = space(&inference::Space::apply(shapes[0], shapes[1], shape), dims);
-                let factors = self.all_cast(operands, dtype);
-                self.graph.semiring(Semiring::SumProduct, &space, &factors)
+                self.semiring(Semiring::SumProduct, &space, operands, dtype)
             }
             Op::Stack(kind) => self.stack(*kind, operands, shape, dtype),
             Op::Primitive(primitive) => {
-                let (dtypes, _) =
+                let (wanted, _) =
                     primitive.types(&self.types(operands)).map_err(|e| e.into_error(ErrorKind::Type))?;
-                let ids: Vec<Id> =
-                    operands.iter().zip(dtypes).map(|(&operand, dtype)| self.cast(operand, dtype)).collect();
+                let cast = |(&operand, ty): (&usize, Type)| {
+                    self.cast(operand, context.holding(if ty == Type::Integer { operand } else { at }, ty))
+                };
+                let ids: Vec<Id> = operands.iter().zip(wanted).map(cast).collect();
                 let shapes: Vec<Shape> = shapes.into_iter().cloned().collect();
                 primitive
                     .lower(&mut self.graph, &ids, &shapes, shape)
                     .map_err(|e| e.into_error(ErrorKind::Shape))?
             }
             Op::Stretch => {
-                let x = self.held(operands[0]);
+                let x = self.cast(operands[0], dtype);
                 self.broadcast(x, shapes[0], shape)
             }
             Op::Reshape | Op::Jacobian if shapes[0].cells() != shape.cells() => return Err(malformed()),
             Op::Reshape | Op::Jacobian => {
-                let x = self.held(operands[0]);
+                let x = self.cast(operands[0], dtype);
                 self.graph.reshape(x, dims)
             }
             Op::Size { label, shapes: declarations } => match bind(declarations, &shapes)?.size(label) {
@@ -97,11 +86,11 @@ impl Region<'_> {
                 let wide = term.cast(is_one, dtype.arithmetic());
                 term.cast(wide, dtype)
             }),
-            Op::Print(label) => self.print(label, operands[0]),
+            Op::Print(label) => self.print(label, operands[0], dtype),
             Op::Result(position, _) => {
                 let id = self.results.get(&operands[0]).and_then(|results| results.get(*position));
-                *id.filter(|&&id| self.graph.dims(id) == dims && self.graph.dtype(id) == dtype)
-                    .ok_or_else(malformed)?
+                let id = *id.filter(|&&id| self.graph.dims(id) == dims).ok_or_else(malformed)?;
+                adapted(&mut self.graph, id, dtype)?
             }
             Op::Data => {
                 return Err(Error::new(
@@ -114,12 +103,8 @@ impl Region<'_> {
         })
     }
 
-    fn types(&self, operands: &[usize]) -> SmallVec<[Type; 4]> {
+    pub(super) fn types(&self, operands: &[usize]) -> SmallVec<[Type; 4]> {
         operands.iter().map(|&operand| self.tensor(operand).ty()).collect()
-    }
-
-    fn all_cast(&mut self, operands: &[usize], dtype: DType) -> Vec<Id> {
-        operands.iter().map(|&operand| self.cast(operand, dtype)).collect()
     }
 
     fn broadcast(&mut self, x: Id, from: &Shape, to: &Shape) -> Id {
@@ -129,15 +114,11 @@ impl Region<'_> {
         self.graph.view(x, to.dims(), affines(&inference::Space::pointwise(&[from], to).operands[0]))
     }
 
-    fn pointwise(
-        &mut self,
-        function: &Function,
-        operands: &[usize],
-        shape: &Shape,
-        dtype: DType,
-    ) -> Result<Id> {
+    fn pointwise(&mut self, at: usize, function: &Function) -> Result<Id> {
         let context = self.context;
-        let (dtypes, _) = function.types(&self.types(operands)).map_err(|e| e.into_error(ErrorKind::Type))?;
+        let (operands, shape, dtype) = (context.listing.operands(at), self.shape(at), context.held(at));
+        let (wanted, _) = function.types(&self.types(operands)).map_err(|e| e.into_error(ErrorKind::Type))?;
+        let dtypes: SmallVec<[DType; 4]> = wanted.into_iter().map(|ty| context.holding(at, ty)).collect();
         let mut inputs = SmallVec::<[Id; 4]>::new();
         for (&operand, dtype) in
             operands.iter().zip(&dtypes).filter(|pair| context.literal(*pair.0).is_none())
@@ -146,96 +127,53 @@ impl Region<'_> {
             let id = if self.tensor(operand).ty().is_typed() {
                 self.ids[&operand]
             } else {
-                self.cast(operand, dtype.arithmetic())
+                self.cast(operand, function.rounding(*dtype))
             };
             let from = self.shape(operand);
             inputs.push(if from.rank() == 0 { id } else { self.broadcast(id, from, shape) });
         }
-        Ok(self.graph.map(shape.dims(), &inputs, |term, values| {
+        let result = self.graph.map(shape.dims(), &inputs, |term, values| {
             let mut values = values.iter().copied().map(Given::Value);
             let cell =
                 |&operand: &usize| context.literal(operand).map(Given::Number).or_else(|| values.next());
             let cells: SmallVec<[Given; 4]> = operands.iter().filter_map(cell).collect();
             function.emit(term, &cells, &dtypes, dtype)
-        }))
+        });
+        Ok(if context.makeups[at].is_size { self.exact(function, operands, result) } else { result })
     }
 
-    fn reduction(
-        &mut self,
-        reduction: Reduction,
-        spec: &Spec,
-        operands: &[usize],
-        shape: &Shape,
-        dtype: DType,
-    ) -> Result<Id> {
-        let shapes: SmallVec<[&Shape; 4]> = operands.iter().map(|&operand| self.shape(operand)).collect();
-        let resolved = spec.resolve_to(&shapes, shape)?;
-        let whole = || resolved.space().map(|whole| space(&whole, shape.dims()));
-        // As bytes, bools keep their order and their neutral values.
-        let number = if dtype == DType::Bool { DType::U8 } else { dtype };
-        let semiring = match reduction {
-            Reduction::Einsum => Semiring::SumProduct,
-            Reduction::OuterSum => Semiring::OuterSum,
-            Reduction::Einmax | Reduction::Tropical => Semiring::Max(Ties::All),
-            Reduction::Einmin | Reduction::MinPlus => Semiring::Min(Ties::All),
-            Reduction::EinmaxFirst | Reduction::TropicalFirst => Semiring::Max(Ties::First),
-            Reduction::EinminFirst | Reduction::MinPlusFirst => Semiring::Min(Ties::First),
-            Reduction::LogEinsum => Semiring::LogSumExp,
-            Reduction::SelectBy => return Ok(self.select_by(&whole()?, operands, dtype)),
-            Reduction::Mean => return Ok(self.mean(&whole()?, operands, dtype)),
-            Reduction::Concat => return self.concat(&resolved.concat_spaces()?, operands, shape, dtype),
-        };
-        let cells = self.all_cast(operands, number);
-        let result = self.graph.semiring(semiring, &whole()?, &cells);
-        Ok(self.graph.cast(result, dtype))
-    }
-
-    fn select_by(&mut self, space: &Space, operands: &[usize], dtype: DType) -> Id {
-        let cells = [
-            self.cast(operands[0], DType::Bool),
-            self.cast(operands[1], dtype),
-            self.cast(operands[2], dtype),
-        ];
-        let sum = self
-            .graph
-            .fold(space, &cells, Fold::Sum, |term, cells| term.select(cells[0], cells[1], cells[2]));
-        self.graph.cast(sum, dtype)
-    }
-
-    fn mean(&mut self, space: &Space, operands: &[usize], dtype: DType) -> Id {
-        let factors = self.all_cast(operands, dtype.arithmetic());
-        let sum = self.graph.semiring(Semiring::SumProduct, space, &factors);
-        let count = self.graph.count(space, &factors, dtype.arithmetic());
-        self.graph.map(&space.dims, &[sum, count], |term, cells| {
-            // A cell without terms is NaN, but must send no infinite gradient back.
-            let [one, nan] = [1.0, f64::NAN].map(|number| term.number(cells[1], number));
-            let (is_empty, divisor) =
-                (term.compare(Compare::Lt, cells[1], one), term.binary(Binary::Max, cells[1], one));
-            let quotient = term.binary(Binary::Div, cells[0], divisor);
-            let mean = term.select(is_empty, nan, quotient);
-            term.cast(mean, dtype)
-        })
-    }
-
-    fn concat(
-        &mut self,
-        spaces: &[inference::Space],
-        operands: &[usize],
-        shape: &Shape,
-        dtype: DType,
-    ) -> Result<Id> {
-        // `simplify` turns a sum of parts into updates in place, unless there are casts between the additions.
-        let number = Type::Of(dtype).numeric().dtype().arithmetic();
-        let mut sum = None;
-        for (own, &operand) in spaces.iter().zip(operands) {
-            if sum.is_some() && self.shape(operand).cells() == 0 {
-                continue;
-            }
-            let cells = self.cast(operand, number);
-            let part = self.graph.semiring(Semiring::SumProduct, &space(own, shape.dims()), &[cells]);
-            sum = Some(sum.map_or(part, |sum| self.graph.add(sum, part)));
+    /// `result`, which a function of integers made of sizes, once a check has found that it is exact.
+    fn exact(&mut self, function: &Function, operands: &[usize], result: Id) -> Id {
+        let (&[a, b], (dtype, dims)) = (operands, self.graph.array_type(result)) else { return result };
+        let is_division = *function == pointwise::DIV;
+        if !dims.is_empty() || !is_division && function.name != "pow" {
+            return result;
         }
-        Ok(self.graph.cast(sum.ok_or_else(malformed)?, dtype))
+        let [a, b] = [a, b].map(|operand| self.cast(operand, dtype));
+        let is_bad = self.graph.map(&[], &[a, b], |term, cells| {
+            let zero = term.number(cells[0], 0.0);
+            if !is_division {
+                return term.compare(Compare::Lt, cells[1], zero);
+            }
+            let remainder = term.binary(Binary::Rem, cells[0], cells[1]);
+            let (is_left, by_zero) =
+                (term.compare(Compare::Ne, remainder, zero), term.compare(Compare::Eq, cells[1], zero));
+            term.binary(Binary::Or, is_left, by_zero)
+        });
+        let what = if is_division { "this division by {}" } else { "this power, of {}," };
+        let message = format!(
+            "sizes are integers, and {what} gives no whole number; use a float, as in `1.0 / dim(n)`"
+        );
+        self.graph.check(result, is_bad, b, message)
+    }
+
+    fn require(&mut self, message: &str, operands: &[usize], shape: &Shape, dtype: DType) -> Id {
+        let [x, holds] = [(operands[0], dtype), (operands[1], DType::Bool)].map(|(operand, dtype)| {
+            let id = self.cast(operand, dtype);
+            self.broadcast(id, self.shape(operand), shape)
+        });
+        let is_bad = self.graph.map(shape.dims(), &[holds], |term, cells| term.unary(Unary::Not, cells[0]));
+        self.graph.check(x, is_bad, x, message)
     }
 
     /// Each operand is put in its place, so that the work grows with the result and not with their number.

@@ -2,6 +2,7 @@
 //!
 //! A node knows its type at once, and its shape at once if its operands know theirs. The rest is left to the solver.
 
+mod ancestry;
 mod op;
 mod rule;
 mod typing;
@@ -15,8 +16,10 @@ use einfach_kernels::DType;
 use einfach_shape_inference::{Kind, Shape, ShapeRules};
 use smallvec::SmallVec;
 
+pub(crate) use ancestry::{Ancestry, Lineage, Sources};
 pub(crate) use op::{Call, HostFunction, Op, Reduction, Relation};
 pub(crate) use rule::{Rule, bind};
+pub(crate) use typing::sums;
 
 use crate::data::Data;
 use crate::error::At;
@@ -37,8 +40,9 @@ use crate::{Error, Result};
 /// # Ok::<(), einfach::Error>(())
 /// ```
 ///
-/// Numbers have no element type until they meet a tensor; alone they are `f32` or `i32`. Between tensors,
-/// bool < integer < float: the higher kind wins, and then the wider type.
+/// Numbers have no element type until they meet a tensor, and floats keep the digits of `f64` until they meet a float
+/// tensor; alone they read as `f32` or `i32`. Between tensors, bool < integer < float: the higher kind wins, and then
+/// the wider type.
 #[derive(Clone)]
 pub struct Tensor(Arc<Node>);
 
@@ -59,6 +63,7 @@ pub(crate) struct Node {
     pub value: OnceLock<Value>,
     /// The key of the parameter that this is, for messages.
     pub name: OnceLock<Arc<str>>,
+    pub lineage: Lineage,
 }
 
 /// The [`Node::trace`] of a tensor that can be computed.
@@ -97,6 +102,14 @@ pub(crate) struct Value {
     pub data: Data,
     /// A digest of the shapes that the solver gave its history. Another graph may use `data` if it finds the same.
     pub fingerprint: u64,
+    /// If `data` has no type: the cells as a reader sees them, once one has.
+    pub typed: OnceLock<Box<Data>>,
+}
+
+impl From<Data> for Value {
+    fn from(data: Data) -> Value {
+        Value { data, fingerprint: 0, typed: OnceLock::new() }
+    }
 }
 
 pub(crate) fn next_serial() -> u64 {
@@ -150,12 +163,24 @@ impl Tensor {
         };
         let value = op.shared_value(&operands, &known).map_or_else(OnceLock::new, OnceLock::from);
         let is_wrapped = known == Known::Pending
-            && matches!(op, Op::Pointwise(_) | Op::Cast(_) | Op::StopGradient | Op::On(_))
+            && matches!(op, Op::Pointwise(_) | Op::Cast(_) | Op::StopGradient | Op::Require(_) | Op::On(_))
             && operands
                 .iter()
                 .all(|x| x.0.is_wrapped || x.known().closed().is_some_and(|shape| shape.rank() == 0));
-        let name = OnceLock::new();
-        Tensor(Arc::new(Node { op, operands, ty, known, is_wrapped, at, serial, trace, value, name }))
+        let (name, lineage) = (OnceLock::new(), Lineage::after(&operands));
+        Tensor(Arc::new(Node {
+            op,
+            operands,
+            ty,
+            known,
+            is_wrapped,
+            at,
+            serial,
+            trace,
+            value,
+            name,
+            lineage,
+        }))
     }
 
     fn leaf(op: Op, ty: Type, known: Known, value: OnceLock<Value>, at: At) -> Tensor {
@@ -172,6 +197,7 @@ impl Tensor {
             trace,
             value,
             name: OnceLock::new(),
+            lineage: Lineage::default(),
         }))
     }
 
@@ -192,12 +218,12 @@ impl Tensor {
     }
 
     pub(crate) fn of_data(data: Data, known: Known, at: At) -> Tensor {
-        Tensor::leaf(Op::Data, data.dtype.into(), known, Value { data, fingerprint: 0 }.into(), at)
+        Tensor::leaf(Op::Data, data.ty(), known, Value::from(data).into(), at)
     }
 
     /// What stands for an argument while a function is traced.
-    pub(crate) fn argument(dtype: DType, known: Known, at: At) -> Tensor {
-        Tensor::leaf(Op::Argument, dtype.into(), known, OnceLock::new(), at)
+    pub(crate) fn argument(ty: impl Into<Type>, known: Known, at: At) -> Tensor {
+        Tensor::leaf(Op::Argument, ty.into(), known, OnceLock::new(), at)
     }
 
     #[track_caller]
@@ -236,7 +262,12 @@ impl Tensor {
         self.error().map_or(Ok(()), |error| Err(error.clone()))
     }
 
-    /// The cells, if they have been computed.
+    /// Whether a graph may use its cells, once they are computed. Numbers and sizes stay constants.
+    pub(crate) fn shares_value(&self) -> bool {
+        matches!(self.0.op, Op::Data) || !matches!(self.0.op, Op::Number(_)) && self.0.ty != Type::Integer
+    }
+
+    /// The cells as a graph holds them, if they have been computed.
     pub(crate) fn data(&self) -> Option<&Data> {
         self.0.value.get().map(|value| &value.data)
     }
@@ -262,12 +293,13 @@ impl Tensor {
 
     /// The memory of a leaf that nobody else holds.
     pub(crate) fn buffer_mut(&mut self) -> Option<&mut einfach_kernels::Buffer> {
-        let node = Arc::get_mut(&mut self.0).filter(|node| matches!(node.op, Op::Data))?;
+        let node =
+            Arc::get_mut(&mut self.0).filter(|node| matches!(node.op, Op::Data) && node.ty.is_typed())?;
         Arc::get_mut(&mut node.value.get_mut()?.data.buffer)
     }
 
     pub(crate) fn restore(&mut self, data: Data) {
-        self.0.value.get_or_init(|| Value { data, fingerprint: 0 });
+        self.0.value.get_or_init(|| data.into());
     }
 
     /// The element type.

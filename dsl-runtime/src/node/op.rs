@@ -56,6 +56,8 @@ pub(crate) enum Op {
     Basis,
     /// The gradients that a [`Basis`](Op::Basis) of the second operand gave, as one map to its shape.
     Jacobian,
+    /// Its first operand. A run that needs it fails with this message where the second is zero.
+    Require(Arc<str>),
     /// Its operand, which each run prints under this label.
     Print(Arc<str>),
 
@@ -100,6 +102,9 @@ pub(crate) enum Reduction {
     Einmin,
     EinmaxFirst,
     EinminFirst,
+    /// As `Einmax`, but tied cells share the gradient.
+    Max,
+    Min,
     Tropical,
     MinPlus,
     TropicalFirst,
@@ -221,6 +226,7 @@ impl Op {
             Op::Size { .. } => "dim",
             Op::Basis => "basis",
             Op::Jacobian => "jacobian",
+            Op::Require(_) => "require",
             Op::Print(_) => "debug_print",
             Op::Scope => "scope",
             Op::Bound(_) | Op::Argument => "argument",
@@ -261,6 +267,8 @@ impl Reduction {
             Reduction::Einmin => "einmin",
             Reduction::EinmaxFirst => "einmax_first",
             Reduction::EinminFirst => "einmin_first",
+            Reduction::Max => "max",
+            Reduction::Min => "min",
             Reduction::Tropical => "tropical",
             Reduction::MinPlus => "min_plus",
             Reduction::TropicalFirst => "tropical_first",
@@ -274,10 +282,8 @@ impl Reduction {
 
     /// Whether it folds the cells of one operand by their order.
     pub fn is_extreme(self) -> bool {
-        matches!(
-            self,
-            Reduction::Einmax | Reduction::Einmin | Reduction::EinmaxFirst | Reduction::EinminFirst
-        )
+        use Reduction::*;
+        matches!(self, Einmax | Einmin | EinmaxFirst | EinminFirst | Max | Min)
     }
 }
 

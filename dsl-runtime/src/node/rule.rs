@@ -52,7 +52,7 @@ impl Op {
             Op::Parameter(name, _) => Rule::Parameter(name),
             Op::Stretch => Rule::Stretch,
             Op::Reshape => Rule::Reshape,
-            Op::Pointwise(_) => Rule::Broadcast,
+            Op::Pointwise(_) | Op::Require(_) => Rule::Broadcast,
             Op::Apply => Rule::Apply,
             Op::Stack(kind) => Rule::Stack(*kind),
             Op::Cast(_) | Op::StopGradient | Op::Print(_) | Op::On(_) => Rule::Equal { first: 0, count: 1 },
@@ -171,8 +171,8 @@ impl Op {
     /// The value of an operation that only renames the axes of cells which are there already.
     pub(super) fn shared_value(&self, operands: &[Tensor], known: &Known) -> Option<Value> {
         let (Op::Split(_) | Op::Declare { .. }, Known::Closed(shape)) = (self, known) else { return None };
-        let data = operands[0].data().filter(|_| operands[0].ty().is_typed())?;
-        Some(Value { data: data.with_kinds(shape.clone()), fingerprint: 0 })
+        let data = operands[0].data().filter(|_| operands[0].shares_value())?;
+        Some(data.with_kinds(shape.clone()).into())
     }
 }
 

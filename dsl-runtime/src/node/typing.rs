@@ -5,6 +5,8 @@
 use std::iter::repeat;
 
 use einfach_kernels::DType;
+use einfach_shape_inference::Spec;
+use einfach_shape_inference::syntax::{Axis, Form, Span};
 use smallvec::SmallVec;
 
 use super::{Call, Op, Reduction, Relation};
@@ -26,14 +28,13 @@ impl Op {
             Op::Number(number) => number.ty(),
             Op::Offsets(dtype) | Op::Cast(dtype) | Op::Parameter(_, dtype) => Type::Of(*dtype),
             Op::Pointwise(function) => {
-                let (dtypes, result) = function.types(&types).map_err(mistyped)?;
-
-                check_numbers(operands, dtypes)?;
+                let (wanted, result) = function.types(&types).map_err(mistyped)?;
+                check_numbers(operands, wanted.into_iter().map(Type::held))?;
                 result
             }
             Op::Spec(reduction, spec) => {
                 reduction.check(spec, operands.len())?;
-                let result = reduction.result_type(&types).map_err(mistyped)?;
+                let result = reduction.result_type(spec, &types).map_err(mistyped)?;
                 check_numbers(
                     &operands[usize::from(*reduction == Reduction::SelectBy)..],
                     repeat(result.held()),
@@ -42,26 +43,35 @@ impl Op {
             }
             Op::Einmap(spec, formula) => {
                 spec.check_contraction(spec.operand_count().min(operands.len()))?;
-                formula.check(&types).map_err(mistyped)?.numeric()
+                let term = formula.check(&types).map_err(mistyped)?.numeric();
+                if (0..spec.operand_count()).any(|operand| sums(spec, operand)) {
+                    term.summed()
+                } else {
+                    term
+                }
             }
-            Op::Apply => Type::promote_all(&types).map_err(mistyped)?.numeric(),
+            Op::Apply => Type::promote_all(&types).map_err(mistyped)?.summed(),
             Op::Stack(_) => {
                 let result = Type::promote_all(&types).map_err(mistyped)?;
                 check_numbers(operands, repeat(result.held()))?;
                 result
             }
             Op::Primitive(primitive) => {
-                let (_, result) =
+                let (wanted, result) =
                     primitive.types(&types).map_err(|error| error.into_error(ErrorKind::Type))?;
                 if let Some(spec) = primitive.spec() {
                     spec.require_operands(spec.operand_count().min(operands.len()))?;
                 }
-                result.into()
+                check_numbers(
+                    operands,
+                    wanted.into_iter().map(|ty| if ty.is_typed() { ty.dtype() } else { DType::F64 }),
+                )?;
+                result
             }
             Op::StopGradient | Op::Stretch | Op::Reshape | Op::Split(_) | Op::Declare { .. } => types[0],
-            Op::Like(_) | Op::Jacobian | Op::On(_) => types[0],
-            Op::Basis | Op::Print(_) => types[0].dtype().into(),
-            Op::Bound(_) | Op::Result(..) => types[1].dtype().into(),
+            Op::Like(_) | Op::Jacobian | Op::On(_) | Op::Require(_) | Op::Print(_) => types[0],
+            Op::Basis => types[0].dtype().into(),
+            Op::Bound(_) | Op::Result(..) => types[1].passed(),
             Op::Size { .. } => Type::Integer,
             Op::Scope | Op::Body { .. } | Op::Call(_) => DType::Bool.into(),
             Op::Failed(_) | Op::Data | Op::Argument => unreachable!("leaves are made with their types"),
@@ -79,7 +89,7 @@ impl Op {
             Op::Number(_) | Op::Offsets(_) | Op::Parameter(..) | Op::Scope => (count == 0, 0),
             Op::Cast(_) | Op::StopGradient | Op::Stretch | Op::Reshape | Op::Split(_) => (count == 1, 0),
             Op::Basis | Op::Print(_) | Op::On(_) => (count == 1, 0),
-            Op::Apply | Op::Like(_) | Op::Jacobian => (count == 2, 0),
+            Op::Apply | Op::Like(_) | Op::Jacobian | Op::Require(_) => (count == 2, 0),
             Op::Declare { ref shapes, .. } | Op::Size { ref shapes, .. } => {
                 (count > 0 && count == shapes.len(), 0)
             }
@@ -121,7 +131,7 @@ fn check_numbers(operands: &[Tensor], dtypes: impl IntoIterator<Item = DType>) -
 }
 
 impl Reduction {
-    fn check(self, spec: &einfach_shape_inference::Spec, operands: usize) -> Result<()> {
+    fn check(self, spec: &Spec, operands: usize) -> Result<()> {
         match self {
             Reduction::Concat => spec.check_concat(operands)?,
             _ => spec.check_contraction(operands)?,
@@ -136,12 +146,37 @@ impl Reduction {
         Err(Error::new(ErrorKind::Spec, format!("{hint}, but the spec has {operands}")))
     }
 
-    fn result_type(self, types: &[Type]) -> Result<Type, String> {
+    fn result_type(self, spec: &Spec, types: &[Type]) -> Result<Type, String> {
+        let has_sum = || (0..types.len()).any(|operand| sums(spec, operand));
+        let common = Type::promote_all(&types[usize::from(self == Reduction::SelectBy)..])?;
         Ok(match self {
-            Reduction::SelectBy => Type::promote_all(&types[1..])?.numeric().dtype().into(),
-            Reduction::LogEinsum | Reduction::Mean => Type::promote_all(types)?.floating(),
-            _ if self == Reduction::Concat || self.is_extreme() => Type::promote_all(types)?,
-            _ => Type::promote_all(types)?.numeric(),
+            Reduction::SelectBy if has_sum() => common.passed().summed(),
+            Reduction::SelectBy => common.passed(),
+            Reduction::LogEinsum | Reduction::Mean => common.floating(),
+            _ if self == Reduction::Concat || self.is_extreme() => common,
+            Reduction::Einsum if types.len() == 1 && !has_sum() => common,
+            _ => common.summed(),
         })
     }
+}
+
+/// Whether two cells of an operand may meet in one of the result, for some sizes.
+pub(crate) fn sums(spec: &Spec, operand: usize) -> bool {
+    let members = |span: Span| &spec.syntax().members[span.range()];
+    // The labels and the row variables of an axis, as axes of their own.
+    let variables = |axis: &Axis| -> SmallVec<[Form; 2]> {
+        match axis.0 {
+            Form::Label(_) | Form::Row(_) => [axis.0].into_iter().collect(),
+            Form::Strided { label, .. } => [Form::Label(label)].into_iter().collect(),
+            Form::Window { outer, inner, .. } => [outer, inner].map(Form::Label).into(),
+            Form::Group(span) | Form::Parts(span) => members(span).iter().map(|member| member.0).collect(),
+            Form::Bracketed(_) | Form::Fixed(_) => SmallVec::new(),
+        }
+    };
+    let result = spec.side(spec.operand_count());
+    let is_kept = |variable| result.iter().any(|axis| variables(axis).contains(&variable));
+    // A part of a `^` axis that stands nowhere else is skipped.
+    let mut read =
+        spec.side(operand).iter().filter(|axis| !matches!(axis.0, Form::Parts(_))).flat_map(variables);
+    result.iter().any(|axis| matches!(axis.0, Form::Window { .. })) || !read.all(is_kept)
 }

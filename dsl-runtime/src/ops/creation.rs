@@ -1,11 +1,14 @@
 //! Tensors made from a few numbers. They take no memory: the kernels that read them compute them.
 
+use einfach_kernels::ir::Scalar;
+
 use super::fill::{Enumerate, Fill, ShapeText};
+use super::loss::{IGNORED, bad_label};
 use super::rows::index_type;
-use super::{attempt, fma};
+use super::{attempt, clamp, fma};
 use crate::node::Op;
 use crate::types::Number;
-use crate::{DType, Error, ErrorKind, IntoShape, Result, Tensor, einsum, equal, select, stretch};
+use crate::{DType, Error, ErrorKind, IntoShape, Result, Tensor, einsum, equal, less_equal, select, stretch};
 
 /// The row-major position of each cell.
 #[track_caller]
@@ -131,6 +134,8 @@ pub fn range(n: usize) -> Tensor {
 
 /// The numbers from `start` to before `stop`, `step` apart. The step may be negative, but not 0.
 ///
+/// It is an error if `dtype` cannot hold the ends, or cannot tell the last number from `stop`.
+///
 /// ```
 /// # use einfach::prelude::*;
 /// assert_eq!(arange(10, 0, -4, DType::U8).to_vec::<u8>()?, [10, 6, 2]);
@@ -149,12 +154,11 @@ pub fn arange(
     if step == 0.0 {
         return refusal("the step of `arange` is 0".into());
     }
-    if let [Number::Integer(start), Number::Integer(stop), Number::Integer(step)] = numbers {
+    if let [Number::Integer(start), Number::Integer(stop), Number::Integer(step)] = numbers
+        && !dtype.is_float()
+    {
         let count = ((stop - start + step - step.signum()) / step).max(0);
         let size = usize::try_from(count).unwrap_or(usize::MAX);
-        if dtype.is_float() {
-            return evenly_spaced(start as f64, step as f64, size, dtype);
-        }
         for end in [start, start + (count - 1) * step].into_iter().filter(|_| count > 0) {
             if let Err(cause) = Number::Integer(end).check_fits(dtype) {
                 return Error::new(ErrorKind::Type, cause).into();
@@ -166,10 +170,30 @@ pub fn arange(
             _ => (positions([size], DType::I32) * step as i32 + start as i32).cast(dtype),
         };
     }
-    let count = ((stop - start) / step).ceil().max(0.0);
-    // The quotient may round up, and so let in `stop` itself.
-    let reaches_stop = count > 0.0 && (start + (count - 1.0) * step - stop) * step.signum() >= 0.0;
-    evenly_spaced(start, step, count as usize - usize::from(reaches_stop), dtype)
+    let mut count = (stop / step - start / step).ceil().max(0.0);
+    let last = |count: f64| (count - 1.0).mul_add(step, start);
+    let reaches_stop = |number: f64| match dtype.is_float() {
+        true => (rounded(number, dtype) - rounded(stop, dtype)) * step.signum() >= 0.0,
+        false => (rounded(number, dtype) - stop) * step.signum() >= 0.0,
+    };
+    // The rounding of the three numbers, perhaps to f32, may let in `stop` itself.
+    let roundings = if reaches_stop(last(count)) { f32::EPSILON.into() } else { 4.0 * f64::EPSILON };
+    let slack = (start.abs().max(stop.abs()) * roundings).min(step.abs() / 2.0);
+    if count > 0.0 && (stop - last(count)) * step.signum() <= slack {
+        count -= 1.0;
+    }
+    if count == 0.0 {
+        return zeros([0], dtype);
+    }
+    let spaced = evenly_spaced([start, last(count)], step, count as usize, dtype);
+    attempt!(spaced.check().and(check_ends("arange", [start, last(count)], dtype)));
+    if reaches_stop(last(count)) {
+        let last = last(count);
+        return refusal(format!(
+            "{dtype} cannot tell {last}, the last number of `arange`, from its end, {stop}"
+        ));
+    }
+    spaced
 }
 
 /// `n` numbers at equal distances, from `start` to exactly `stop`.
@@ -182,23 +206,58 @@ pub fn arange(
 #[track_caller]
 pub fn linspace(start: impl Into<Tensor>, stop: impl Into<Tensor>, n: usize, dtype: DType) -> Tensor {
     let [start, stop] = attempt!(plain_numbers("linspace", [start.into(), stop.into()])).map(to_f64);
+    attempt!(check_ends("linspace", [start, stop], dtype));
     if n < 2 {
         return full([n], start, dtype);
     }
-    let spaced = evenly_spaced(start, (stop - start) / (n - 1) as f64, n, dtype);
-    select(equal(positions([n], index_type(n)), n - 1), scalar(stop, dtype), spaced)
+    let gaps = (n - 1) as f64;
+    let step = if (stop - start).is_finite() { (stop - start) / gaps } else { stop / gaps - start / gaps };
+    let spaced = evenly_spaced([start, stop], step, n, dtype);
+    let position = positions([n], index_type(n));
+    select(
+        equal(&position, 0),
+        scalar(start, dtype),
+        select(equal(&position, n - 1), scalar(stop, dtype), spaced),
+    )
+}
+
+fn rounded(number: f64, dtype: DType) -> f64 {
+    Scalar::from_f64(dtype, number).to_f64()
 }
 
 #[track_caller]
-fn evenly_spaced(start: f64, step: f64, count: usize, dtype: DType) -> Tensor {
-    let steps = positions([count], index_type(count));
-    if dtype.arithmetic() != DType::F32 {
-        return (steps.cast(DType::F64) * step + start).cast(dtype);
+fn check_ends(operation: &str, ends: [f64; 2], dtype: DType) -> Result<()> {
+    let fits = |end: f64| {
+        if dtype.is_float() { rounded(end, dtype).is_finite() } else { rounded(end, dtype) == end.trunc() }
+    };
+    match ends.into_iter().find(|&end| !fits(end)) {
+        Some(end) => Err(Error::new(
+            ErrorKind::Type,
+            format!("`{operation}` reaches {end}, which does not fit in {dtype}"),
+        )),
+        None => Ok(()),
     }
-    // A device may lack f64, so what f32 drops of each number is added on its own.
-    let dropped = |number: f64| number - f64::from(number as f32);
-    let steps = steps.cast(DType::F32);
-    (fma(&steps, step, start) + fma(&steps, dropped(step), dropped(start))).cast(dtype)
+}
+
+/// `count` numbers from the first of `ends`, which no rounding takes past either.
+#[track_caller]
+fn evenly_spaced(ends: [f64; 2], step: f64, count: usize, dtype: DType) -> Tensor {
+    let (steps, start) = (positions([count], index_type(count)), ends[0]);
+    let is_ordinary = |number: f64| number == 0.0 || (1e-30..1e30).contains(&number.abs());
+    let spaced =
+        if dtype == DType::F32 && count <= 1 << 24 && [step, start, ends[1]].into_iter().all(is_ordinary) {
+            // A device may lack f64, so what f32 drops of each number is added on its own.
+            let dropped = |number: f64| number - f64::from(number as f32);
+            let steps = steps.cast(DType::F32);
+            fma(&steps, step, start) + fma(&steps, dropped(step), dropped(start))
+        } else if dtype.arithmetic() == DType::F32 {
+            fma(steps, step, start)
+        } else if (ends[1] - start).is_finite() {
+            steps.cast(DType::F64) * step + start
+        } else {
+            fma(steps.cast(DType::F64), step, start)
+        };
+    clamp(spaced, start.min(ends[1]), start.max(ends[1])).cast(dtype)
 }
 
 /// The identity matrix, with two output axes of size `n`.
@@ -210,10 +269,11 @@ fn evenly_spaced(start: f64, step: f64, count: usize, dtype: DType) -> Tensor {
 /// ```
 #[track_caller]
 pub fn eye(n: usize, dtype: DType) -> Tensor {
-    one_hot(range(n), n, dtype)
+    marked(&range(n), n, dtype)
 }
 
-/// A new last output axis of `classes` cells, with 1 at each label and 0 elsewhere. A label out of range gives zeros.
+/// A new last output axis of `classes` cells, with 1 at each label and 0 elsewhere. The label −100 gives zeros,
+/// as a loss leaves it out, and any other that is out of range is an error.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -223,12 +283,24 @@ pub fn eye(n: usize, dtype: DType) -> Tensor {
 #[track_caller]
 pub fn one_hot(labels: impl Into<Tensor>, classes: usize, dtype: DType) -> Tensor {
     let labels = labels.into();
+    let dtype_of_labels = attempt!(labels.dtype());
+    if dtype_of_labels.is_float() {
+        return Error::new(ErrorKind::Type, format!("`one_hot` takes integer labels, not {dtype_of_labels}"))
+            .into();
+    }
+    let last = (classes as i128 - 1).min(Scalar::highest(dtype_of_labels).to_i128());
+    let mut is_label =
+        less_equal(0, &labels) & if last < 0 { false.into() } else { less_equal(&labels, last as u64) };
+    if dtype_of_labels.is_signed_integer() {
+        is_label |= equal(&labels, IGNORED);
+    }
+    marked(&labels.require(is_label, &bad_label(classes)), classes, dtype)
+}
+
+#[track_caller]
+fn marked(labels: &Tensor, classes: usize, dtype: DType) -> Tensor {
     let common = match labels.ty().dtype() {
-        DType::U32 | DType::U64 | DType::I64 => DType::I64,
-        float if float.is_float() && labels.dtype().is_ok() => {
-            return Error::new(ErrorKind::Type, format!("`one_hot` takes integer labels, not {float}"))
-                .into();
-        }
+        DType::U64 | DType::I64 => DType::I64,
         _ => index_type(classes),
     };
     let labels = einsum("... | ... -> ... => ... | ... -> ..., 0", labels.cast(common));

@@ -4,7 +4,7 @@ use einfach_kernels::ir::Affine;
 use einfach_shape_inference::{Shape, ShapeRules, Space};
 use serde::{Deserialize, Serialize};
 
-use super::primitive::{Checked, Ranks, Rule, exactly, one_operand, ranks_of};
+use super::primitive::{Checked, Ranks, Rule, Types, exactly, one_operand, ranks_of};
 use crate::DType;
 use crate::graph::{Graph, Id};
 use crate::types::Type;
@@ -39,7 +39,7 @@ impl Rule for Fill {
         "full"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         one_operand(operands, |ty| ty)
     }
 
@@ -74,9 +74,9 @@ impl Rule for Enumerate {
         "range"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         match self.dtype {
-            DType::I32 | DType::I64 => exactly::<0>(operands).map(|_| (Vec::new(), self.dtype)),
+            DType::I32 | DType::I64 => exactly::<0>(operands).map(|_| (Vec::new(), self.dtype.into())),
             other => Err(format!("it counts in i32 or i64, not {other}")),
         }
     }

@@ -1,21 +1,22 @@
 //! Reductions by any associative function, which halve their cells until one is left. Each halving is pointwise,
 //! so the gradient is exact, even where a factor of a product is 0.
 
-use einfach_kernels::ir::{Affine, Binary, Fold};
+use einfach_kernels::ir::{Affine, Binary};
 use einfach_shape_inference::{Shape, ShapeRules, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::attempt;
 use super::cell::map;
 use super::indexing::is_inside;
-use super::primitive::{Checked, Rule, SpecText};
+use super::primitive::{Checked, Rule, SpecText, Types};
 use super::reduction::{reduction_space, reduction_spec};
 use crate::formula::Formula;
 use crate::graph::{Graph, Id, Space, cells};
+use crate::lower::{magnitude, without_overflow};
 use crate::types::Type;
 use crate::{DType, IntoSpec, Tensor};
 
-/// The product of the cells. The result of `spec` has only labels, groups and `0`.
+/// The product of the cells. Narrow integers give `i32`, as in a sum. The result of `spec` has only labels, groups and `0`.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -47,9 +48,9 @@ pub fn reduce(
 ) -> Tensor {
     let (spec, x, start) = (attempt!(reduction_spec(spec)), x.into(), start.into());
     // If the two have no common type, building says so.
-    let dtype = Type::promote(x.ty(), start.ty()).unwrap_or(x.ty()).dtype().arithmetic();
+    let ty = Type::promote(x.ty(), start.ty()).unwrap_or(x.ty()).arithmetic();
     let (formula, captured) =
-        attempt!(Formula::trace(&[dtype; 2], |cells| combine(cells[0].clone(), cells[1].clone())));
+        attempt!(Formula::trace(&[ty; 2], |cells| combine(cells[0].clone(), cells[1].clone())));
     Reduce { spec, combine: Some(formula) }.call([x, start].into_iter().chain(captured))
 }
 
@@ -66,22 +67,28 @@ impl Rule for Reduce {
         if self.combine.is_some() { "reduce" } else { "product" }
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         self.spec.0.check_contraction(1).map_err(|error| error.to_string())?;
         let [x, start, captured @ ..] = operands else { return Err("it takes cells and a start".into()) };
-        let common = Type::promote(*x, *start)?;
-        let dtype = if self.combine.is_some() { common } else { common.numeric() }.dtype();
-        let wide = Type::Of(dtype.arithmetic());
+        let mut ty = Type::promote(*x, *start)?.passed();
         if let Some(combine) = &self.combine {
-            let given = combine.check(&[&[wide; 2], captured].concat())?;
-            if Type::promote(wide, given)? != wide {
+            let given = combine.check(&[&[ty.arithmetic(); 2], captured].concat())?;
+            let met = Type::promote(ty.arithmetic(), given)?;
+            if ty == Type::Float {
+                ty = met;
+            } else if met != ty.arithmetic() {
+                let (takes, gives) = (ty.dtype(), given.dtype());
                 return Err(format!(
-                    "its function takes {dtype}, so it must give that, but it gives {}",
-                    given.dtype()
+                    "its function takes {takes}, so it must give that, but it gives {gives}"
                 ));
             }
+        } else if x.is_narrow() {
+            return Ok((
+                [*x, ty.summed()].into_iter().chain(captured.iter().copied()).collect(),
+                ty.summed(),
+            ));
         }
-        Ok(([dtype, wide.dtype()].into_iter().chain(captured.iter().map(|ty| ty.held())).collect(), dtype))
+        Ok(([ty, ty.arithmetic()].into_iter().chain(captured.iter().copied()).collect(), ty))
     }
 
     fn spec(&self) -> Option<&Spec> {
@@ -95,13 +102,30 @@ impl Rule for Reduce {
             ));
         }
         let space = reduction_space(&self.spec.0, &shapes[0], result)?;
-        let (x, start, captured) = (graph.widen(operands[0]), operands[1], &operands[2..]);
-        let mut terms = lay_out(graph, &space, x, start)?;
-        let (rows, dtype) = (graph.dims(terms)[0], graph.dtype(x));
+        let (own, start, captured) = (graph.dtype(operands[0]), operands[1], &operands[2..]);
+        let x = graph.cast(operands[0], graph.dtype(start));
+        let terms = lay_out(graph, &space, x, start)?;
+        let total = |graph: &mut Graph, dtype| {
+            let [terms, start] = [terms, start].map(|x| graph.cast(x, dtype));
+            let total = self.halve(graph, terms, start, captured);
+            graph.reshape(total, result.dims())
+        };
+        if self.combine.is_none() && Type::Of(own).is_narrow() && graph.dtype(start) == DType::I32 {
+            return Ok(without_overflow(graph, magnitude(own).powf(space.most_terms()), total));
+        }
+        let total = total(graph, graph.dtype(start));
+        Ok(if own.is_float() { graph.cast(total, own) } else { total })
+    }
+}
+
+impl Reduce {
+    /// Folds `start` and then each row of the matrix `terms`.
+    fn halve(&self, graph: &mut Graph, mut terms: Id, start: Id, captured: &[Id]) -> Id {
+        let (rows, dtype) = (graph.dims(terms)[0], graph.dtype(terms));
         let combine = |graph: &mut Graph, dims: &[usize], a: Id, b: Id| {
             graph.map(dims, &[&[a, b], captured].concat(), |term, cells| {
                 let value = match &self.combine {
-                    Some(formula) => formula.emit(term, cells),
+                    Some(formula) => formula.emit(term, cells, dtype),
                     None => term.binary(Binary::Mul, cells[0], cells[1]),
                 };
                 term.cast(value, dtype)
@@ -130,10 +154,7 @@ impl Rule for Reduce {
             terms = combine(graph, &dims, a, b);
         }
         let start = graph.view(start, &[rows], Vec::new());
-        let total =
-            left_over.into_iter().rev().fold(start, |total, next| combine(graph, &[rows], total, next));
-        let total = graph.reshape(total, result.dims());
-        Ok(graph.cast(total, graph.dtype(operands[0])))
+        left_over.into_iter().rev().fold(start, |total, next| combine(graph, &[rows], total, next))
     }
 }
 
@@ -164,14 +185,9 @@ fn lay_out(graph: &mut Graph, space: &Space, x: Id, padding: Id) -> Checked<Id> 
             space.operands[0].iter().map(|index| index.compose(&Affine::of_loops(&moved))).collect(),
         )
     } else {
-        let dtype = graph.dtype(x);
-        let summable = graph.cast(x, Type::Of(dtype).numeric().dtype());
         let unfolded = Space { result: Affine::of_loops(&order), dims: dims.clone(), ..space.clone() };
-        let terms = graph.fold(&unfolded, &[summable], Fold::Sum, |_, cells| cells[0]);
-        let inside = graph.count(&unfolded, &[summable], DType::Bool);
-        map(graph, &dims, [inside, terms, padding], |[inside, term, padding]| {
-            inside.select(term.cast(dtype), padding)
-        })
+        let (terms, inside) = (graph.copy(&unfolded, x), graph.count(&unfolded, &[x], DType::Bool));
+        map(graph, &dims, [inside, terms, padding], |[inside, term, padding]| inside.select(term, padding))
     };
     Ok(graph.reshape(terms, &[rows, cells(&dims[kept.len()..])]))
 }

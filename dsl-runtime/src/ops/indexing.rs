@@ -1,20 +1,24 @@
 //! Reading and writing at positions that come from data.
 
 use einfach_kernels::ir::{Affine, Bound, Var};
-use einfach_shape_inference::syntax::Form;
+use einfach_shape_inference::syntax::{Axis, Form};
 use einfach_shape_inference::{Index, Kind, Shape, ShapeRules, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::attempt;
-use super::primitive::{Checked, Rule, SpecText, position_type};
-use super::rows::signed_positions;
+use super::cell::map;
+use super::primitive::{Checked, Rule, SpecText, Types, position_type};
+use super::rows::{is_outside, signed_positions};
 use crate::graph::{Graph, Id, Semiring, Space};
+use crate::lower::{fitted, magnitude, without_overflow};
+use crate::node::sums;
 use crate::types::Type;
 use crate::{DType, IntoSpec, Operands, Tensor};
 
 type SpecResult<T> = Result<T, einfach_shape_inference::Error>;
 
-/// Reads `table`, whose bracketed labels get their positions from data. A position out of range is clamped.
+/// Reads `table`, whose bracketed labels get their positions from data. A position out of range is an error
+/// of the run, and −1 is out of range; [`lenient::take`] clamps.
 ///
 /// `positions` is one integer tensor, or a tuple with one for each bracket as they are written. The other labels
 /// work as in `einsum`: one that the result lacks is summed.
@@ -24,26 +28,32 @@ type SpecResult<T> = Result<T, einfach_shape_inference::Error>;
 /// let table = Tensor::from_vec(vec![10, 11, 20, 21, 30, 31], [3, 2]);
 /// let rows = take("[v], d; s => s, d", &table, Tensor::from([2, 0]));
 /// assert_eq!(rows.to_vec::<i32>()?, [30, 31, 10, 11]);
-/// let one_in_each_row = take("v, [d]; v => v", &table, Tensor::from([0, 1, 9]));
+/// let one_in_each_row = take("v, [d]; v => v", &table, Tensor::from([0, 1, 1]));
 /// assert_eq!(one_in_each_row.to_vec::<i32>()?, [10, 21, 31]);
 /// # Ok::<(), einfach::Error>(())
 /// ```
 #[track_caller]
 pub fn take(spec: impl IntoSpec, table: impl Into<Tensor>, positions: impl Operands) -> Tensor {
-    let rule = Take { spec: SpecText(attempt!(spec.into_spec())) };
-    let operands: Vec<Tensor> = [table.into()].into_iter().chain(positions.into_tensors()).collect();
+    read(spec, table.into(), positions, false)
+}
+
+#[track_caller]
+fn read(spec: impl IntoSpec, table: Tensor, positions: impl Operands, lenient: bool) -> Tensor {
+    let rule = Take { spec: SpecText(attempt!(spec.into_spec())), lenient };
+    let operands: Vec<Tensor> = [table].into_iter().chain(positions.into_tensors()).collect();
     attempt!(rule.check(operands.len()));
     rule.call(operands)
 }
 
 /// `table`, with `cells` in place of those at the positions of its bracketed labels.
 ///
-/// A position out of range is dropped, and where one repeats, the last of its cells stays. The result has the shape
-/// and the type of `table`, whose other holders see no change.
+/// Where a position repeats, the last of its cells stays. The result has the shape and the type of `table`, whose other
+/// holders see no change. A position out of range is an error of the run, as is an integer that does not fit that type;
+/// [`lenient::put`] drops such positions.
 ///
 /// ```
 /// # use einfach::prelude::*;
-/// let updated = put("[t]; s; s", [0, 0, 0], Tensor::from([2, 7, 0]), [10, 20, 30]);
+/// let updated = put("[t]; s; s", [0, 0, 0], Tensor::from([2, 0, 0]), [10, 20, 30]);
 /// assert_eq!(updated.to_vec::<i32>()?, [30, 0, 10]);
 /// # Ok::<(), einfach::Error>(())
 /// ```
@@ -54,7 +64,7 @@ pub fn put(
     positions: impl Operands,
     cells: impl Into<Tensor>,
 ) -> Tensor {
-    update(spec, table.into(), positions, cells.into(), false)
+    update(spec, table.into(), positions, cells.into(), Writing { add: false, lenient: false })
 }
 
 /// As [`put`], but adds the cells, so that repeated positions get their sum.
@@ -72,12 +82,66 @@ pub fn put_add(
     positions: impl Operands,
     cells: impl Into<Tensor>,
 ) -> Tensor {
-    update(spec, table.into(), positions, cells.into(), true)
+    update(spec, table.into(), positions, cells.into(), Writing { add: true, lenient: false })
+}
+
+/// The forms of [`take`], [`put`] and [`put_add`] for which no position is an error.
+///
+/// ```
+/// # use einfach::{lenient, prelude::*};
+/// let at = Tensor::from([-1, 1, 9]);
+/// assert_eq!(lenient::take("[v]; s => s", [10, 20, 30], &at).to_vec::<i32>()?, [10, 20, 30]);
+/// assert_eq!(lenient::put("[v]; s;", [10, 20, 30], &at, 0).to_vec::<i32>()?, [10, 0, 30]);
+/// assert_eq!(lenient::put_add("[v]; s;", [10, 20, 30], &at, 1).to_vec::<i32>()?, [10, 21, 30]);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+pub mod lenient {
+    use super::{Writing, read, update};
+    use crate::{IntoSpec, Operands, Tensor};
+
+    /// As [`take`](super::take), but a position out of range reads the nearest cell.
+    #[track_caller]
+    pub fn take(spec: impl IntoSpec, table: impl Into<Tensor>, positions: impl Operands) -> Tensor {
+        read(spec, table.into(), positions, true)
+    }
+
+    /// As [`put`](super::put), but a cell whose position is out of range is dropped.
+    #[track_caller]
+    pub fn put(
+        spec: impl IntoSpec,
+        table: impl Into<Tensor>,
+        positions: impl Operands,
+        cells: impl Into<Tensor>,
+    ) -> Tensor {
+        update(spec, table.into(), positions, cells.into(), Writing { add: false, lenient: true })
+    }
+
+    /// As [`put_add`](super::put_add), but a cell whose position is out of range is dropped.
+    #[track_caller]
+    pub fn put_add(
+        spec: impl IntoSpec,
+        table: impl Into<Tensor>,
+        positions: impl Operands,
+        cells: impl Into<Tensor>,
+    ) -> Tensor {
+        update(spec, table.into(), positions, cells.into(), Writing { add: true, lenient: true })
+    }
+}
+
+struct Writing {
+    add: bool,
+    lenient: bool,
 }
 
 #[track_caller]
-fn update(spec: impl IntoSpec, table: Tensor, positions: impl Operands, cells: Tensor, add: bool) -> Tensor {
-    let rule = Put { spec: SpecText(attempt!(spec.into_spec())), add };
+fn update(
+    spec: impl IntoSpec,
+    table: Tensor,
+    positions: impl Operands,
+    cells: Tensor,
+    how: Writing,
+) -> Tensor {
+    let rule = Put { spec: SpecText(attempt!(spec.into_spec())), add: how.add, lenient: how.lenient };
     let operands: Vec<Tensor> = [table].into_iter().chain(positions.into_tensors()).chain([cells]).collect();
     attempt!(rule.check(operands.len()));
     rule.call(operands)
@@ -125,21 +189,51 @@ impl Access {
 
     /// The positions for each bracket, in the order of the table's axes in memory.
     fn positions(&self, graph: &mut Graph, spec: &Spec, operands: &[Id]) -> Checked<Vec<Id>> {
-        let is_bracket = |form| matches!(form, Form::Bracketed(_));
-        let written: Vec<_> = spec.side(0).iter().filter(|axis| is_bracket(axis.0)).collect();
-        let in_memory = Kind::IN_MEMORY.into_iter().flat_map(|kind| spec.row(0, kind));
-        let sides =
-            in_memory.filter_map(|axis| written.iter().position(|&other| other == axis)).map(|at| at + 1);
-        let spread = sides.map(|side| {
+        let spread = brackets(spec).into_iter().map(|(side, _)| {
             let positions = signed_positions(graph, operands[side]);
             self.spread(graph, positions, side)
         });
         spread.collect()
     }
+
+    /// `result`, once each position among `operands` has been found inside the table.
+    fn check(&self, graph: &mut Graph, spec: &Spec, operands: &[Id], mut result: Id) -> Id {
+        let axes = self.maps[0].iter().zip(graph.dims(operands[0]).to_vec());
+        for ((side, label), (_, size)) in brackets(spec).into_iter().zip(axes.filter(|axis| axis.0.is_none()))
+        {
+            let (signed, (_, dims)) =
+                (signed_positions(graph, operands[side]), graph.array_type(operands[side]));
+            let is_bad = map(graph, &dims, [signed], |[position]| is_outside(position, size));
+            let message = format!("the position {{}} is out of range: those of `[{label}]` are 0..{size}");
+            // A spec may read only some of the positions that it is given.
+            let [is_bad, shown] = [is_bad, operands[side]].map(|x| self.read_part(graph, x, side));
+            result = graph.check(result, is_bad, shown, message);
+        }
+        result
+    }
+
+    /// The cells of an operand that some point reads, over just the loops that it names.
+    fn read_part(&self, graph: &mut Graph, operand: Id, side: usize) -> Id {
+        let map = self.map(side);
+        let is_named = |index| map.iter().any(|axis| axis.loops().any(|term| term.0 == index));
+        let size = |(index, &size): (usize, &usize)| if is_named(index) { size } else { size.min(1) };
+        graph.view(operand, &Vec::from_iter(self.dims.iter().enumerate().map(size)), map)
+    }
+}
+
+/// For each bracket of the table, in the order of its axes in memory: the operand with its positions, and its label.
+fn brackets(spec: &Spec) -> Vec<(usize, &str)> {
+    let label =
+        |axis: &Axis| if let Form::Bracketed(label) = axis.0 { Some(spec.label_name(label)) } else { None };
+    let written: Vec<&Axis> = spec.side(0).iter().filter(|axis| label(axis).is_some()).collect();
+    let in_memory = Kind::IN_MEMORY.into_iter().flat_map(|kind| spec.row(0, kind));
+    in_memory
+        .filter_map(|axis| Some((written.iter().position(|&other| other == axis)? + 1, label(axis)?)))
+        .collect()
 }
 
 /// Whether an index map stays inside an array at every point.
-pub(super) fn is_inside(map: &[Affine], dims: &[usize], loops: &[usize]) -> bool {
+pub(crate) fn is_inside(map: &[Affine], dims: &[usize], loops: &[usize]) -> bool {
     let extent = |var| if let Var::Loop(index) = var { loops[index] } else { 1 };
     let holds = |(index, &size): (&Affine, &usize)| Bound { index: index.clone(), size }.always_holds(extent);
     loops.contains(&0) || map.iter().zip(dims).all(holds)
@@ -148,12 +242,18 @@ pub(super) fn is_inside(map: &[Affine], dims: &[usize], loops: &[usize]) -> bool
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Take {
     spec: SpecText,
+    #[serde(default)]
+    lenient: bool,
 }
 
 impl Take {
     fn check(&self, operands: usize) -> SpecResult<()> {
         self.spec.0.require_result()?;
         self.spec.0.check_table(operands, 1)
+    }
+
+    fn sums(&self) -> bool {
+        (0..self.spec.0.operand_count()).any(|operand| sums(&self.spec.0, operand))
     }
 }
 
@@ -162,13 +262,12 @@ impl Rule for Take {
         "take"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         self.check(operands.len()).map_err(|error| error.to_string())?;
         let positions = operands[1..].iter().map(|&ty| position_type(ty, "positions"));
-        Ok((
-            [Ok(operands[0].dtype())].into_iter().chain(positions).collect::<Checked<_>>()?,
-            operands[0].dtype(),
-        ))
+        let table = operands[0].passed();
+        let wanted = [Ok(table)].into_iter().chain(positions).collect::<Checked<_>>()?;
+        Ok((wanted, if self.sums() { table.summed() } else { table }))
     }
 
     fn spec(&self) -> Option<&Spec> {
@@ -186,12 +285,25 @@ impl Rule for Take {
         let positions = access.positions(graph, &self.spec.0, operands)?;
         let taken = graph.gather(operands[0], access.maps[0].clone(), &positions, &access.dims);
         let (read, write) = (Affine::identity(access.dims.len()), access.map(operands.len()));
-        if read == write && access.dims == result.dims() {
-            return Ok(taken);
-        }
-        let space =
-            Space { loops: access.dims, operands: vec![read], result: write, dims: result.dims().to_vec() };
-        Ok(graph.semiring(Semiring::SumProduct, &space, &[taken]))
+        let space = Space {
+            loops: access.dims.clone(),
+            operands: vec![read],
+            result: write,
+            dims: result.dims().to_vec(),
+        };
+        let sum = |graph: &mut Graph, dtype| {
+            let cells = graph.cast(taken, dtype);
+            graph.semiring(Semiring::SumProduct, &space, &[cells])
+        };
+        let taken = match graph.dtype(taken) {
+            dtype if self.sums() && Type::Of(dtype).is_narrow() => {
+                without_overflow(graph, magnitude(dtype) * space.most_terms(), sum)
+            }
+            dtype if self.sums() => sum(graph, dtype),
+            _ if space.operands[0] == space.result && space.loops == space.dims => taken,
+            _ => graph.copy(&space, taken),
+        };
+        Ok(if self.lenient { taken } else { access.check(graph, &self.spec.0, operands, taken) })
     }
 }
 
@@ -199,6 +311,8 @@ impl Rule for Take {
 pub(crate) struct Put {
     spec: SpecText,
     add: bool,
+    #[serde(default)]
+    lenient: bool,
 }
 
 impl Put {
@@ -208,12 +322,16 @@ impl Put {
     }
 }
 
-/// Refuses to write floats into a table that would cut them short.
-pub(super) fn check_writable(table: DType, cells: Type) -> Checked<()> {
-    if cells.dtype().is_float() && !table.is_float() {
-        return Err(format!("it cannot write floats into {table}: cast one of them"));
+/// The types of a table and of cells that are written into it. Integers keep theirs, until a check finds that they fit.
+pub(super) fn written_types(table: Type, cells: Type) -> Checked<[Type; 2]> {
+    let table = if table == Type::Float { Type::promote(table, cells)? } else { table.passed() };
+    match cells {
+        _ if cells.dtype().is_float() && !table.dtype().is_float() => {
+            Err(format!("it cannot write floats into {}: cast one of them", table.dtype()))
+        }
+        Type::Of(own) if own.is_integer() && table.dtype().is_integer() => Ok([table, cells]),
+        _ => Ok([table; 2]),
     }
-    Ok(())
 }
 
 impl Rule for Put {
@@ -221,15 +339,15 @@ impl Rule for Put {
         if self.add { "put_add" } else { "put" }
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         self.check(operands.len()).map_err(|error| error.to_string())?;
-        let (table, last) = (operands[0].dtype(), operands.len() - 1);
-        check_writable(table, operands[last])?;
-        if self.add && table == DType::Bool {
+        let last = operands.len() - 1;
+        let [table, cells] = written_types(operands[0], operands[last])?;
+        if self.add && table == DType::Bool.into() {
             return Err("it cannot add to bool: cast the table to an integer type".into());
         }
         let positions = operands[1..last].iter().map(|&ty| position_type(ty, "positions"));
-        Ok(([Ok(table)].into_iter().chain(positions).chain([Ok(table)]).collect::<Checked<_>>()?, table))
+        Ok(([Ok(table)].into_iter().chain(positions).chain([Ok(cells)]).collect::<Checked<_>>()?, table))
     }
 
     fn spec(&self) -> Option<&Spec> {
@@ -243,13 +361,27 @@ impl Rule for Put {
         let access = Access::new(space, last);
         Shape::output(&access.dims).check_limits().map_err(|error| error.to_string())?;
         let positions = access.positions(graph, &self.spec.0, operands)?;
-        let cells = access.spread(graph, operands[last], last)?;
-        // Sums of half precision are made in f32, unless the table tells all points apart: that stays in place.
+        let (dtype, own) = (graph.dtype(operands[0]), graph.dtype(operands[last]));
         let is_told_apart = |index| access.map(0).iter().any(|axis| axis.loops().any(|term| term.0 == index));
-        let may_repeat =
-            self.add && (0..access.dims.len()).any(|index| access.dims[index] > 1 && !is_told_apart(index));
-        let [table, cells] = [operands[0], cells].map(|x| if may_repeat { graph.widen(x) } else { x });
-        let updated = graph.scatter(table, access.maps[0].clone(), &positions, cells, self.add);
-        Ok(graph.cast(updated, graph.dtype(operands[0])))
+        let repeats: f64 = (0..access.dims.len())
+            .filter(|&index| !is_told_apart(index))
+            .map(|index| access.dims[index] as f64)
+            .product();
+        let is_counted = self.add && Type::Of(dtype).is_narrow();
+        // Adding a negative integer to an unsigned one wraps to the right value.
+        let fits = is_counted || self.add && own.size() <= dtype.size();
+        let cells = if fits { operands[last] } else { fitted(graph, operands[last], dtype) };
+        let cells = access.spread(graph, cells, last)?;
+        let update = |graph: &mut Graph, dtype| {
+            let [table, cells] = [operands[0], cells].map(|x| graph.cast(x, dtype));
+            graph.scatter(table, access.maps[0].clone(), &positions, cells, self.add)
+        };
+        let updated = match is_counted {
+            true => without_overflow(graph, magnitude(dtype) + repeats * magnitude(own), update),
+            // Sums of half precision are made in f32, unless the table tells all points apart: that stays in place.
+            false => update(graph, if self.add && repeats > 1.0 { dtype.arithmetic() } else { dtype }),
+        };
+        let updated = fitted(graph, updated, dtype);
+        Ok(if self.lenient { updated } else { access.check(graph, &self.spec.0, operands, updated) })
     }
 }

@@ -5,14 +5,17 @@ use einfach_shape_inference::{Kind, Shape, ShapeRules};
 use serde::{Deserialize, Serialize};
 
 use super::cell::map;
-use super::primitive::{Checked, Ranks, Rule, exactly, position_type, ranks_of};
-use super::rows::Rows;
+use super::primitive::{Checked, Ranks, Rule, Types, exactly, position_type, ranks_of};
+use super::rows::{Rows, is_outside, signed_positions};
 use super::softmax::Exponentials;
 use crate::graph::{Graph, Id};
 use crate::types::Type;
-use crate::{DType, Tensor};
+use crate::{Tensor, not_equal};
 
-/// The mean of [`cross_entropy_each`]: the usual loss of a classifier.
+/// The label of a row that a loss leaves out, as in PyTorch.
+pub(super) const IGNORED: i64 = -100;
+
+/// The mean of [`cross_entropy_each`] over the rows whose label is not −100: the usual loss of a classifier.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -22,16 +25,19 @@ use crate::{DType, Tensor};
 /// ```
 #[track_caller]
 pub fn cross_entropy(logits: impl Into<Tensor>, labels: impl Into<Tensor>) -> Tensor {
-    let logits = logits.into();
-    // Half precision is rounded once, after the mean.
-    let dtype = logits.ty().floating().dtype();
-    cross_entropy_each(logits.cast(dtype.arithmetic()), labels).mean().cast(dtype)
+    let labels = labels.into();
+    let each = cross_entropy_each(logits, &labels);
+    if !labels.ty().dtype().is_signed_integer() {
+        return each.mean();
+    }
+    each.sum() / not_equal(labels, IGNORED).sum()
 }
 
 /// For each row of `logits`, minus the logarithm of the probability that softmax gives to its label.
 ///
-/// The classes are the last output axis of `logits`. Integer `labels` have its other dimensions, of any kinds,
-/// and are clamped to the classes. Float `labels` have all its dimensions, and hold a probability for each class.
+/// The classes are the last output axis of `logits`. Integer `labels` have its other dimensions, of any kinds.
+/// The label −100 gives 0, and any other that is no class is an error. Float `labels` have all its dimensions, and hold
+/// a probability for each class. The result is `f32` or better.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -42,7 +48,7 @@ pub fn cross_entropy(logits: impl Into<Tensor>, labels: impl Into<Tensor>) -> Te
 #[track_caller]
 pub fn cross_entropy_each(logits: impl Into<Tensor>, labels: impl Into<Tensor>) -> Tensor {
     let labels = labels.into();
-    CrossEntropy { probabilities: labels.ty().dtype().is_float() }.call([logits.into(), labels])
+    CrossEntropy { probabilities: labels.ty().dtype().is_float() }.call([logits.into().widened(), labels])
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -59,11 +65,11 @@ impl Rule for CrossEntropy {
         "cross_entropy"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         let [logits, labels] = exactly(operands)?;
-        let dtype = logits.floating().dtype();
-        let labels = if self.probabilities { dtype.arithmetic() } else { position_type(labels, "labels")? };
-        Ok((vec![dtype, labels], dtype))
+        let ty = logits.floating();
+        let labels = if self.probabilities { ty.arithmetic() } else { position_type(labels, "labels")? };
+        Ok((vec![ty, labels], ty))
     }
 
     fn ranks(&self, operands: &[Ranks]) -> Checked<Ranks> {
@@ -99,11 +105,35 @@ impl Rule for CrossEntropy {
         let exponentials = Exponentials::new(graph, &rows, logits);
         let loss = if self.probabilities {
             let logs = exponentials.log_softmax(graph, &rows, logits);
-            rows.fold(graph, Fold::Sum, [labels, logs], |[label, log]| label.binary(Binary::MulOrZero, -log))
+            let loss = rows
+                .fold(graph, Fold::Sum, [labels, logs], |[label, log]| label.binary(Binary::MulOrZero, -log));
+            let is_negative = map(graph, &rows.dims, [labels], |[label]| label.lt(0));
+            graph.check(
+                loss,
+                is_negative,
+                labels,
+                "a float label is a probability, so it is at least 0, not {}",
+            )
         } else {
-            let operands = [exponentials.shift, exponentials.total, rows.pick(graph, logits, labels)];
-            map(graph, &rows.outer(), operands, |[shift, total, picked]| (shift - picked) + total.log())
+            let (picked, signed) = (rows.pick(graph, logits, labels), signed_positions(graph, labels));
+            let operands = [exponentials.shift, exponentials.total, picked, signed];
+            let loss = map(graph, &rows.outer(), operands, |[shift, total, picked, label]| {
+                ((shift - picked) + total.log()).unless(label.eq(IGNORED), 0)
+            });
+            check_labels(graph, loss, labels, rows.length())
         };
         Ok(graph.cast(loss, dtype))
     }
+}
+
+/// `x`, once each of `labels` has been found to be one of the classes, or to be left out.
+pub(super) fn check_labels(graph: &mut Graph, x: Id, labels: Id, classes: usize) -> Id {
+    let (signed, (_, dims)) = (signed_positions(graph, labels), graph.array_type(labels));
+    let is_bad = map(graph, &dims, [signed], |[label]| is_outside(label, classes) & label.ne(IGNORED));
+    graph.check(x, is_bad, labels, bad_label(classes))
+}
+
+/// The message of a check on labels.
+pub(super) fn bad_label(classes: usize) -> String {
+    format!("the label {{}} is out of range: the classes are 0..{classes}, and {IGNORED} leaves a row out")
 }

@@ -5,7 +5,7 @@ use einfach_shape_inference::{Kind, Shape, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::attempt;
-use super::primitive::{Checked, Rule, exactly};
+use super::primitive::{Checked, Rule, Types, exactly};
 use super::rows::{Side, index_type};
 use crate::graph::{Graph, Id};
 use crate::types::Type;
@@ -97,8 +97,8 @@ impl Rule for Position {
         "a triangular mask"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
-        Ok((vec![exactly::<1>(operands)?[0].dtype()], DType::I32))
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
+        Ok((vec![exactly::<1>(operands)?[0].passed()], DType::I32.into()))
     }
 
     fn spec(&self) -> Option<&Spec> {

@@ -5,7 +5,7 @@ use einfach_shape_inference::{Shape, ShapeRules};
 use serde::{Deserialize, Serialize};
 
 use super::cell::{map, write};
-use super::primitive::{Checked, Ranks, Rule, exactly};
+use super::primitive::{Checked, Ranks, Rule, Types, exactly};
 use super::{l2_norm, take};
 use crate::graph::{Graph, Id, Space};
 use crate::types::Type;
@@ -111,8 +111,8 @@ impl Rule for Nearest {
         "query"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
-        Ok((vec![Type::promote_all(&exactly::<2>(operands)?)?.floating().dtype(); 2], DType::I64))
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
+        Ok((vec![Type::promote_all(&exactly::<2>(operands)?)?.floating(); 2], DType::I64.into()))
     }
 
     fn ranks(&self, _: &[Ranks]) -> Checked<Ranks> {

@@ -4,16 +4,19 @@ use einfach_shape_inference::{Kind, Shape, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    fill, halving, indexing, linalg, loss, masks, neighbors, random, ranking, reduction, rows, slicing,
-    softmax,
+    fill, halving, indexing, linalg, loss, masks, neighbors, norms, random, ranking, reduction, rows,
+    slicing, softmax,
 };
+use crate::Tensor;
 use crate::graph::{Graph, Id};
 use crate::node::Op;
 use crate::types::Type;
-use crate::{DType, Tensor};
 
 /// The cause of a refusal. The caller adds the name of the operation and the user's line.
 pub(super) type Checked<T> = Result<T, String>;
+
+/// The type that each operand is cast to, and the result's.
+pub(super) type Types = (Vec<Type>, Type);
 
 /// The numbers of batch, input and output axes.
 pub(super) type Ranks = [usize; 3];
@@ -26,9 +29,8 @@ pub(crate) struct SpecText(#[serde(with = "crate::text::spec_text")] pub Spec);
 pub(super) trait Rule {
     fn name(&self) -> &'static str;
 
-    /// The type that each operand is cast to, and the result's. Checks the number of operands, which the
-    /// other methods may then rely on.
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)>;
+    /// Also checks the number of operands, which the other methods may then rely on.
+    fn types(&self, operands: &[Type]) -> Checked<Types>;
 
     /// Equalities among the shapes, which infer in both directions. A spec without `=>` gives the result the shape
     /// of the first operand. Operands past the spec's are left to `lower` to check.
@@ -86,14 +88,16 @@ primitives! {
     loss::CrossEntropy,
     masks::Position,
     neighbors::Nearest,
+    norms::Norm,
+    norms::Variance,
     random::DeriveKey,
     random::Draw,
+    random::Odds,
     ranking::Argsort,
     ranking::InTopK,
     ranking::Pick,
     ranking::Winner,
     reduction::Cumsum,
-    reduction::Variance,
     rows::Fit,
     slicing::Compress,
     slicing::Slice,
@@ -106,7 +110,7 @@ impl Primitive {
         self.rule().name()
     }
 
-    pub fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    pub fn types(&self, operands: &[Type]) -> Checked<Types> {
         self.rule().types(operands)
     }
 
@@ -133,15 +137,15 @@ pub(super) fn exactly<const N: usize>(operands: &[Type]) -> Checked<[Type; N]> {
 }
 
 /// The types of an operation on one tensor, which is first cast as `convert` says.
-pub(super) fn one_operand(operands: &[Type], convert: fn(Type) -> Type) -> Checked<(Vec<DType>, DType)> {
-    let dtype = convert(exactly::<1>(operands)?[0]).dtype();
-    Ok((vec![dtype], dtype))
+pub(super) fn one_operand(operands: &[Type], convert: fn(Type) -> Type) -> Checked<Types> {
+    let ty = convert(exactly::<1>(operands)?[0]).passed();
+    Ok((vec![ty], ty))
 }
 
 /// Refuses a type that cannot hold positions.
-pub(super) fn position_type(ty: Type, what: &str) -> Checked<DType> {
+pub(super) fn position_type(ty: Type, what: &str) -> Checked<Type> {
     match ty.dtype() {
-        dtype if dtype.is_integer() => Ok(dtype),
+        dtype if dtype.is_integer() => Ok(ty.passed()),
         dtype => Err(format!("{what} must be integers, but they are {dtype}")),
     }
 }

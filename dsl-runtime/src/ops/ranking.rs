@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::attempt;
 use super::cell::map;
-use super::primitive::{Checked, Ranks, Rule, axes_of, exactly, position_type, shape_of};
+use super::loss::check_labels;
+use super::primitive::{Checked, Ranks, Rule, Types, axes_of, exactly, position_type, shape_of};
 use super::rows::{Fit, Rows, Side, signed_positions};
 use crate::graph::{Graph, Id};
 use crate::types::Type;
@@ -120,7 +121,8 @@ fn ranked(side: impl IntoSpec, x: Tensor, count: Option<usize>, descending: bool
 
 /// Whether each target is among the positions that [`top_k`] gives, without sorting.
 ///
-/// `targets` has the dimensions of `x` without the named one. A target out of range gives false.
+/// `targets` has the dimensions of `x` without the named one. The target −100 gives false, and any other that is out
+/// of range is an error.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -154,8 +156,8 @@ impl Rule for Winner {
         if self.greatest { "argmax" } else { "argmin" }
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
-        Ok((vec![exactly::<1>(operands)?[0].numeric().dtype()], DType::I64))
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
+        Ok((vec![exactly::<1>(operands)?[0].numeric().passed()], DType::I64.into()))
     }
 
     fn ranks(&self, operands: &[Ranks]) -> Checked<Ranks> {
@@ -198,8 +200,8 @@ impl Rule for Argsort {
         if self.count.is_some() { "top_k" } else { "sort" }
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
-        Ok((vec![exactly::<1>(operands)?[0].numeric().dtype().arithmetic()], DType::I64))
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
+        Ok((vec![exactly::<1>(operands)?[0].numeric().passed().arithmetic()], DType::I64.into()))
     }
 
     fn shape(&self, operands: &[Shape]) -> Checked<Shape> {
@@ -232,9 +234,9 @@ impl Rule for Pick {
         "sort"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         let [x, _] = exactly(operands)?;
-        Ok((vec![x.dtype(), DType::I64], x.dtype()))
+        Ok((vec![x.passed(), DType::I64.into()], x.passed()))
     }
 
     fn ranks(&self, operands: &[Ranks]) -> Checked<Ranks> {
@@ -268,9 +270,9 @@ impl Rule for InTopK {
         "in_top_k"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         let [x, targets] = exactly(operands)?;
-        Ok((vec![x.numeric().dtype(), position_type(targets, "targets")?], DType::Bool))
+        Ok((vec![x.numeric().passed(), position_type(targets, "targets")?], DType::Bool.into()))
     }
 
     fn ranks(&self, operands: &[Ranks]) -> Checked<Ranks> {
@@ -301,8 +303,9 @@ impl Rule for InTopK {
             let equal = x.eq(own) | (x.is_nan() & own.is_nan());
             (greater | (equal & position.lt(target.cast(position.dtype())))).cast(position.dtype())
         });
-        Ok(map(graph, result.dims(), [ahead, targets], |[ahead, target]| {
-            ahead.lt(self.count as i64) & !target.lt(0) & target.cast(DType::I64).lt(rows.length() as i64)
-        }))
+        let is_among = map(graph, result.dims(), [ahead, targets], |[ahead, target]| {
+            ahead.lt(self.count as i64) & !target.lt(0)
+        });
+        Ok(check_labels(graph, is_among, operands[1], rows.length()))
     }
 }

@@ -2,23 +2,23 @@
 
 use std::sync::LazyLock;
 
-use einfach_kernels::ir::Fold;
 use einfach_shape_inference::{Shape, Spec};
 use serde::{Deserialize, Serialize};
 
-use super::cell::{map, write};
-use super::primitive::{Checked, Rule, SpecText, one_operand};
+use super::attempt;
+use super::primitive::{Checked, Rule, SpecText, Types, exactly};
 use super::rows::Side;
-use super::{abs, attempt, sqrt, square};
 use crate::graph::{Graph, Id, Space};
+use crate::lower::{magnitude, without_overflow};
+use crate::node::{Op, Reduction};
 use crate::types::Type;
-use crate::{DType, IntoSpec, Tensor, einmax, einmin, einsum, equal, greater, log_einsum, mean, select};
+use crate::{DType, IntoSpec, Tensor, einmax, einmin, einsum, greater, log_einsum, mean};
 
 static EVERY_CELL: LazyLock<Spec> =
     LazyLock::new(|| Spec::parse("... | ... -> ... =>").expect("a valid spec"));
 
 impl Tensor {
-    /// The sum of all cells. Bools count as `i32`.
+    /// The sum of all cells. Bools and narrow integers give `i32`.
     ///
     /// ```
     /// # use einfach::prelude::*;
@@ -30,7 +30,7 @@ impl Tensor {
         sum(EVERY_CELL.clone(), self)
     }
 
-    /// The mean of all cells. Bools and integers give `f32`.
+    /// The mean of all cells. Bools and integers give floats.
     ///
     /// ```
     /// # use einfach::prelude::*;
@@ -42,7 +42,7 @@ impl Tensor {
         mean(EVERY_CELL.clone(), self.clone())
     }
 
-    /// The greatest of all cells, and NaN if there is one.
+    /// The greatest of all cells, and NaN if there is one. Cells that tie share the gradient.
     ///
     /// ```
     /// # use einfach::prelude::*;
@@ -51,10 +51,10 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn max(&self) -> Tensor {
-        einmax(EVERY_CELL.clone(), self.clone())
+        Tensor::build(Op::Spec(Reduction::Max, EVERY_CELL.clone()), [self.clone()])
     }
 
-    /// The least of all cells, and NaN if there is one.
+    /// The least of all cells, and NaN if there is one. Cells that tie share the gradient.
     ///
     /// ```
     /// # use einfach::prelude::*;
@@ -63,7 +63,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn min(&self) -> Tensor {
-        einmin(EVERY_CELL.clone(), self.clone())
+        Tensor::build(Op::Spec(Reduction::Min, EVERY_CELL.clone()), [self.clone()])
     }
 
     /// Whether any cell is not zero.
@@ -91,7 +91,7 @@ impl Tensor {
     }
 }
 
-/// `einsum` of one operand. Bools count as `i32`.
+/// `einsum` of one operand. Bools and narrow integers give `i32`.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -100,49 +100,8 @@ impl Tensor {
 /// ```
 #[track_caller]
 pub fn sum(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
-    let x = x.into();
-    einsum(spec, if x.ty() == Type::Of(DType::Bool) { x.cast(DType::I32) } else { x })
-}
-
-/// The sum of the squares of the cells.
-///
-/// ```
-/// # use einfach::prelude::*;
-/// assert_eq!(sum_of_squares("i=>", [3, 4]).item::<i32>()?, 25);
-/// # Ok::<(), einfach::Error>(())
-/// ```
-#[track_caller]
-pub fn sum_of_squares(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
-    let x = x.into();
-    let dtype = x.ty().numeric().dtype();
-    sum(spec, square(x.cast(dtype.arithmetic()))).cast(dtype)
-}
-
-/// The sum of the magnitudes of the cells.
-///
-/// ```
-/// # use einfach::prelude::*;
-/// assert_eq!(l1_norm("i=>", [3, -4]).item::<i32>()?, 7);
-/// # Ok::<(), einfach::Error>(())
-/// ```
-#[track_caller]
-pub fn l1_norm(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
-    sum(spec, abs(x))
-}
-
-/// The square root of [`sum_of_squares`]. Where that is 0, so is the gradient.
-///
-/// ```
-/// # use einfach::prelude::*;
-/// assert_eq!(l2_norm("i=>", [3, -4]).item::<f32>()?, 5.0);
-/// # Ok::<(), einfach::Error>(())
-/// ```
-#[track_caller]
-pub fn l2_norm(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
-    let x = x.into();
-    let dtype = x.ty().floating().dtype();
-    let squares = sum_of_squares(spec, x.cast(dtype.arithmetic()));
-    select(equal(&squares, 0), 0, sqrt(&squares)).cast(dtype)
+    let sum = einsum(spec, x.into());
+    if sum.ty().is_narrow() { sum.cast(DType::I32) } else { sum }
 }
 
 /// `log_einsum` of one operand: the logarithm of the sum of the exponentials, without overflow on the way.
@@ -154,8 +113,7 @@ pub fn l2_norm(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
 /// ```
 #[track_caller]
 pub fn logsumexp(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
-    let x = x.into();
-    log_einsum(spec, x.cast(x.ty().floating().dtype()))
+    log_einsum(spec, x.into())
 }
 
 /// Whether any of the cells is not zero.
@@ -182,31 +140,7 @@ pub fn all(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
     greater(einmin(spec, x.into().cast(DType::Bool).cast(DType::I32)), 0)
 }
 
-/// The mean of the squared distances from the mean, as NumPy's `var` gives it.
-///
-/// ```
-/// # use einfach::prelude::*;
-/// assert_eq!(variance("i=>", [1, 3]).item::<f32>()?, 1.0);
-/// # Ok::<(), einfach::Error>(())
-/// ```
-#[track_caller]
-pub fn variance(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
-    Variance { spec: attempt!(reduction_spec(spec)), sample: false }.call([x.into()])
-}
-
-/// As [`variance`], but divided by one less than the number of cells, as PyTorch's `var` is.
-///
-/// ```
-/// # use einfach::prelude::*;
-/// assert_eq!(sample_variance("i=>", [1, 3]).item::<f32>()?, 2.0);
-/// # Ok::<(), einfach::Error>(())
-/// ```
-#[track_caller]
-pub fn sample_variance(spec: impl IntoSpec, x: impl Into<Tensor>) -> Tensor {
-    Variance { spec: attempt!(reduction_spec(spec)), sample: true }.call([x.into()])
-}
-
-/// The running sum along each label that `side` names. Bools count as `i32`.
+/// The running sum along each label that `side` names. Bools and narrow integers give `i32`.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -233,44 +167,6 @@ pub(super) fn reduction_space(spec: &Spec, operand: &Shape, result: &Shape) -> C
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Variance {
-    spec: SpecText,
-    sample: bool,
-}
-
-impl Rule for Variance {
-    fn name(&self) -> &'static str {
-        if self.sample { "sample_variance" } else { "variance" }
-    }
-
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
-        self.spec.0.check_contraction(1).map_err(|error| error.to_string())?;
-        one_operand(operands, Type::floating)
-    }
-
-    fn spec(&self) -> Option<&Spec> {
-        Some(&self.spec.0)
-    }
-
-    /// Takes two passes, since the mean of the squares less the square of the mean cancels.
-    fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], result: &Shape) -> Checked<Id> {
-        let mut space = reduction_space(&self.spec.0, &shapes[0], result)?;
-        let (x, dtype) = (operands[0], graph.dtype(operands[0]));
-        let count = graph.count(&space, &[x], dtype.arithmetic());
-        let total = graph.fold(&space, &[x], Fold::Sum, |_, cells| cells[0]);
-        let mean = map(graph, result.dims(), [total, count], |[total, count]| total / count);
-        space.operands.push(space.result.clone());
-        let squares = graph.fold(&space, &[x, mean], Fold::Sum, |term, cells| {
-            write(term, cells, |[x, mean]| (x - mean) * (x - mean))
-        });
-        Ok(map(graph, result.dims(), [squares, count], |[squares, count]| {
-            let divisor = if self.sample { (count - 1.0).unless(count.eq(0), 0) } else { count };
-            (squares / divisor).cast(dtype)
-        }))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Cumsum {
     side: Side,
 }
@@ -280,8 +176,9 @@ impl Rule for Cumsum {
         "cumsum"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
-        one_operand(operands, Type::numeric)
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
+        let [x] = exactly(operands)?;
+        Ok((vec![x.passed()], x.passed().summed()))
     }
 
     fn spec(&self) -> Option<&Spec> {
@@ -289,9 +186,15 @@ impl Rule for Cumsum {
     }
 
     fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], _: &Shape) -> Checked<Id> {
-        let wide = graph.widen(operands[0]);
-        let axes = self.side.rows(&shapes[0])?.along;
-        let running = axes.into_iter().fold(wide, |x, axis| graph.prefix(x, axis, false));
-        Ok(graph.cast(running, graph.dtype(operands[0])))
+        let (rows, dtype) = (self.side.rows(&shapes[0])?, graph.dtype(operands[0]));
+        let running = |graph: &mut Graph, wide| {
+            let x = graph.cast(operands[0], wide);
+            rows.along.iter().fold(x, |x, &axis| graph.prefix(x, axis, false))
+        };
+        if Type::Of(dtype).is_narrow() {
+            return Ok(without_overflow(graph, magnitude(dtype) * rows.length() as f64, running));
+        }
+        let running = running(graph, dtype.arithmetic());
+        Ok(graph.cast(running, dtype))
     }
 }

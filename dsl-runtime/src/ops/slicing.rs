@@ -5,9 +5,10 @@ use einfach_shape_inference::{Kind, Shape, ShapeRules};
 use ndarray::SliceInfoElem;
 use serde::{Deserialize, Serialize};
 
-use super::indexing::check_writable;
-use super::primitive::{Checked, Ranks, Rule, axes_of, exactly, one_operand, ranks_of, shape_of};
+use super::indexing::written_types;
+use super::primitive::{Checked, Ranks, Rule, Types, axes_of, exactly, one_operand, ranks_of, shape_of};
 use crate::graph::{Graph, Id};
+use crate::lower::fitted;
 use crate::types::Type;
 use crate::{DType, Tensor};
 
@@ -139,7 +140,7 @@ impl Rule for Slice {
         "slice"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         one_operand(operands, |ty| ty)
     }
 
@@ -192,9 +193,9 @@ impl Rule for WithSlice {
         "with_slice"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         let [whole, cells] = exactly(operands)?;
-        check_writable(whole.dtype(), cells).map(|()| (vec![whole.dtype(); 2], whole.dtype()))
+        written_types(whole, cells).map(|[whole, cells]| (vec![whole, cells], whole))
     }
 
     fn shape(&self, operands: &[Shape]) -> Checked<Shape> {
@@ -203,7 +204,8 @@ impl Rule for WithSlice {
 
     fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], _: &Shape) -> Checked<Id> {
         let (part, write, read) = self.locate(shapes)?;
-        let cells = graph.view(operands[1], part.dims(), read);
+        let cells = fitted(graph, operands[1], graph.dtype(operands[0]));
+        let cells = graph.view(cells, part.dims(), read);
         Ok(graph.scatter(operands[0], write.into_iter().map(Some).collect(), &[], cells, false))
     }
 }
@@ -221,9 +223,9 @@ impl Rule for Compress {
         "compress"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         let [x, _] = exactly(operands)?;
-        Ok((vec![x.dtype(), DType::I64], x.dtype()))
+        Ok((vec![x.passed(), DType::I64.into()], x.passed()))
     }
 
     fn shape(&self, operands: &[Shape]) -> Checked<Shape> {

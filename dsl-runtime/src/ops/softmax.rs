@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::attempt;
 use super::cell::map;
-use super::primitive::{Checked, Rule, one_operand};
+use super::primitive::{Checked, Rule, Types, one_operand};
 use super::rows::{Rows, Side};
 use crate::graph::{Graph, Id};
 use crate::types::Type;
-use crate::{DType, IntoSpec, Tensor};
+use crate::{IntoSpec, Tensor};
 
 /// eˣ, scaled to sum to 1 along the labels that `side` names. A row that is all −∞ gives zeros.
 ///
@@ -48,7 +48,7 @@ impl Rule for Softmax {
         if self.log { "log_softmax" } else { "softmax" }
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         one_operand(operands, Type::floating)
     }
 

@@ -36,12 +36,18 @@ functions! {
     Float acosh(x) = log_twice_if_large(x, (x - 1.0) + (x - 1.0).sqrt() * (x + 1.0).sqrt()),
         as in (2.0) is "1.317";
     /// The inverse hyperbolic tangent.
-    Float atanh(x) = x.odd(|x| 0.5 * ((x + x) / (1.0 - x)).log1p()), as in (0.5) is "0.549";
+    Float atanh(x) = x.odd(area), as in (0.5) is "0.549";
 }
 
-/// √(1 − x²).
+/// √(1 − x²). At ±1 it is written so that its infinite slope meets no factor of 0.
 fn leg(x: Cell<'_>) -> Cell<'_> {
-    ((1.0 - x) * (1.0 + x)).sqrt()
+    ((1.0 - x) * (1.0 + x)).unless(x.abs().eq(1), 1.0 - x.abs()).sqrt()
+}
+
+/// `atanh` from 0 on. The pole has a form of its own, whose slope is infinite too.
+fn area(x: Cell<'_>) -> Cell<'_> {
+    let ratio = (x + x) / (1.0 - x);
+    (0.5 * ratio.log1p()).unless(x.eq(1), ratio)
 }
 
 /// Whether the sign bit is set, as it is for −0.
@@ -55,7 +61,9 @@ fn angle<'t>(y: Cell<'t>, x: Cell<'t>) -> Cell<'t> {
     let (sign_y, sign_x) = (y.like(1).unless(is_negative(y), -1), x.like(1).unless(left, -1));
     let ratio = steep.select(x, y) / steep.select(y, x.unless(x.eq(0), sign_x));
     let diagonal = x.abs().eq(f64::INFINITY) & y.abs().eq(f64::INFINITY);
-    let turn = ratio.unless(diagonal, sign_x * sign_y).atan();
+    // The origin has no slope.
+    let turn =
+        ratio.unless(diagonal, sign_x * sign_y).unless(x.eq(0) & y.eq(0), sign_x * sign_y * 0.0).atan();
     steep.select(sign_y * FRAC_PI_2 - turn, turn.unless(left, turn + sign_y * PI))
 }
 

@@ -1,7 +1,7 @@
 //! Removes a copy by giving its source the buffer of its destination, where the source dies with the copy.
 //!
 //! That is how results are computed right in the outputs, and how updates of temporaries, carries and donated inputs
-//! happen in place.
+//! happen in place. As in `donate`, no input is written before the last call to the host.
 
 use einfach_kernels::ir::Kernel;
 
@@ -13,7 +13,9 @@ pub(super) fn coalesce(draft: &mut Draft) {
     let mut lifetimes = Lifetimes::of(draft);
     let Draft { kernels, buffers } = draft;
     let (mut copies, mut must_be_dense) = (Vec::new(), vec![false; buffers.len()]);
+    let mut last_host = None;
     each_kernel(kernels, &mut |kernel| {
+        last_host = matches!(kernel, Kernel::Host(_)).then_some(copies.len()).or(last_host);
         copies.push(as_copy(kernel).map(|(from, to)| (buffer(from), buffer(to))));
         let strided = matches!(kernel, Kernel::Nest(_) | Kernel::Product(_));
         kernel.visit_own_views(&mut |view, _| {
@@ -29,7 +31,7 @@ pub(super) fn coalesce(draft: &mut Draft) {
         let Some((born, dies)) = lifetimes.span(from) else { continue };
         let (home, born) = match (buffers[from].home, buffers[to].home) {
             (Home::Input { index: input, .. }, Home::Output { index, donor: None })
-                if buffers[from].is_donor() && buffers[to].layout.is_none() =>
+                if buffers[from].is_donor() && buffers[to].layout.is_none() && last_host < Some(time) =>
             {
                 (Home::Output { index, donor: Some(input) }, None)
             }

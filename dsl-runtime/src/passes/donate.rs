@@ -1,9 +1,12 @@
 //! Gives an output the memory of a donated input that is no longer needed.
+//!
+//! No input is written before the last call to the host, so a run that the host stops leaves them all as they were.
 
 use einfach_kernels::ir::{Kernel, Nest};
 use rustc_hash::FxHashMap;
 
 use super::common::draft::{Buffer, Draft, Home, buffer};
+use super::common::lifetimes::each_kernel;
 use super::common::nests::same_cell;
 
 /// Whether a nest that reads one buffer and writes another would do the same with the two in one place.
@@ -34,7 +37,11 @@ pub(super) fn donate(draft: &mut Draft) {
     }
     // The first and the last of the outermost kernels that touch each buffer.
     let mut spans: Vec<Option<(usize, usize)>> = vec![None; buffers.len()];
+    let mut last_host = None;
     for (time, kernel) in kernels.iter_mut().enumerate() {
+        each_kernel(std::slice::from_mut(kernel), &mut |inner| {
+            last_host = matches!(inner, Kernel::Host(_)).then_some(time).or(last_host);
+        });
         kernel.visit_views(&mut |view, _| spans[buffer(view)].get_or_insert((time, time)).1 = time);
     }
     let death = |input: usize| spans[input].map(|span| span.1);
@@ -50,7 +57,9 @@ pub(super) fn donate(draft: &mut Draft) {
         let (Home::Output { index, donor: None }, Some((born, _))) = (own.home, spans[output]) else {
             continue;
         };
-        let Some(donors) = donors.get_mut(&array_type(own)) else { continue };
+        let Some(donors) = donors.get_mut(&array_type(own)).filter(|_| last_host < Some(born)) else {
+            continue;
+        };
         let in_place =
             |input| matches!(&kernels[born], Kernel::Nest(nest) if works_in_place(nest, input, output));
         let dead = donors.partition_point(|&input| death(input) <= Some(born));

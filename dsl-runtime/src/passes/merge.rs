@@ -31,6 +31,8 @@ pub(super) fn merge(tasks: Vec<Task>, results: &[usize]) -> Vec<Task> {
             *task = Task::new(std::mem::take(&mut task.kernels));
         }
     }
+    // Nothing reads what only a loop of no rounds takes.
+    tasks.retain(|task| !matches!(&task.kernels[..], [Kernel::Nest(nest)] if nest.stores.is_empty()));
     tasks
 }
 

@@ -4,12 +4,14 @@
 //! draft, which is kernels over buffers that have no place yet, by way of `recompute`, `fuse`, `merge`, `tile` and
 //! `epilogue`. `coalesce`, `donate` and `memory` give the buffers a place.
 
+mod checks;
 mod coalesce;
 mod common;
 mod donate;
 mod emit;
 mod epilogue;
 mod fuse;
+mod guard;
 mod memory;
 mod merge;
 mod recompute;
@@ -104,7 +106,15 @@ impl Trace {
 pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compiled {
     let graph = trace.stage("graph", graph);
     let graph = trace.stage("simplified", simplify::simplify(graph));
-    let mut draft = trace.stage("fused", emit::emit(&graph, options));
+    let (graph, checks) = match checks::collect(&graph) {
+        Some((graph, checks)) => (trace.stage("checked", simplify::simplify(&graph)), Some(checks)),
+        None => (graph, None),
+    };
+    let mut draft = emit::emit(&graph, options);
+    if let Some(checks) = checks {
+        guard::guard(&mut draft, checks);
+    }
+    let mut draft = trace.stage("fused", draft);
     coalesce::coalesce(&mut draft);
     donate::donate(&mut draft);
     let compiled = memory::plan_memory(draft);

@@ -163,7 +163,10 @@ impl<'a> Destination<'a> {
             Memory::Host(output, lent) => argument.check_lent(lent).map(|()| output),
             Memory::Tensor(tensor) => {
                 tensor.check()?;
-                tensor.data().map_or(Ok(()), |data| argument.check_data(data, device))?;
+                tensor
+                    .data()
+                    .filter(|data| !data.is_untyped)
+                    .map_or(Ok(()), |data| argument.check_data(data, device))?;
                 let cause = "is given a tensor that is shared, or that `eval` has not computed";
                 tensor
                     .buffer_mut()

@@ -10,21 +10,28 @@ use einfach_shape_inference::Shape;
 use serde::{Deserialize, Serialize};
 
 use super::interface::Declared;
-use super::{Direction, Interface, Program, Weights, positions, unknown_name};
+use super::{Direction, Interface, Program, Weights, positions, unknown_name, version_1};
+use crate::data::Data;
 use crate::error::At;
 use crate::listing::Listing;
-use crate::node::{Known, Op};
+use crate::node::{Known, Op, Sources, next_serial};
 use crate::{Error, ErrorKind, Options, Result, Tensor, placement};
 
 /// One entry point.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Definition {
+    /// The version of the format whose rules of typing it follows.
+    #[serde(default = "version_1::number")]
+    version: u32,
     pub(super) inputs: Vec<Declared>,
     nodes: Vec<Record>,
     pub(super) outputs: Vec<NamedNode>,
     #[serde(skip)]
     device: Device,
+    /// The captured tensors that the outputs change smoothly with.
+    #[serde(skip)]
+    captured: Sources,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,6 +43,9 @@ enum Record {
         index: usize,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         shape: Option<String>,
+        /// Whether it holds numbers that have met no tensor.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        untyped: bool,
     },
     Operation {
         op: Op,
@@ -53,10 +63,14 @@ pub(super) struct NamedNode {
 }
 
 impl Definition {
+    /// The version of the format that this release writes, and the latest that it reads.
+    pub const VERSION: u32 = 2;
+
     /// Runs `define`, and adds the data that it captures to `weights`.
     #[track_caller]
     pub fn trace(weights: &mut Weights, define: impl FnOnce(&mut Interface)) -> Result<Definition> {
         let mut interface = Interface { inputs: Vec::new(), outputs: Vec::new(), mistake: None };
+        let start = next_serial();
         define(&mut interface);
         let Interface { inputs, outputs, mistake } = interface;
         mistake.map_or(Ok(()), Err)?;
@@ -75,6 +89,7 @@ impl Definition {
                 (Some(data), _) => Record::Weight {
                     index: weights.index_of(data),
                     shape: tensor.known().closed().map(Shape::to_string),
+                    untyped: data.is_untyped,
                 },
                 (_, Op::On(_)) => {
                     recorded.push(operands[0]);
@@ -88,12 +103,21 @@ impl Definition {
             recorded.push(nodes.len());
             nodes.push(record);
         }
+        let roots: Vec<Tensor> = outputs.iter().map(|output| output.1.clone()).collect();
+        let captured = Sources::of_trace(&roots, &[], start).0;
         let outputs = outputs
             .iter()
             .zip(&listing.roots)
             .map(|(output, &root)| NamedNode { name: output.0.clone(), node: recorded[root] });
         let inputs = inputs.iter().map(|input| input.0.clone()).collect();
-        Ok(Definition { inputs, nodes, outputs: outputs.collect(), device })
+        Ok(Definition {
+            version: Definition::VERSION,
+            inputs,
+            nodes,
+            outputs: outputs.collect(),
+            device,
+            captured,
+        })
     }
 
     /// Makes it run on `device`.
@@ -121,7 +145,7 @@ impl Definition {
         let (inputs, outputs) = self.replay(weights, is_static.then_some(&[]))?;
         let listing = Listing::of_values(&outputs)?;
         if is_static {
-            crate::computation::Prepared::new(&listing, &inputs)?;
+            crate::computation::Prepared::new(&listing, &inputs, &self.device)?;
         }
         Ok(())
     }
@@ -144,7 +168,9 @@ impl Definition {
         let (inputs, outputs) = self.replay(weights, Some(sizes))?;
         let inputs = self.inputs.iter().map(|input| input.name.clone()).zip(inputs).collect();
         let outputs = self.outputs.iter().map(|output| output.name.clone()).zip(outputs).collect();
-        Program::compile(inputs, outputs, &self.device, options)
+        let mut program = Program::compile(inputs, outputs, &self.device, options)?;
+        program.sources.0 = self.captured.clone();
+        Ok(program)
     }
 
     /// Builds the graph, and gives its inputs and outputs. Without `sizes`, dynamic axes stay unbound.
@@ -178,7 +204,7 @@ impl Definition {
                 Record::Input(at) => {
                     inputs.get(*at).cloned().ok_or_else(|| damaged(format!("input {at}, which it lacks")))?
                 }
-                Record::Weight { index, shape } => {
+                Record::Weight { index, shape, untyped } => {
                     let data = weights
                         .0
                         .get(*index)
@@ -191,7 +217,10 @@ impl Definition {
                         }
                     };
                     Tensor::of_data(
-                        data.with_kinds(known.shape().cloned().unwrap_or_default()),
+                        Data {
+                            is_untyped: *untyped,
+                            ..data.with_kinds(known.shape().cloned().unwrap_or_default())
+                        },
                         known,
                         caller,
                     )
@@ -199,7 +228,9 @@ impl Definition {
                 Record::Operation { op, operands, at } => {
                     let operands =
                         operands.iter().map(|&operand| node(&built, operand)).collect::<Result<_>>()?;
-                    Tensor::build_at(op.clone(), operands, at.unwrap_or(caller))
+                    let build =
+                        if self.version == version_1::number() { version_1::build } else { Tensor::build_at };
+                    build(op.clone(), operands, at.unwrap_or(caller))
                 }
             };
             tensor.check()?;

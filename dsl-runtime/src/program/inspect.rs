@@ -76,7 +76,10 @@ impl Program {
     pub fn profile(&self, inputs: &[(&str, Tensor)]) -> Result<Profile> {
         let ((inputs, mut outputs), mut workspace) = (self.buffers(inputs)?, self.workspace()?.0);
         let inputs = || inputs.iter().map(|data| &*data.buffer);
-        self.executable.run(inputs(), &mut outputs, &mut workspace)?;
+        let at = std::panic::Location::caller();
+        self.executable
+            .run(inputs(), &mut outputs, &mut workspace)
+            .map_err(|error| self.sites.blame(error, at))?;
         Ok(Profile(self.executable.profile(inputs(), &mut outputs, &mut workspace)?))
     }
 

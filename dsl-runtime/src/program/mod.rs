@@ -5,6 +5,7 @@ mod definition;
 mod dynamic;
 mod inspect;
 mod interface;
+mod version_1;
 mod weights;
 
 use std::collections::BTreeMap;
@@ -20,11 +21,12 @@ pub use self::definition::Definition;
 pub use self::inspect::Profile;
 pub use self::interface::Interface;
 pub use self::weights::Weights;
-use crate::computation::{Prepared, captured, compile};
+use crate::computation::{Prepared, Sites, captured, compile};
 use crate::data::Data;
 use crate::error::At;
 use crate::graph::Graph;
 use crate::listing::Listing;
+use crate::node::Sources;
 use crate::passes;
 use crate::{Error, ErrorKind, Options, Result, Tensor, Workspace, constants, placement};
 
@@ -55,6 +57,9 @@ pub struct Program {
     positions: [FxHashMap<String, usize>; 2],
     weights: Vec<Data>,
     executable: Executable,
+    sites: Sites,
+    /// What the outputs change smoothly with: of the captured tensors, and of each input.
+    sources: (Sources, Vec<bool>),
     /// What was compiled, for `explain`.
     stand_ins: Vec<Tensor>,
     source: (Vec<Tensor>, Graph, Options),
@@ -78,7 +83,8 @@ impl Program {
     #[track_caller]
     pub fn with_options(options: Options, define: impl FnOnce(&mut Interface)) -> Result<Program> {
         let mut weights = Weights::default();
-        Definition::trace(&mut weights, define)?.compile(&weights, &[], &options)
+        let definition = Definition::trace(&mut weights, define)?;
+        definition.compile(&weights, &[], &options)
     }
 
     /// The program from stand-ins for `values` to `outputs`, whose names are paths in two trees.
@@ -112,12 +118,14 @@ impl Program {
         let at = Location::caller();
         let (input_names, stand_ins): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
         let (output_names, roots): (Vec<_>, Vec<_>) = outputs.into_iter().unzip();
+        let roots: Vec<Tensor> = roots.iter().map(|root| root.adapted(root.ty().dtype())).collect();
         let positions =
             [positions(&input_names, Direction::Input)?, positions(&output_names, Direction::Output)?];
 
-        constants::settle(&roots, stand_ins.first().map_or(0, |first| first.node().serial))?;
+        let start = stand_ins.first().map_or(0, |first| first.node().serial);
+        constants::settle(&roots, start)?;
         let listing = Listing::of_values(&roots)?;
-        let prepared = Prepared::new(&listing, &stand_ins)?;
+        let prepared = Prepared::new(&listing, &stand_ins, device)?;
         let weights =
             captured(&listing, &prepared.captures).map(|data| data.to(device).map_err(|error| error.at(at)));
         let weights: Vec<Data> = weights.collect::<Result<_>>()?;
@@ -139,8 +147,10 @@ impl Program {
         let choices = choices(stand_ins.len(), &weights);
         let (executable, _) =
             compile(&prepared.graph, device, options, choices).map_err(|error| error.at(at))?;
-        let source = (roots, prepared.graph, options.clone());
-        Ok(Program { arguments, inputs: stand_ins.len(), positions, weights, executable, stand_ins, source })
+        let (sites, sources) =
+            (Sites::new(&listing, &prepared.checks), Sources::of_trace(&roots, &stand_ins, start));
+        let (inputs, source) = (stand_ins.len(), (roots, prepared.graph, options.clone()));
+        Ok(Program { arguments, inputs, positions, weights, executable, sites, sources, stand_ins, source })
     }
 
     /// The inputs, then the outputs.
@@ -172,7 +182,7 @@ impl Program {
     ///
     /// # Errors
     /// A missing, repeated, unknown or misshapen argument, or a workspace that is too small; no output is touched
-    /// then. Or a fault of the device or of a host function.
+    /// then. Or a check that fails, or a fault of the device or of a host function.
     #[track_caller]
     pub fn run<'a>(
         &self,
@@ -187,7 +197,8 @@ impl Program {
             self.arrange(Direction::Output, outputs, at, |target, wanted| target.lend(wanted, device))?;
         let inputs =
             inputs.into_iter().flatten().chain(self.weights.iter().map(|data| Input::from(&*data.buffer)));
-        Ok(self.executable.run(inputs, outputs.into_iter().flatten(), &mut workspace.0)?)
+        let outcome = self.executable.run(inputs, outputs.into_iter().flatten(), &mut workspace.0);
+        outcome.map_err(|error| self.sites.blame(error, at))
     }
 
     /// Runs on tensors, wherever they are, and gives the outputs as new ones, by name.
@@ -197,15 +208,21 @@ impl Program {
     #[track_caller]
     pub fn call(&self, inputs: &[(&str, Tensor)]) -> Result<BTreeMap<String, Tensor>> {
         let at = Location::caller();
-        let (inputs, mut outputs) = self.buffers(inputs)?;
-        self.executable.run(
-            inputs.iter().map(|data| &*data.buffer),
+        let (buffers, mut outputs) = self.buffers(inputs)?;
+        let outcome = self.executable.run(
+            buffers.iter().map(|data| &*data.buffer),
             &mut outputs,
             &mut self.workspace()?.0,
-        )?;
+        );
+        outcome.map_err(|error| self.sites.blame(error, at))?;
+        let (mut sources, are_sources) = (self.sources.0.clone(), &self.sources.1);
+        let is_source =
+            |input: &&(&str, Tensor)| are_sources[self.positions[Direction::Input as usize][input.0]];
+        inputs.iter().filter(is_source).for_each(|input| sources.add(&input.1));
+        let ancestry = sources.finish(at);
         let named = |(argument, buffer): (&Argument, Buffer)| {
             let data = Data::dense(buffer, argument.dtype(), argument.shape().clone());
-            (argument.name().to_owned(), Tensor::closed(data, at))
+            (argument.name().to_owned(), Tensor::closed(data, at).descended_from(&ancestry))
         };
         Ok(self.listed(Direction::Output).iter().zip(outputs).map(named).collect())
     }
@@ -214,12 +231,18 @@ impl Program {
     #[track_caller]
     fn buffers(&self, inputs: &[(&str, Tensor)]) -> Result<(Vec<Data>, Vec<Buffer>)> {
         let at = Location::caller();
-        let given = inputs.iter().map(|(name, tensor)| tensor.read().map(|data| (*name, data)));
-        let inputs =
-            self.arrange(Direction::Input, given.collect::<Result<Vec<_>>>()?, at, |data, wanted| {
+        // A mistake in an input's history keeps its own line.
+        inputs.iter().try_for_each(|input| input.1.value(at).map(drop))?;
+        let inputs = self.arrange(
+            Direction::Input,
+            inputs.iter().map(|input| (input.0, &input.1)),
+            at,
+            |tensor, wanted| {
+                let data = tensor.read_for(wanted.dtype())?;
                 wanted.check(data.dtype, data.shape.dims())?;
                 data.compact()?.to(self.executable.device())
-            })?;
+            },
+        )?;
         let room = |argument: &Argument| Buffer::for_overwrite(self.executable.device(), argument.bytes());
         let outputs = self.listed(Direction::Output).iter().map(room).collect::<Result<_, _>>()?;
         Ok((inputs.into_iter().flatten().chain(self.weights.iter().cloned()).collect(), outputs))

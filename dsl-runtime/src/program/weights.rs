@@ -34,7 +34,7 @@ impl Weights {
                 && (held.shape.dims(), &held.layout) == (data.shape.dims(), &data.layout)
         };
         self.0.iter().position(is_same).unwrap_or_else(|| {
-            self.0.push(data.clone());
+            self.0.push(Data { is_untyped: false, ..data.clone() });
             self.0.len() - 1
         })
     }

@@ -57,42 +57,67 @@ impl Graph {
         body.term.cast(cell, self.dtype(array).arithmetic())
     }
 
-    /// Whether a point's term equals its cell of the result `id`.
-    fn wins(&self, id: Id, body: &mut Contraction, inputs: &mut Vec<Id>) -> Val {
-        let result = self.read_result(body, inputs, id);
-        body.term.compare(Compare::Eq, body.value, result)
+    /// Whether a point's term falls short of its cell of the result `id`. A cell that is NaN is won by its NaNs.
+    fn loses(&mut self, id: Id, body: &mut Contraction, inputs: &mut Vec<Id>) -> Val {
+        let ((_, dims), is_max) = (self.array_type(id), body.fold == Fold::Max);
+        let result = self.stop_gradient(id);
+        let best = self.map(&dims, &[result], |term, cells| {
+            let is_nan = term.compare(Compare::Ne, cells[0], cells[0]);
+            let unbeaten = term.number(cells[0], if is_max { f64::INFINITY } else { f64::NEG_INFINITY });
+            term.select(is_nan, unbeaten, cells[0])
+        });
+        let best = self.read_result(body, inputs, best);
+        let (lesser, greater) = if is_max { (body.value, best) } else { (best, body.value) };
+        body.term.compare(Compare::Lt, lesser, greater)
     }
 
     /// The cotangent at the points that win, and 0 at the others.
     fn gate(&mut self, id: Id, cotangent: Id, body: &mut Contraction, inputs: &mut Vec<Id>) -> Val {
         let (dtype, dims) = self.array_type(id);
-        let (fold, constant) = (body.fold, self.stop_gradient(id));
-        let cotangent = self.map(&dims, &[constant, cotangent], |term, cells| {
+        let ties = self.contraction(id).expect("the node is a contraction").ties;
+        let mut operands = vec![self.stop_gradient(id), cotangent];
+        operands.extend((ties == Ties::Shared).then(|| self.winners(id)));
+        let fold = body.fold;
+        let cotangent = self.map(&dims, &operands, |term, cells| {
             let (neutral, zero) = (term.constant(fold.neutral(dtype)), term.number(cells[1], 0.0));
             let empty = term.compare(Compare::Eq, cells[0], neutral);
-            term.select(empty, zero, cells[1])
+            let share = cells.get(2).map_or(cells[1], |&winners| term.binary(Binary::Div, cells[1], winners));
+            term.select(empty, zero, share)
         });
-        let wins = match self.contraction(id).map(|contraction| contraction.ties) {
-            Some(Ties::First) => {
-                let first = self.first_winner(id);
-                let (first, own) = (self.read_result(body, inputs, first), rank(body));
-                body.term.compare(Compare::Eq, own, first)
-            }
-            _ => self.wins(id, body, inputs),
+        let loses = if ties == Ties::First {
+            let first = self.first_winner(id);
+            let (first, own) = (self.read_result(body, inputs, first), rank(body));
+            body.term.compare(Compare::Ne, own, first)
+        } else {
+            self.loses(id, body, inputs)
         };
         let cotangent = self.read_result(body, inputs, cotangent);
         let zero = body.term.number(cotangent, 0.0);
-        body.term.select(wins, cotangent, zero)
+        body.term.select(loses, zero, cotangent)
     }
 
     /// For each cell of a max or min, the least rank of a point that wins it.
     fn first_winner(&mut self, id: Id) -> Id {
         let (mut body, mut inputs) = self.reopen(id);
-        let (wins, own) = (self.wins(id, &mut body, &mut inputs), rank(&mut body));
+        let (loses, own) = (self.loses(id, &mut body, &mut inputs), rank(&mut body));
         let never = body.term.constant(Scalar::highest(body.term.dtype(own)));
-        (body.fold, body.value) = (Fold::Min, body.term.select(wins, own, never));
+        (body.fold, body.value) = (Fold::Min, body.term.select(loses, never, own));
         let (_, dims) = self.array_type(id);
         self.contract(body, inputs, &dims)
+    }
+
+    /// For each cell of a max or min, the number of points that win it, those of its inner steps included.
+    fn winners(&mut self, id: Id) -> Id {
+        let (mut body, mut inputs) = self.reopen(id);
+        let operands = inputs.len();
+        let loses = self.loses(id, &mut body, &mut inputs);
+        let [one, zero] = [1.0, 0.0].map(|number| body.term.number(body.value, number));
+        (body.fold, body.value) = (Fold::Sum, body.term.select(loses, zero, one));
+        // The depth of this recursion is the number of operands of one spec at most.
+        (0..operands).for_each(|read| self.weigh_by_ties(&mut body, &mut inputs, read));
+        let (_, dims) = self.array_type(id);
+        let count = self.contract(body, inputs, &dims);
+        self.stop_gradient(count)
     }
 
     /// If a read is an inner step of a max or min, multiplies the term by the number of points that tie in its cell.
@@ -101,17 +126,7 @@ impl Graph {
         if !self.contraction(id).is_some_and(|inner| inner.partial && inner.ties == Ties::All) {
             return;
         }
-        // The depth of this recursion is the number of operands of one spec at most.
-        let (mut inner, mut inner_inputs) = self.reopen(id);
-        let operands = inner_inputs.len();
-        let wins = self.wins(id, &mut inner, &mut inner_inputs);
-        let [one, zero] = [1.0, 0.0].map(|number| inner.term.number(inner.value, number));
-        (inner.fold, inner.value) = (Fold::Sum, inner.term.select(wins, one, zero));
-        (0..operands).for_each(|read| self.weigh_by_ties(&mut inner, &mut inner_inputs, read));
-        let (_, dims) = self.array_type(id);
-        let count = self.contract(inner, inner_inputs, &dims);
-        let count = self.stop_gradient(count);
-
+        let count = self.winners(id);
         let count = body.read_also(self, inputs, count, body.reads[read].clone());
         body.value = body.term.binary(Binary::Mul, body.value, count);
     }

@@ -50,8 +50,13 @@ fn chain(term: &mut Term, op: &Op, position: usize, result: Val, cotangent: Val)
             (Binary::Add, _) | (Binary::Sub | Binary::Rem, 0) => return Some(cotangent),
             (Binary::Sub, _) => return Some(term.unary(Unary::Neg, cotangent)),
             (Binary::Max | Binary::Min, _) => {
-                let wins = term.compare(Compare::Eq, [a, b][position], result);
-                return Some(term.select(wins, cotangent, zero));
+                let (own, half) = ([a, b][position], term.number(cotangent, 0.5));
+                let (is_result, is_nan) = (term.compare(Compare::Eq, own, result), is_nan(term, own));
+                let (wins, ties) =
+                    (term.binary(Binary::Or, is_result, is_nan), term.compare(Compare::Eq, a, b));
+                let (whole, shared) =
+                    (term.select(wins, cotangent, zero), term.binary(Binary::Mul, cotangent, half));
+                return Some(term.select(ties, shared, whole));
             }
             (Binary::Mul | Binary::MulOrZero, _) => [b, a][position],
             (Binary::Div, 0) => reciprocal(term, b),
@@ -85,6 +90,10 @@ fn chain(term: &mut Term, op: &Op, position: usize, result: Val, cotangent: Val)
     Some(term.binary(Binary::MulOrZero, cotangent, slope))
 }
 
+fn is_nan(term: &mut Term, x: Val) -> Val {
+    term.compare(Compare::Ne, x, x)
+}
+
 fn reciprocal(term: &mut Term, x: Val) -> Val {
     let one = term.number(x, 1.0);
     term.binary(Binary::Div, one, x)
@@ -98,7 +107,10 @@ fn unary_slope(term: &mut Term, op: Unary, x: Val, result: Val) -> Option<Val> {
         Unary::Abs => {
             let (negative, positive) =
                 (term.compare(Compare::Lt, x, zero), term.compare(Compare::Lt, zero, x));
-            let at_least_zero = term.select(positive, one, zero);
+            // Only 0 and NaN are left, and each is its own slope.
+            let is_nan = is_nan(term, x);
+            let signless = term.select(is_nan, x, zero);
+            let at_least_zero = term.select(positive, one, signless);
             term.select(negative, minus_one, at_least_zero)
         }
         Unary::Sqrt => {

@@ -132,9 +132,12 @@ impl Graph {
             Op::Input | Op::StopGradient | Op::Argsort { .. } | Op::Call(_) | Op::Result(_) => Vec::new(),
             Op::Contract(_) => self.contraction_vjp(id, cotangent, wanted),
             Op::Reshape | Op::Barrier => vec![Some(self.reshape(cotangent, &dims))],
-            Op::Prefix { axis, reverse } => {
-                vec![Some(self.prefix(cotangent, axis, !reverse))]
+            // A gradient may not need the value, but is as wrong as it.
+            check @ Op::Check(_) => {
+                let checked = [&[cotangent], &inputs[1..]].concat();
+                vec![Some(self.push(check, checked, self.dtype(id), &dims))]
             }
+            Op::Prefix { axis, reverse } => vec![Some(self.prefix(cotangent, axis, !reverse))],
             Op::Gather(index) => vec![Some(self.gather_vjp(index, &inputs, cotangent))],
             Op::Scatter { index, add } => self.scatter_vjp(index, add, &inputs, cotangent, wanted[1]),
         })

@@ -1,9 +1,8 @@
 //! Batching: every operation gains a leading axis, and a contraction one more loop.
 
-use einfach_kernels::DType;
-use einfach_kernels::ir::{Affine, Fold, Var};
+use einfach_kernels::ir::{Affine, Compare, Fold, Scalar, Unary, Var};
 
-use crate::graph::{ArrayType, Call, Contraction, Graph, Id, Node, Op};
+use crate::graph::{ArrayType, Call, Contraction, Graph, Id, Node, Op, index_type};
 
 /// A node of the new graph, and whether it has the batch axis.
 type Mapped = (Id, bool);
@@ -39,6 +38,16 @@ fn paired(ids: &[Id], batched: &[bool]) -> Vec<Mapped> {
 fn batched_function(body: &Graph, batched: &[bool], size: usize) -> Graph {
     Graph::function(&batched_types(body, batched, size), |graph, inputs| {
         graph.vmap(body, &paired(inputs, batched), size)
+    })
+}
+
+/// Whether running `body` on a sample that does not want it has no effect: pointwise work keeps a zero gradient zero.
+fn is_harmless(body: &Graph) -> bool {
+    let uses = body.uses();
+    body.nodes.iter().zip(uses).filter(|(_, uses)| *uses > 0).all(|(node, _)| match &node.op {
+        Op::Input | Op::Reshape | Op::StopGradient => true,
+        Op::Contract(contraction) => contraction.is_pointwise(body, &node.inputs, &node.dims),
+        _ => false,
     })
 }
 
@@ -139,23 +148,21 @@ impl Graph {
             Call::While { test, body } => {
                 let types = batched_types(body, &batched, size);
                 let any = Graph::function(&types, |graph, inputs| {
-                    let running = graph.vmap(test, &paired(inputs, &batched), size);
-                    let any = Contraction::new(vec![size], vec![Affine::identity(1)], Vec::new());
-                    let any = Contraction { fold: Fold::Max, ..any };
-                    let any = graph
-                        .contract_with(any, &running, &[], |term, cells| term.cast(cells[0], DType::U32));
-                    vec![graph.cast(any, DType::Bool)]
+                    let running = graph.vmap(test, &paired(inputs, &batched), size)[0];
+                    let first = graph.first_sample(running);
+                    vec![graph.is_sample(first, size)]
                 });
                 let step = Graph::function(&types, |graph, inputs| {
-                    let [running, next] =
-                        [test, body].map(|body| graph.vmap(body, &paired(inputs, &batched), size));
-                    graph.select_samples(running[0], &next, inputs)
+                    let running = graph.vmap(test, &paired(inputs, &batched), size)[0];
+                    let next = graph.vmap_where(running, body, &paired(inputs, &batched));
+                    graph.select_samples(running, &next, inputs)
                 });
                 self.call(Call::While { test: any, body: step }, ids)
             }
-            // The samples may disagree, so both branches run on all of them.
             Call::Cond { then, otherwise } if batched[0] => {
-                let [then, otherwise] = [then, otherwise].map(|branch| self.vmap(branch, &inputs[1..], size));
+                let others = self.map(&[size], &ids[..1], |term, cells| term.unary(Unary::Not, cells[0]));
+                let [then, otherwise] = [(ids[0], then), (others, otherwise)]
+                    .map(|(flags, branch)| self.vmap_branch(flags, branch, &inputs[1..]));
                 self.select_samples(ids[0], &then, &otherwise)
             }
             Call::Cond { then, otherwise } => {
@@ -176,6 +183,65 @@ impl Graph {
                 self.scan(one_sample, &[], &[], &ids, size, false)
             }
         }
+    }
+
+    /// As [`vmap_where`](Graph::vmap_where), but perhaps for no sample. Then `body` does not run.
+    fn vmap_branch(&mut self, flags: Id, body: &Graph, arguments: &[Mapped]) -> Vec<Id> {
+        let size = self.dims(flags)[0];
+        if is_harmless(body) {
+            return self.vmap(body, arguments, size);
+        }
+        let (ids, batched): (Vec<Id>, Vec<bool>) = arguments.iter().copied().unzip();
+        let ids = [&[flags], &ids[..]].concat();
+        let types = self.array_types(&ids);
+        let taken = Graph::function(&types, |graph, own| {
+            graph.vmap_where(own[0], body, &paired(&own[1..], &batched))
+        });
+        let skipped = Graph::function(&types, |graph, _| {
+            taken.outputs.iter().map(|&result| graph.zeros(taken.dtype(result), taken.dims(result))).collect()
+        });
+        let first = self.first_sample(flags);
+        let any = self.is_sample(first, size);
+        self.cond(any, taken, skipped, &ids)
+    }
+
+    /// `body` for the samples whose flag is set, of which there is at least one. The first of them stands in for
+    /// the rest, whose own values might never end a loop, fail a check, or turn a zero gradient into NaN.
+    fn vmap_where(&mut self, flags: Id, body: &Graph, arguments: &[Mapped]) -> Vec<Id> {
+        let size = self.dims(flags)[0];
+        if size == 0 || is_harmless(body) {
+            return self.vmap(body, arguments, size);
+        }
+        let first = self.first_sample(flags);
+        let mut replaced = arguments.to_vec();
+        for (id, _) in replaced.iter_mut().filter(|argument| argument.1) {
+            let dims = self.dims(*id)[1..].to_vec();
+            let index =
+                [None].into_iter().chain(Affine::identity(dims.len()).into_iter().map(Some)).collect();
+            let (table, position) = (self.stop_gradient(*id), self.view(first, &dims, Vec::new()));
+            let stand_in = self.gather(table, index, &[position], &dims);
+            let stand_ins = self.with_batch((stand_in, false), size);
+            *id = self.select_samples(flags, &[*id], &[stand_ins])[0];
+        }
+        self.vmap(body, &replaced, size)
+    }
+
+    /// The position of the first flag that is set, or else one past all of them.
+    fn first_sample(&mut self, flags: Id) -> Id {
+        let size = self.dims(flags)[0];
+        let first = Contraction::new(vec![size], vec![Affine::identity(1)], Vec::new());
+        self.contract_with(Contraction { fold: Fold::Min, ..first }, &[flags], &[], |term, cells| {
+            let position = term.index(Affine::of_loop(0), index_type(size + 1));
+            let none = term.constant(Scalar::highest(term.dtype(position)));
+            term.select(cells[0], position, none)
+        })
+    }
+
+    fn is_sample(&mut self, position: Id, size: usize) -> Id {
+        self.map(&[], &[position], |term, cells| {
+            let end = term.number(cells[0], size as f64);
+            term.compare(Compare::Lt, cells[0], end)
+        })
     }
 
     fn swap_leading(&mut self, x: Id) -> Id {

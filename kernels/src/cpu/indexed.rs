@@ -8,7 +8,7 @@ use std::ops::Range;
 use half::{bf16, f16};
 use smallvec::SmallVec;
 
-use super::Frame;
+use super::{Frame, Needs};
 use crate::DType;
 use crate::ir::{Access, Affine, Indexed, Var, View};
 
@@ -16,6 +16,8 @@ use crate::ir::{Access, Affine, Indexed, Var, View};
 const BLOCK_CELLS: usize = 16 << 10;
 /// The least width in bytes of a block that splits the rows, which keeps threads off each other's cache lines.
 const NARROWEST: usize = 256;
+/// Where more floats than this may meet in one cell, each sum keeps what it has lost to rounding (Kahan's method).
+const LONGEST_PLAIN_SUM: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Transfer {
@@ -36,7 +38,10 @@ pub(super) struct CompiledIndexed {
     axes: Vec<Axis>,
     /// The axis that blocks split, and how much of it each takes.
     split: (usize, usize),
-    row: RowFn,
+    /// Each block takes these in turn.
+    passes: Vec<RowFn>,
+    /// The size in bytes of a shadow of the table, which holds what each sum has lost. Only its targets are touched.
+    shadow: usize,
 }
 
 struct Position {
@@ -52,8 +57,20 @@ struct Axis {
     steps: Vec<isize>,
 }
 
-/// Transfers `len` cells, given the first cell of each array.
-type RowFn = unsafe fn(&CompiledIndexed, &[*mut u8], usize);
+/// Transfers `len` cells, given the first cell of each array, and the table and its shadow.
+type RowFn = unsafe fn(&CompiledIndexed, &[*mut u8], usize, Shadow);
+
+#[derive(Clone, Copy)]
+struct Shadow {
+    table: *mut u8,
+    start: *mut u8,
+}
+
+impl Shadow {
+    fn of<T>(self, cell: *mut T) -> *mut T {
+        self.start.wrapping_add(cell.addr() - self.table.addr()).cast()
+    }
+}
 
 impl CompiledIndexed {
     pub fn new(indexed: &Indexed, transfer: Transfer) -> CompiledIndexed {
@@ -92,13 +109,30 @@ impl CompiledIndexed {
         };
         let blocks = |&(index, share): &(usize, usize)| axes[index].extent.div_ceil(share).min(8);
         let split = axes.iter().enumerate().rev().map(share).max_by_key(blocks).unwrap_or((0, 1));
-        let (positions, row) = (positions.iter().map(position).collect(), row_fn(transfer, table.view.dtype));
-        CompiledIndexed { transfer, arrays, positions, axes, split, row }
+
+        let meeting: usize = axes.iter().filter(|axis| axis.steps[0] == 0).map(|axis| axis.extent).product();
+        let is_long = transfer == Transfer::ScatterAdd
+            && meeting > LONGEST_PLAIN_SUM
+            && table.view.strides.iter().all(|&stride| stride >= 0);
+        let (passes, shadow) = match compensated(table.view.dtype).filter(|_| is_long) {
+            Some(passes) => {
+                let View { dims, strides, .. } = &table.view;
+                let last = dims.iter().zip(strides).map(|(size, &stride)| (size - 1) * stride as usize);
+                (passes.to_vec(), (last.sum::<usize>() + 1) * cell)
+            }
+            None => (vec![row_fn(transfer, table.view.dtype)], 0),
+        };
+        let positions = positions.iter().map(position).collect();
+        CompiledIndexed { transfer, arrays, positions, axes, split, passes, shadow }
+    }
+
+    pub fn needs(&self) -> Needs {
+        Needs { shared: self.shadow, private: 0 }
     }
 
     /// # Safety
     ///
-    /// `frame` belongs to the verified plan that this was made from.
+    /// `frame` belongs to the verified plan that this was made from, and has the memory that this needs.
     pub unsafe fn run(&self, frame: &Frame) {
         let (axis, share) = self.split;
         let extent = self.axes[axis].extent;
@@ -107,12 +141,22 @@ impl CompiledIndexed {
                 frame.origin(view).wrapping_offset(frame.eval(address) as isize * view.dtype.size() as isize)
             };
             let mut cursors: Each<*mut u8> = self.arrays.iter().map(first).collect();
-            // SAFETY: verification found every index expression inside its view.
-            unsafe { self.walk(0, &(block * share..extent.min((block + 1) * share)), &mut cursors) }
+            let shadow = Shadow { table: frame.origin(&self.arrays[0].0), start: frame.shared };
+            let block = block * share..extent.min((block + 1) * share);
+            for &pass in &self.passes {
+                // SAFETY: verification found every index expression inside its view, and the shadow spans the table.
+                unsafe { self.walk(0, &block, &mut cursors, (pass, shadow)) }
+            }
         });
     }
 
-    unsafe fn walk(&self, depth: usize, block: &Range<usize>, cursors: &mut [*mut u8]) {
+    unsafe fn walk(
+        &self,
+        depth: usize,
+        block: &Range<usize>,
+        cursors: &mut [*mut u8],
+        pass: (RowFn, Shadow),
+    ) {
         let Axis { extent, steps } = &self.axes[depth];
         let range = if depth == self.split.0 { block.clone() } else { 0..*extent };
         let advance = |cursors: &mut [*mut u8], by: isize| {
@@ -124,12 +168,12 @@ impl CompiledIndexed {
         advance(cursors, range.start as isize);
         if depth + 1 == self.axes.len() {
             // SAFETY: the cursors are at the start of a row.
-            unsafe { (self.row)(self, cursors, range.len()) };
+            unsafe { (pass.0)(self, cursors, range.len(), pass.1) };
             return advance(cursors, -(range.start as isize));
         }
         for _ in range.clone() {
             // SAFETY: the cursors are at a point of the loops.
-            unsafe { self.walk(depth + 1, block, cursors) };
+            unsafe { self.walk(depth + 1, block, cursors, pass) };
             advance(cursors, 1);
         }
         advance(cursors, -(range.end as isize));
@@ -183,11 +227,39 @@ impl CompiledIndexed {
     }
 }
 
+/// The two passes of a long sum: one clears the shadow of each target, and one adds.
+fn compensated(dtype: DType) -> Option<[RowFn; 2]> {
+    macro_rules! passes {
+        ($cell:ty) => {
+            Some([
+                // SAFETY: the pointer is to a cell of the table, which the shadow spans.
+                |this, cursors, len, shadow| unsafe {
+                    this.each::<$cell>(cursors, len, |table, _| *shadow.of(table) = 0.0)
+                },
+                // SAFETY: likewise, and the other is to a cell of this size inside its view.
+                |this, cursors, len, shadow| unsafe {
+                    this.each::<$cell>(cursors, len, |table, cell| {
+                        let (before, term) = (*table, *cell + *shadow.of(table));
+                        *table = before + term;
+                        let lost = term - (*table - before);
+                        *shadow.of(table) = if lost.is_finite() { lost } else { 0.0 };
+                    })
+                },
+            ])
+        };
+    }
+    match dtype {
+        DType::F32 => passes!(f32),
+        DType::F64 => passes!(f64),
+        _ => None,
+    }
+}
+
 fn row_fn(transfer: Transfer, dtype: DType) -> RowFn {
     macro_rules! row {
         ($cell:ty, |$table:ident, $cells:ident| $transfer:expr) => {
             // SAFETY: both pointers are to cells of this size inside their views.
-            |this, cursors, len| unsafe { this.each::<$cell>(cursors, len, |$table, $cells| $transfer) }
+            |this, cursors, len, _| unsafe { this.each::<$cell>(cursors, len, |$table, $cells| $transfer) }
         };
     }
     macro_rules! by_size {

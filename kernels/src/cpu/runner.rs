@@ -142,6 +142,5 @@ unsafe fn call(host: &Host, frame: &Frame) -> Result<(), Error> {
             host.outputs.iter().map(span).map(|(start, bytes)| slice::from_raw_parts_mut(start, bytes)),
         );
     }
-    (host.function)(&inputs, &mut outputs)
-        .map_err(|message| Error::Host { name: host.name.to_string(), message })
+    host.call(&inputs, &mut outputs)
 }

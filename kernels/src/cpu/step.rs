@@ -96,6 +96,7 @@ impl Preparer {
         let needs = match &action {
             Action::Nest(nest) => nest.needs(),
             Action::Product(product) => product.needs(),
+            Action::Indexed(indexed) => indexed.needs(),
             Action::Sort(this) => sort::needs(this),
             _ => Needs::default(),
         };

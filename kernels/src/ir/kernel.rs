@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Affine, Binary, Bound, Fold, Term, Val, Var};
-use crate::DType;
+use crate::{DType, Error};
 
 /// A whole program: kernels that run in order, over memory that is laid out already.
 #[derive(Clone, Debug, Default)]
@@ -114,7 +114,8 @@ pub enum Kernel {
     /// Copies from the cells into the table, which keeps its other values. A position out of range is dropped.
     /// Of points with the same target, the last in row-major order wins.
     Scatter(Indexed),
-    /// As `Scatter`, but adds to the table, in an order that is the same on every run.
+    /// As `Scatter`, but adds to the table, in an order that is the same on every run. The error of a sum of floats
+    /// does not grow with its length past about a thousand terms.
     ScatterAdd(Indexed),
     /// Ranks the cells of each row.
     Sort(Sort),
@@ -293,7 +294,21 @@ pub struct Repeat {
 }
 
 /// A function from the bytes of dense inputs to the bytes of dense outputs, each aligned for its type.
-pub type HostFn = dyn Fn(&[&[u8]], &mut [&mut [u8]]) -> Result<(), String> + Send + Sync;
+pub type HostFn = dyn Fn(&[&[u8]], &mut [&mut [u8]]) -> Result<(), Stop> + Send + Sync;
+
+/// Why a function of the host ends a run. No later kernel runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The function has failed.
+    Failed(String),
+    /// It has found that a check of the program does not hold: see [`Error::Check`].
+    Check {
+        /// What the plan's maker knows the check by.
+        origin: usize,
+        /// What is wrong.
+        message: String,
+    },
+}
 
 /// A call to the host.
 #[derive(Clone)]
@@ -306,6 +321,15 @@ pub struct Host {
     pub inputs: Vec<View>,
     /// Dense views that overlap nothing else here.
     pub outputs: Vec<View>,
+}
+
+impl Host {
+    pub(crate) fn call(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), Error> {
+        (self.function)(inputs, outputs).map_err(|stop| match stop {
+            Stop::Failed(message) => Error::Host { name: self.name.to_string(), message },
+            Stop::Check { origin, message } => Error::Check { origin, message },
+        })
+    }
 }
 
 impl fmt::Debug for Host {

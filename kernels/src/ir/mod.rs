@@ -9,8 +9,8 @@ mod walk;
 
 pub use affine::{Affine, Bound, Var};
 pub use kernel::{
-    Access, Host, HostFn, Indexed, Kernel, Loop, Nest, Place, Plan, Prefix, Product, Repeat, Sort, Store,
-    View,
+    Access, Host, HostFn, Indexed, Kernel, Loop, Nest, Place, Plan, Prefix, Product, Repeat, Sort, Stop,
+    Store, View,
 };
 pub use print::list;
 pub use scalar::Scalar;

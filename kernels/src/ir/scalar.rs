@@ -1,5 +1,6 @@
 //! One cell of any element type.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use half::{bf16, f16};
@@ -16,13 +17,13 @@ pub struct Scalar {
 }
 
 impl Scalar {
-    /// Casts a float: to the nearest float (by way of `f32` for the half types), or
-    /// toward zero to an integer, saturating, with NaN as 0.
+    /// Casts a float: to the nearest float, or toward zero to an integer, saturating, with NaN as 0.
     pub fn from_f64(dtype: DType, value: f64) -> Scalar {
+        let odd = || to_odd(value as f32, f64::from(value as f32).abs().partial_cmp(&value.abs()));
         let bits = match dtype {
             DType::Bool => u64::from(value != 0.0),
-            DType::F16 => f16::from_f32(value as f32).to_bits().into(),
-            DType::BF16 => bf16::from_f32(value as f32).to_bits().into(),
+            DType::F16 => f16::from_f32(odd()).to_bits().into(),
+            DType::BF16 => bf16::from_f32(odd()).to_bits().into(),
             DType::F32 => (value as f32).to_bits().into(),
             DType::F64 => value.to_bits(),
             _ => {
@@ -33,10 +34,15 @@ impl Scalar {
         Scalar { dtype, bits }
     }
 
-    /// Casts an integer: to the nearest float (by way of `f32` for the half types), or wrapping to an integer.
+    /// Casts an integer: to the nearest float, or wrapping to an integer.
     pub fn from_i128(dtype: DType, value: i128) -> Scalar {
+        let single = value as f32;
         match dtype {
-            _ if dtype.arithmetic() == DType::F32 => Scalar::from_f64(dtype, (value as f32).into()),
+            DType::F32 => Scalar::from_f64(dtype, single.into()),
+            DType::F16 | DType::BF16 => {
+                let order = (single.abs() as u128).cmp(&value.unsigned_abs());
+                Scalar::from_f64(dtype, to_odd(single, Some(order)).into())
+            }
             _ if dtype.is_integer() => Scalar { dtype, bits: value as u64 & mask(dtype) },
             _ => Scalar::from_f64(dtype, value as f64),
         }
@@ -88,6 +94,16 @@ impl Scalar {
         } else {
             Scalar::from_i128(dtype, self.to_i128())
         }
+    }
+}
+
+/// Of the two `f32` around a value, the one that ends in a 1 bit, which a second rounding never takes for a tie.
+/// `order` compares the magnitude of the `nearest` with that of the value.
+fn to_odd(nearest: f32, order: Option<Ordering>) -> f32 {
+    match order {
+        Some(Ordering::Greater) => f32::from_bits((nearest.to_bits() - 1) | 1),
+        Some(Ordering::Less) => f32::from_bits(nearest.to_bits() | 1),
+        Some(Ordering::Equal) | None => nearest,
     }
 }
 

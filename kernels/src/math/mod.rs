@@ -9,6 +9,7 @@ mod error_function;
 mod exponential;
 mod fits;
 mod logarithm;
+mod narrowing;
 mod number;
 #[cfg(test)]
 mod tests;
@@ -64,12 +65,22 @@ pub fn expand_step(sink: &mut dyn Sink, op: Op, dtype: DType) -> Val {
     result.value
 }
 
+/// If a cast of `x` by way of the nearest `f32` could round twice, appends the `f32` to cast in its place.
+pub fn before_narrowing(sink: &mut dyn Sink, x: Val, from: DType, to: DType) -> Option<Val> {
+    let sink = RefCell::new(sink);
+    narrowing::rounds_twice(from, to).then(|| narrowing::to_odd(Number::new(&sink, x, from), from).value)
+}
+
 /// The same term without `Pow` or any unary step from `Exp` on, and what each old value has become.
 #[cfg(any(test, feature = "vulkan"))]
 pub fn expand(term: &Term) -> (Term, Vec<Val>) {
     let (mut expanded, mut values) = (Term::default(), Vec::with_capacity(term.instrs.len()));
     for instr in &term.instrs {
-        let op = instr.op.map_operands(|operand| values[operand.0]);
+        let mut op = instr.op.map_operands(|operand| values[operand.0]);
+        if let Op::Cast(x) = &mut op {
+            let from = expanded.dtype(*x);
+            *x = before_narrowing(&mut expanded, *x, from, instr.dtype).unwrap_or(*x);
+        }
         values.push(expand_step(&mut expanded, op, instr.dtype));
     }
     (expanded, values)

@@ -133,7 +133,11 @@ impl<'a, 'sink> Number<'a, 'sink> {
 
     /// The float nearest to this integer.
     pub fn to_float(self) -> Self {
-        self.step(Op::Cast(self.value), self.by_width(DType::F32, DType::F64))
+        self.cast(self.by_width(DType::F32, DType::F64))
+    }
+
+    pub fn cast(self, dtype: DType) -> Self {
+        self.step(Op::Cast(self.value), dtype)
     }
 
     /// The sign bit of a float, in its place.

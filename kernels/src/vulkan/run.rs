@@ -199,8 +199,7 @@ impl<'a> Run<'a> {
         }
         let inputs: Vec<&[u8]> = inputs.iter().map(cpu::Memory::bytes).collect();
         let mut outputs: Vec<&mut [u8]> = outputs.iter_mut().map(cpu::Memory::bytes_mut).collect();
-        (host.function)(&inputs, &mut outputs)
-            .map_err(|message| Error::Host { name: host.name.to_string(), message })?;
+        host.call(&inputs, &mut outputs)?;
         for (view, output) in host.outputs.iter().zip(outputs).filter(|(view, _)| view.cells() > 0) {
             let (block, start) = self.settle(view);
             // SAFETY: a verified plan writes only outputs and the workspace, which this run has borrowed mutably.

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use einfach_kernels::ir::{
-    Access, Affine, Fold, Host, HostFn, Kernel, Place, Plan, Product, Repeat, Var, View,
+    Access, Affine, Fold, Host, HostFn, Kernel, Place, Plan, Product, Repeat, Stop, Var, View,
 };
 use einfach_kernels::{Buffer, DType, Device, Error, Executable, Input, Workspace, view_offset};
 use ndarray::{Array2, Array4, s};
@@ -108,7 +108,8 @@ fn while_and_if_follow_flags_that_the_host_writes() {
     };
     let step = |next: fn(u8) -> Option<u8>| {
         let function = move |_: &[&[u8]], cells: &mut [&mut [u8]]| {
-            (cells[0][0], cells[1][0]) = (next(cells[0][0]).ok_or("too large")?, cells[1][0] + 1);
+            (cells[0][0], cells[1][0]) =
+                (next(cells[0][0]).ok_or(Stop::Failed("too large".into()))?, cells[1][0] + 1);
             Ok(())
         };
         vec![host(Arc::new(function), &[], &[&number, &view(3, DType::U8)])]

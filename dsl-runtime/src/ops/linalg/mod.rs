@@ -7,11 +7,11 @@ use einfach_kernels::ir::Affine;
 use einfach_shape_inference::{Kind, Shape, ShapeRules};
 use serde::{Deserialize, Serialize};
 
-use super::primitive::{Checked, Ranks, Rule, exactly, one_operand};
+use super::primitive::{Checked, Ranks, Rule, Types, exactly, one_operand};
 use super::slicing::broadcast;
+use crate::Tensor;
 use crate::graph::{Graph, Id, cells};
 use crate::types::Type;
-use crate::{DType, Tensor};
 
 /// The graph has a few nodes for each block of rows, so it needs a bound.
 const GREATEST_ORDER: usize = 1 << 16;
@@ -80,7 +80,7 @@ impl Rule for Cholesky {
         "cholesky"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         one_operand(operands, Type::floating)
     }
 
@@ -141,9 +141,9 @@ impl Rule for SolveTriangular {
         "solve_triangular"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
-        let dtype = Type::promote_all(&exactly::<2>(operands)?)?.floating().dtype();
-        Ok((vec![dtype; 2], dtype))
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
+        let ty = Type::promote_all(&exactly::<2>(operands)?)?.floating();
+        Ok((vec![ty; 2], ty))
     }
 
     fn ranks(&self, operands: &[Ranks]) -> Checked<Ranks> {

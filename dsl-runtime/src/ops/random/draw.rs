@@ -12,7 +12,7 @@ use super::philox::block;
 use crate::DType;
 use crate::graph::{Graph, Id};
 use crate::ops::cell::{Cell, map};
-use crate::ops::primitive::{Checked, Rule, exactly};
+use crate::ops::primitive::{Checked, Rule, Types, exactly};
 use crate::types::Type;
 
 /// Random cells in the shape of the first operand, which is not read, from the key whose state is the second.
@@ -23,6 +23,8 @@ pub(crate) enum Draw {
     Unit {
         double: bool,
     },
+    /// As `Unit` in f32, with further digits where that is small enough to hold them.
+    Fine,
     Normal {
         double: bool,
     },
@@ -45,6 +47,7 @@ impl Draw {
                     DType::F32
                 }
             }
+            Draw::Fine => DType::F32,
             Draw::Integer { greatest } if greatest <= u32::MAX.into() => DType::U32,
             Draw::Integer { .. } => DType::U64,
         }
@@ -54,6 +57,10 @@ impl Draw {
         let ([a, b, c, d], dtype) = (words, self.dtype());
         match self {
             Draw::Unit { .. } => unit(a, b, dtype, false),
+            Draw::Fine => {
+                let coarse = unit(a, b, dtype, false);
+                coarse.unless(coarse.lt(2f64.powi(-8)), unit(b, a, dtype, false).fma(2f64.powi(-24), coarse))
+            }
             // Box and Muller's transform.
             Draw::Normal { .. } => {
                 (-2.0 * unit(a, b, dtype, true).log()).sqrt() * (TAU * unit(c, d, dtype, false)).cos()
@@ -103,9 +110,9 @@ impl Rule for Draw {
         "a random draw"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         let [template, state] = exactly(operands)?;
-        Ok((vec![template.held(), state_type(state)?], self.dtype()))
+        Ok((vec![template, state_type(state)?], self.dtype().into()))
     }
 
     fn spec(&self) -> Option<&Spec> {

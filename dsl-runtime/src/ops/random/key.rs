@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::philox::derive;
 use crate::graph::{Graph, Id};
 use crate::ops::cell::map;
-use crate::ops::primitive::{Checked, Rule, exactly, position_type};
+use crate::ops::primitive::{Checked, Rule, Types, exactly, position_type};
 use crate::types::{Number, Type};
 use crate::{DType, Tensor, Tree, Visitor};
 
@@ -149,9 +149,9 @@ impl Tree for Key {
     }
 }
 
-pub(super) fn state_type(state: Type) -> Checked<DType> {
+pub(super) fn state_type(state: Type) -> Checked<Type> {
     match state.dtype() {
-        DType::U32 => Ok(DType::U32),
+        DType::U32 => Ok(state),
         other => Err(format!("the state of a key is u32, and this one is {other}")),
     }
 }
@@ -175,10 +175,10 @@ impl Rule for DeriveKey {
         if self.stream == SPLIT { "split" } else { "fold_in" }
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         let [state, data] = exactly(operands)?;
         position_type(data, "its data")?;
-        Ok((vec![state_type(state)?, data.held()], DType::U32))
+        Ok((vec![state_type(state)?, data], DType::U32.into()))
     }
 
     fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], result: &Shape) -> Checked<Id> {

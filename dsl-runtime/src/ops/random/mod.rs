@@ -2,6 +2,7 @@
 
 mod draw;
 mod key;
+mod odds;
 mod philox;
 
 use std::fmt::Debug;
@@ -11,12 +12,13 @@ pub(super) use draw::Draw;
 use einfach_kernels::ir::Scalar;
 pub(super) use key::DeriveKey;
 pub use key::Key;
+pub(super) use odds::Odds;
 
 use super::creation::{positions, refusal};
 use super::ranking::winner;
 use super::rows::Side;
 use super::{argsort, attempt, clamp, log};
-use crate::{DType, Error, ErrorKind, IntoShape, IntoSpec, Tensor, less};
+use crate::{DType, Error, ErrorKind, IntoShape, IntoSpec, Tensor, less, less_equal};
 
 #[track_caller]
 fn draw(what: Draw, key: Key, shape: impl IntoShape) -> Tensor {
@@ -131,15 +133,20 @@ pub fn randint(
 #[track_caller]
 pub fn bernoulli(key: impl Into<Key>, shape: impl IntoShape, p: impl Into<Tensor>) -> Tensor {
     let p = p.into();
-    if let Some(number) = p.as_number().filter(|p| !(0.0..=1.0).contains(&p.to_scalar(DType::F64).to_f64())) {
-        return refusal(format!("`bernoulli` needs a probability from 0 to 1, not {number}"));
-    }
-    let unit = draw(Draw::Unit { double: p.ty().dtype() == DType::F64 }, key.into(), shape);
+    let message = "`bernoulli` needs a probability from 0 to 1, not {}";
+    let p = match p.as_number() {
+        Some(number) if (0.0..=1.0).contains(&number.to_scalar(DType::F64).to_f64()) => p,
+        Some(number) => return refusal(message.replace("{}", &number.to_string())),
+        None => p.require(less_equal(0, &p) & less_equal(&p, 1), message),
+    };
+    let what = if p.ty().dtype() == DType::F64 { Draw::Unit { double: true } } else { Draw::Fine };
+    let unit = draw(what, key.into(), shape);
     // Otherwise one draw could be spread over several cells.
     less(&unit, p).shaped_like(&unit)
 }
 
 /// Draws an `i64` position along the labels that `side` names, with the probabilities that `softmax` gives `logits`.
+/// NaN, and a row that is all −∞, are errors.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -152,10 +159,11 @@ pub fn categorical(side: impl IntoSpec, key: impl Into<Key>, logits: impl Into<T
     let (side, logits) = (attempt!(Side::new(side, None)), logits.into());
     let logits = super::rows::Fit { side: side.clone() }.call([logits]);
     let gumbel = Draw::Gumbel { double: logits.ty().dtype() == DType::F64 };
-    winner(side, gumbel.call([logits.clone(), key.into().state().clone()]) + logits, true)
+    let noise = gumbel.call([logits.clone(), key.into().state().clone()]);
+    winner(side.clone(), noise + Odds { side }.call([logits]), true)
 }
 
-/// As [`categorical`], from probabilities, or from any weights that are not negative.
+/// As [`categorical`], from probabilities, or from any weights that are not negative. Others are errors.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -169,7 +177,12 @@ pub fn categorical_probs(
     probabilities: impl Into<Tensor>,
 ) -> Tensor {
     let probabilities = probabilities.into();
-    categorical(side, key, log(probabilities.cast(probabilities.ty().floating().dtype().arithmetic())))
+    let is_weight = less_equal(0, &probabilities);
+    categorical(
+        side,
+        key,
+        log(probabilities.require(is_weight, "a probability is at least 0, not {}").widened()),
+    )
 }
 
 /// The `i64` numbers from 0 to below `n`, in random order.

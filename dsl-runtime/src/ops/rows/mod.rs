@@ -2,7 +2,7 @@
 
 mod side;
 
-use einfach_kernels::ir::{Affine, Binary, Fold};
+use einfach_kernels::ir::{Affine, Binary, Fold, Scalar};
 use einfach_shape_inference::Shape;
 
 pub(crate) use self::side::{Fit, Side};
@@ -94,6 +94,12 @@ impl Rows {
             self.position(x).eq(wanted).select(x, x.like(0))
         })
     }
+}
+
+/// Whether a signed position is outside an axis of `size`.
+pub(super) fn is_outside(position: Cell<'_>, size: usize) -> Cell<'_> {
+    let last = (size as i128 - 1).min(Scalar::highest(position.dtype()).to_i128());
+    position.lt(0) | position.gt(last as i64)
 }
 
 /// Integers of any type as `i32` or `i64`, where what is out of range stays so.

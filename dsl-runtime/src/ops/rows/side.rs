@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Rows;
 use crate::graph::{Graph, Id};
-use crate::ops::primitive::{Checked, Ranks, Rule, SpecText, one_operand};
+use crate::ops::primitive::{Checked, Ranks, Rule, SpecText, Types, one_operand};
 use crate::types::Type;
-use crate::{DType, IntoSpec, Result};
+use crate::{IntoSpec, Result};
 
 /// One side of a spec, whose named labels are the axes that an operation works along.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -92,7 +92,7 @@ impl Rule for Fit {
         "an operation along named axes"
     }
 
-    fn types(&self, operands: &[Type]) -> Checked<(Vec<DType>, DType)> {
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
         one_operand(operands, |ty| ty)
     }
 

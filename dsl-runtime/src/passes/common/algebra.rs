@@ -66,10 +66,15 @@ fn rewrite(term: &mut Term, op: &Op, dtype: DType) -> Option<Val> {
             Some(constant(term, Scalar::from_i128(dtype, index.offset.into())))
         }
         Op::Cast(x) if term.dtype(x) == dtype => Some(x),
-        // Widening half precision loses nothing.
         Op::Cast(x) => match *term.op(x) {
-            Op::Cast(narrow) if term.dtype(narrow) == dtype && dtype.arithmetic() == term.dtype(x) => {
-                Some(narrow)
+            // Widening a float loses nothing.
+            Op::Cast(narrow) if term.dtype(narrow) == dtype && widens(dtype, term.dtype(x)) => Some(narrow),
+            // A choice between numbers needs no wider type than what it meets.
+            Op::Select(condition, a, b)
+                if term.as_const(a).and(term.as_const(b)).is_some() && dtype.arithmetic() == dtype =>
+            {
+                let [a, b] = [a, b].map(|number| add(term, Op::Cast(number), dtype));
+                Some(add(term, Op::Select(condition, a, b), dtype))
             }
             _ => None,
         },
@@ -80,6 +85,10 @@ fn rewrite(term: &mut Term, op: &Op, dtype: DType) -> Option<Val> {
         Op::Binary(op, a, b) => rewrite_binary(term, op, a, b, dtype),
         _ => None,
     }
+}
+
+fn widens(from: DType, to: DType) -> bool {
+    from.is_float() && to.is_float() && from.size() < to.size()
 }
 
 fn rewrite_binary(term: &mut Term, op: Binary, a: Val, b: Val, dtype: DType) -> Option<Val> {

@@ -6,7 +6,7 @@ use super::nest::NestBuilder;
 use crate::graph::{Graph, Id, Op, cells};
 use crate::passes::common::draft::reshaped;
 use crate::passes::common::forms::as_view;
-use crate::passes::common::nests::{copy, to_kernel, whole};
+use crate::passes::common::nests::{copy, fill, to_kernel, whole};
 
 pub(super) fn stored(views: &[Option<View>], id: Id) -> &View {
     views[id.0].as_ref().expect("what a kernel needs whole is stored")
@@ -30,8 +30,18 @@ pub(super) fn kernels_of(graph: &Graph, views: &[Option<View>], id: Id, result: 
         (0..index.len()).filter(|&axis| index[axis].is_none()).zip(ids.iter().map(|&id| access(id))).collect()
     };
     match &node.op {
-        Op::Contract(_) => {
-            vec![to_kernel(NestBuilder::new(graph, views).contraction(id, whole(result)))]
+        Op::Contract(contraction) => {
+            let mut nest = NestBuilder::new(graph, views).contraction(id, whole(result));
+            let is_padded_copy = nest.stores[0].fold == Some(Fold::Sum)
+                && nest.kept == nest.loops.len()
+                && contraction.term.instrs.len() == 1
+                && node.dtype.is_float();
+            if !is_padded_copy {
+                return vec![to_kernel(nest)];
+            }
+            // A sum of one term would lose the sign of a zero.
+            nest.stores[0].fold = None;
+            vec![fill(result, Fold::Sum.neutral(node.dtype)), Kernel::Nest(nest)]
         }
         Op::Gather(index) => {
             let (table, positions) = (in_table(first(), index), positions(index, &node.inputs[1..]));
@@ -60,7 +70,13 @@ pub(super) fn kernels_of(graph: &Graph, views: &[Option<View>], id: Id, result: 
             let [source, result] = [first(), result].map(|view| reshaped(view, &dims));
             vec![Kernel::Prefix(Prefix { source, result, fold: Fold::Sum, reverse })]
         }
-        Op::Input | Op::Reshape | Op::StopGradient | Op::Barrier | Op::Call(_) | Op::Result(_) => {
+        Op::Input
+        | Op::Reshape
+        | Op::StopGradient
+        | Op::Barrier
+        | Op::Check(_)
+        | Op::Call(_)
+        | Op::Result(_) => {
             unreachable!("these have no kernel")
         }
     }

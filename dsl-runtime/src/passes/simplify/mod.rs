@@ -38,6 +38,18 @@ fn specialize(source: &Graph, fills: &[Option<Scalar>], outputs: &[Id]) -> Graph
     simplifier.graph
 }
 
+/// Drops the arguments after the `carries` that none of `bodies` reads, and tells which are kept.
+fn drop_unread(bodies: &mut [Graph], arguments: &mut Vec<Id>, carries: usize) -> Vec<bool> {
+    let mut is_kept: Vec<bool> = (0..arguments.len()).map(|at| at < carries).collect();
+    for body in &*bodies {
+        let uses = body.uses();
+        is_kept.iter_mut().zip(&body.inputs).for_each(|(is_kept, input)| *is_kept |= uses[input.0] > 0);
+    }
+    bodies.iter_mut().for_each(|body| body.inputs = chosen(&body.inputs, &is_kept));
+    *arguments = chosen(arguments, &is_kept);
+    is_kept
+}
+
 #[derive(Default)]
 struct Simplifier {
     graph: Graph,
@@ -83,8 +95,8 @@ impl Simplifier {
                 .collect()
         };
         let outputs = |body: &Graph| chosen(&body.outputs, needed);
-        let call = match call {
-            Call::Function { body, .. } => return self.inline(body, &inputs, &outputs(body)),
+        match call {
+            Call::Function { body, .. } => self.inline(body, &inputs, &outputs(body)),
             Call::Cond { then, otherwise } => {
                 let fills = fills(0..inputs.len());
                 if let Some(flag) = fills[0] {
@@ -93,23 +105,34 @@ impl Simplifier {
                 }
                 let [then, otherwise] =
                     [then, otherwise].map(|body| specialize(body, &fills[1..], &outputs(body)));
-                Call::Cond { then, otherwise }
+                let (mut bodies, mut inputs) = ([then, otherwise], inputs);
+                let flag = inputs.remove(0);
+                drop_unread(&mut bodies, &mut inputs, 0);
+                let [then, otherwise] = bodies;
+                self.graph.cond(flag, then, otherwise, &inputs)
             }
             &Call::Scan { ref body, carries, constants, steps, reverse } => {
                 let body = specialize(body, &fills(carries..carries + constants), &outputs(body));
                 let (invariants, body) = hoist::split_invariants(&body, carries, constants);
                 let hoisted = self.inline(&invariants, &inputs[carries..][..constants], &invariants.outputs);
-                let call = Call::Scan { body, carries, constants: constants + hoisted.len(), steps, reverse };
-                return self.graph.call(call, [&inputs[..carries], &hoisted, &inputs[carries..]].concat());
+                let (mut body, mut inputs) =
+                    ([body], [&inputs[..carries], &hoisted, &inputs[carries..]].concat());
+                let is_kept = drop_unread(&mut body, &mut inputs, carries);
+                let constants =
+                    is_kept[carries..][..constants + hoisted.len()].iter().filter(|&&kept| kept).count();
+                let [body] = body;
+                self.graph.call(Call::Scan { body, carries, constants, steps, reverse }, inputs)
             }
             Call::While { test, body } => {
                 let fills = fills(body.outputs.len()..inputs.len());
-                let [test, body] = [test, body].map(|body| specialize(body, &fills, &body.outputs));
-                Call::While { test, body }
+                let (carries, mut inputs) = (body.outputs.len(), inputs);
+                let mut bodies = [test, body].map(|body| specialize(body, &fills, &body.outputs));
+                drop_unread(&mut bodies, &mut inputs, carries);
+                let [test, body] = bodies;
+                self.graph.call(Call::While { test, body }, inputs)
             }
-            Call::Host(_) => call.clone(),
-        };
-        self.graph.call(call, inputs)
+            Call::Host(_) => self.graph.call(call.clone(), inputs),
+        }
     }
 
     fn node(&mut self, node: &Node, inputs: Vec<Id>) -> Id {
@@ -119,6 +142,9 @@ impl Simplifier {
                 self.contraction(Contraction::clone(contraction), inputs, &node.dims)
             }
             Op::StopGradient => inputs[0],
+            Op::Check(_) if as_fill(&self.graph, inputs[1]).is_some_and(|is_bad| is_bad.bits == 0) => {
+                inputs[0]
+            }
             Op::Barrier if as_fill(&self.graph, inputs[0]).is_some() => inputs[0],
             Op::Scatter { .. } if self.graph.cells(inputs[1]) == 0 => inputs[0],
             Op::Scatter { .. } => {
@@ -168,7 +194,7 @@ impl Simplifier {
         if dtype == DType::Bool && contraction.fold == Fold::Sum {
             contraction.fold = Fold::Max;
         }
-        let (neutral, add) = (contraction.fold.neutral(dtype), contraction.fold == Fold::Sum);
+        let neutral = contraction.fold.neutral(dtype);
         if contraction.loops.contains(&0) || inputs.iter().any(|&input| self.graph.cells(input) == 0) {
             return self.fill(neutral, dims);
         }
@@ -178,7 +204,7 @@ impl Simplifier {
             Placement::Dense(padded) => self.reshape(gathered, &padded),
             Placement::Sparse(padded, index) => {
                 let table = self.fill(neutral, &padded);
-                self.graph.scatter(table, index.into_iter().map(Some).collect(), &[], gathered, add)
+                self.graph.scatter(table, index.into_iter().map(Some).collect(), &[], gathered, false)
             }
         };
         if self.graph.dims(padded) == dims {
@@ -239,7 +265,7 @@ impl Simplifier {
     }
 
     /// A copy is its source, and adding cells that were scattered over zeros is scattering them over the other
-    /// summand. That keeps a concatenation, or the gradient of many slices, linear in its size.
+    /// summand. That keeps the gradient of many slices linear in its size.
     fn pointwise_shortcut(&mut self, contraction: &Contraction, inputs: &[Id]) -> Option<Id> {
         let whole = |value: Val| match *contraction.term.op(value) {
             ir::Op::Read(read) if self.graph.dims(inputs[read]) == contraction.loops => {
@@ -256,12 +282,16 @@ impl Simplifier {
         let (a, b) = (whole(a)?, whole(b)?);
         let over_zeros = |&(_, id): &(Id, Id)| {
             let node = self.graph.node(id);
-            matches!(node.op, Op::Scatter { add: true, .. })
+            // Without positions no two cells meet, so putting them is adding them.
+            matches!(node.op, Op::Scatter { add, .. } if add || node.inputs.len() == 2)
                 && as_fill(&self.graph, node.inputs[0]).is_some_and(|fill| fill.bits == 0)
         };
         let (table, scattered) = [(a, b), (b, a)].into_iter().find(over_zeros)?;
         let mut node = self.graph.node(scattered).clone();
         node.inputs[0] = table;
+        if let Op::Scatter { add, .. } = &mut node.op {
+            *add = true;
+        }
         Some(self.graph.push(node.op, node.inputs, node.dtype, &node.dims))
     }
 }

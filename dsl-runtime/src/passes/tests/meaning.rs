@@ -84,7 +84,7 @@ fn primitive(graph: &Graph, node: &Node, inputs: &[Array]) -> Array {
     };
     match &node.op {
         Op::Contract(this) => contraction(graph, node, this, inputs),
-        Op::Reshape | Op::StopGradient | Op::Barrier => inputs[0].clone(),
+        Op::Reshape | Op::StopGradient | Op::Barrier | Op::Check(_) => inputs[0].clone(),
         Op::Gather(index) => {
             let cell = |(number, point): (usize, Vec<i64>)| {
                 inputs[0][table(index, &inputs[1..], number, &point, true).unwrap()]

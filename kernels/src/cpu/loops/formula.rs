@@ -286,6 +286,8 @@ impl Builder {
         } else if from == Bool {
             let [one, zero] = [1, 0].map(|number| self.number(target, number));
             return self.push(Op::Select(a, one, zero), target);
+        } else if let Some(odd) = math::before_narrowing(self, a, from, to) {
+            return self.cast(odd, F32, to);
         }
         let same_bits = source.is_integer() && target.is_integer() && source.size() == target.size();
         let value = match source == target {

@@ -76,7 +76,7 @@ fn exhausted_memory_and_a_failing_host_function_leave_the_device_usable() {
             assert_eq!(Buffer::zeroed(&here, bytes).unwrap_err(), Error::OutOfMemory { bytes });
         }
         let mut trial = copying(DType::F32, 3);
-        let function = Arc::new(|_: &[&[u8]], _: &mut [&mut [u8]]| Err("no".to_string()));
+        let function = Arc::new(|_: &[&[u8]], _: &mut [&mut [u8]]| Err(crate::ir::Stop::Failed("no".into())));
         trial.kernels.push(Kernel::Host(Host {
             name: "refuse".into(),
             function,

@@ -1,0 +1,225 @@
+//! Lowering the operations that fold a term over the product space of a spec.
+
+use einfach_kernels::DType;
+use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Scalar, Var};
+use einfach_shape_inference::{Shape, Spec};
+use smallvec::SmallVec;
+
+use super::{Region, fitted, magnitude, malformed, space, without_overflow};
+use crate::Result;
+use crate::formula::Formula;
+use crate::graph::{Graph, Id, Semiring, Space, Ties};
+use crate::node::{Reduction, sums};
+use crate::ops::is_inside;
+use crate::types::Type;
+
+impl Region<'_> {
+    pub(super) fn reduction(
+        &mut self,
+        reduction: Reduction,
+        spec: &Spec,
+        operands: &[usize],
+        shape: &Shape,
+        dtype: DType,
+    ) -> Result<Id> {
+        let shapes: SmallVec<[&Shape; 4]> = operands.iter().map(|&operand| self.shape(operand)).collect();
+        let resolved = spec.resolve_to(&shapes, shape)?;
+        let whole = || resolved.space().map(|whole| space(&whole, shape.dims()));
+        let semiring = match reduction {
+            Reduction::Einsum if operands.len() == 1 && !sums(spec, 0) => {
+                let x = self.cast(operands[0], dtype);
+                return Ok(self.graph.copy(&whole()?, x));
+            }
+            Reduction::Einsum => Semiring::SumProduct,
+            Reduction::OuterSum => Semiring::OuterSum,
+            Reduction::Einmax | Reduction::Tropical => Semiring::Max(Ties::All),
+            Reduction::Einmin | Reduction::MinPlus => Semiring::Min(Ties::All),
+            Reduction::EinmaxFirst | Reduction::TropicalFirst => Semiring::Max(Ties::First),
+            Reduction::EinminFirst | Reduction::MinPlusFirst => Semiring::Min(Ties::First),
+            Reduction::Max => Semiring::Max(Ties::Shared),
+            Reduction::Min => Semiring::Min(Ties::Shared),
+            Reduction::LogEinsum => Semiring::LogSumExp,
+            Reduction::SelectBy => return Ok(self.select_by(&whole()?, operands, dtype)),
+            Reduction::Mean => return Ok(self.mean(&whole()?, operands, dtype)),
+            Reduction::Concat => {
+                let spaces: Vec<Space> =
+                    resolved.concat_spaces()?.iter().map(|own| space(own, shape.dims())).collect();
+                return Ok(self.concat(spec, &spaces, operands, dtype));
+            }
+        };
+        Ok(self.semiring(semiring, &whole()?, operands, dtype))
+    }
+
+    pub(super) fn semiring(
+        &mut self,
+        semiring: Semiring,
+        space: &Space,
+        operands: &[usize],
+        dtype: DType,
+    ) -> Id {
+        // As bytes, bools keep their order and their neutral values.
+        let number = if dtype == DType::Bool { DType::U8 } else { dtype };
+        let mut cells = self.all_cast(operands, number);
+        let result = match (self.magnitudes(operands).filter(|_| dtype == DType::I32), semiring) {
+            (Some(magnitudes), Semiring::SumProduct | Semiring::OuterSum) => {
+                let term: f64 = if semiring == Semiring::OuterSum {
+                    magnitudes.iter().sum()
+                } else {
+                    magnitudes.iter().product()
+                };
+                without_overflow(&mut self.graph, term * space.most_terms(), |graph, wide| {
+                    let cells = widened(graph, &cells, wide);
+                    graph.semiring(semiring, space, &cells)
+                })
+            }
+            (_, Semiring::Max(_) | Semiring::Min(_)) => {
+                let fold = if let Semiring::Max(_) = semiring { Fold::Max } else { Fold::Min };
+                for (cell, ty) in cells.iter_mut().zip(self.types(operands)) {
+                    *cell = with_neutral_of(&mut self.graph, *cell, ty, fold);
+                }
+                self.graph.semiring(semiring, space, &cells)
+            }
+            _ => self.graph.semiring(semiring, space, &cells),
+        };
+        self.graph.cast(result, dtype)
+    }
+
+    pub(super) fn einmap(
+        &mut self,
+        spec: &Spec,
+        formula: &Formula,
+        operands: &[usize],
+        shape: &Shape,
+        dtype: DType,
+    ) -> Result<Id> {
+        let shapes: SmallVec<[&Shape; 4]> = operands.iter().map(|&operand| self.shape(operand)).collect();
+        let (own, captured) = shapes.split_at(spec.operand_count());
+        let mut space = space(&spec.resolve_to(own, shape)?.space()?, shape.dims());
+        if captured.iter().any(|captured| captured.rank() > 0) {
+            return Err(malformed());
+        }
+        space.operands.resize(operands.len(), Vec::new());
+        let cells: Vec<Id> = operands.iter().map(|&operand| self.held(operand)).collect();
+        let sum = |graph: &mut Graph, wide: DType| {
+            graph.fold(&space, &cells, Fold::Sum, |term, cells| {
+                let value = formula.emit(term, cells, dtype);
+                term.cast(value, wide)
+            })
+        };
+        let term = formula.check(&self.types(operands)).map_err(|_| malformed())?;
+        let sum = match term.is_narrow() {
+            true => without_overflow(&mut self.graph, magnitude(term.dtype()) * space.most_terms(), sum),
+            false => sum(&mut self.graph, dtype.arithmetic()),
+        };
+        Ok(self.graph.cast(sum, dtype))
+    }
+
+    fn all_cast(&mut self, operands: &[usize], dtype: DType) -> Vec<Id> {
+        operands.iter().map(|&operand| self.cast(operand, dtype)).collect()
+    }
+
+    /// The greatest magnitude of each operand, if they are narrow integers, or those and numbers.
+    fn magnitudes(&self, operands: &[usize]) -> Option<Vec<f64>> {
+        let types = self.types(operands);
+        let own = |(&operand, ty): (&usize, &Type)| match self.context.literal(operand) {
+            Some(number) => Some(number.to_scalar(DType::F64).to_f64().abs()),
+            None => (ty.is_narrow() || *ty == Type::Integer).then(|| magnitude(ty.dtype())),
+        };
+        let magnitudes: Option<Vec<f64>> = operands.iter().zip(&types).map(own).collect();
+        magnitudes.filter(|_| types.iter().any(|ty| ty.is_narrow()))
+    }
+
+    fn select_by(&mut self, space: &Space, operands: &[usize], dtype: DType) -> Id {
+        let (predicate, branches) =
+            (self.cast(operands[0], DType::Bool), self.all_cast(&operands[1..], dtype));
+        let sum = |graph: &mut Graph, wide: DType| {
+            let cells = [vec![predicate], widened(graph, &branches, wide)].concat();
+            graph.fold(space, &cells, Fold::Sum, |term, cells| term.select(cells[0], cells[1], cells[2]))
+        };
+        let sum = match self.magnitudes(&operands[1..]).filter(|_| !dtype.is_float()) {
+            Some(each) => without_overflow(&mut self.graph, each[0].max(each[1]) * space.most_terms(), sum),
+            None => sum(&mut self.graph, dtype.arithmetic()),
+        };
+        self.graph.cast(sum, dtype)
+    }
+
+    fn mean(&mut self, space: &Space, operands: &[usize], dtype: DType) -> Id {
+        let factors = self.all_cast(operands, dtype.arithmetic());
+        let sum = self.graph.semiring(Semiring::SumProduct, space, &factors);
+        let count = self.graph.count(space, &factors, dtype.arithmetic());
+        self.graph.map(&space.dims, &[sum, count], |term, cells| {
+            // A cell without terms is NaN, but must send no infinite gradient back.
+            let [one, nan] = [1.0, f64::NAN].map(|number| term.number(cells[1], number));
+            let (is_empty, divisor) =
+                (term.compare(Compare::Lt, cells[1], one), term.binary(Binary::Max, cells[1], one));
+            let quotient = term.binary(Binary::Div, cells[0], divisor);
+            let mean = term.select(is_empty, nan, quotient);
+            term.cast(mean, dtype)
+        })
+    }
+
+    fn concat(&mut self, spec: &Spec, spaces: &[Space], operands: &[usize], dtype: DType) -> Id {
+        let (parts, dims) = (self.all_cast(operands, dtype), &spaces[0].dims);
+        let graph = &mut self.graph;
+        let is_copied = |(operand, own): (usize, &Space)| {
+            !sums(spec, operand)
+                && is_inside(&own.operands[0], graph.dims(parts[operand]), &own.loops)
+                && spaces[..operand].iter().all(|other| lie_apart(own, other))
+        };
+        if spaces.iter().enumerate().all(is_copied) {
+            let zeros = graph.zeros(dtype, dims);
+            return spaces.iter().zip(parts).fold(zeros, |table, (own, part)| {
+                let cells = graph.view(part, &own.loops, own.operands[0].clone());
+                graph.scatter(table, own.result.iter().cloned().map(Some).collect(), &[], cells, false)
+            });
+        }
+        let sum = |graph: &mut Graph, wide: DType| {
+            let zeros = graph.zeros(wide, dims);
+            spaces.iter().zip(widened(graph, &parts, wide)).fold(zeros, |total, (own, part)| {
+                let part = graph.semiring(Semiring::SumProduct, own, &[part]);
+                graph.add(total, part)
+            })
+        };
+        let terms: f64 = spaces.iter().map(Space::most_terms).sum();
+        let sum = match Type::Of(dtype).is_narrow() {
+            true => without_overflow(graph, magnitude(dtype) * terms, sum),
+            false => sum(graph, dtype.arithmetic()),
+        };
+        fitted(graph, sum, dtype)
+    }
+}
+
+fn widened(graph: &mut Graph, arrays: &[Id], dtype: DType) -> Vec<Id> {
+    arrays.iter().map(|&x| graph.cast(x, dtype)).collect()
+}
+
+/// `x`, which was widened from `narrow`. The cells that were the neutral value of `fold` are that again.
+fn with_neutral_of(graph: &mut Graph, x: Id, narrow: Type, fold: Fold) -> Id {
+    let ((dtype, dims), old) = (graph.array_type(x), fold.neutral(narrow.dtype()));
+    if !(narrow.is_narrow()
+        && old.dtype.is_integer()
+        && old.bits != 0
+        && dtype.is_integer()
+        && dtype != old.dtype)
+    {
+        return x;
+    }
+    graph.map(&dims, &[x], |term, cells| {
+        let [old, new] =
+            [Scalar::from_i128(dtype, old.to_i128()), fold.neutral(dtype)].map(|cell| term.constant(cell));
+        let is_neutral = term.compare(Compare::Eq, cells[0], old);
+        term.select(is_neutral, new, cells[0])
+    })
+}
+
+/// Whether two spaces write no cell in common.
+fn lie_apart(a: &Space, b: &Space) -> bool {
+    let range = |space: &Space, index: &Affine| {
+        index.range(|var| if let Var::Loop(own) = var { space.loops[own] } else { 1 })
+    };
+    let are_apart = |(ours, theirs): (&Affine, &Affine)| {
+        let (ours, theirs) = (range(a, ours), range(b, theirs));
+        ours.1 < theirs.0 || theirs.1 < ours.0
+    };
+    a.loops.contains(&0) || b.loops.contains(&0) || a.result.iter().zip(&b.result).any(are_apart)
+}
