@@ -268,10 +268,16 @@ impl Machine<'_> {
                 (cells.collect::<Result<_, _>>()?, vec![x, y])
             }
             Op::Select(flag, x, y) => {
-                let (a, b) = (self.met(&scope[x], ty, &mut fails)?, self.met(&scope[y], ty, &mut fails)?);
-                let choose =
-                    |cell| Ok(at(if at(&scope[flag].cells, cell).0.sign()? != 0.0 { &a } else { &b }, cell));
-                ((0..count).map(choose).collect::<Result<_, _>>()?, vec![flag, x, y])
+                let mut misfits = [false; 2];
+                let branches =
+                    [self.met(&scope[x], ty, &mut misfits[0])?, self.met(&scope[y], ty, &mut misfits[1])?];
+                let side = |cell| Ok(usize::from(at(&scope[flag].cells, cell).0.sign()? == 0.0));
+                let sides: Vec<usize> = (0..count).map(side).collect::<Result<_, _>>()?;
+                // What no cell chooses need not be computed, and nor need a flag that changes nothing.
+                self.may_fail.set(self.may_fail.get() || misfits.contains(&true));
+                fails = sides.iter().any(|&side| misfits[side]);
+                let needed = sides.iter().map(|&side| [x, y][side]).chain((x != y).then_some(flag));
+                ((0..count).map(|cell| at(&branches[sides[cell]], cell)).collect(), needed.collect())
             }
             Op::Einsum(ref operands) => {
                 let terms = self.terms(operands, kind, scope, &mut fails)?;
