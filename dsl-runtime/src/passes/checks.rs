@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{self, Affine, Binary, Compare, Fold, Scalar, Stop, Term, Val};
+use einfach_kernels::ir::{self, Affine, Binary, Compare, Fold, Host, Kernel, Scalar, Stop, Term, Val, View};
 use rustc_hash::FxHashSet;
 
 use crate::graph::{ArrayType, Call, Check, Contraction, Graph, Id, Op};
@@ -18,8 +18,13 @@ const WORDS: usize = 3;
 pub(super) struct Checks(Vec<(Check, DType)>);
 
 impl Checks {
-    /// What the bytes of a record say.
-    pub fn verdict(&self, record: &[u8]) -> Result<(), Stop> {
+    /// The call to the host that reads a record, and stops the run if a check has failed.
+    pub fn into_kernel(self, record: View) -> Kernel {
+        let function = Arc::new(move |inputs: &[&[u8]], _: &mut [&mut [u8]]| self.verdict(inputs[0]));
+        Kernel::Host(Host { name: "checks".into(), function, inputs: vec![record], outputs: Vec::new() })
+    }
+
+    fn verdict(&self, record: &[u8]) -> Result<(), Stop> {
         let [number, low, high]: [u32; WORDS] = bytemuck::pod_read_unaligned(record);
         let Some((check, dtype)) = self.0.get((number as usize).wrapping_sub(1)) else { return Ok(()) };
         let value = Scalar { dtype: *dtype, bits: u64::from(high) << 32 | u64::from(low) };

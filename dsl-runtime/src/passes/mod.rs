@@ -11,9 +11,9 @@ mod donate;
 mod emit;
 mod epilogue;
 mod fuse;
-mod guard;
 mod memory;
 mod merge;
+mod prelude;
 mod recompute;
 mod simplify;
 #[cfg(test)]
@@ -110,11 +110,7 @@ pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compiled 
         Some((graph, checks)) => (trace.stage("checked", simplify::simplify(&graph)), Some(checks)),
         None => (graph, None),
     };
-    let mut draft = emit::emit(&graph, options);
-    if let Some(checks) = checks {
-        guard::guard(&mut draft, checks);
-    }
-    let mut draft = trace.stage("fused", draft);
+    let mut draft = trace.stage("fused", emit::emit(&graph, checks, options));
     coalesce::coalesce(&mut draft);
     donate::donate(&mut draft);
     let compiled = memory::plan_memory(draft);

@@ -69,6 +69,14 @@ fn rewrite(term: &mut Term, op: &Op, dtype: DType) -> Option<Val> {
         Op::Cast(x) => match *term.op(x) {
             // Widening a float loses nothing.
             Op::Cast(narrow) if term.dtype(narrow) == dtype && widens(dtype, term.dtype(x)) => Some(narrow),
+            // f64 has over twice the digits of f32, so one such step on values of f32 rounds alike in either.
+            Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul | Binary::Div), a, b)
+                if (term.dtype(x), dtype) == (DType::F64, DType::F32) =>
+            {
+                let [a, b] =
+                    [as_single(term, a)?, as_single(term, b)?].map(|exact| add(term, Op::Cast(exact), dtype));
+                Some(add(term, Op::Binary(op, a, b), dtype))
+            }
             // A choice between numbers needs no wider type than what it meets.
             Op::Select(condition, a, b)
                 if term.as_const(a).and(term.as_const(b)).is_some() && dtype.arithmetic() == dtype =>
@@ -83,6 +91,15 @@ fn rewrite(term: &mut Term, op: &Op, dtype: DType) -> Option<Val> {
             Some(if term.as_const(condition)?.bits != 0 { then } else { otherwise })
         }
         Op::Binary(op, a, b) => rewrite_binary(term, op, a, b, dtype),
+        _ => None,
+    }
+}
+
+/// A value that equals this one, and that `f32` holds exactly.
+fn as_single(term: &Term, value: Val) -> Option<Val> {
+    match *term.op(value) {
+        Op::Const(number) => (number.cast(DType::F32).cast(number.dtype) == number).then_some(value),
+        Op::Cast(narrow) => (term.dtype(narrow).size() < 4).then_some(narrow),
         _ => None,
     }
 }

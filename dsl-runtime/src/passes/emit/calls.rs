@@ -77,7 +77,7 @@ impl Emitter<'_> {
             arguments.push(view);
         }
         self.depth += 1;
-        let (work, results) = self.graph(body, &arguments);
+        let (work, results) = self.graph(body, &arguments, None);
         self.depth -= 1;
         kernels.extend(work);
         let (next, items) = results.split_at(carries.len());

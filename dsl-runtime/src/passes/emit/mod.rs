@@ -11,14 +11,16 @@ use einfach_kernels::ir::{Kernel, View};
 use rustc_hash::FxHashSet;
 
 use self::node::{kernels_of, stored};
+use super::checks::Checks;
 use super::common::budget::Budget;
 use super::common::draft::{Draft, Home, buffer, reshaped};
 use super::common::nests::copy;
 use super::common::schedule::Task;
-use super::{Layout, Options, epilogue, fuse, merge, recompute, tile};
+use super::{Layout, Options, epilogue, fuse, merge, prelude, recompute, tile};
 use crate::graph::{Graph, Id, Op};
 
-pub(super) fn emit(graph: &Graph, options: &Options) -> Draft {
+/// With `checks`, the last output of `graph` is their record, which only the host reads.
+pub(super) fn emit(graph: &Graph, checks: Option<Checks>, options: &Options) -> Draft {
     let mut draft = Draft::default();
     let mut argument = |home, id: Id, layout: Option<&Option<Layout>>| {
         let view = draft.add(home, graph.dtype(id), graph.dims(id));
@@ -30,7 +32,9 @@ pub(super) fn emit(graph: &Graph, options: &Options) -> Draft {
         let home = Home::Input { index, donated: options.donated.get(index) == Some(&true) };
         inputs.push(argument(home, id, options.input_layouts.get(index)));
     }
-    for (index, &id) in graph.outputs.iter().enumerate() {
+    for (index, &id) in
+        graph.outputs[..graph.outputs.len() - usize::from(checks.is_some())].iter().enumerate()
+    {
         outputs.push(argument(Home::Output { index, donor: None }, id, options.output_layouts.get(index)));
     }
 
@@ -44,7 +48,9 @@ pub(super) fn emit(graph: &Graph, options: &Options) -> Draft {
             *input = emitter.copied(input, &mut kernels);
         }
     }
-    kernels.extend(emitter.graph_into(graph, &inputs, &outputs));
+    let (work, results) = emitter.graph(graph, &inputs, checks);
+    kernels.extend(work);
+    emitter.assign(&results, &outputs, &mut kernels);
     Draft { kernels, ..emitter.draft }
 }
 
@@ -64,7 +70,7 @@ impl Emitter<'_> {
 
     /// The kernels of a graph whose results go to `outputs`.
     fn graph_into(&mut self, graph: &Graph, inputs: &[View], outputs: &[View]) -> Vec<Kernel> {
-        let (mut kernels, results) = self.graph(graph, inputs);
+        let (mut kernels, results) = self.graph(graph, inputs, None);
         self.assign(&results, outputs, &mut kernels);
         kernels
     }
@@ -84,7 +90,7 @@ impl Emitter<'_> {
     }
 
     /// The kernels of a graph, and the views of its results.
-    fn graph(&mut self, graph: &Graph, inputs: &[View]) -> (Vec<Kernel>, Vec<View>) {
+    fn graph(&mut self, graph: &Graph, inputs: &[View], checks: Option<Checks>) -> (Vec<Kernel>, Vec<View>) {
         let budget = Budget::of(self.options.target);
         let recomputed =
             self.options.optimize.then(|| recompute::recompute(graph, budget.recomputed_array)).flatten();
@@ -121,13 +127,20 @@ impl Emitter<'_> {
             }
         }
 
-        let results: Vec<View> = graph.outputs.iter().map(|&id| stored(&views, id).clone()).collect();
-        if self.options.optimize {
-            let needed: Vec<usize> = results.iter().map(buffer).collect();
-            tasks = merge::merge(tasks, &needed);
-            tasks = tile::tile(tasks, &needed, &mut self.draft, budget, self.depth);
-            tasks = epilogue::attach_epilogues(tasks, &needed);
+        let mut results: Vec<View> = graph.outputs.iter().map(|&id| stored(&views, id).clone()).collect();
+        tasks.extend(checks.and_then(|checks| Some(Task::new(vec![checks.into_kernel(results.pop()?)]))));
+        let [first, rest] = prelude::split(tasks, &self.draft, budget);
+        let last_needed: Vec<usize> = results.iter().map(buffer).collect();
+        let first_needed = rest.iter().flat_map(|task| &task.reads).chain(&last_needed).copied().collect();
+        let mut kernels = Vec::new();
+        for (mut tasks, needed) in [(first, first_needed), (rest, last_needed)] {
+            if self.options.optimize {
+                tasks = merge::merge(tasks, &needed);
+                tasks = tile::tile(tasks, &needed, &mut self.draft, budget, self.depth);
+                tasks = epilogue::attach_epilogues(tasks, &needed);
+            }
+            kernels.extend(tasks.into_iter().flat_map(|task| task.kernels));
         }
-        (tasks.into_iter().flat_map(|task| task.kernels).collect(), results)
+        (kernels, results)
     }
 }

@@ -52,7 +52,7 @@ impl Generator {
         let token = self.unread.item::<i64>()?;
         ensure!(
             token >= 0,
-            "the model's logits are NaN, so its weights are damaged or the text is past its room"
+            "the model's logits are NaN, so its weights are damaged"
         );
         Ok(token.try_into()?)
     }
