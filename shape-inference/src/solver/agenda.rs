@@ -46,6 +46,13 @@ impl Agenda {
         }
     }
 
+    /// The constraints that watch a variable.
+    pub(super) fn watchers(&self, variable: usize) -> impl Iterator<Item = usize> {
+        let watch = |entry: u32| self.watches.get(entry as usize);
+        std::iter::successors(watch(self.latest[variable]), move |later| watch(later.1))
+            .map(|it| it.0 as usize)
+    }
+
     pub(super) fn pop(&mut self) -> Option<usize> {
         let constraint = self.queue.pop_front()? as usize;
         self.is_queued[constraint] = false;

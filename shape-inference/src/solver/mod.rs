@@ -31,13 +31,19 @@ pub struct Scope(u32);
 /// The caller's number for an operation. A [`Conflict`] hands it back.
 pub type Origin = usize;
 
-/// An operation whose shape follows from those of its operands, and tells nothing about them.
+/// An operation whose shape follows from those of its operands.
 pub trait Computed {
     /// The numbers of batch, input and output axes of the result, from those of the operands.
     fn ranks(&self, operands: &[[usize; 3]]) -> Result<[usize; 3], Error>;
 
     /// The shape of the result, which has those ranks.
     fn shape(&self, operands: &[Shape]) -> Result<Shape, Error>;
+
+    /// Whether it has two operands with the same dimensions, of any kinds. The second then sizes the first, and
+    /// [`shape`](Self::shape) reports where they differ. Otherwise it tells nothing about its operands.
+    fn takes_alike(&self) -> bool {
+        false
+    }
 }
 
 /// The shape of every tensor of a graph.
@@ -205,6 +211,15 @@ impl<'a> Solver<'a> {
     pub fn scope(&mut self) -> Scope {
         self.scopes += 1;
         Scope(self.scopes)
+    }
+
+    /// A scope that starts with all that `outer` has declared so far.
+    pub fn scope_inside(&mut self, outer: Scope) -> Scope {
+        let inner = self.scope();
+        let inherited = self.declared.iter().filter(|(key, _)| key.0 == outer);
+        let inherited: Vec<_> = inherited.map(|(key, &id)| ((inner, key.1, key.2.clone()), id)).collect();
+        self.declared.extend(inherited);
+        inner
     }
 
     /// Says that `x` has the declared shape.

@@ -80,6 +80,35 @@ cases! { g;
         let y = h + (w2.apply(h) + b2) + g.known("32|5,48");
         finds(g, &[y], &[(w1, "48->48"), (w2, "48->48"), (b2, "48")]);
     }
+    a_declared_result_sizes_a_weight_through_any_number_of_steps {
+        let ([w], angles) = (g.params(["w"]), g.known("5|4"));
+        let turn = |q: T<'_>| (q * angles + (q * angles).map()).1;
+        let q = (0..4).fold(w.apply(g.known("2,5|8")), |q, _| g.add(Op::Pointwise, &[turn(q)]));
+        finds(g, &[q.declared("b,s|3,4")], &[(w, "8->3,4")]);
+    }
+    a_declared_size_passes_through_operands_of_one_cell {
+        let [w] = g.params(["w"]);
+        let q = w.apply(g.known("5|8"));
+        let turned = q * g.known("5|1") + spec("...|d => ...|d", &[q]) * g.known("1") + q.map();
+        finds(g, &[turned.declared("s|6")], &[(w, "8->6")]);
+    }
+    every_term_that_could_give_a_result_its_shape_does {
+        let ([u, v, w], x, angles) = (g.params(["u", "v", "w"]), g.known("5|8"), g.known("4"));
+        let sum = u.apply(x) * angles + v.apply(x) * angles + w.apply(x) * angles;
+        finds(g, &[sum.declared("s|3,4")], &[(u, "8->3,4"), (v, "8->3,4"), (w, "8->3,4")]);
+    }
+    a_gate_closes_beside_a_result_that_is_owed_its_shape {
+        let ([gate, v, w], x) = (g.params(["gate", "v", "w"]), g.known("5|8"));
+        let (q, gated) = (w.apply(x), (gate.apply(x) + g.known("1")) * v.apply(x));
+        let results = [gated.declared("s|6"), (q * g.known("1") + q * g.known("1")).declared("s|6")];
+        finds(g, &results, &[(gate, "8->1"), (v, "8->6"), (w, "8->6")]);
+    }
+    a_result_that_no_operand_can_fill_is_an_error {
+        let [w] = g.params(["w"]);
+        let q = w.apply(g.known("5|8"));
+        let sum = (q * g.known("4")).declared("s|_") + (q * g.known("4")).declared("s|_");
+        fails(g, &[sum.declared("s|3,4")], ErrorKind::Rank, &["2 output axes"]);
+    }
     a_gate_stays_one_cell {
         let ([w], x) = (g.params(["w"]), g.known("32|64"));
         finds(g, &[x * (w.apply(x) + g.known("1")).map()], &[(w, "64->1")]);
@@ -285,6 +314,16 @@ fn a_conflict_names_both_uses() {
     let conflict = g.solve().unwrap_err();
     assert_eq!((conflict.origin, conflict.others), (again.1, vec![applied.1 - 1, y.1]));
     assert_eq!(conflict.error.sizes(), Some([64, 48]));
+}
+
+#[test]
+fn a_long_sum_is_given_its_shape_term_by_term() {
+    let g = &Graph::default();
+    let [w] = g.params(["w"]);
+    let q = w.apply(g.known("5|8"));
+    let sum = (0..3000).fold(q * g.known("1"), |sum, _| sum + q * g.known("1"));
+    sum.declared("s|3,4");
+    assert_eq!(g.solve().unwrap()[w.1], "8->3,4");
 }
 
 #[test]

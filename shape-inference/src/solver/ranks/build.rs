@@ -87,8 +87,11 @@ impl<'g> Ranks<'g> {
                 bound.spec.require_operands(own).map_err(refuse)?;
                 self.add_spec(node, bound)?;
             }
-            Rule::Computed(_) => {
+            Rule::Computed(rule) => {
                 self.rows[batch..=output].iter_mut().for_each(|row| row.facts |= HELD);
+                if rule.takes_alike() && own == 2 {
+                    self.add(node, own, Kind::Output, Link::Alike)?;
+                }
                 self.add(node, own, Kind::Output, Link::Computed)?;
             }
         }
@@ -141,7 +144,9 @@ impl<'g> Ranks<'g> {
                 self.agenda.add(graph.operands(node).map(|x| row_of(x, kind)).chain([row]))
             }
             Link::Total(_) => self.agenda.add(3 * node..3 * node + 3),
-            Link::Computed => self.agenda.add(graph.operands(node).flat_map(|x| 3 * x..3 * x + 3)),
+            Link::Alike | Link::Computed => {
+                self.agenda.add(graph.operands(node).flat_map(|x| 3 * x..3 * x + 3))
+            }
         }
         self.constraints.push(Constraint { node: node as u32, side: side as u32, kind, link });
         self.propagate()

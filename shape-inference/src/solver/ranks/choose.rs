@@ -7,7 +7,7 @@ use crate::solver::frontier::{Frontier, Mark, Users};
 use crate::solver::{Conflict, Rule, Solver};
 
 /// A row, the number of axes chosen for it, and the node to name as the reason.
-type Choice = (usize, u8, usize);
+pub(super) type Choice = (usize, u8, usize);
 
 /// The candidates of each step.
 struct Steps {
@@ -40,9 +40,21 @@ impl<'g> Ranks<'g> {
         loop {
             ranks.mark_candidates(&mut steps);
             let mut choices = ranks.split(&mut steps, &mut splits)?;
-            for step in [Ranks::close, Ranks::widen, Ranks::default] {
-                if choices.is_empty() {
-                    choices = step(&mut ranks, &mut steps);
+            if choices.is_empty() {
+                choices = ranks.close(&mut steps);
+                if ranks.give_owed(&choices)? {
+                    continue;
+                }
+            }
+            if choices.is_empty() {
+                choices = ranks.widen(&mut steps);
+            }
+            if choices.is_empty() {
+                let had_defaulted_splits = steps.has_defaulted_splits;
+                choices = ranks.default(&mut steps);
+                if ranks.give_owed(&choices)? {
+                    steps.has_defaulted_splits = had_defaulted_splits;
+                    continue;
                 }
             }
             if choices.is_empty() {
@@ -87,7 +99,7 @@ impl<'g> Ranks<'g> {
     }
 
     /// The kinds in which a node is the broadcast of its operands.
-    fn broadcast_kinds(&self, node: usize) -> &'static [Kind] {
+    pub(super) fn broadcast_kinds(&self, node: usize) -> &'static [Kind] {
         match self.graph.rule(node) {
             Rule::Pointwise => &Kind::WRITTEN,
             Rule::Apply => &[Kind::Batch],

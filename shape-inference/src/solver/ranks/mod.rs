@@ -5,6 +5,7 @@
 
 mod build;
 mod choose;
+mod owed;
 mod report;
 mod unsplit;
 
@@ -68,6 +69,8 @@ enum Link {
     Covers,
     /// The node's three rows have this many axes in all.
     Total(u8),
+    /// The node's first operand has as many axes in all as its second.
+    Alike,
     Computed,
 }
 
@@ -141,6 +144,10 @@ impl<'g> Ranks<'g> {
                 }
                 Link::Covers => self.covers(node, constraint.kind),
                 Link::Total(axes) => self.total(node, axes),
+                Link::Alike => {
+                    self.alike(node);
+                    Ok(())
+                }
                 Link::Computed => self.computed(node)?,
             };
             outcome.map_err(|clash| self.report(constraint, &clash))?;
@@ -242,6 +249,13 @@ impl<'g> Ranks<'g> {
             self.narrow(row, axes.saturating_sub(most).into(), room, node, None)?;
         }
         Ok(())
+    }
+
+    /// A clash is left to the operation, whose message says more.
+    fn alike(&mut self, node: usize) {
+        if let Some(model) = self.all_of(self.graph.side(node, 1)) {
+            _ = self.total(self.graph.side(node, 0), model.iter().sum::<usize>().min(MAX_AXES) as u8);
+        }
     }
 
     fn all_of(&self, node: usize) -> Option<[usize; 3]> {

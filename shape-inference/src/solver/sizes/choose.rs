@@ -1,5 +1,7 @@
 //! Steps 3 to 5 for sizes. Each makes all its choices from one snapshot.
 
+use std::ops::Range;
+
 use super::{DERIVED, HELD, Link, ONE, Size, Sizes, TORN, ZERO};
 use crate::Shape;
 use crate::solver::frontier::{Frontier, Mark, Users};
@@ -7,7 +9,7 @@ use crate::solver::ranks::Ranks;
 use crate::solver::{Conflict, Rule, Solver};
 
 /// An axis, the size chosen for it, and the constraint to name as the reason.
-type Choice = (usize, Size, usize);
+pub(super) type Choice = (usize, Size, usize);
 
 impl<'g> Sizes<'g> {
     /// The shape of every node.
@@ -36,6 +38,9 @@ impl<'g> Sizes<'g> {
             self.mark_candidates(&mut to_close);
             let mut choices: Vec<Choice> =
                 to_close.earliest(&users).into_iter().flat_map(|n| self.close(n)).collect();
+            if self.give_owed(&choices)? {
+                continue;
+            }
             if choices.is_empty() {
                 let asked = std::mem::take(&mut self.asked).into_iter();
                 let (later, now): (Vec<_>, Vec<_>) = asked.partition(|&axis| self.axes[axis].is(DERIVED));
@@ -51,12 +56,20 @@ impl<'g> Sizes<'g> {
             if choices.is_empty() {
                 return Ok(());
             }
-            for (axis, size, why) in choices {
-                (self.axes[axis].size, self.axes[axis].why) = (Some(size), Some(why as u32));
-                self.agenda.changed(axis);
-            }
-            self.propagate()?;
+            self.make(choices)?;
         }
+    }
+
+    pub(super) fn make(&mut self, choices: Vec<Choice>) -> Result<(), Conflict> {
+        for (axis, size, why) in choices {
+            (self.axes[axis].size, self.axes[axis].why) = (Some(size), Some(why as u32));
+            self.agenda.changed(axis);
+        }
+        self.propagate()
+    }
+
+    pub(super) fn constraints_of(&self, node: usize) -> Range<usize> {
+        self.first_constraints[node] as usize..self.first_constraints[node + 1] as usize
     }
 
     fn mark_candidates(&mut self, to_close: &mut Frontier) {
@@ -74,7 +87,7 @@ impl<'g> Sizes<'g> {
 
     /// Step 3 for one node. A known operand of an unknown result is 1, since any other size would have decided it.
     fn close(&self, node: usize) -> impl Iterator<Item = Choice> {
-        (self.first_constraints[node] as usize..self.first_constraints[node + 1] as usize).filter_map(|at| {
+        self.constraints_of(node).filter_map(|at| {
             let result = self.constraints[at].axis as usize;
             let Link::Broadcast { start, len, is_open: false } = self.constraints[at].link else {
                 return None;

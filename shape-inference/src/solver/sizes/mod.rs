@@ -5,6 +5,7 @@
 
 mod build;
 mod choose;
+mod owed;
 mod report;
 mod verdict;
 
@@ -331,8 +332,27 @@ impl<'g> Sizes<'g> {
         }
     }
 
+    /// Gives the unknown axes of `x` the sizes that `model` has at the same places in memory.
+    fn alike(&mut self, x: usize, model: usize, why: usize) -> Result<(), Clash> {
+        let [axes, models] = [x, model].map(|node| {
+            Kind::IN_MEMORY
+                .iter()
+                .flat_map(|&kind| self.row(node, kind).unwrap_or_default())
+                .collect::<List>()
+        });
+        for (&axis, &model) in axes.iter().zip(&models).filter(|_| axes.len() == models.len()) {
+            if let (None, Some(cells)) = (self.axes[axis].size, self.axes[model].cells()) {
+                self.anchor(axis, cells, why)?;
+            }
+        }
+        Ok(())
+    }
+
     fn computed(&mut self, node: usize, why: usize) -> Result<(), Clash> {
         self.touched.add(node);
+        if matches!(self.graph.rule(node), Rule::Computed(rule) if rule.takes_alike()) {
+            self.alike(self.graph.side(node, 0), self.graph.side(node, 1), why)?;
+        }
         let operands: Option<Vec<Shape>> =
             self.graph.operands(node).map(|operand| self.shape(operand)).collect();
         let (Rule::Computed(rule), Some(operands)) = (self.graph.rule(node), operands) else { return Ok(()) };
