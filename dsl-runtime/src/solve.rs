@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use crate::listing::Listing;
 use crate::node::{Known, Op, Rule, with_names};
+use crate::ops::Primitive;
 use crate::{Error, ErrorKind, Result, Tensor};
 
 /// The shape of every listed tensor.
@@ -88,6 +89,10 @@ impl Computed for Op {
 
     fn shape(&self, operands: &[Shape]) -> Result<Shape, inference::Error> {
         self.computed_shape(operands).map_err(|error| error.into_inference(inference::ErrorKind::Size))
+    }
+
+    fn takes_alike(&self) -> bool {
+        matches!(self, Op::Primitive(Primitive::CrossEntropy(loss)) if loss.probabilities)
     }
 }
 

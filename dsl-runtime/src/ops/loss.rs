@@ -53,7 +53,7 @@ pub fn cross_entropy_each(logits: impl Into<Tensor>, labels: impl Into<Tensor>) 
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct CrossEntropy {
-    probabilities: bool,
+    pub probabilities: bool,
 }
 
 fn rows(logits: &Shape) -> Rows {
