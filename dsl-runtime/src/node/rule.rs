@@ -82,6 +82,11 @@ impl Op {
         if let Some(shapes) = shapes {
             return Ok(self.closed_shape(&rule, &shapes)?.map_or(Known::Open, Known::Closed));
         }
+        if let Rule::Declared { shapes, scalar: false } = rule
+            && is_determined(shapes, operands)
+        {
+            return Ok(Known::Pending);
+        }
         let opens = match &rule {
             Rule::Stretch | Rule::Reshape => true,
             Rule::Spec { spec, .. } => has_free_axes(spec),
@@ -193,6 +198,24 @@ pub(crate) fn bind(declarations: &[Spec], shapes: &[&Shape]) -> Result<Bindings>
         }
         waiting = unsettled;
     }
+}
+
+/// Whether the first operand's declaration leaves its uses nothing to decide, open though it may be.
+fn is_determined(declarations: &[Spec], operands: &[Tensor]) -> bool {
+    let (own, x) = (&declarations[0], &operands[0]);
+    let settled = || declarations.iter().zip(operands).skip(1).filter(|(_, x)| *x.known() != Known::Open);
+    let is_sized = |label: u16| {
+        let name = own.label_name(label);
+        own.syntax().pins.iter().any(|pin| pin.0 == label)
+            || settled().any(|(other, _)| other.labels().any(|other| other == name))
+    };
+    let has_rows =
+        own.row_variables().all(|row| settled().any(|(it, _)| it.row_variables().any(|it| it == row)));
+    // The number of cells gives a `reshape` one more size.
+    let is_counted = matches!(x.op(), Op::Reshape) && *x.node().operands[0].known() != Known::Open;
+    has_rows
+        && (0..own.syntax().labels.len() as u16).filter(|&label| !is_sized(label)).count()
+            <= is_counted.into()
 }
 
 /// Splits `rank` axes as a declaration asks. Spare ones are output axes if they can be, and else batch axes.
