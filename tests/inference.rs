@@ -1,7 +1,7 @@
 //! Inference across operations, as a user meets it. A name that no data has is a new parameter.
 
 use einfach::prelude::*;
-use einfach::{Error, ErrorKind};
+use einfach::{Error, ErrorKind, SavedProgram, nn};
 
 fn data(shape: &str) -> Tensor {
     let shape: Shape = shape.parse().unwrap();
@@ -326,4 +326,71 @@ fn a_failed_declaration_names_its_function_its_holes_and_the_shape() {
     for part in ["`x` of `layer`", "that is `... | 3`", "the tensor is `16,3`"] {
         assert!(error.message().contains(part), "{error}");
     }
+}
+
+#[test]
+fn a_loss_sizes_the_last_weight() {
+    let logits = |p: &Params| p.param("w").apply(data("6|8")) + p.zeros("b");
+    let hot = one_hot(range(6) % 3, 3, DType::F32);
+    for labels in [hot.rebatch(), hot.clone(), 0.9 * &hot + 0.1 / 3.0, wrapped(&[6, 3])] {
+        infers(|p| cross_entropy(logits(p), &labels), &[("w", "8->3"), ("b", "3")]);
+        infers(|p| cross_entropy_each(logits(p) * data("1"), &labels), &[("w", "8->3")]);
+    }
+    infers(|p| cross_entropy(p.param("w").apply(data("6|8")), data("6|2,3")), &[("w", "8->2,3")]);
+    let target = data("6|3");
+    for loss in [nn::mse_loss, nn::l1_loss, nn::binary_cross_entropy_with_logits, nn::kl_divergence] {
+        infers(|p| loss(&(logits(p) * data("1") + logits(p) * data("1")), &target), &[("w", "8->3")]);
+    }
+    refuses(|p| cross_entropy(logits(p) + data("4"), &hot), &["the dimensions of the logits, `6|4`"]);
+}
+
+#[test]
+fn a_shape_that_is_settled_takes_other_kinds() {
+    #[op]
+    fn filled(_like: &Tensor<"a, b">) -> Tensor<"a, b"> {
+        stretch(1)
+    }
+    let cells = range(6);
+    let settled = [
+        cells.reshape([2, 3]),
+        cells.reshape("2, _"),
+        wrapped(&[6]).reshape("_ | 3"),
+        einsum("ij=>ji", cells.reshape([3, 2]) * 2),
+        stretch(1).with_shape("2, 3"),
+        filled(&data("2,3")),
+    ];
+    for x in settled {
+        for (shape, expected) in [("2 | 3", "2|3"), ("_ -> _", "3->2"), ("... |", "2,3|")] {
+            let kinded = x.with_shape(shape).cast(DType::F32);
+            assert_eq!(kinded.shape().unwrap(), expected);
+            assert_eq!(kinded.to_vec::<f32>().unwrap(), x.cast(DType::F32).to_vec::<f32>().unwrap());
+        }
+        assert!(x.with_shape("3 | 2").shape().is_err());
+    }
+    assert_eq!(cells.reshape("_, _").with_shape("3, 2").shape().unwrap(), "3,2");
+}
+
+#[test]
+fn an_output_shows_only_the_sizes_and_labels_that_always_hold() {
+    let shown = |output: fn(Tensor, Tensor) -> Tensor| {
+        let mut saved = SavedProgram::new();
+        let define = |io: &mut einfach::Interface| {
+            let (x, y) = (io.input("x", "n, 4", DType::F32), io.input("y", "m", DType::F32));
+            io.output("z", output(x, y));
+        };
+        saved.define("f", define).unwrap();
+        saved.arguments("f").unwrap()[2].to_string().replace("output z: f32", "")
+    };
+    assert_eq!(shown(|x, y| einsum("ic;j=>jic", (x, y))), "[m,n,4]");
+    assert_eq!(shown(|x, _| x.slice(s![..;1_000_000, ..;2])), "[_,2]");
+    assert_eq!(shown(|x, _| x.slice(s![..300, ..])), "[300,4]");
+    assert_eq!(shown(|x, _| x.slice(s![-300..500, ..])), "[_,4]");
+    assert_eq!(shown(|_, y| einsum("i=>(i,two:2)", y.slice(s![..;2]))), "[_]");
+    assert_eq!(shown(|x, _| concat("i,c;j,c=>i^j,c", (x, data("12,4")))), "[_,4]");
+    assert_eq!(shown(|_, y| einsum("100*o~+k:100 => o", y)), "[_]");
+    assert_eq!(shown(|_, y| einsum("(a:100, b) => (b, a)", y)), "[m]");
+    assert_eq!(shown(|x, _| x.reshape("_, 2, 2")), "[n,2,2]");
+    assert_eq!(shown(|x, y| einsum("ic;i=>ic", (x, y))), "[m,4]");
+    // Either may be 1.
+    assert_eq!(shown(|x, y| einsum("ic=>i", x) + y), "[_]");
 }

@@ -1,7 +1,10 @@
 //! The dynamic axes of a definition: the sizes that inputs give them, and how the outputs follow.
 
+mod trials;
+
 use einfach_shape_inference::{Kind, Shape};
 
+use self::trials::Trial;
 use super::interface::{Declared, Extent, Pattern};
 use super::{Argument, Definition, Direction, Weights, unknown_name};
 use crate::{Error, ErrorKind, Result, Tensor};
@@ -48,39 +51,22 @@ impl Definition {
     /// The inputs and outputs, with labels for their dynamic axes.
     #[track_caller]
     pub fn arguments(&self, weights: &Weights) -> Result<Vec<Argument<String>>> {
-        // An output's axis has a label if it follows that label through two trials, and is `_` if it changes otherwise.
         let labels = self.labels();
-        let trials = [1, 1 + labels.len()]
-            .map(|first| labels.iter().copied().zip((first..).map(|n| 12 * n)).collect::<Vec<_>>());
-        let solved = trials.each_ref().map(|sizes| self.output_shapes(weights, sizes).ok());
-        let pattern = |output: usize| {
-            let [first, second] =
-                solved.each_ref().map(|shapes| shapes.as_ref().map(|shapes| &shapes[output]));
-            let (first, second) = first.zip(second)?;
-            let extent = |(&a, &b): (&usize, &usize)| match trials[0]
-                .iter()
-                .zip(&trials[1])
-                .find(|(x, y)| (x.1, y.1) == (a, b))
-            {
-                Some((size, _)) => Extent::Dynamic(size.0.to_owned()),
-                None if a == b => Extent::Fixed(a),
-                None => Extent::Dynamic("_".to_owned()),
-            };
-            Some(
-                Pattern(
-                    Kind::WRITTEN
-                        .map(|kind| first.row(kind).iter().zip(second.row(kind)).map(extent).collect()),
-                )
-                .to_string(),
-            )
-        };
+        let trials = trials::run(labels.len(), |sizes| {
+            self.output_shapes(weights, &Vec::from_iter(labels.iter().copied().zip(sizes.iter().copied())))
+                .ok()
+        });
         let inputs = self.inputs.iter().map(|input| {
             Argument::new(input.name.clone(), Direction::Input, input.dtype, input.shape.to_string())
         });
         let mut arguments: Vec<_> = inputs.collect();
         for (position, (output, tensor)) in self.outputs.iter().zip(self.replay(weights, None)?.1).enumerate()
         {
-            let shape = pattern(position).unwrap_or_else(|| "...|...->...".to_owned());
+            let shape = match (tensor.known().closed(), pattern(&labels, &trials, position)) {
+                (Some(shape), _) => shape.to_string(),
+                (_, Some(pattern)) => pattern.to_string(),
+                _ => "...|...->...".to_owned(),
+            };
             arguments.push(Argument::new(output.name.clone(), Direction::Output, tensor.dtype()?, shape));
         }
         Ok(arguments)
@@ -98,4 +84,23 @@ impl Definition {
             );
         std::collections::BTreeSet::from_iter(labels).into_iter().collect()
     }
+}
+
+/// The shape of one output, with a size or a label for each axis that has it in every trial, and `_` for the others.
+fn pattern(labels: &[&str], trials: &[Trial], output: usize) -> Option<Pattern> {
+    let first = trials.first()?;
+    let has_varied = |label: usize| trials.iter().any(|trial| trial.sizes[label] != first.sizes[label]);
+    let is_conclusive = (0..labels.len()).all(has_varied);
+    let extent = |kind, axis: usize| {
+        let size = |trial: &Trial| trial.shapes[output].row(kind)[axis];
+        match (0..labels.len()).find(|&label| trials.iter().all(|trial| size(trial) == trial.sizes[label])) {
+            Some(label) if is_conclusive => Extent::Dynamic(labels[label].to_owned()),
+            _ if is_conclusive && trials.iter().all(|trial| size(trial) == size(first)) => {
+                Extent::Fixed(size(first))
+            }
+            _ => Extent::Dynamic("_".to_owned()),
+        }
+    };
+    let row = |kind| (0..first.shapes[output].row(kind).len()).map(|axis| extent(kind, axis)).collect();
+    Some(Pattern(Kind::WRITTEN.map(row)))
 }
