@@ -53,7 +53,7 @@ impl<'a> Listing<'a> {
     }
 
     fn new(roots: &[&'a Tensor], cut: Cut) -> Result<Listing<'a>> {
-        roots.iter().try_for_each(|root| root.check())?;
+        roots.iter().inspect(|root| root.note_listed()).try_for_each(|root| root.check())?;
         let needs_solver = roots.iter().any(|root| root.known().closed().is_none());
         // Taken latest first, a tensor comes after all its users, so its repeats are next to each other.
         let mut pending: BinaryHeap<BySerial> = roots.iter().map(|&root| BySerial(root)).collect();
@@ -70,6 +70,7 @@ impl<'a> Listing<'a> {
             let is_settled =
                 node.known.closed().is_some_and(|shape| !needs_solver || !solve::has_unit_axis(shape));
             let is_cut = is_settled && (has_value || cut == Cut::AtShapes);
+            tensor.note_listed();
             found.push((tensor, has_value, is_cut));
             if !is_cut {
                 pending.extend(node.operands.iter().map(BySerial));

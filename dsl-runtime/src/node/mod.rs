@@ -9,7 +9,7 @@ mod typing;
 
 use std::fmt;
 use std::panic::Location;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use einfach_kernels::DType;
@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 
 pub(crate) use ancestry::{Ancestry, Lineage, Sources};
 pub(crate) use op::{Call, HostFunction, Op, Reduction, Relation};
-pub(crate) use rule::{Rule, bind};
+pub(crate) use rule::{Rule, TIE, bind};
 pub(crate) use typing::sums;
 
 use crate::data::Data;
@@ -64,6 +64,8 @@ pub(crate) struct Node {
     /// The key of the parameter that this is, for messages.
     pub name: OnceLock<Arc<str>>,
     pub lineage: Lineage,
+    /// For a declaration or an error, whether a read has met it.
+    was_listed: AtomicBool,
 }
 
 /// The [`Node::trace`] of a tensor that can be computed.
@@ -167,7 +169,8 @@ impl Tensor {
             && operands
                 .iter()
                 .all(|x| x.0.is_wrapped || x.known().closed().is_some_and(|shape| shape.rank() == 0));
-        let (name, lineage) = (OnceLock::new(), Lineage::after(&operands));
+        let (name, was_listed) = Default::default();
+        let lineage = Lineage::after(&operands);
         Tensor(Arc::new(Node {
             op,
             operands,
@@ -180,6 +183,7 @@ impl Tensor {
             value,
             name,
             lineage,
+            was_listed,
         }))
     }
 
@@ -198,6 +202,7 @@ impl Tensor {
             value,
             name: OnceLock::new(),
             lineage: Lineage::default(),
+            was_listed: AtomicBool::new(false),
         }))
     }
 
@@ -260,6 +265,21 @@ impl Tensor {
 
     pub(crate) fn check(&self) -> Result<()> {
         self.error().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    pub(crate) fn note_listed(&self) {
+        if matches!(self.0.op, Op::Declare { .. } | Op::Failed(_)) {
+            self.0.was_listed.store(true, Ordering::Relaxed);
+        }
+    }
+
+    pub(crate) fn was_listed(&self) -> bool {
+        self.0.was_listed.load(Ordering::Relaxed)
+    }
+
+    /// Whether another handle or an operation holds this node.
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
     }
 
     /// Whether a graph may use its cells, once they are computed. Numbers and sizes stay constants.
