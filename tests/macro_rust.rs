@@ -83,10 +83,9 @@ fn generics_keep_their_bounds() {
     fn is_sorted<T: PartialOrd + ?Sized>(a: &T, b: &T) -> bool {
         *a <= *b
     }
-    // Braces move a value that cannot be cloned.
     #[op]
     fn add<T: std::ops::Add<Output = T>>(a: T, b: T) -> T {
-        ({ a }) + { b }
+        a + b
     }
     assert_eq!((dot(&[1, 2], &[3, 4]), is_sorted("a", "b"), add(1.5, 2.0)), (11, true, 3.5));
 }
@@ -318,4 +317,246 @@ fn traits_and_async_functions() {
         panic!()
     };
     assert_eq!(values(y), [10.0]);
+}
+
+/// It cannot be cloned.
+#[derive(Debug, PartialEq, PartialOrd)]
+struct Metres(f64);
+
+impl std::ops::Add for Metres {
+    type Output = Metres;
+
+    fn add(self, other: Metres) -> Metres {
+        Metres(self.0 + other.0)
+    }
+}
+
+impl std::ops::AddAssign for Metres {
+    fn add_assign(&mut self, other: Metres) {
+        self.0 += other.0;
+    }
+}
+
+impl std::ops::Add<[f64; 2]> for Metres {
+    type Output = Metres;
+
+    fn add(self, legs: [f64; 2]) -> Metres {
+        Metres(self.0 + legs[0].hypot(legs[1]))
+    }
+}
+
+impl std::ops::Neg for Metres {
+    type Output = f64;
+
+    fn neg(self) -> f64 {
+        -self.0
+    }
+}
+
+struct Ruler;
+
+impl Ruler {
+    fn apply<T>(&self, value: T) -> T {
+        value
+    }
+}
+
+#[test]
+#[op]
+fn a_value_that_cannot_be_cloned_moves() {
+    let (a, b) = (Metres(1.0), Metres(2.0));
+    assert!(a < b);
+    let mut total = a + b;
+    for step in 1..3 {
+        let leg = Metres(f64::from(step));
+        total = total + leg;
+    }
+    let (pair, boxed) = ((Metres(10.0), Metres(20.0)), Box::new(Metres(100.0)));
+    total += pair.0 + pair.1 + *boxed;
+    let same = Ruler.apply(total);
+    assert_eq!(same, Metres(136.0));
+    let negated: f64 = -same;
+    let add = |left, right| left + right;
+    assert_eq!((negated, add(Metres(1.0), Metres(1.0))), (-136.0, Metres(2.0)));
+}
+
+#[test]
+fn a_closure_takes_what_cannot_be_cloned_and_borrows_a_tensor() {
+    #[op]
+    fn run(start: Metres, x: &Tensor) -> (Option<Metres>, Metres, Tensor) {
+        let (extra, scale) = (Metres(5.0), x.clone());
+        let more = Metres(7.0);
+        let once = move || Ruler.apply(more);
+        let shift = x.clone();
+        let often = |n: i32| n * scale + shift;
+        (Some(extra).map(|extra| start + extra), once(), often(1) + often(2) + scale)
+    }
+    let (sum, more, y) = run(Metres(1.0), &tensor!([1.0]));
+    assert_eq!((sum, more, values(y)), (Some(Metres(6.0)), Metres(7.0), vec![6.0]));
+}
+
+#[test]
+fn a_value_with_one_use_is_not_cloned() {
+    #[op]
+    fn owners(shared: std::rc::Rc<()>) -> usize {
+        std::rc::Rc::strong_count(&Ruler.apply(shared))
+    }
+    #[op]
+    fn converted(x: impl Into<Tensor>, key: impl Into<Key>) -> Tensor {
+        relu(x) + 0 * normal(key, [1], DType::F32)
+    }
+    assert_eq!(owners(Default::default()), 1);
+    assert_eq!(values(converted(2.0, Key::new(0))), [2.0]);
+}
+
+#[test]
+#[op]
+fn another_type_is_given_its_arrays_and_its_borrows() {
+    struct Log;
+    impl Log {
+        fn apply(&self, lines: &mut Vec<u8>) {
+            lines.push(1);
+        }
+    }
+    let mut holder = (&mut Vec::new(),);
+    Log.apply(holder.0);
+    Log.apply(holder.0);
+    let lines = &mut holder.0;
+    Log.apply(lines);
+    Log.apply(lines);
+    let (precise, words) = (Ruler.apply([0.1, 0.2]), Ruler.apply(["a", "b"]));
+    let walked = Metres(1.0) + [3.0, 4.0] + [5.0, 12.0];
+    assert_eq!((lines.len(), precise, words, walked), (4, [0.1f64, 0.2], ["a", "b"], Metres(19.0)));
+
+    // Beside a tensor whose type the text does not show, an array is still a tensor of f32.
+    let (w, x) = (Box::new(ones("2 -> 1", DType::F32)), Ruler.apply(tensor!([1.0])));
+    let mut y = w.apply([1.0, 2.0]) + ([[1, 0.5]] * x + [1.0]);
+    y += [1.0];
+    assert_eq!(values(y), [6.0, 5.5]);
+}
+
+#[test]
+#[op]
+fn the_right_side_is_coerced() {
+    struct Names {
+        first: String,
+        last: Box<str>,
+    }
+    let names = Names { first: "a".into(), last: "b".into() };
+    let (borrowed, owned) = (&names.first, [&names.first]);
+    let mut text = String::new() + borrowed + &names.last + owned[0];
+    text += borrowed;
+    text += owned[0];
+    let joined = (|| text.clone() + borrowed + owned[0])();
+    let is_same = Some("a") == Some(&names.first) && text.as_bytes().get(..1) == Some(b"a");
+    let is_long = 3usize < "4".parse().unwrap();
+    assert_eq!((joined.as_str(), is_same, is_long), ("abaaaaa", true, true));
+}
+
+#[test]
+#[op]
+fn types_are_inferred_as_late_as_in_rust() {
+    const WIDTH: usize = 2;
+    let (mut last, mut gaps) = (None, Vec::new());
+    for cell in [1u8, 4, 9] {
+        if let Some(before) = last {
+            gaps.push(cell - before);
+        }
+        last = Some(cell);
+    }
+    let (one, two) = (1, 2);
+    let promoted: &'static usize = &(WIDTH * WIDTH + 1);
+    assert_eq!((gaps[two - one], *promoted), (5, 5));
+}
+
+#[test]
+#[op]
+fn a_comparison_reads_its_left_side_first() {
+    struct Cursor(usize);
+    impl Cursor {
+        fn advance(&mut self) -> usize {
+            self.0 += 1;
+            self.0
+        }
+    }
+    let (mut cursor, mut name) = (Cursor(0), String::from("a"));
+    let has_moved = cursor.0 < cursor.advance();
+    name.push('b');
+    let is_lower = name == name.to_lowercase();
+    assert_eq!((has_moved, is_lower), (true, true));
+}
+
+#[test]
+#[op]
+fn standard_macros_hold_tensor_code() -> einfach::Result<()> {
+    let (a, b, n) = (tensor!([1, 2]), tensor!([3, 4]), 2);
+    assert!(einsum("i;i=>", a, b).item::<i32>()? > 10);
+    assert_eq!((a + b).to_vec::<i32>()?, [4, 6], "{}", a * b);
+    debug_assert_ne!((a < b).to_vec::<bool>()?, [false; 2]);
+    std::assert!(matches!(zeros("{n}", DType::I32).shape(), Ok(shape) if shape == (a + b).shape()?,));
+    let (sum, product) = dbg!(a + b, dbg!(a * b));
+    assert_eq!(std::format!("{}", format_args!("{}", (sum - product).sum().item::<i32>()?)), "-1");
+    // An assertion may expect the mistake that the compiler would otherwise find.
+    let three: Tensor<"3"> = range(3);
+    assert!(einsum("ij=>", three).shape().is_err());
+    Ok(())
+}
+
+#[test]
+#[should_panic(expected = "assertion failed: (x + x).item::<i32>().unwrap() < limit * 2")]
+#[op]
+fn an_assertion_quotes_what_was_written() {
+    let (x, limit) = (tensor!([1]), 1);
+    assert!((x + x).item::<i32>().unwrap() < limit * 2);
+}
+
+#[test]
+fn a_check_of_shapes_lets_labels_be_equal_afterwards() {
+    #[op]
+    fn asserted(a: &Tensor<"s">, b: &Tensor<"t">) -> Tensor {
+        assert_eq!(a.shape().ok(), b.shape().ok());
+        einsum("i;i=>", a, b)
+    }
+    #[op]
+    fn refused(a: &Tensor<"s">, b: &Tensor<"t">, is_alike: bool) -> Result<Tensor, &'static str> {
+        if !is_alike {
+            Err("they differ")?;
+        }
+        Ok(einsum("i;i=>", a, b))
+    }
+    let a = tensor!([1.0, 2.0]);
+    assert_eq!(values(asserted(&a, &a) + refused(&a, &a, true).unwrap()), [10.0]);
+}
+
+mod namesakes {
+    use einfach::op;
+
+    fn concat(a: &str, b: &str) -> String {
+        [a, b].concat()
+    }
+
+    fn mean(a: f64, b: f64, c: f64) -> f64 {
+        (a + b + c) / 3.0
+    }
+
+    struct Template;
+
+    impl Template {
+        fn reshape(&self, text: &str) -> String {
+            text.into()
+        }
+
+        fn with_shape(&self, text: impl Into<String>) -> String {
+            text.into()
+        }
+    }
+
+    #[test]
+    #[op]
+    fn a_namesake_gets_its_arguments_as_they_are_written() {
+        let rows = 2;
+        assert_eq!((concat("a", "b"), mean(1.0, 2.0, 6.0), rows), ("ab".into(), 3.0, 2));
+        assert_eq!(Template.reshape("{rows} | 3") + &Template.with_shape("{rows}"), "{rows} | 3{rows}");
+        assert_eq!(Template.reshape("{unknown}") + &Template.reshape("<{rows}>"), "{unknown}<{rows}>");
+    }
 }

@@ -256,3 +256,62 @@ fn static_fields_and_variants_are_part_of_a_trees_structure() {
     assert!(!fits(layer(3, Choice::Nothing)));
     assert!(!fits(layer(2, Choice::One(tensor!([0.0])))));
 }
+
+#[test]
+fn any_number_stands_on_the_left_of_a_tensor() {
+    let x = tensor!([4.0]);
+    macro_rules! each {
+        ($($type:ty),*) => {$({
+            let n = 2 as $type;
+            let results = tensor!((n + x, n - x, &n * &x, n / x, n % x, n < x, n >= &x, n == x));
+            let found = results.tensors().into_iter().map(|y| values(y.cast(DType::F32))[0]);
+            assert_eq!(found.collect::<Vec<_>>(), [6.0, -2.0, 8.0, 0.5, 2.0, 1.0, 0.0, 0.0], stringify!($type));
+        })*};
+    }
+    each!(f32, f64, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+
+    struct Layer {
+        rate: f32,
+        weight: Tensor,
+    }
+    #[op]
+    fn run(layer: &Layer, cells: &[f32]) -> Tensor {
+        const HALF: f32 = 0.5;
+        let (untyped, large) = (0.25, 5_000_000_000);
+        let scaled = (untyped * layer.weight).sum() + (large > layer.weight).sum();
+        layer.rate * layer.weight + HALF * layer.weight + 2f32 * layer.weight + cells.len() * scaled
+    }
+    assert_eq!(values(run(&Layer { rate: 3.0, weight: x }, &[0.0])), [24.0]);
+    assert_eq!(tensor!(1u8 << range(3) | 8usize).to_vec::<i32>().unwrap(), [9, 10, 12]);
+}
+
+#[test]
+#[op]
+fn holes_are_filled_wherever_a_shape_or_a_spec_stands() -> einfach::Result<()> {
+    const TWO: usize = 2;
+    let (rows, pair, x) = (2, (3, 1), range(6));
+    let made = [
+        x.reshape("{rows} | _"),
+        Tensor::reshape(&x, "{TWO} | {pair.0}"),
+        x.reshape([2, 3]).with_shape("{rows} | c"),
+        Tensor::from_vec(vec![0; 6], "{rows} | 3"),
+        einfach::Tensor::from_fn("{rows} | {pair.0}", |at| at[0] as i32),
+        einfach::zeros("{rows} | 3", DType::F32),
+        einfach::uniform(Key::new(0), "{rows} | 3", 0.0..1.0, DType::F32),
+        einfach::einsum("(a:{rows}, b) => a | b", &x),
+        ones(if rows > 1 { "{rows} | 3" } else { "1 | 3" }, DType::F32),
+        einsum(if rows > 1 { "(a:{rows}, b) => a | b" } else { "b => 0 | b" }, x),
+    ];
+    assert_eq!(made.map(|x| shape(&x)), ["2|3"; 10]);
+
+    let cache = einfach::nn::KvCache::new("{rows} | {pair.1}, 4", DType::F32);
+    assert_eq!(shape(&cache.tensors()[0]), "2|1,4");
+    let mut saved = einfach::SavedProgram::new();
+    saved.define("f", |io| {
+        let x = io.input("x", "n | {rows}", DType::F32);
+        io.output("y", x);
+    })?;
+    assert_eq!(saved.arguments("f")?[0].to_string(), "input x: f32[n|2]");
+    assert!(einfach::Einsum::new("(a:{rows}, b) => b").is_ok());
+    Ok(())
+}

@@ -6,6 +6,8 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Attribute, Data, DeriveInput, Error, Field, Fields, Ident, Member, Result, Variant, parse_quote};
 
+use crate::parse::macros::has_word;
+
 /// A struct, or one variant of an enum.
 struct Case<'a> {
     path: TokenStream,
@@ -83,7 +85,8 @@ fn bounds(input: &DeriveInput, cases: &[Case]) -> Vec<syn::WherePredicate> {
     for parameter in input.generics.type_params().map(|parameter| &parameter.ident) {
         for part in cases.iter().flat_map(|case| &case.fields) {
             let ty = &part.field.ty;
-            if !mentions(quote!(#ty), parameter) || mentions(quote!(#ty), &input.ident) {
+            let mentions = |name: &Ident| has_word(&quote!(#ty), &name.to_string());
+            if !mentions(parameter) || mentions(&input.ident) {
                 continue;
             }
             bounds.push(if part.role == Role::Static {
@@ -183,14 +186,6 @@ fn role(field: &Field) -> Result<Role> {
         };
     }
     Ok(role)
-}
-
-fn mentions(tokens: TokenStream, name: &Ident) -> bool {
-    tokens.into_iter().any(|token| match token {
-        proc_macro2::TokenTree::Group(group) => mentions(group.stream(), name),
-        proc_macro2::TokenTree::Ident(found) => found == *name,
-        _ => false,
-    })
 }
 
 fn visitor() -> Ident {

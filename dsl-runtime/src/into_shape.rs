@@ -4,6 +4,7 @@ use std::ops::RangeFull;
 
 use einfach_shape_inference::{Shape, ShapeRules, Spec};
 
+use crate::__private::Filled;
 use crate::{IntoSpec, Result};
 
 /// A shape: text such as `"32 | 64"`, a [`Shape`], bare sizes as in `[2, 3]`, or `..` to let the uses decide.
@@ -62,6 +63,15 @@ shapes! {
     [] &Shape {
         fn into_shape(self) -> Result<Option<Shape>> {
             Ok(Some(self.clone()))
+        }
+    }
+    [] &Filled {
+        fn into_shape(self) -> Result<Option<Shape>> {
+            self.shape().map(Some)
+        }
+
+        fn declared(self) -> Result<Option<Spec>> {
+            self.into_declaration().map(Some)
         }
     }
 }

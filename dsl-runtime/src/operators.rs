@@ -31,6 +31,7 @@ unary_operators! {
 }
 
 // Only one float and one integer type stand on the left, so that the type of `2.0 * x` is known at once.
+// The macro converts the others.
 macro_rules! binary_operators {
     ($($operator:ident $method:ident $assign:ident $assign_method:ident $function:ident;)*) => {$(
         binary_operators!(@one [T: Into<Tensor>] Tensor, T, $operator $method $function);

@@ -18,10 +18,24 @@ pub(crate) fn shapes(listing: &Listing) -> Result<Vec<Shape>> {
     })
 }
 
+/// The mistake of a graph that no further use could mend. Without one, whether the graph has its shapes as it is.
+pub(crate) fn contradiction(listing: &Listing) -> Result<bool> {
+    let Err(error) = shapes(listing) else { return Ok(true) };
+    let is_certain = constraints(listing).is_ok_and(|(mut solver, _)| !solver.check().is_empty());
+    if is_certain { Err(error) } else { Ok(false) }
+}
+
 fn solved(listing: &Listing, report: impl FnOnce(Conflict) -> Error) -> Result<Vec<Shape>> {
     if let Some(closed) = listing.tensors.iter().map(|tensor| tensor.known().closed().cloned()).collect() {
         return Ok(closed);
     }
+    let (solver, ids) = constraints(listing)?;
+    let solution = solver.solve().map_err(report)?;
+    Ok(ids.into_iter().map(|id| solution.shape(id).clone()).collect())
+}
+
+/// The graph as the solver takes it, and its number for each tensor.
+fn constraints<'a>(listing: &Listing<'a>) -> Result<(Solver<'a>, Vec<TensorId>)> {
     let mut solver = Solver::new();
     let mut ids: Vec<TensorId> = Vec::with_capacity(listing.len());
     for (at, tensor) in listing.tensors.iter().enumerate() {
@@ -42,8 +56,7 @@ fn solved(listing: &Listing, report: impl FnOnce(Conflict) -> Error) -> Result<V
             solver.name(ids[at], Some(name));
         }
     }
-    let solution = solver.solve().map_err(report)?;
-    Ok(ids.into_iter().map(|id| solution.shape(id).clone()).collect())
+    Ok((solver, ids))
 }
 
 /// An axis of size 1 may have come from a spec's `0`, which does not close its pointwise partners. The solver

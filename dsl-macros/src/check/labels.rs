@@ -15,6 +15,10 @@ pub fn check(steps: &[Step], errors: &mut Vec<Error>) {
 struct Declarations<'a> {
     /// Those of arguments and `let`s, which give their labels sizes.
     met: Vec<&'a LitStr>,
+    /// How many of them stand before each block around this point.
+    outside: Vec<usize>,
+    /// Those whose block has ended.
+    ended: Vec<&'a LitStr>,
     /// Those of results too.
     all: Vec<&'a LitStr>,
 }
@@ -26,6 +30,8 @@ impl<'a> Declarations<'a> {
                 Step::Shape(shape) => self.all.push(shape),
                 Step::Declare { shape, role, .. } if *role != Role::Result => self.met.push(shape),
                 Step::Branch { steps, .. } => self.walk(steps, errors),
+                Step::Enter => self.outside.push(self.met.len()),
+                Step::Leave => self.ended.extend(self.met.drain(self.outside.pop().unwrap_or(0)..)),
                 Step::Dim(label) => errors.extend(self.unknown(label)),
                 _ => {}
             }
@@ -38,7 +44,11 @@ impl<'a> Declarations<'a> {
         if known.contains(&name) {
             return None;
         }
-        let fix = if labels(&self.all)?.contains(&name) {
+        let fix = if labels(&self.ended)?.contains(&name) {
+            format!(
+                "`{name}` ended with the block that declares it, as a variable does; declare it before the block"
+            )
+        } else if labels(&self.all)?.contains(&name) {
             format!(
                 "only the result declares `{name}`, which is too late; declare it on an argument or a `let`"
             )

@@ -16,6 +16,7 @@ pub fn check(steps: &[Step], errors: &mut Vec<Error>) {
     Path {
         solver,
         scope,
+        outer_scopes: Vec::new(),
         tensors: HashMap::new(),
         origins: vec![Origin { span: Span::call_site(), is_result: false }],
     }
@@ -27,6 +28,7 @@ pub fn check(steps: &[Step], errors: &mut Vec<Error>) {
 struct Path {
     solver: Solver<'static>,
     scope: Scope,
+    outer_scopes: Vec<Scope>,
     tensors: HashMap<Value, TensorId>,
     origins: Vec<Origin>,
 }
@@ -76,6 +78,11 @@ impl Path {
                     }
                     branch.walk(steps, errors);
                 }
+                Step::Enter => {
+                    self.outer_scopes.push(self.scope);
+                    self.scope = self.solver.scope_inside(self.scope);
+                }
+                Step::Leave => self.scope = self.outer_scopes.pop().unwrap_or(self.scope),
                 Step::Exit => {
                     self.settle(errors);
                     self.solver.relax();

@@ -3,28 +3,36 @@
 use proc_macro2::Span;
 use quote::quote_spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Expr, ExprLit, Lit, LitFloat};
+use syn::{Expr, ExprLit, Ident, Lit, LitFloat};
 
 use super::Expander;
 use crate::parse::syntax::{Operator, array_lengths, as_number, cells, peel, peel_mut, terms};
 
 impl Expander {
-    pub(super) fn array(&mut self, array: &mut Expr, span: Span) {
+    /// With a `partner`, the array is a tensor only if that is a tensor or a number.
+    pub(super) fn array(&mut self, array: &mut Expr, partner: Option<&Expr>, span: Span) {
         if array_lengths(array).is_err() {
             // The check has reported the ragged row.
             *array = Expr::Verbatim(quote_spanned!(span=> ::einfach::__private::literal([0f32])));
             return;
         }
-        if let Some(suffix) = float_suffix(array) {
-            give_suffix(array, &suffix);
+        let written = float_suffix(array);
+        let has_default = written.is_none() && cells(array).into_iter().any(has_float);
+        if let Some(suffix) =
+            written.as_deref().or(has_default.then_some(if partner.is_some() { "" } else { "f32" }))
+        {
+            give_suffix(array, suffix);
         }
         self.visit_expr_mut(array);
-        let nested = peel(array);
-        *array = Expr::Verbatim(quote_spanned!(span=> ::einfach::__private::literal(#nested)));
+        let (nested, method) = (peel(array), Ident::new(if has_default { "floats" } else { "array" }, span));
+        *array = Expr::Verbatim(match partner {
+            Some(partner) => quote_spanned!(span=> ::einfach::__private::beside!(#partner).#method(#nested)),
+            None => quote_spanned!(span=> ::einfach::__private::literal(#nested)),
+        });
     }
 }
 
-/// The float type of an array's numbers: the one that is written, or else f32. `None` without a float.
+/// The float type that one of an array's numbers is written with.
 fn float_suffix(array: &Expr) -> Option<String> {
     let written = |term: &Expr| match term {
         Expr::Lit(number) => Some(number.lit.suffix().to_owned()),
@@ -32,10 +40,7 @@ fn float_suffix(array: &Expr) -> Option<String> {
         Expr::Path(constant) => Some(constant.path.segments[0].ident.to_string()),
         _ => None,
     };
-    let cells = cells(array);
-    let mut types = cells.iter().flat_map(|cell| terms(cell)).filter_map(written);
-    let suffix = types.find(|name| name == "f32" || name == "f64");
-    suffix.or_else(|| cells.iter().copied().any(has_float).then(|| "f32".into()))
+    cells(array).into_iter().flat_map(terms).filter_map(written).find(|name| name == "f32" || name == "f64")
 }
 
 fn has_float(cell: &Expr) -> bool {
@@ -48,7 +53,7 @@ fn give_suffix(expr: &mut Expr, suffix: &str) {
         Expr::Array(list) => list.elems.iter_mut().for_each(|row| give_suffix(row, suffix)),
         Expr::Repeat(repeat) => give_suffix(&mut repeat.expr, suffix),
         Expr::Unary(negated) => give_suffix(&mut negated.expr, suffix),
-        Expr::Binary(binary) if Operator::of(&binary.op) == Operator::Arithmetic => {
+        Expr::Binary(binary) if Operator::of(&binary.op).is_arithmetic() => {
             for side in [&mut binary.left, &mut binary.right].into_iter().filter(|side| has_float(side)) {
                 give_suffix(side, suffix);
             }

@@ -1,14 +1,15 @@
 //! Calls of einfach's operations. The callee stays the user's own identifier.
 
 use proc_macro2::Span;
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, ExprCall, ExprMethodCall};
 
 use super::declare::labels;
+use super::holes::fill;
 use super::{Expander, static_spec};
-use crate::parse::literal::formatted;
+use crate::parse::literal::is_notation;
 use crate::parse::names::{Operation, Slot};
 use crate::parse::syntax::{as_ident, as_string, is_data, peel_mut};
 
@@ -17,7 +18,10 @@ const LONGEST_TUPLE: usize = 8;
 
 impl Expander {
     pub(super) fn call(&mut self, call: &mut ExprCall) {
-        let Some(operation) = Operation::of(call) else { return visit_mut::visit_expr_call_mut(self, call) };
+        let Some(operation) = Operation::of(call) else {
+            visit_mut::visit_expr_call_mut(self, call);
+            return self.fill_in_call(call);
+        };
         let span = call.paren_token.span.open();
         let mut arguments = std::mem::take(&mut call.args).into_iter().zip(operation.slots).peekable();
         while let Some((mut argument, slot)) = arguments.next() {
@@ -31,9 +35,15 @@ impl Expander {
                 }
                 Slot::Spec => match as_string(&argument) {
                     Some(text) => argument = Expr::Verbatim(static_spec(text)),
-                    None => self.cloned(&mut argument),
+                    None => {
+                        self.cloned(&mut argument);
+                        fill(&mut argument, is_notation);
+                    }
                 },
-                Slot::Shape => self.shape(&mut argument),
+                Slot::Shape => {
+                    self.visit_expr_mut(&mut argument);
+                    fill(&mut argument, |_| true);
+                }
                 Slot::Operand => self.operand(&mut argument, span),
                 Slot::List => self.list(&mut argument, span),
                 Slot::Key => self.cloned(&mut argument),
@@ -46,10 +56,12 @@ impl Expander {
 
     pub(super) fn method_call(&mut self, call: &mut ExprMethodCall) {
         if call.method != "apply" || call.args.len() != 1 {
-            return visit_mut::visit_expr_method_call_mut(self, call);
+            visit_mut::visit_expr_method_call_mut(self, call);
+            return self.fill_in_method_call(call);
         }
+        let sort = self.variables.sort(&call.receiver);
         self.visit_expr_mut(&mut call.receiver);
-        self.operand(&mut call.args[0], call.paren_token.span.open());
+        self.beside(&mut call.args[0], &call.receiver, sort, call.paren_token.span.open());
     }
 
     /// Packs several operands into the one argument that the plain function takes.
@@ -85,20 +97,15 @@ impl Expander {
         }
     }
 
-    fn shape(&mut self, shape: &mut Expr) {
-        match as_string(shape) {
-            Some(text) if text.value().contains('{') => {
-                let text = formatted(text);
-                *shape = Expr::Verbatim(quote!(#text.as_str()));
-            }
-            _ => self.visit_expr_mut(shape),
-        }
-    }
-
     fn label(&mut self, label: &mut Expr) {
         let Some(name) = as_ident(label) else { return self.visit_expr_mut(label) };
-        let (span, text, labels) = (name.span(), name.unraw().to_string(), labels());
-        self.uses_labels = true;
+        let (span, text) = (name.span(), name.unraw().to_string());
+        self.note_use(|| vec![text.clone()]);
+        // Without a declaration the check has reported this.
+        let labels = match self.shapes.is_empty() {
+            true => quote!(::einfach::__private::Labels::new()),
+            false => labels().into_token_stream(),
+        };
         *label = Expr::Verbatim(quote_spanned!(span=> ::einfach::__private::Labels::label(&#labels, #text)));
     }
 }

@@ -4,14 +4,12 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{
-    Block, Expr, ExprReturn, FnArg, Ident, LitStr, Local, Pat, PatType, ReturnType, Signature, Stmt, Type,
-};
+use syn::{Expr, Ident, LitStr, Local, Pat, PatType, Stmt, Type};
 
-use super::{Expander, hidden, static_spec, static_spec_with};
+use super::borrows::{Reach, may_escape};
+use super::{Expander, hidden, static_spec, static_spec_with, verbatim};
 use crate::parse::declared::Declared;
 use crate::parse::literal::hole_values;
-use crate::parse::syntax::has_tail;
 
 /// The declared result of the function or closure being expanded.
 pub(super) struct Returned {
@@ -20,264 +18,205 @@ pub(super) struct Returned {
     name: String,
 }
 
-/// What a declaration is about.
-struct Subject {
-    /// What messages call its tensors.
-    name: String,
-    /// How many declarations stand before it.
-    number: usize,
-}
-
-/// The variable that holds the function's labels.
+/// The variable that holds the labels in scope.
 pub(super) fn labels() -> Ident {
     hidden("labels")
 }
 
-pub(super) fn new_labels() -> TokenStream {
+/// Shadows the labels, so that those which follow end with their block, and reach no earlier closure.
+pub(super) fn own_labels() -> TokenStream {
     let labels = labels();
-    quote!(let #labels = ::einfach::__private::Labels::new();)
+    quote!(let mut #labels = ::core::clone::Clone::clone(&#labels);)
 }
 
 impl Expander {
-    pub(super) fn function(&mut self, signature: &mut Signature, body: Option<&mut Block>) {
-        if signature.constness.is_some() {
-            return;
+    /// Brings the labels of a declaration into scope, and gives what messages call its tensors.
+    fn subject(&mut self, declared: &Declared, pattern: &Pat) -> String {
+        declared.shapes().into_iter().for_each(|shape| self.introduce(shape));
+        match pattern {
+            Pat::Ident(name) => self.in_function(format!("`{}`", name.ident)),
+            other => self.in_function(format!("`{}`", other.to_token_stream())),
         }
-        let outer =
-            std::mem::replace(self, Self { function: Some(signature.ident.clone()), ..Self::default() });
-        let arguments = signature.inputs.iter_mut().filter_map(|argument| match argument {
-            FnArg::Typed(typed) => Some(typed),
-            FnArg::Receiver(_) => None,
-        });
-        let prologue = self.signature(arguments, &mut signature.output);
-        if let Some(body) = body {
-            self.body(prologue, body);
-            if self.uses_labels {
-                body.stmts.insert(0, verbatim(new_labels()));
-            }
-        }
-        *self = outer;
-    }
-
-    /// A closure sees the labels that are declared before it. Those that it declares itself last for one call.
-    pub(super) fn closure(&mut self, expr: &mut Expr) {
-        let Expr::Closure(closure) = expr else { return };
-        let earlier = self.declarations;
-        let outer = std::mem::replace(self, Self { declarations: earlier, ..Self::default() });
-        let arguments = closure.inputs.iter_mut().filter_map(|argument| match argument {
-            Pat::Type(typed) => Some(typed),
-            _ => None,
-        });
-        let prologue = self.signature(arguments, &mut closure.output);
-        match &mut *closure.body {
-            Expr::Block(body) if body.label.is_none() => self.body(prologue, &mut body.block),
-            body => {
-                self.visit_expr_mut(body);
-                if !prologue.is_empty() {
-                    *body = Expr::Verbatim(quote!({ #prologue #body }));
-                }
-            }
-        }
-        let uses_labels = std::mem::replace(self, outer).uses_labels;
-        if !uses_labels {
-            return;
-        }
-        let (labels, body) = (labels(), &closure.body);
-        // With nothing to inherit it borrows nothing, and so may outlive the macro's block.
-        let own = match earlier {
-            0 => new_labels(),
-            _ => quote!(let #labels = ::einfach::__private::Labels::nested(&#labels, #earlier);),
-        };
-        *closure.body = syn::parse_quote!({ #own #body });
-        self.uses_labels |= earlier > 0;
-        if earlier > 0 && closure.capture.is_some() {
-            *expr = Expr::Verbatim(quote!({ let #labels = ::core::clone::Clone::clone(&#labels); #closure }));
-        }
-    }
-
-    /// The subject of the next declaration, which is that of a pattern.
-    fn subject(&mut self, pattern: &Pat) -> Subject {
-        let name = match pattern {
-            Pat::Ident(name) => name.ident.to_string(),
-            other => other.to_token_stream().to_string(),
-        };
-        self.uses_labels = true;
-        self.declarations += 1;
-        Subject { name: self.in_function(format!("`{name}`")), number: self.declarations - 1 }
     }
 
     fn in_function(&self, subject: String) -> String {
-        self.function.iter().fold(subject, |subject, function| format!("{subject} of `{function}`"))
+        self.bodies
+            .last()
+            .and_then(|body| body.function.as_ref())
+            .iter()
+            .fold(subject, |subject, function| format!("{subject} of `{function}`"))
     }
 
-    /// Strips a signature of its declarations, and returns the statements that check the arguments.
-    fn signature<'a>(
+    /// Strips an argument of its declarations, and returns the statements that check it for `body`.
+    pub(super) fn declare_argument(
         &mut self,
-        arguments: impl Iterator<Item = &'a mut PatType>,
-        output: &mut ReturnType,
-    ) -> TokenStream {
-        let mut prologue = TokenStream::new();
-        for (position, argument) in arguments.enumerate() {
-            let Some(declared) = Declared::take(&mut argument.ty) else { continue };
-            let pattern = (*argument.pat).clone();
-            // A plain name stays in the signature, where rustdoc shows it.
-            let value = match &mut *argument.pat {
-                Pat::Ident(name) if name.by_ref.is_none() && name.subpat.is_none() => {
-                    name.mutability = None;
-                    name.ident.clone()
-                }
-                other => {
-                    let value = hidden(&format!("argument{position}"));
-                    *other = Pat::Verbatim(value.to_token_stream());
-                    value
-                }
-            };
-            let (before, checked) = checked(&declared, &value, &self.subject(&pattern));
-            prologue.extend(quote!(#before let #pattern = #checked;));
-        }
-        if let ReturnType::Type(_, ty) = output
-            && let Some(declared) = Declared::take_owned(ty)
-        {
-            // The holes mean the arguments, which the body may shadow or move.
-            for (position, shape) in declared.shapes().into_iter().enumerate() {
-                let (sizes, holes) = (result_sizes(position), hole_values(shape));
-                prologue.extend((!holes.is_empty()).then(|| quote!(let #sizes = [#(#holes),*];)));
+        argument: &mut PatType,
+        position: usize,
+        reach: Reach,
+        body: &[Stmt],
+    ) -> Option<TokenStream> {
+        let declared = Declared::take(&mut argument.ty)?;
+        let pattern = (*argument.pat).clone();
+        let reach = reach.of_argument(&argument.ty);
+        let stays = reach > Reach::Nothing && has_to_stay(&declared, &pattern, reach, body);
+        // A plain name stays in the signature, where rustdoc shows it.
+        let value = match &mut *argument.pat {
+            Pat::Ident(name) if name.by_ref.is_none() && name.subpat.is_none() => {
+                name.mutability = None;
+                name.ident.clone()
             }
-            let mut ty = (**ty).clone();
-            InferOpaque.visit_type_mut(&mut ty);
-            self.returned = Some(Returned { declared, ty, name: self.in_function("the result".into()) });
-            self.uses_labels = true;
-        }
-        prologue
+            other => {
+                let value = hidden(&format!("argument{position}"));
+                *other = Pat::Verbatim(value.to_token_stream());
+                value
+            }
+        };
+        let (before, checked) = checked(&declared, &value, &self.subject(&declared, &pattern), stays);
+        Some(quote!(#before let #pattern = #checked;))
     }
 
-    fn body(&mut self, prologue: TokenStream, body: &mut Block) {
-        self.visit_block_mut(body);
-        if let Some(returned) = self.returned.as_ref().filter(|_| has_tail(&body.stmts))
-            && let Some(tail) = body.stmts.pop()
-        {
-            body.stmts.push(verbatim(returned.checked(tail.to_token_stream(), self.declarations)));
+    /// Strips a result's type of its declarations. Returns them, and the statements that the body starts with.
+    pub(super) fn declare_result(&mut self, ty: &mut Type) -> Option<(Returned, TokenStream)> {
+        let declared = Declared::take_nested(ty)?;
+        let mut prologue = TokenStream::new();
+        // The holes mean the arguments, which the body may shadow or move.
+        for (position, shape) in declared.shapes().into_iter().enumerate() {
+            self.note_use(|| super::body::names(shape));
+            let (sizes, holes) = (result_sizes(position), hole_values(shape));
+            prologue.extend((!holes.is_empty()).then(|| quote!(let #sizes = [#(#holes),*];)));
         }
-        if !prologue.is_empty() {
-            body.stmts.insert(0, verbatim(prologue));
-        }
+        let mut ty = ty.clone();
+        InferOpaque.visit_type_mut(&mut ty);
+        Some((Returned { declared, ty, name: self.in_function("the result".into()) }, prologue))
     }
 
-    pub(super) fn exit(&mut self, exit: &mut ExprReturn) {
-        let Some(value) = &mut exit.expr else { return };
-        self.visit_expr_mut(value);
-        if let Some(returned) = &self.returned {
-            **value = Expr::Verbatim(returned.checked(value.to_token_stream(), self.declarations));
-        }
-    }
-
-    /// Makes a declared `let` take a checked value. Returns the statement that has to come before it.
-    pub(super) fn declare_let(&mut self, local: &mut Local) -> Option<Stmt> {
+    /// Makes a declared `let` take a checked value. Returns the statements that have to come before it.
+    pub(super) fn declare_let(&mut self, local: &mut Local, rest: &[Stmt]) -> Option<Stmt> {
         let Pat::Type(typed) = &mut local.pat else { return None };
         let declared = Declared::take(&mut typed.ty)?;
         let init = &mut local.init.as_mut()?.expr;
-        let (value, ty) = (hidden("value"), &typed.ty);
-        let (before, checked) = checked(&declared, &value, &self.subject(&typed.pat));
+        let reach = self.bodies.last().and_then(|body| body.reach);
+        let stays = reach.is_some_and(|reach| has_to_stay(&declared, &typed.pat, reach, rest));
+        let (value, ty, labels) = (hidden("value"), &typed.ty, own_labels());
+        let (before, checked) = checked(&declared, &value, &self.subject(&declared, &typed.pat), stays);
         let conditions = local.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
         let conditions = quote!(#(#conditions)*);
         let before = before.map(|before| quote!(#conditions #before));
-        let first = quote!(#conditions let #value: #ty = #init; #before);
+        let first = quote!(#conditions let #value: #ty = #init; #conditions #labels #before);
         **init = Expr::Verbatim(checked);
         Some(verbatim(first))
     }
 }
 
 impl Returned {
-    fn checked(&self, result: TokenStream, number: usize) -> TokenStream {
+    /// Checks one of the expressions that give the result, by the labels that it sees.
+    pub(super) fn check(&self, result: &mut Expr) {
         let mut position = 0;
         let mut spec = |shape: &LitStr| {
             let sizes = result_sizes(position).into_token_stream();
             position += 1;
             static_spec_with(shape, (!hole_values(shape).is_empty()).then_some(sizes))
         };
-        let (value, ty) = (hidden("result"), &self.ty);
-        let subject = Subject { name: self.name.clone(), number };
-        let checked = owned(&self.declared, &value, &subject, Some(result.span()), &mut spec);
-        quote!({
+        let (value, ty, labels) = (hidden("result"), &self.ty, own_labels());
+        let checked = nested(&self.declared, &value, &self.name, Some(result.span()), &mut spec);
+        *result = Expr::Verbatim(quote!({
             let #value: #ty = #result;
             #[allow(unreachable_code)]
-            { #checked }
-        })
+            { #labels #checked }
+        }));
+    }
+}
+
+fn has_to_stay(declared: &Declared, pattern: &Pat, reach: Reach, rest: &[Stmt]) -> bool {
+    match (declared, pattern) {
+        (Declared::Borrowed(_), Pat::Ident(name)) => may_escape(&name.ident, false, reach, rest),
+        (Declared::BorrowedOption(_) | Declared::BorrowedSlice(_), Pat::Ident(name)) => {
+            may_escape(&name.ident, true, reach, rest)
+        }
+        _ => false,
     }
 }
 
 /// An expression like the variable `value`, with its tensors checked, and a statement that it may need first.
-fn checked(declared: &Declared, value: &Ident, subject: &Subject) -> (Option<TokenStream>, TokenStream) {
+///
+/// A reference that `stays` is the same afterwards. Any other borrows the declared tensor.
+fn checked(
+    declared: &Declared,
+    value: &Ident,
+    name: &str,
+    stays: bool,
+) -> (Option<TokenStream>, TokenStream) {
     let check = |shape: &LitStr, value: &Ident| {
-        declaration(static_spec(shape), quote!(#value), subject, shape.span())
+        declaration("declare", static_spec(shape), quote!(#value), name, shape.span())
     };
     let (each, kept) = (hidden("each"), hidden("kept"));
     let (keep, borrow) = match declared {
-        Declared::Borrowed(shape) => (check(shape, value), quote!(&#kept)),
-        Declared::BorrowedOption(shape) => {
+        Declared::Borrowed(shape) if !stays => (check(shape, value), quote!(&#kept)),
+        Declared::BorrowedOption(shape) if !stays => {
             let check = check(shape, &each);
             (quote!(#value.map(|#each| #check)), quote!(#kept.as_ref()))
         }
-        Declared::BorrowedSlice(shape) => {
+        Declared::BorrowedSlice(shape) if !stays => {
             let check = check(shape, &each);
             (
                 quote!(#value.iter().map(|#each| #check).collect::<::std::vec::Vec<_>>()),
                 quote!(#kept.as_slice()),
             )
         }
-        _ => return (None, owned(declared, value, subject, None, &mut static_spec)),
+        _ => return (None, nested(declared, value, name, None, &mut static_spec)),
     };
     (Some(quote!(let #kept = #keep;)), borrow)
 }
 
 /// Consumes the variable `value` and checks its tensors. They are reported at `span`, or else where declared.
-fn owned(
+fn nested(
     declared: &Declared,
     value: &Ident,
-    subject: &Subject,
+    name: &str,
     span: Option<Span>,
     spec: &mut dyn FnMut(&LitStr) -> TokenStream,
 ) -> TokenStream {
     let each = hidden("each");
+    let mut check = |method, shape: &LitStr, tensor| {
+        declaration(method, spec(shape), tensor, name, span.unwrap_or(shape.span()))
+    };
     match declared {
+        Declared::Tensor(shape) => check("declare", shape, quote!(&#value)),
+        Declared::Borrowed(shape) => {
+            let check = check("require", shape, quote!(#value));
+            quote!({ #check; #value })
+        }
+        Declared::BorrowedOption(shape) | Declared::BorrowedSlice(shape) => {
+            let check = check("require", shape, quote!(#each));
+            quote!({ #value.iter().for_each(|#each| #check); #value })
+        }
         Declared::Tuple(elements) => {
             let parts: Vec<_> =
                 (0..elements.len()).map(|position| hidden(&format!("part{position}"))).collect();
             let checked = elements.iter().zip(&parts).map(|(element, part)| match element {
-                Some(element) => owned(element, part, subject, span, spec),
+                Some(element) => nested(element, part, name, span, spec),
                 None => part.to_token_stream(),
             });
             quote!({ let (#(#parts,)*) = #value; (#(#checked,)*) })
         }
         Declared::Mapped(inner) => {
-            let inner = owned(inner, &each, subject, span, spec);
+            let inner = nested(inner, &each, name, span, spec);
             quote!(#value.map(|#each| #inner))
         }
         Declared::List(inner) => {
-            let inner = owned(inner, &each, subject, span, spec);
+            let inner = nested(inner, &each, name, span, spec);
             quote!(#value.into_iter().map(|#each| #inner).collect::<::std::vec::Vec<_>>())
-        }
-        Declared::Tensor(shape)
-        | Declared::Borrowed(shape)
-        | Declared::BorrowedOption(shape)
-        | Declared::BorrowedSlice(shape) => {
-            declaration(spec(shape), quote!(&#value), subject, span.unwrap_or(shape.span()))
         }
     }
 }
 
-fn declaration(spec: TokenStream, tensor: TokenStream, subject: &Subject, span: Span) -> TokenStream {
-    let (labels, Subject { name, number }) = (labels(), subject);
-    quote_spanned!(span=> ::einfach::__private::Labels::declare(&#labels, #tensor, #spec, #name, #number))
+fn declaration(method: &str, spec: TokenStream, tensor: TokenStream, name: &str, span: Span) -> TokenStream {
+    let (labels, method) = (labels(), Ident::new(method, span));
+    quote_spanned!(span=> ::einfach::__private::Labels::#method(&mut #labels, #tensor, #spec, #name))
 }
 
 fn result_sizes(position: usize) -> Ident {
     hidden(&format!("sizes{position}"))
-}
-
-/// Tokens in the place of statements. They bring their own semicolons.
-fn verbatim(tokens: TokenStream) -> Stmt {
-    Stmt::Item(syn::Item::Verbatim(tokens))
 }
 
 /// Replaces `impl Trait` by `_`, so that a result's type may stand in a `let`.

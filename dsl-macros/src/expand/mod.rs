@@ -5,54 +5,130 @@
 //! makes `#[track_caller]` name the user's line.
 
 mod array;
+mod body;
+mod borrows;
 mod call;
 mod declare;
+mod ending;
+mod holes;
+mod operand;
 mod operator;
+mod variables;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
+use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Expr, Ident, LitStr, Macro, Stmt};
+use syn::{Expr, Ident, LitStr, Local, Macro, Pat, Stmt};
 
 use crate::parse::literal::hole_values;
-use crate::parse::syntax::{has_tail, is_array, visit_macro_arguments};
-use declare::Returned;
+use crate::parse::macros::visit_arguments;
+use crate::parse::syntax::{has_tail, is_array};
+use body::Body;
+use variables::{Variable, Variables};
 
 /// The expansion of a macro's whole input, with `errors` placed where Rust accepts them.
 pub fn expand(mut statements: Vec<Stmt>, errors: TokenStream) -> TokenStream {
-    let mut expander = Expander::default();
+    let (mut expander, has_value) = (Expander::default(), has_tail(&statements));
     match &mut statements[..] {
         [Stmt::Expr(whole, None)] if is_array(whole) => expander.operand(whole, Span::call_site()),
-        _ => expander.statements(&mut statements),
+        _ if has_value => expander.block_with_value(&mut statements),
+        _ => expander.visible_statements(&mut statements),
     }
-    let labels = expander.uses_labels.then(declare::new_labels);
     // A lone expression needs no braces, and its temporaries live longer without them.
-    let is_alone = statements.len() == 1 && labels.is_none() && errors.is_empty();
-    let code = quote!(#errors #labels #(#statements)*);
-    if has_tail(&statements) && !is_alone { quote!({ #code }) } else { code }
+    let is_alone = statements.len() == 1 && has_tail(&statements) && errors.is_empty();
+    let code = quote!(#errors #(#statements)*);
+    if has_value && !is_alone { quote!({ #code }) } else { code }
 }
 
-/// The walk, with what it knows of the innermost function.
+/// The walk of one function, or of the code outside all functions.
 #[derive(Default)]
 struct Expander {
-    /// The name of the function, for messages.
-    function: Option<Ident>,
-    /// Whether the function needs the table of its declared labels.
-    uses_labels: bool,
-    /// How many declarations stand before this point, those outside the closure included.
-    declarations: usize,
-    /// What `return` has to declare here.
-    returned: Option<Returned>,
+    variables: Variables,
+    /// The declared shapes whose labels are in scope.
+    shapes: Vec<LitStr>,
+    /// The function, and then the closures around this point.
+    bodies: Vec<Body>,
 }
 
+/// How many variables and shapes are in scope.
+type Mark = (usize, usize);
+
 impl Expander {
+    fn mark(&self) -> Mark {
+        (self.variables.bound.len(), self.shapes.len())
+    }
+
+    fn leave(&mut self, mark: Mark) {
+        self.variables.bound.truncate(mark.0);
+        self.shapes.truncate(mark.1);
+    }
+
+    fn scoped(&mut self, visit: impl FnOnce(&mut Self)) {
+        let mark = self.mark();
+        visit(self);
+        self.leave(mark);
+    }
+
+    fn repeated(&mut self, visit: impl FnOnce(&mut Self)) {
+        self.variables.depth.loops += 1;
+        self.scoped(visit);
+        self.variables.depth.loops -= 1;
+    }
+
     fn statements(&mut self, statements: &mut Vec<Stmt>) {
-        for mut statement in std::mem::take(statements) {
-            self.visit_stmt_mut(&mut statement);
+        let mut rest = std::mem::take(statements).into_iter();
+        // Each `let` of one name, where the statement after it goes, and the number of its variable.
+        let mut names = Vec::new();
+        while let Some(mut statement) = rest.next() {
             if let Stmt::Local(local) = &mut statement {
-                statements.extend(self.declare_let(local));
+                statements.extend(self.local(local, rest.as_slice()));
+                let pattern = if let Pat::Type(typed) = &local.pat { &typed.pat } else { &local.pat };
+                if let Pat::Ident(name) = pattern {
+                    names.push((name.ident.clone(), statements.len() + 1, self.variables.bound.len() - 1));
+                }
+            } else {
+                self.visit_stmt_mut(&mut statement);
             }
             statements.push(statement);
+        }
+        for (name, after, variable) in names.into_iter().rev() {
+            statements.splice(after..after, self.lend(&name, variable));
+        }
+    }
+
+    /// Rewrites a `let`, and returns what has to come before it.
+    fn local(&mut self, local: &mut Local, rest: &[Stmt]) -> Option<Stmt> {
+        let mut value = Variable::default();
+        if let Some(init) = &mut local.init {
+            value = self.variables.value(&init.expr);
+            match &local.pat {
+                // `let _` moves nothing.
+                Pat::Type(typed)
+                    if matches!(*typed.pat, Pat::Wild(_))
+                        && ending::declares(|it| it.visit_type(&typed.ty)) =>
+                {
+                    self.cloned(&mut init.expr);
+                }
+                _ => self.visit_expr_mut(&mut init.expr),
+            }
+            init.diverge.iter_mut().for_each(|(_, otherwise)| self.visit_expr_mut(otherwise));
+        }
+        let before = self.declare_let(local, rest);
+        if local.attrs.iter().any(|attribute| attribute.path().is_ident("cfg")) {
+            // Conditional compilation may leave another variable of this name in its place.
+            self.variables.forget(&quote::ToTokens::to_token_stream(&local.pat));
+        } else {
+            self.variables.bind(&local.pat, value);
+        }
+        before
+    }
+
+    fn pattern(&mut self, pattern: &mut Pat) {
+        self.variables.visit_pat(pattern);
+        if let Pat::Guard(guarded) = pattern {
+            // A guard may not move what its pattern binds.
+            self.repeated(|this| this.condition(&mut guarded.guard));
         }
     }
 }
@@ -64,22 +140,31 @@ impl VisitMut for Expander {
             Expr::Unary(unary) => self.unary(unary),
             Expr::Call(call) => self.call(call),
             Expr::MethodCall(call) => self.method_call(call),
-            Expr::Closure(_) => self.closure(expr),
-            Expr::Return(exit) => self.exit(exit),
+            Expr::Closure(_) | Expr::Async(_) => self.closure(expr),
+            Expr::Return(_) => self.exit(expr),
             Expr::If(branch) => {
-                self.condition(&mut branch.cond);
-                self.visit_block_mut(&mut branch.then_branch);
+                self.scoped(|this| {
+                    this.condition(&mut branch.cond);
+                    this.visit_block_mut(&mut branch.then_branch);
+                });
                 branch.else_branch.iter_mut().for_each(|(_, otherwise)| self.visit_expr_mut(otherwise));
             }
-            Expr::While(repeat) => {
-                self.condition(&mut repeat.cond);
-                self.visit_block_mut(&mut repeat.body);
+            Expr::Let(test) => {
+                self.visit_expr_mut(&mut test.expr);
+                self.pattern(&mut test.pat);
             }
-            Expr::Async(block) => {
-                let outer = self.returned.take();
-                self.visit_block_mut(&mut block.block);
-                self.returned = outer;
+            Expr::While(repeat) => self.repeated(|this| {
+                this.condition(&mut repeat.cond);
+                this.visit_block_mut(&mut repeat.body);
+            }),
+            Expr::ForLoop(repeat) => {
+                self.visit_expr_mut(&mut repeat.expr);
+                self.repeated(|this| {
+                    this.pattern(&mut repeat.pat);
+                    this.visit_block_mut(&mut repeat.body);
+                });
             }
+            Expr::Loop(repeat) => self.repeated(|this| this.visit_block_mut(&mut repeat.body)),
             // Constants cannot clone, and hold no tensors.
             Expr::Const(_) => {}
             Expr::Repeat(repeat) => self.visit_expr_mut(&mut repeat.expr),
@@ -88,15 +173,24 @@ impl VisitMut for Expander {
     }
 
     fn visit_block_mut(&mut self, block: &mut syn::Block) {
-        self.statements(&mut block.stmts);
+        self.scoped(|this| this.statements(&mut block.stmts));
     }
 
-    fn visit_pat_guard_mut(&mut self, guarded: &mut syn::PatGuard) {
-        self.condition(&mut guarded.guard);
+    fn visit_arm_mut(&mut self, arm: &mut syn::Arm) {
+        self.scoped(|this| {
+            this.pattern(&mut arm.pat);
+            this.visit_expr_mut(&mut arm.body);
+        });
+    }
+
+    fn visit_stmt_macro_mut(&mut self, statement: &mut syn::StmtMacro) {
+        if !visit_arguments(&mut statement.mac, |argument| self.visit_expr_mut(argument)) {
+            self.variables.forget(&statement.mac.tokens);
+        }
     }
 
     fn visit_macro_mut(&mut self, mac: &mut Macro) {
-        visit_macro_arguments(mac, |argument| self.visit_expr_mut(argument));
+        visit_arguments(mac, |argument| self.visit_expr_mut(argument));
     }
 
     fn visit_item_fn_mut(&mut self, function: &mut syn::ItemFn) {
@@ -145,4 +239,9 @@ fn static_spec_with(text: &LitStr, sizes: Option<TokenStream>) -> TokenStream {
 /// A variable that the user's code cannot see or shadow.
 fn hidden(name: &str) -> Ident {
     Ident::new(name, Span::mixed_site())
+}
+
+/// Tokens in the place of statements. They bring their own semicolons.
+fn verbatim(tokens: TokenStream) -> Stmt {
+    Stmt::Item(syn::Item::Verbatim(tokens))
 }

@@ -24,21 +24,25 @@ pub enum Declared {
 }
 
 impl Declared {
-    /// Takes the declarations out of a result's type, which owns its tensors.
-    pub fn take_owned(ty: &mut Type) -> Option<Self> {
+    /// Takes the declarations out of a type, to any depth.
+    pub fn take_nested(ty: &mut Type) -> Option<Self> {
         match ty {
-            Type::Paren(inner) => Self::take_owned(&mut inner.elem),
-            Type::Group(inner) => Self::take_owned(&mut inner.elem),
-            Type::Array(array) => Some(Self::Mapped(Self::take_owned(&mut array.elem)?.into())),
+            Type::Paren(inner) => Self::take_nested(&mut inner.elem),
+            Type::Group(inner) => Self::take_nested(&mut inner.elem),
+            Type::Array(array) => Some(Self::Mapped(Self::take_nested(&mut array.elem)?.into())),
+            Type::Reference(reference) if reference.mutability.is_none() => match &mut *reference.elem {
+                Type::Slice(slice) => take_shape(last_segment(&mut slice.elem)?).map(Self::BorrowedSlice),
+                target => take_shape(last_segment(target)?).map(Self::Borrowed),
+            },
             Type::Tuple(tuple) => {
-                let elements: Vec<_> = tuple.elems.iter_mut().map(Self::take_owned).collect();
+                let elements: Vec<_> = tuple.elems.iter_mut().map(Self::take_nested).collect();
                 elements.iter().any(Option::is_some).then_some(Self::Tuple(elements))
             }
             Type::Path(path) => {
                 let last = path.path.segments.last_mut()?;
                 match last.ident.to_string().as_str() {
-                    "Option" | "Result" => Some(Self::Mapped(Self::take_owned(first_type(last)?)?.into())),
-                    "Vec" => Some(Self::List(Self::take_owned(first_type(last)?)?.into())),
+                    "Option" | "Result" => Some(Self::Mapped(Self::take_nested(first_type(last)?)?.into())),
+                    "Vec" => Some(Self::List(Self::take_nested(first_type(last)?)?.into())),
                     _ => take_shape(last).map(Self::Tensor),
                 }
             }
@@ -46,21 +50,15 @@ impl Declared {
         }
     }
 
-    /// Takes the declarations out of the type of an argument or a `let`, which may also borrow.
+    /// Takes the declarations out of the type of an argument or a `let`.
     pub fn take(ty: &mut Type) -> Option<Self> {
         if let Type::Group(inner) = ty {
             return Self::take(&mut inner.elem);
         }
-        if let Some(target) = borrowed(ty) {
-            return match target {
-                Type::Slice(slice) => take_shape(last_segment(&mut slice.elem)?).map(Self::BorrowedSlice),
-                _ => take_shape(last_segment(target)?).map(Self::Borrowed),
-            };
-        }
         let optional = last_segment(ty).filter(|last| last.ident == "Option").and_then(first_type);
-        match optional.and_then(borrowed) {
-            Some(target) => take_shape(last_segment(target)?).map(Self::BorrowedOption),
-            None => Self::take_owned(ty),
+        match optional.and_then(borrowed).and_then(last_segment).and_then(take_shape) {
+            Some(shape) => Some(Self::BorrowedOption(shape)),
+            None => Self::take_nested(ty),
         }
     }
 
@@ -77,15 +75,20 @@ impl Declared {
     }
 }
 
+/// The shape of `Tensor<"...">`.
+pub fn shape_of(segment: &PathSegment) -> Option<&LitStr> {
+    let PathArguments::AngleBracketed(generics) = &segment.arguments else { return None };
+    match generics.args.first() {
+        Some(GenericArgument::Const(shape)) if segment.ident == "Tensor" && generics.args.len() == 1 => {
+            as_string(shape)
+        }
+        _ => None,
+    }
+}
+
 /// Turns `Tensor<"...">` into `Tensor`, and returns the shape.
 pub fn take_shape(segment: &mut PathSegment) -> Option<LitStr> {
-    let PathArguments::AngleBracketed(generics) = &segment.arguments else { return None };
-    let shape = match generics.args.first() {
-        Some(GenericArgument::Const(shape)) if segment.ident == "Tensor" && generics.args.len() == 1 => {
-            as_string(shape)?.clone()
-        }
-        _ => return None,
-    };
+    let shape = shape_of(segment)?.clone();
     segment.arguments = PathArguments::None;
     Some(shape)
 }

@@ -9,12 +9,13 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Error, Expr, FnArg, Local, Macro, Pat, Signature, Stmt};
 
 use super::declared::{Declared, take_shape};
+use super::macros::{Standard, has_word, keep_quotation, visit_arguments};
 use super::scope::{Found, Scope};
 use super::steps::{Program, Role, Step, Value};
-use super::syntax::{as_ident, visit_macro_arguments};
+use super::syntax::{as_ident, peel};
 
-/// Reads a macro's input. It leaves two marks for the expansion: a name that the user has
-/// shadowed is put in an invisible group, and a declaration in the wrong place is removed.
+/// Reads a macro's input. It prepares the expansion: a name that the user has shadowed is put in an invisible
+/// group, a declaration in the wrong place is removed, and a macro that quotes its arguments is given their text.
 pub fn read(statements: &mut [Stmt]) -> Program {
     let mut reader = Reader::default();
     if let [Stmt::Expr(whole, None)] = statements {
@@ -105,7 +106,10 @@ impl Reader {
                     }
                 }
                 reader.expect(&mut closure.output);
-                let found = reader.expr(&mut closure.body);
+                let found = match &mut *closure.body {
+                    Expr::Block(body) if body.label.is_none() => reader.body(&mut body.block),
+                    body => reader.expr(body),
+                };
                 reader.give_back(found, || tail_span(&closure.body));
             }),
             Expr::Async(block) => self.deferred(|reader| drop(reader.block(&mut block.block))),
@@ -120,6 +124,12 @@ impl Reader {
                 visit_mut::visit_expr_mut(self, expr);
                 self.exits += 1;
             }
+            Expr::Try(attempt) => {
+                self.expr(&mut attempt.expr);
+                let is_error = |callee| as_ident(callee).is_some_and(|name| name == "Err");
+                self.exits +=
+                    usize::from(matches!(peel(&attempt.expr), Expr::Call(call) if is_error(&call.func)));
+            }
             Expr::Const(_) => {}
             _ => visit_mut::visit_expr_mut(self, expr),
         }
@@ -127,10 +137,44 @@ impl Reader {
     }
 
     fn block(&mut self, block: &mut Block) -> Found {
+        self.with_own_labels(|reader| reader.body(block))
+    }
+
+    /// The block of a function or a closure, whose result shares its labels.
+    fn body(&mut self, block: &mut Block) -> Found {
         let mark = self.scope.enter();
         let found = self.statements(&mut block.stmts);
         self.scope.leave(mark);
         found
+    }
+
+    fn with_own_labels<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let (start, shapes) = (self.steps.len(), self.shapes.len());
+        let found = read(self);
+        if self.shapes.len() > shapes {
+            self.steps.insert(start, Step::Enter);
+            self.steps.push(Step::Leave);
+        }
+        found
+    }
+
+    /// Reads the arguments of a standard macro. Returns false for any other.
+    fn standard_macro(&mut self, mac: &mut Macro) -> bool {
+        let name = mac.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
+        let is_assertion = name.contains("assert") || name == "ensure";
+        let (start, is_about_shapes) = (self.steps.len(), is_assertion && has_word(&mac.tokens, "shape"));
+        keep_quotation(mac);
+        let is_read = visit_arguments(mac, |argument| drop(self.expr(argument)));
+        if is_assertion {
+            // It may expect the very error that the check would find.
+            self.steps.truncate(start);
+        }
+        if is_about_shapes {
+            self.steps.push(Step::Exit);
+        }
+        self.exits +=
+            usize::from(is_about_shapes || name == "bail" || Standard::of(mac) == Some(Standard::Panic));
+        is_read || is_assertion
     }
 
     fn statements(&mut self, statements: &mut [Stmt]) -> Found {
@@ -190,7 +234,7 @@ impl Reader {
     fn deferred(&mut self, read: impl FnOnce(&mut Self)) {
         let (returned, exits) = (self.returned.take(), self.exits);
         self.branch(false, |reader| {
-            read(reader);
+            reader.with_own_labels(read);
             reader.exits = exits;
         });
         self.returned = returned;
@@ -209,7 +253,7 @@ impl Reader {
         }
         self.expect(&mut signature.output);
         if let Some(body) = body {
-            let found = self.block(body);
+            let found = self.body(body);
             if let Some(Stmt::Expr(tail, None)) = body.stmts.last() {
                 self.give_back(found, || tail.span());
             }
@@ -265,15 +309,13 @@ impl VisitMut for Reader {
     }
 
     fn visit_stmt_macro_mut(&mut self, statement: &mut syn::StmtMacro) {
-        let mac = &mut statement.mac;
-        let only_reads = mac.path.get_ident().is_some_and(|name| name.to_string().contains("assert"));
-        if !visit_macro_arguments(mac, |argument| drop(self.expr(argument))) && !only_reads {
-            self.forget(mac.tokens.clone());
+        if !self.standard_macro(&mut statement.mac) {
+            self.forget(statement.mac.tokens.clone());
         }
     }
 
     fn visit_macro_mut(&mut self, mac: &mut Macro) {
-        visit_macro_arguments(mac, |argument| drop(self.expr(argument)));
+        self.standard_macro(mac);
     }
 
     fn visit_item_fn_mut(&mut self, function: &mut syn::ItemFn) {
@@ -300,7 +342,7 @@ impl VisitMut for Reader {
             let message = "a shape cannot be declared here\n  \
                 a declaration stands on an argument, a result, or a `let` with a value\n  \
                 it may be inside a tuple, an array, `Vec`, `Option` or `Result`\n  \
-                an argument or a `let` may also be `&Tensor`, `Option<&Tensor>` or `&[Tensor]`";
+                it may be borrowed as `&Tensor` or `&[Tensor]`";
             self.program.errors.push(Error::new(shape.span(), message));
         }
         visit_mut::visit_path_segment_mut(self, segment);

@@ -1,5 +1,6 @@
 //! The holes of a spec that is written as a string literal.
 
+use einfach_shape_inference::Spec;
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{Expr, LitStr};
@@ -21,17 +22,11 @@ pub fn hole_values(text: &LitStr) -> Vec<TokenStream> {
     distinct.into_iter().map(|hole| size(hole, text)).collect()
 }
 
-/// The text with its holes filled, as an expression of type `String`.
-pub fn formatted(text: &LitStr) -> TokenStream {
+/// Whether a text is a shape or a spec, all of whose holes hold what a hole may.
+pub fn is_notation(text: &LitStr) -> bool {
     let value = text.value();
-    let sizes: Vec<_> = holes(&value).map(|hole| size(hole, text)).collect();
-    let mut pieces = value.split('{');
-    let mut template = pieces.next().unwrap_or_default().replace('}', "");
-    for (_, after) in pieces.filter_map(|piece| piece.split_once('}')) {
-        template += "{}";
-        template += &after.replace('}', "");
-    }
-    quote!(::std::format!(#template, #(::core::convert::identity::<usize>(#sizes)),*))
+    holes(&value).all(|hole| hole_value(hole, text).is_some())
+        && (Spec::parse_declaration(&value).is_ok() || Spec::parse(&value).is_ok())
 }
 
 /// `name`, `self.field` or `Self::CONSTANT` as an expression that sees what the literal sees.

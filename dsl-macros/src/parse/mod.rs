@@ -3,6 +3,7 @@
 pub mod declared;
 mod flow;
 pub mod literal;
+pub mod macros;
 pub mod names;
 mod scope;
 pub mod steps;

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use syn::{Expr, ExprCall};
+use syn::{Expr, ExprCall, ExprMethodCall};
+
+use super::syntax::{as_number, as_string, peel};
 
 /// What an operation expects at one place of its argument list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,16 +143,66 @@ pub struct Operation {
 }
 
 impl Operation {
-    /// Recognises a call by its bare name. With another number of arguments it is somebody else's function.
+    /// Recognises a call by its bare name. With arguments that the operation cannot take, it is somebody else's.
     pub fn of(call: &ExprCall) -> Option<Self> {
         let Expr::Path(callee) = &*call.func else { return None };
         let name = callee.path.get_ident().filter(|_| callee.qself.is_none())?.to_string();
+        Self::named(name, call)
+    }
+
+    fn named(name: String, call: &ExprCall) -> Option<Self> {
         let family = family_of(&name)?;
         let spare = call.args.len().checked_sub(family.slots.len())?;
         let repeats = |slot| if slot == Slot::Operands { spare + 1 } else { 1 };
         let slots: Vec<Slot> =
             family.slots.iter().flat_map(|&slot| std::iter::repeat_n(slot, repeats(slot))).collect();
-        (slots.len() == call.args.len()).then_some(Self { name, rule: family.rule, slots })
+        let fits =
+            slots.len() == call.args.len() && slots.iter().zip(&call.args).all(|(it, x)| it.may_take(x));
+        fits.then_some(Self { name, rule: family.rule, slots })
+    }
+}
+
+impl Slot {
+    fn may_take(self, argument: &Expr) -> bool {
+        let argument = peel(argument);
+        let is_foreign = matches!(argument, Expr::Closure(_))
+            || matches!(argument, Expr::Reference(borrow) if borrow.mutability.is_some());
+        match self {
+            Slot::Plain | Slot::Label => true,
+            Slot::Spec => !is_foreign && as_number(argument).is_none() && !matches!(argument, Expr::Array(_)),
+            Slot::Shape => !is_foreign,
+            _ => !is_foreign && as_string(argument).is_none(),
+        }
+    }
+}
+
+/// The methods that take a shape: the name, the number of arguments, and the place of the shape among them.
+const METHODS: [(&str, usize, usize); 3] = [("reshape", 1, 0), ("with_shape", 1, 0), ("input", 3, 1)];
+
+/// The place of the shape among the arguments of a method, if it is named like one of einfach's.
+pub fn place_in_method(call: &ExprMethodCall) -> Option<usize> {
+    METHODS
+        .iter()
+        .find(|method| call.args.len() == method.1 && call.method == method.0)
+        .map(|method| method.2)
+}
+
+/// The place of the shape or the spec among the arguments of a call by a path, if it ends like one of einfach's.
+pub fn place_in_path(call: &ExprCall) -> Option<usize> {
+    let Expr::Path(callee) = &*call.func else { return None };
+    let mut names = callee.path.segments.iter().rev().map(|segment| segment.ident.to_string());
+    let (name, owner) = (names.next()?, names.next().or(callee.qself.as_ref().map(|_| String::new()))?);
+    let count = call.args.len();
+    match (owner.as_str(), name.as_str(), count) {
+        (_, "from_vec", 2) => Some(1),
+        (_, "from_fn", 2) | ("KvCache", "new", 2) | ("Einsum", "new", 1) => Some(0),
+        _ => match METHODS.iter().find(|method| (method.0, method.1 + 1) == (&name, count)) {
+            Some(method) => Some(method.2 + 1),
+            None => Operation::named(name, call)?
+                .slots
+                .iter()
+                .position(|it| matches!(it, Slot::Spec | Slot::Shape)),
+        },
     }
 }
 

@@ -59,6 +59,9 @@ pub enum Step {
         steps: Vec<Step>,
         is_guarded: bool,
     },
+    /// A block starts. The labels that it introduces last until its [`Step::Leave`].
+    Enter,
+    Leave,
     /// The code may have left by now, so the rest is guarded.
     Exit,
 }

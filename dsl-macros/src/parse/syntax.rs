@@ -1,12 +1,6 @@
 //! Small questions about Rust's syntax that more than one step asks.
 
-use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
-use syn::{BinOp, Expr, ExprLit, ExprUnary, Ident, Lit, LitStr, Macro, Stmt, UnOp};
-
-/// The standard macros whose arguments are ordinary expressions, and never quoted in a message.
-const TRANSPARENT_MACROS: [&str; 8] =
-    ["vec", "format", "print", "println", "eprint", "eprintln", "write", "writeln"];
+use syn::{BinOp, Expr, ExprLit, ExprMacro, ExprUnary, Ident, Lit, LitStr, Path, Stmt, UnOp};
 
 /// Looks through parentheses, and the invisible groups that `macro_rules!` leaves.
 pub fn peel(mut expr: &Expr) -> &Expr {
@@ -46,10 +40,24 @@ pub fn is_array(expr: &Expr) -> bool {
     matches!(peel(expr), Expr::Array(_) | Expr::Repeat(_))
 }
 
+pub fn is_number_type(path: &Path) -> bool {
+    const NUMBERS: [&str; 12] =
+        ["f32", "f64", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize"];
+    path.get_ident().is_some_and(|name| NUMBERS.contains(&name.to_string().as_str()))
+}
+
+/// Whether a callee is named like a tuple struct or a variant.
+pub fn is_constructor(callee: &Expr) -> bool {
+    let Expr::Path(path) = callee else { return false };
+    let name = path.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
+    path.qself.is_none() && name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase)
+}
+
 /// What a binary operator does to tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
-    Arithmetic,
+    /// With the name of the method that prepares its left side.
+    Arithmetic(&'static str),
     /// A comparison, with the name of its function.
     Comparison(&'static str),
     /// `&&` or `||`, which tensors do not have.
@@ -65,39 +73,28 @@ impl Operator {
             AddAssign(_) | SubAssign(_) | MulAssign(_) | DivAssign(_) | RemAssign(_) | BitAndAssign(_)
             | BitOrAssign(_) | BitXorAssign(_) | ShlAssign(_) | ShrAssign(_) => Self::Assigning,
             And(_) | Or(_) => Self::Lazy,
-            Lt(_) => Self::Comparison("lt"),
-            Le(_) => Self::Comparison("le"),
-            Gt(_) => Self::Comparison("gt"),
-            Ge(_) => Self::Comparison("ge"),
-            Eq(_) => Self::Comparison("eq"),
-            Ne(_) => Self::Comparison("ne"),
-            _ => Self::Arithmetic,
+            Lt(_) => Self::Comparison("less"),
+            Le(_) => Self::Comparison("less_equal"),
+            Gt(_) => Self::Comparison("greater"),
+            Ge(_) => Self::Comparison("greater_equal"),
+            Eq(_) => Self::Comparison("equal"),
+            Ne(_) => Self::Comparison("not_equal"),
+            Sub(_) => Self::Arithmetic("left_of_sub"),
+            Mul(_) => Self::Arithmetic("left_of_mul"),
+            Div(_) => Self::Arithmetic("left_of_div"),
+            Rem(_) => Self::Arithmetic("left_of_rem"),
+            BitAnd(_) => Self::Arithmetic("left_of_and"),
+            BitOr(_) => Self::Arithmetic("left_of_or"),
+            BitXor(_) => Self::Arithmetic("left_of_xor"),
+            Shl(_) => Self::Arithmetic("left_of_shl"),
+            Shr(_) => Self::Arithmetic("left_of_shr"),
+            _ => Self::Arithmetic("left_of_add"),
         }
     }
-}
 
-/// Lets `visit` rewrite the arguments of `vec!`, `println!` and the like. Returns false for any other macro.
-pub fn visit_macro_arguments(mac: &mut Macro, mut visit: impl FnMut(&mut Expr)) -> bool {
-    if !mac.path.get_ident().is_some_and(|name| TRANSPARENT_MACROS.iter().any(|known| name == known)) {
-        return false;
+    pub fn is_arithmetic(self) -> bool {
+        matches!(self, Self::Arithmetic(_))
     }
-    let arguments = &mac.tokens;
-    let mut tokens = TokenStream::new();
-    match syn::parse2(quote!([#arguments])) {
-        Ok(Expr::Array(mut list)) => {
-            list.elems.iter_mut().for_each(visit);
-            list.elems.to_tokens(&mut tokens);
-        }
-        Ok(Expr::Repeat(mut repeat)) => {
-            visit(&mut repeat.expr);
-            visit(&mut repeat.len);
-            let (element, length) = (&repeat.expr, &repeat.len);
-            tokens = quote!(#element; #length);
-        }
-        _ => return false,
-    }
-    mac.tokens = tokens;
-    true
 }
 
 /// The rows or cells of an array literal. `[cell; n]` has one.
@@ -153,7 +150,7 @@ pub fn cells(array: &Expr) -> Vec<&Expr> {
 pub fn terms(cell: &Expr) -> Vec<&Expr> {
     match peel(cell) {
         Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr, .. }) => terms(expr),
-        Expr::Binary(binary) if Operator::of(&binary.op) == Operator::Arithmetic => {
+        Expr::Binary(binary) if Operator::of(&binary.op).is_arithmetic() => {
             [terms(&binary.left), terms(&binary.right)].concat()
         }
         term => vec![term],
@@ -174,4 +171,35 @@ pub fn has_tail(statements: &[Stmt]) -> bool {
         Some(Stmt::Macro(tail)) => tail.semi_token.is_none(),
         _ => false,
     }
+}
+
+/// The expressions whose value `expr` may have: the ends of its branches and blocks.
+pub fn tails(expr: &mut Expr) -> Vec<&mut Expr> {
+    let is_choice = match &*expr {
+        Expr::If(branch) => branch.else_branch.is_some(),
+        Expr::Block(block) => block.label.is_none(),
+        other => matches!(other, Expr::Match(_) | Expr::Paren(_) | Expr::Group(_)),
+    };
+    if !is_choice {
+        return vec![expr];
+    }
+    match expr {
+        Expr::If(branch) => {
+            let otherwise = branch.else_branch.iter_mut().flat_map(|(_, otherwise)| tails(otherwise));
+            tails_of(&mut branch.then_branch.stmts).into_iter().chain(otherwise).collect()
+        }
+        Expr::Block(block) => tails_of(&mut block.block.stmts),
+        Expr::Match(choice) => choice.arms.iter_mut().flat_map(|arm| tails(&mut arm.body)).collect(),
+        other => tails(peel_mut(other)),
+    }
+}
+
+/// [`tails`] of a block.
+pub fn tails_of(statements: &mut [Stmt]) -> Vec<&mut Expr> {
+    let has_tail = has_tail(statements);
+    let Some(last) = statements.last_mut().filter(|_| has_tail) else { return Vec::new() };
+    if let Stmt::Macro(tail) = last {
+        *last = Stmt::Expr(Expr::Macro(ExprMacro { attrs: tail.attrs.clone(), mac: tail.mac.clone() }), None);
+    }
+    if let Stmt::Expr(tail, _) = last { tails(tail) } else { Vec::new() }
 }

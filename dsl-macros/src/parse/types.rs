@@ -8,6 +8,7 @@ use super::declared::Declared;
 use super::flow::Reader;
 use super::scope::Found;
 use super::steps::{Operand, Role, Step};
+use super::syntax::is_number_type;
 
 impl Reader {
     /// Whether some declaration mentions `name`.
@@ -19,7 +20,7 @@ impl Reader {
     /// Notes what the function or closure declares of its result.
     pub fn expect(&mut self, output: &mut ReturnType) {
         if let ReturnType::Type(_, ty) = output {
-            self.returned = self.declarations(ty, Declared::take_owned);
+            self.returned = self.declarations(ty, Declared::take_nested);
         }
     }
 
@@ -45,8 +46,6 @@ impl Reader {
 
     /// What a type that declares no shape adds to what is known.
     fn of_type(&mut self, ty: &Type, found: Found) -> Found {
-        const NUMBERS: [&str; 12] =
-            ["f32", "f64", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize"];
         match (ty, found) {
             (Type::Reference(reference), found) if reference.mutability.is_none() => {
                 self.of_type(&reference.elem, found)
@@ -55,9 +54,7 @@ impl Reader {
             (Type::Path(path), Found::Unknown) if path.path.is_ident("Tensor") => {
                 Found::Tensor(self.new_value())
             }
-            (Type::Path(path), Found::Unknown) if NUMBERS.iter().any(|name| path.path.is_ident(name)) => {
-                self.number()
-            }
+            (Type::Path(path), Found::Unknown) if is_number_type(&path.path) => self.number(),
             (_, found) => found,
         }
     }

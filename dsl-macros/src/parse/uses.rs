@@ -74,7 +74,7 @@ impl Reader {
                     return Found::Unknown;
                 }
                 let compares_arrays =
-                    operator != Operator::Arithmetic && (is_array(&binary.left) || is_array(&binary.right));
+                    !operator.is_arithmetic() && (is_array(&binary.left) || is_array(&binary.right));
                 let (left, right) = (self.operand(&mut binary.left), self.operand(&mut binary.right));
                 let kind = match (left.0, right.0) {
                     _ if compares_arrays => return Found::Unknown,

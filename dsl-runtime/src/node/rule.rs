@@ -10,6 +10,9 @@ use super::{Known, Op, Relation, Value};
 use crate::error::IntoError;
 use crate::{Error, ErrorKind, Result, Tensor};
 
+/// The subject of an [`Op::Declare`] that only brings its second operand into the graph of its first.
+pub(crate) const TIE: &str = "a declaration of the same function";
+
 /// A constraint between a node's shape and those of its operands.
 pub(crate) enum Rule<'a> {
     Scalar,
@@ -61,6 +64,8 @@ impl Op {
             Op::Primitive(primitive) => {
                 primitive.spec().map_or(Rule::Computed, |spec| Rule::Spec { spec, first: 0 })
             }
+            // To declare a parameter would give it batch axes.
+            Op::Declare { subject, .. } if subject == TIE => Rule::Equal { first: 0, count: 1 },
             Op::Declare { shapes, .. } => Rule::Declared { shapes, scalar: false },
             Op::Size { shapes, .. } => Rule::Declared { shapes, scalar: true },
             Op::Split(_) | Op::Basis | Op::Jacobian => Rule::Computed,

@@ -3,26 +3,31 @@
 //! A declaration becomes a node that also takes, for their shapes alone, the tensors that introduced its labels.
 //! So the graph needs no notion of a function, and a label may have a size that only the solver finds.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use einfach_shape_inference::Spec;
 use einfach_shape_inference::syntax::Form;
+use einfach_shape_inference::{Shape, Spec};
+use smallvec::SmallVec;
 
-use crate::cache::lock;
-use crate::node::Op;
-use crate::{Error, ErrorKind, IntoSpec, Tensor};
+use super::unchecked::{EndOfScope, Ending, Unchecked};
+use crate::listing::Listing;
+use crate::node::{Known, Op, bind};
+use crate::{Error, ErrorKind, IntoSpec, Result, Tensor, solve};
 
-/// The declarations that a function has met so far. A clone shares them.
+/// The labels at one point of a function. Each declaration shadows them with a clone, so they have Rust's scopes.
 #[derive(Clone, Default)]
-pub struct Labels(Arc<Mutex<Vec<Introduction>>>);
+pub struct Labels {
+    introductions: Option<Arc<Vec<Introduction>>>,
+    unchecked: Unchecked,
+}
 
 /// A declaration that has a part in sizing some label, and the tensor that it declared.
 #[derive(Clone)]
 struct Introduction {
     shape: Spec,
     tensor: Tensor,
-    /// How many declarations stand before it in the text.
-    number: usize,
+    /// The tensor's shape, if it takes no solver.
+    known: Option<Shape>,
 }
 
 /// A label of a function, as `dim` takes it.
@@ -37,45 +42,97 @@ impl Labels {
         Labels::default()
     }
 
-    /// The labels of a closure: those of the `earlier` declarations before it, and its own, which last for one call.
-    pub fn nested(&self, earlier: usize) -> Labels {
-        let inherited = lock(&self.0).iter().filter(|known| known.number < earlier).cloned().collect();
-        Labels(Arc::new(Mutex::new(inherited)))
+    /// The same labels, for one call of a closure.
+    pub fn inner(&self) -> Labels {
+        Labels { introductions: self.introductions.clone(), unchecked: self.unchecked.inner() }
     }
 
-    /// `tensor`, checked against `shape`. Messages call it `name`, and `number` declarations stand before this one.
+    /// `tensor`, checked against `shape`. Messages call it `name`.
     #[track_caller]
-    pub fn declare(
-        &self,
-        tensor: &Tensor,
-        shape: impl IntoSpec,
-        name: &'static str,
-        number: usize,
-    ) -> Tensor {
-        let shape = match shape.into_declaration() {
-            Ok(shape) => shape,
-            Err(error) => return error.into(),
-        };
-        let mut introductions = lock(&self.0);
-        let earlier = needed(&introductions, variables(&shape).collect());
+    pub fn declare(&mut self, tensor: &Tensor, shape: impl IntoSpec, name: &'static str) -> Tensor {
+        let (declared, is_checked) = self.checked(tensor, shape, name).unwrap_or_else(|e| (e.into(), false));
+        if !is_checked {
+            self.unchecked.add(&declared);
+        }
+        declared
+    }
+
+    /// As [`declare`](Self::declare), where the code goes on with `tensor` itself. The result takes the declaration along.
+    #[track_caller]
+    pub fn require(&mut self, tensor: &Tensor, shape: impl IntoSpec, name: &'static str) {
+        let (declared, _) = self.checked(tensor, shape, name).unwrap_or_else(|e| (e.into(), false));
+        if declared.known().closed().is_none() {
+            self.unchecked.add(&declared);
+        }
+    }
+
+    /// The declared tensor, and whether it is sure to have that shape.
+    #[track_caller]
+    fn checked(&mut self, tensor: &Tensor, shape: impl IntoSpec, name: &str) -> Result<(Tensor, bool)> {
+        let shape = shape.into_declaration()?;
+        let earlier = needed(self.introductions(), variables(&shape).collect());
         let is_new =
             |variable| !earlier.iter().any(|known| variables(&known.shape).any(|other| other == variable));
         let introduces =
             variables(&shape).any(is_new) || earlier.iter().any(|known| is_composite(&known.shape));
 
-        let subject = format!("{name} does not have its declared shape").into();
-        let shapes = [&shape].into_iter().chain(earlier.iter().map(|known| &known.shape)).cloned().collect();
-        let operands = [tensor].into_iter().chain(earlier.iter().map(|known| &known.tensor)).cloned();
-        let declared = Tensor::build(Op::Declare { subject, shapes }, operands);
-        if introduces && !introductions.iter().any(|known| known.shape == shape) {
-            introductions.push(Introduction { shape, tensor: declared.clone(), number });
+        let shapes: Vec<_> =
+            [&shape].into_iter().chain(earlier.iter().map(|it| &it.shape)).cloned().collect();
+        let known = shape_under(tensor, &shape);
+        let all_known = [&known].into_iter().chain(earlier.iter().map(|it| &it.known)).map(Option::as_ref);
+        let fits = all_known.collect::<Option<SmallVec<[_; 4]>>>().map(|known| bind(&shapes, &known).is_ok());
+
+        let mut declared = tensor.clone();
+        if fits != Some(true) || tensor.known().closed().is_none() {
+            let subject = format!("{name} does not have its declared shape").into();
+            let operands = [tensor].into_iter().chain(earlier.iter().map(|known| &known.tensor)).cloned();
+            declared = Tensor::build(Op::Declare { subject, shapes }, operands);
         }
-        declared
+        if fits == Some(false) && declared.error().is_none() {
+            let solved = Listing::of_shapes([&declared]).and_then(|listing| solve::shapes(&listing));
+            declared = solved.map_or_else(Tensor::from, |_| declared);
+        }
+        if introduces && !self.introductions().iter().any(|known| known.shape == shape) {
+            let introduction =
+                Introduction { shape, tensor: declared.clone(), known: known.filter(|_| fits == Some(true)) };
+            Arc::make_mut(self.introductions.get_or_insert_default()).push(introduction);
+        }
+        Ok((declared, fits == Some(true)))
+    }
+
+    fn introductions(&self) -> &[Introduction] {
+        self.introductions.as_deref().map_or(&[], Vec::as_slice)
     }
 
     /// The label of this name.
     pub fn label(&self, name: &'static str) -> Label<'_> {
         Label { labels: self, name }
+    }
+
+    /// What the result of the call has to carry.
+    pub fn end(&self) -> Ending {
+        self.unchecked.end()
+    }
+
+    /// As [`end`](Self::end), for statements that have no result.
+    pub fn end_with_scope(&self) -> EndOfScope {
+        EndOfScope(self.unchecked.clone())
+    }
+}
+
+/// The shape that `tensor` must have if it fits `declaration`, where that needs no solver.
+fn shape_under(tensor: &Tensor, declaration: &Spec) -> Option<Shape> {
+    match tensor.known() {
+        Known::Closed(shape) => Some(shape.clone()),
+        Known::Wrapped(dims) if declaration.row_variables().count() <= 1 => {
+            // Dimensions that no split fits do not fit as they are.
+            Some(
+                Op::Split(declaration.clone())
+                    .computed_shape(std::slice::from_ref(dims))
+                    .unwrap_or(dims.clone()),
+            )
+        }
+        _ => None,
     }
 }
 
@@ -84,8 +141,7 @@ impl Labels {
 /// Write `dim(d)`, inside `tensor!` or `#[op]`.
 #[track_caller]
 pub fn dim(label: Label<'_>) -> Tensor {
-    let introductions = lock(&label.labels.0);
-    let sources = needed(&introductions, vec![Variable::Label(label.name)]);
+    let sources = needed(label.labels.introductions(), vec![Variable::Label(label.name)]);
     if sources.is_empty() {
         let message = format!("no declaration before this line has the label `{}`", label.name);
         return Error::new(ErrorKind::Shape, message).into();

@@ -2,6 +2,7 @@
 
 use einfach_kernels::Element;
 
+use super::{AsTensor, Probe};
 use crate::Tensor;
 
 /// A cell of type `T`, or arrays of them nested to any depth. `Depth` tells the two apart.
@@ -49,4 +50,52 @@ pub fn literal<T: Element, Depth, Array: Nested<T, Depth>>(array: Array) -> Tens
 #[track_caller]
 pub fn operand(operand: impl Into<Tensor>) -> Tensor {
     operand.into()
+}
+
+/// A probe of an expression, which is not evaluated and moves nothing.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __einfach_beside {
+    ($partner:expr) => {
+        match true {
+            true => <$crate::__private::Probe<0, _> as ::core::default::Default>::default(),
+            #[allow(unreachable_code)]
+            false => {
+                ::core::unreachable!();
+                $crate::__private::probe(&$partner)
+            }
+        }
+    };
+}
+
+macro_rules! tensor_partners {
+    ($($rank:literal: $bound:path),*) => {$(
+        impl<Partner: $bound> Probe<$rank, Partner> {
+            /// An array literal beside a tensor or a number is a tensor.
+            #[track_caller]
+            pub fn array<T: Element, Depth>(&self, array: impl Nested<T, Depth>) -> Tensor {
+                literal(array)
+            }
+
+            /// The same, where its floats have no suffix.
+            #[track_caller]
+            pub fn floats<Depth>(&self, array: impl Nested<f32, Depth>) -> Tensor {
+                literal(array)
+            }
+        }
+    )*};
+}
+
+tensor_partners!(0: Into<Tensor>, 1: AsTensor);
+
+impl<Partner: ?Sized> Probe<2, Partner> {
+    /// Beside any other type it stays an array.
+    pub fn array<Array>(&self, array: Array) -> Array {
+        array
+    }
+
+    /// The same, where its floats have no suffix.
+    pub fn floats<Array>(&self, array: Array) -> Array {
+        array
+    }
 }

@@ -1,18 +1,28 @@
 //! What the macros expand to, and what the other crates of einfach need. None of it is a stable interface.
 
 mod compare;
+mod holes;
 pub(crate) mod labels;
 mod literal;
+mod operand;
+mod outcome;
 mod part;
+mod probe;
+mod shown;
+mod unchecked;
 
 use einfach_kernels::DType;
 use einfach_shape_inference::Shape;
 pub use einfach_shape_inference::ShapeRules;
 
 pub use self::compare::*;
+pub use self::holes::Filled;
 pub use self::labels::{Label, Labels};
 pub use self::literal::*;
+pub use self::operand::Operand;
 pub use self::part::Part;
+pub use self::probe::{Probe, probe, sides};
+pub use self::unchecked::Ending;
 pub use crate::cache::lock;
 pub use crate::convert::from_bytes;
 pub use crate::data::Data;
@@ -21,6 +31,9 @@ use crate::node::Op;
 pub use crate::program::{Definition, Weights, unknown_name};
 pub use crate::spec::StaticSpec;
 pub use crate::tree::filled;
+pub use crate::{
+    __einfach_beside as beside, __einfach_cloned_or_moved as cloned_or_moved, __einfach_shown as shown,
+};
 use crate::{Error, Result, Tensor, solve};
 
 /// Computes the cells of `x`, unless they are there already.

@@ -1,0 +1,64 @@
+//! Fills the holes of the shapes and specs that functions and methods are given.
+
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{Expr, ExprCall, ExprMethodCall, LitStr};
+
+use super::Expander;
+use super::operand::root;
+use crate::parse::literal::{hole_values, is_notation};
+use crate::parse::names::{place_in_method, place_in_path};
+use crate::parse::syntax::{as_string, peel_mut, tails};
+
+impl Expander {
+    pub(super) fn fill_in_call(&self, call: &mut ExprCall) {
+        if let Some(argument) = place_in_path(call).and_then(|place| call.args.get_mut(place)) {
+            fill(argument, |text| self.is_meant(text));
+        }
+    }
+
+    pub(super) fn fill_in_method_call(&self, call: &mut ExprMethodCall) {
+        if let Some(argument) = place_in_method(call).and_then(|place| call.args.get_mut(place)) {
+            fill(argument, |text| self.is_meant(text));
+        }
+    }
+
+    /// Whether braces can be holes, in a string for a function that may be somebody else's.
+    fn is_meant(&self, text: &LitStr) -> bool {
+        let exists = |hole| match syn::parse2(hole).as_ref().map(root) {
+            Ok(Some(name)) => {
+                name.to_string().starts_with(char::is_uppercase) || self.variables.may_exist(name)
+            }
+            _ => true,
+        };
+        is_notation(text) && hole_values(text).into_iter().all(exists)
+    }
+}
+
+/// Gives the holes their values, if `argument` is a literal that has some, or a choice among such literals.
+pub(super) fn fill(argument: &mut Expr, is_meant: impl Fn(&LitStr) -> bool) {
+    if let Expr::Reference(borrowed) = peel_mut(argument)
+        && as_string(&borrowed.expr).is_some()
+    {
+        *argument = std::mem::replace(&mut *borrowed.expr, Expr::PLACEHOLDER);
+        fill(argument, is_meant);
+        return;
+    }
+    let mut choices = tails(argument);
+    choices.retain(|choice| {
+        !matches!(choice, Expr::Return(_) | Expr::Break(_) | Expr::Continue(_) | Expr::Macro(_))
+    });
+    let Some(texts) = choices.iter().map(|choice| as_string(choice).cloned()).collect::<Option<Vec<_>>>()
+    else {
+        return;
+    };
+    let mut with_holes = texts.iter().filter(|text| text.value().contains('{')).peekable();
+    let Some(span) = with_holes.peek().map(|text| text.span()).filter(|_| with_holes.all(is_meant)) else {
+        return;
+    };
+    for (choice, text) in choices.into_iter().zip(&texts) {
+        let sizes = hole_values(text);
+        *choice = Expr::Verbatim(quote!(::einfach::__private::Filled::new(#text, &[#(#sizes),*])));
+    }
+    let filled = argument.to_token_stream();
+    *argument = Expr::Verbatim(quote_spanned!(span=> &(#filled,).0));
+}
