@@ -16,12 +16,14 @@ use syn::{Block, Error, Item, Stmt};
 ///
 /// With a tail expression it is a block. Otherwise its `let`s stay visible. Inside it:
 ///
-/// - Specs are parsed, and shapes are checked, when the crate compiles. `{name}` in a spec is a `usize`.
+/// - Specs are parsed, and shapes are checked, when the crate compiles. `{name}` in either is a `usize`.
 /// - An operation takes its operands one by one, as in `einsum("ij;jk=>ik", a, b)`.
-/// - Operators and einfach's operations clone the variables and fields that they are given.
+/// - Operators and einfach's operations clone the variables and fields that they are given, if they can.
+/// - A number of any type may stand on either side of a tensor.
 /// - A comparison with a tensor gives a tensor, except in a condition and under `&&` and `||`.
 /// - An array literal is a tensor, as the whole input or as an operand. Its unsuffixed floats are f32.
 /// - `Tensor<"b | c">` declares the shape of an argument, a result or a `let`, and `dim(c)` is a declared size.
+///   A declaration that fails makes the result fail. Where that can hold no error, the function panics.
 ///
 /// Everything else is ordinary Rust. The book's chapter on the macro has the details.
 #[proc_macro]

@@ -10,6 +10,7 @@ use super::borrows::{Reach, may_escape};
 use super::{Expander, hidden, static_spec, static_spec_with, verbatim};
 use crate::parse::declared::Declared;
 use crate::parse::literal::hole_values;
+use crate::parse::macros::diverges;
 
 /// The declared result of the function or closure being expanded.
 pub(super) struct Returned {
@@ -111,6 +112,9 @@ impl Expander {
 impl Returned {
     /// Checks one of the expressions that give the result, by the labels that it sees.
     pub(super) fn check(&self, result: &mut Expr) {
+        if diverges(result) {
+            return;
+        }
         let mut position = 0;
         let mut spec = |shape: &LitStr| {
             let sizes = result_sizes(position).into_token_stream();

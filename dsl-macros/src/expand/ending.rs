@@ -1,5 +1,7 @@
 //! Gives a body with declarations one way out, where its result takes over those that nothing else has checked.
 
+use std::collections::BTreeMap;
+
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::visit::{self, Visit};
@@ -8,7 +10,7 @@ use syn::{Expr, ExprBreak, Ident, Lifetime, Macro, Path, ReturnType, Stmt, Token
 use super::declare::labels;
 use super::{hidden, verbatim};
 use crate::parse::declared::shape_of;
-use crate::parse::macros::{has_word, visit_arguments};
+use crate::parse::macros::{diverges, has_word, visit_arguments};
 use crate::parse::syntax::{is_constructor, peel};
 
 pub(super) struct Ending {
@@ -18,12 +20,12 @@ pub(super) struct Ending {
     is_callable: bool,
     has_return: bool,
     /// Patterns that take the result apart, each with how many parts it binds. They find the tensors of any struct.
-    patterns: Vec<(TokenStream, usize)>,
+    patterns: BTreeMap<String, (TokenStream, usize)>,
 }
 
 impl Ending {
     pub fn of_block() -> Self {
-        Self { ty: None, is_callable: false, has_return: false, patterns: Vec::new() }
+        Self { ty: None, is_callable: false, has_return: false, patterns: BTreeMap::new() }
     }
 
     pub fn of_result(output: &ReturnType, is_function: bool) -> Self {
@@ -34,21 +36,23 @@ impl Ending {
         let mut ending = Self { is_callable: true, ..Self::of_block() };
         if let Some(Type::Tuple(tuple)) = &ty {
             let parts = (0..tuple.elems.len()).map(part);
-            ending.patterns.push((quote!((#(#parts,)*)), tuple.elems.len()));
+            ending.add(quote!((#(#parts,)*)), tuple.elems.len());
         }
         Self { ty, ..ending }
     }
 
     /// Learns the form of the result from an expression that gives it.
     pub fn note(&mut self, value: &Expr) {
-        if matches!(value, Expr::Return(_)) || self.is_opaque() {
+        if diverges(value) || self.is_opaque() {
             return;
         }
         let mut parts = 0;
         let pattern = self.pattern(value, &mut parts);
-        if self.patterns.iter().all(|known| known.0.to_string() != pattern.to_string()) {
-            self.patterns.push((pattern, parts));
-        }
+        self.add(pattern, parts);
+    }
+
+    fn add(&mut self, pattern: TokenStream, parts: usize) {
+        self.patterns.entry(pattern.to_string()).or_insert((pattern, parts));
     }
 
     fn is_opaque(&self) -> bool {
@@ -123,10 +127,10 @@ impl Ending {
             return verbatim(quote!(#start #(#statements)*));
         }
         // The whole of a result whose type is not written may have parts that are not inferred yet.
-        if self.ty.is_some() && self.patterns.iter().all(|known| known.0.to_string() != part(0).to_string()) {
-            self.patterns.push((part(0).into_token_stream(), 1));
+        if self.ty.is_some() {
+            self.add(part(0).into_token_stream(), 1);
         }
-        let carried = self.patterns.iter().map(|(pattern, parts)| {
+        let carried = self.patterns.values().map(|(pattern, parts)| {
             let parts = (0..*parts).map(part);
             quote!(if let #pattern = &mut #result {
                 #(::einfach::__private::probe(&*#parts).carry(#parts, &mut #ending);)*

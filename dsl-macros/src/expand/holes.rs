@@ -6,6 +6,7 @@ use syn::{Expr, ExprCall, ExprMethodCall, LitStr};
 use super::Expander;
 use super::operand::root;
 use crate::parse::literal::{hole_values, is_notation};
+use crate::parse::macros::diverges;
 use crate::parse::names::{place_in_method, place_in_path};
 use crate::parse::syntax::{as_string, peel_mut, tails};
 
@@ -44,9 +45,7 @@ pub(super) fn fill(argument: &mut Expr, is_meant: impl Fn(&LitStr) -> bool) {
         return;
     }
     let mut choices = tails(argument);
-    choices.retain(|choice| {
-        !matches!(choice, Expr::Return(_) | Expr::Break(_) | Expr::Continue(_) | Expr::Macro(_))
-    });
+    choices.retain(|choice| !diverges(choice));
     let Some(texts) = choices.iter().map(|choice| as_string(choice).cloned()).collect::<Option<Vec<_>>>()
     else {
         return;

@@ -140,6 +140,14 @@ fn visit_match(tokens: &TokenStream, mut visit: impl FnMut(&mut Expr)) -> Result
     Ok(quote!(#value #(, #patterns)*))
 }
 
+/// Whether the code does not go on after `expr`, which so has no value.
+pub fn diverges(expr: &Expr) -> bool {
+    match expr {
+        Expr::Macro(call) => Standard::of(&call.mac) == Some(Standard::Panic),
+        _ => matches!(expr, Expr::Return(_) | Expr::Break(_) | Expr::Continue(_)),
+    }
+}
+
 /// Whether `name` is among the tokens, at any depth.
 pub fn has_word(tokens: &TokenStream, name: &str) -> bool {
     tokens.clone().into_iter().any(|token| match token {
