@@ -403,7 +403,7 @@ fn a_value_with_one_use_is_not_cloned() {
     }
     #[op]
     fn converted(x: impl Into<Tensor>, key: impl Into<Key>) -> Tensor {
-        relu(x) + 0 * normal(key, [1], DType::F32)
+        relu(x) * bernoulli(key, [1], 1.0)
     }
     assert_eq!(owners(Default::default()), 1);
     assert_eq!(values(converted(2.0, Key::new(0))), [2.0]);
@@ -447,7 +447,8 @@ fn the_right_side_is_coerced() {
     let mut text = String::new() + borrowed + &names.last + owned[0];
     text += borrowed;
     text += owned[0];
-    let joined = (|| text.clone() + borrowed + owned[0])();
+    let join = |start: &str| start.to_owned() + borrowed + owned[0];
+    let joined = join(&text);
     let is_same = Some("a") == Some(&names.first) && text.as_bytes().get(..1) == Some(b"a");
     let is_long = 3usize < "4".parse().unwrap();
     assert_eq!((joined.as_str(), is_same, is_long), ("abaaaaa", true, true));

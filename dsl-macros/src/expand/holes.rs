@@ -5,6 +5,7 @@ use syn::{Expr, ExprCall, ExprMethodCall, LitStr};
 
 use super::Expander;
 use super::operand::root;
+use super::variables::Sort;
 use crate::parse::literal::{hole_values, is_notation};
 use crate::parse::macros::diverges;
 use crate::parse::names::{place_in_method, place_in_path};
@@ -19,7 +20,8 @@ impl Expander {
 
     pub(super) fn fill_in_method_call(&self, call: &mut ExprMethodCall) {
         if let Some(argument) = place_in_method(call).and_then(|place| call.args.get_mut(place)) {
-            fill(argument, |text| self.is_meant(text));
+            let is_tensor = self.variables.sort(&call.receiver) == Sort::Tensor;
+            fill(argument, |text| if is_tensor { is_notation(text) } else { self.is_meant(text) });
         }
     }
 
