@@ -120,14 +120,16 @@ fn a_function_with_no_way_to_fail_panics_unless_the_mistake_is_in_sight() {
     fn keep(x: &Tensor<"2">, kept: &mut Vec<Tensor>) {
         kept.push(x * 2);
     }
-    let panics = |run: &(dyn Fn() + std::panic::RefUnwindSafe)| {
-        let message = *std::panic::catch_unwind(run).unwrap_err().downcast::<String>().unwrap();
+    let fails_next_read = |run: &dyn Fn()| {
+        run();
+        let message = range(2).to_vec::<i32>().unwrap_err().message();
         assert!(message.contains("does not have its declared shape"), "{message}");
+        assert!(range(2).eval().is_ok());
     };
     for (x, longer) in vectors(2).into_iter().zip(vectors(3)) {
         assert_eq!((count(&x, &x), fits(&x, &x), fits(&longer, &longer)), (2, true, false));
-        panics(&|| _ = count(&x, &longer));
-        panics(&|| {
+        fails_next_read(&|| _ = count(&x, &longer));
+        fails_next_read(&|| {
             tensor! { let _unused: Tensor<"2"> = longer.clone(); }
         });
         let mut kept = Vec::new();

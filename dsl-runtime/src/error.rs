@@ -1,5 +1,6 @@
 //! The one error type.
 
+use std::cell::Cell;
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
@@ -69,7 +70,21 @@ enum Cause {
     Inference(inference::Error),
 }
 
+thread_local! {
+    /// The first mistake on this thread that no result could carry.
+    static UNHEARD: Cell<Option<Error>> = const { Cell::new(None) };
+}
+
+/// Gives the error that was [left](Error::leave_for_next_read) for this read, if there is one.
+pub(crate) fn hear_leftover() -> Result<()> {
+    UNHEARD.take().map_or(Ok(()), Err)
+}
+
 impl Error {
+    pub(crate) fn leave_for_next_read(self) {
+        UNHEARD.set(UNHEARD.take().or(Some(self)));
+    }
+
     /// An error at the caller's line.
     #[track_caller]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use crate::cache::{Cache, Signature};
 use crate::computation::{Computation, Prepared, Sites, captured};
 use crate::data::Data;
-use crate::error::At;
+use crate::error::{At, hear_leftover};
 use crate::listing::Listing;
 use crate::node::{Op, Value};
 use crate::tree::SAME_TENSORS;
@@ -76,6 +76,7 @@ pub(crate) fn alone(tensor: &Tensor, at: At) -> Result<Value> {
 /// Replaces each tensor that is not plain data by its value. After an error the tree is of no use.
 #[track_caller]
 pub(crate) fn in_place(tree: &mut impl Tree) -> Result<()> {
+    hear_leftover()?;
     let at = Location::caller();
     let mut lazy = SmallVec::<[Tensor; 4]>::new();
     tree.visit_mut(&mut |tensor| {

@@ -12,7 +12,7 @@ use crate::cache::Cache;
 use crate::computation::{Computation, Prepared, Sites, Workspaces, captured};
 use crate::control::within_control;
 use crate::data::Data;
-use crate::error::At;
+use crate::error::{At, hear_leftover};
 use crate::listing::Listing;
 use crate::node::{Ancestry, CONCRETE, Op, Sources, next_serial};
 use crate::tree::{SAME_TENSORS, Structure, TreeRef, filled};
@@ -148,6 +148,7 @@ impl<A: Tree, R: Tree> Jit<A, R> {
             return Ok(None);
         }
 
+        hear_leftover()?;
         constants::settle(&roots, start)?;
         let listing = Listing::of_values(&roots)?;
         let device =

@@ -7,7 +7,7 @@ use einfach_shape_inference::Shape;
 use ndarray::ArrayD;
 
 use crate::data::Data;
-use crate::error::At;
+use crate::error::{At, hear_leftover};
 use crate::listing::Listing;
 use crate::node::{CONCRETE, Op, Value};
 use crate::types::Type;
@@ -108,6 +108,7 @@ impl Tensor {
 
     /// As [`read_at`](Tensor::read_at), but numbers keep all their digits.
     pub(crate) fn value(&self, at: At) -> Result<&Value> {
+        hear_leftover()?;
         if let Some(value) = self.node().value.get() {
             return Ok(value);
         }

@@ -1,8 +1,8 @@
 //! Sets apart the work that should be done before all the rest, so that no later pass joins it to the rest.
 //!
 //! That is what the host needs to make the checks, so that a device waits for little and does the rest on its own.
-//! And it is the scalars that follow from small arrays, such as a count of labels: in a chain of large ones, one would be known
-//! only after the last tile, and so would end the chain before its readers.
+//! And it is the scalars that follow from small arrays, such as a count of labels: in a chain of large ones, one
+//! would be known only after the last tile, and so would end the chain before its readers.
 
 use einfach_kernels::ir::Kernel;
 use rustc_hash::FxHashSet;

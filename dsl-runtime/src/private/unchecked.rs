@@ -128,11 +128,7 @@ impl Ending {
         self.is_heard = true;
     }
 
-    /// Gives a mistake that the result could not carry to the function around a closure.
-    ///
-    /// # Panics
-    /// If there is none, since the caller would otherwise go on with a wrong result.
-    #[track_caller]
+    /// Gives a mistake that the result could not carry to the function around a closure, or else to the next read.
     pub fn finish(mut self) {
         if self.is_heard {
             return;
@@ -140,7 +136,10 @@ impl Ending {
         let Some(error) = self.error() else { return };
         match self.outer.filter(|outer| !lock(&outer.0).has_ended) {
             Some(outer) => outer.add(&error.into()),
-            None => panic!("{error}\nto get this as an error, return a tensor or a `Result`"),
+            None => {
+                let note = "the function's result cannot carry this error, so the next read gives it";
+                error.with_note(note.into()).leave_for_next_read();
+            }
         }
     }
 
@@ -171,8 +170,6 @@ pub struct EndOfScope(pub(super) Unchecked);
 
 impl Drop for EndOfScope {
     fn drop(&mut self) {
-        if !std::thread::panicking() {
-            self.0.end().finish();
-        }
+        self.0.end().finish();
     }
 }

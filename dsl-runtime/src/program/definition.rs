@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::interface::Declared;
 use super::{Direction, Interface, Program, Weights, positions, unknown_name, version_1};
 use crate::data::Data;
-use crate::error::At;
+use crate::error::{At, hear_leftover};
 use crate::listing::Listing;
 use crate::node::{Known, Op, Sources, next_serial};
 use crate::{Error, ErrorKind, Options, Result, Tensor, placement};
@@ -73,7 +73,7 @@ impl Definition {
         let start = next_serial();
         define(&mut interface);
         let Interface { inputs, outputs, mistake } = interface;
-        mistake.map_or(Ok(()), Err)?;
+        hear_leftover().and(mistake.map_or(Ok(()), Err))?;
         let listing = Listing::of_values(outputs.iter().map(|output| &output.1))?;
         let device = placement::device(&listing, &[])?;
 

@@ -23,7 +23,7 @@ pub use self::interface::Interface;
 pub use self::weights::Weights;
 use crate::computation::{Prepared, Sites, captured, compile};
 use crate::data::Data;
-use crate::error::At;
+use crate::error::{At, hear_leftover};
 use crate::graph::Graph;
 use crate::listing::Listing;
 use crate::node::Sources;
@@ -123,6 +123,7 @@ impl Program {
             [positions(&input_names, Direction::Input)?, positions(&output_names, Direction::Output)?];
 
         let start = stand_ins.first().map_or(0, |first| first.node().serial);
+        hear_leftover()?;
         constants::settle(&roots, start)?;
         let listing = Listing::of_values(&roots)?;
         let prepared = Prepared::new(&listing, &stand_ins, device)?;
