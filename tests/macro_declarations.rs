@@ -107,7 +107,7 @@ fn any_result_carries_a_failed_declaration() {
 }
 
 #[test]
-fn a_function_with_no_way_to_fail_panics_unless_the_mistake_is_in_sight() {
+fn a_function_with_no_way_to_fail_fails_the_next_read_unless_the_mistake_is_in_sight() {
     #[op]
     fn count(_x: &Tensor<"n">, _y: &Tensor<"n">) -> usize {
         2

@@ -50,10 +50,7 @@ impl Generator {
     pub fn next_token(&mut self) -> Result<u32> {
         self.unread = self.step.update(&mut self.caches, self.unread.clone())?;
         let token = self.unread.item::<i64>()?;
-        ensure!(
-            token >= 0,
-            "the model's logits are NaN, so its weights are damaged"
-        );
+        ensure!(token >= 0, "the model's logits are NaN, so its weights are damaged");
         Ok(token.try_into()?)
     }
 
