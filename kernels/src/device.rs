@@ -20,7 +20,7 @@ pub(crate) enum Backend {
 }
 
 impl Device {
-    /// The processor that runs this program.
+    /// The processor of this machine.
     pub const fn cpu() -> Device {
         Device(Backend::Cpu)
     }

@@ -17,9 +17,9 @@ pub struct Executable {
 }
 
 enum Compiled {
-    Cpu(cpu::Program),
+    Cpu(cpu::Executable),
     #[cfg(feature = "vulkan")]
-    Vulkan(Box<vulkan::Program>),
+    Vulkan(Box<vulkan::Executable>),
 }
 
 /// The memory in which a run keeps its intermediates. It holds nothing from one run to the next, and
@@ -43,9 +43,9 @@ impl Executable {
     pub fn new(plan: Plan, device: &Device, options: &Options) -> Result<Executable, Error> {
         let alignments = verify::verify(&plan)?;
         let compiled = match &device.0 {
-            Backend::Cpu => Compiled::Cpu(cpu::Program::new(&plan, alignments, options.resolve()?)?),
+            Backend::Cpu => Compiled::Cpu(cpu::Executable::new(&plan, alignments, options.resolve()?)?),
             #[cfg(feature = "vulkan")]
-            Backend::Vulkan(gpu) => Compiled::Vulkan(Box::new(vulkan::Program::new(&plan, gpu)?)),
+            Backend::Vulkan(gpu) => Compiled::Vulkan(Box::new(vulkan::Executable::new(&plan, gpu)?)),
         };
         Ok(Executable { plan, device: device.clone(), compiled })
     }
@@ -63,9 +63,9 @@ impl Executable {
     /// The size in bytes of the workspace that a run needs.
     pub fn workspace_size(&self) -> usize {
         match &self.compiled {
-            Compiled::Cpu(program) => program.workspace_size(),
+            Compiled::Cpu(compiled) => compiled.workspace_size(),
             #[cfg(feature = "vulkan")]
-            Compiled::Vulkan(program) => program.workspace_size(),
+            Compiled::Vulkan(compiled) => compiled.workspace_size(),
         }
     }
 
@@ -116,10 +116,12 @@ impl Executable {
             return Err(Error::WorkspaceTooSmall { needed, given });
         }
         match (&self.compiled, &mut workspace.0.0) {
-            (Compiled::Cpu(program), Storage::Cpu(memory)) => program.run(inputs, outputs, memory, measured),
+            (Compiled::Cpu(compiled), Storage::Cpu(memory)) => {
+                compiled.run(inputs, outputs, memory, measured)
+            }
             #[cfg(feature = "vulkan")]
-            (Compiled::Vulkan(program), Storage::Vulkan(memory)) if program.gpu() == memory.gpu() => {
-                program.run(inputs, outputs, memory, measured)
+            (Compiled::Vulkan(compiled), Storage::Vulkan(memory)) if compiled.gpu() == memory.gpu() => {
+                compiled.run(inputs, outputs, memory, measured)
             }
             #[cfg(feature = "vulkan")]
             _ => Err(Error::Argument(format!(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Affine, Binary, Bound, Fold, Term, Val, Var};
 use crate::{DType, Error};
 
-/// A whole program: kernels that run in order, over memory that is laid out already.
+/// Kernels that run in order, over memory that is laid out already.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     /// The size in bytes of each input. Kernels only read these.

@@ -162,7 +162,7 @@ pub struct Instr {
     pub dtype: DType,
 }
 
-/// A straight-line scalar program in SSA form.
+/// Straight-line scalar steps in SSA form.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Term {
     /// The steps; `Val(i)` is the value of step `i`.

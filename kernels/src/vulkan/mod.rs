@@ -1,6 +1,6 @@
 //! The Vulkan back end.
 //!
-//! [`schedule`] turns a plan into dispatches of shaders that [`generate`] writes, [`record`] writes those down once,
+//! [`dispatches`] turns a plan into dispatches of shaders that [`generate`] writes, [`record`] writes those down once,
 //! and each [`run`] submits them. Shaders find their memory through a table of addresses, so a recording serves any
 //! arguments. All work goes through one [`queue`], in order, and the host waits only when it reads.
 //!
@@ -11,17 +11,17 @@
 mod adapter;
 mod cache;
 mod context;
+mod dispatches;
+mod executable;
 mod generate;
 mod hazards;
 mod instance;
 mod limits;
 mod memory;
 mod pipeline;
-mod program;
 mod queue;
 mod record;
 mod run;
-mod schedule;
 mod shader;
 #[cfg(test)]
 mod tests;
@@ -34,9 +34,9 @@ use std::{env, fmt};
 use ash::vk;
 
 use self::context::Context;
+pub use self::executable::Executable;
 use self::instance::Instance;
 pub use self::memory::Memory;
-pub use self::program::Program;
 use crate::Error;
 
 /// The switches of the environment variable `EINFACH_VULKAN`.
@@ -46,7 +46,7 @@ struct Settings {
     validate: bool,
     /// Uses only what every device has.
     minimal: bool,
-    /// Multiplies without tiles, as a baseline.
+    /// Multiplies without blocks, as a baseline.
     naive: bool,
 }
 
@@ -75,7 +75,7 @@ impl Settings {
     }
 }
 
-/// An open device. It closes when the last handle, buffer and program of it is dropped.
+/// An open device. It closes when the last handle, buffer and executable of it is dropped.
 #[derive(Clone)]
 pub struct Gpu(Arc<Context>);
 

@@ -1,4 +1,4 @@
-//! The compiled shaders of a device, which all its programs share.
+//! The compiled shaders of a device, which all its executables share.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -14,7 +14,7 @@ use super::shader::{Code, PUSH_WORDS};
 use super::{failed_to, lock};
 use crate::Error;
 
-/// The most pipelines that are kept although no program uses them.
+/// The most pipelines that are kept although no executable uses them.
 pub const MOST_UNUSED: usize = 256;
 /// The size of the data of a pipeline cache that is empty.
 const CACHE_HEADER: usize = size_of::<vk::PipelineCacheHeaderVersionOne>();
@@ -145,7 +145,7 @@ impl Context {
 
 impl Drop for Pipelines {
     fn drop(&mut self) {
-        // SAFETY: the context has no programs left, and its queue has finished.
+        // SAFETY: the context has no executables left, and its queue has finished.
         unsafe {
             lock(&self.known)
                 .values()

@@ -3,11 +3,11 @@
 use ash::vk;
 
 use super::Gpu;
+use super::dispatches::{Action, Gate, Step, Task};
 use super::hazards::Hazards;
 use super::memory::Memory;
 use super::pipeline::Pipeline;
 use super::queue::{Garbage, Queue};
-use super::schedule::{Action, Gate, Step, Task};
 use super::shader::{FIRST_COUNTER, FIRST_GROUP, PUSH_WORDS};
 use crate::Error;
 

@@ -1,4 +1,4 @@
-//! One run of a program: it submits what the device does alone, and steps through the rest on the host.
+//! One run of an executable: it submits what the device does alone, and steps through the rest on the host.
 
 use std::time::{Duration, Instant};
 
@@ -6,11 +6,11 @@ use ash::vk;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::dispatches::{Action, Step, dispatch_count};
+use super::executable::Executable;
 use super::memory::Memory;
-use super::program::Program;
 use super::queue::Garbage;
 use super::record::{Recorder, Targets};
-use super::schedule::{Action, Step, dispatches};
 use crate::ir::{Host, Place, View};
 use crate::{Error, cpu};
 
@@ -28,11 +28,11 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub fn new(program: &Program) -> Result<Recording, Error> {
-        let table = vec![0u64; program.schedule.table.len()];
-        let control = Memory::new(&program.gpu, program.table_start() + size_of_val(&table[..]))?;
+    pub fn new(executable: &Executable) -> Result<Recording, Error> {
+        let table = vec![0u64; executable.dispatches.table.len()];
+        let control = Memory::new(&executable.gpu, executable.table_start() + size_of_val(&table[..]))?;
         // SAFETY: nobody else has the block yet.
-        unsafe { control.write(0, bytemuck::cast_slice(&program.schedule.gates)) }?;
+        unsafe { control.write(0, bytemuck::cast_slice(&executable.dispatches.gates)) }?;
         Ok(Recording { control, table, commands: FxHashMap::default() })
     }
 }
@@ -45,7 +45,7 @@ impl Drop for Recording {
 }
 
 pub struct Run<'a> {
-    program: &'a Program,
+    executable: &'a Executable,
     arguments: &'a [Option<&'a Memory>],
     workspace: &'a Memory,
     recording: &'a mut Recording,
@@ -54,24 +54,24 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    /// The program must have checked the arguments.
+    /// The executable must have checked the arguments.
     pub fn new(
-        program: &'a Program,
+        executable: &'a Executable,
         arguments: &'a [Option<&'a Memory>],
         workspace: &'a Memory,
         recording: &'a mut Recording,
     ) -> Run<'a> {
-        Run { program, arguments, workspace, recording, counters: SmallVec::new() }
+        Run { executable, arguments, workspace, recording, counters: SmallVec::new() }
     }
 
-    /// As [`Program::run`].
+    /// As [`Executable::run`].
     pub fn start(mut self, measured: Option<&mut Vec<(u64, Duration)>>) -> Result<(), Error> {
-        let Program { schedule, gpu, .. } = self.program;
+        let Executable { dispatches, gpu, .. } = self.executable;
         self.point_table()?;
-        let Some(measured) = measured else { return self.steps(&schedule.steps) };
-        *measured = vec![Default::default(); schedule.kernels];
+        let Some(measured) = measured else { return self.steps(&dispatches.steps) };
+        *measured = vec![Default::default(); dispatches.kernels];
         gpu.wait()?;
-        self.measure(&schedule.steps, measured)
+        self.measure(&dispatches.steps, measured)
     }
 
     /// The block that a place is in, unless it is empty, and the byte at which the place starts.
@@ -81,20 +81,20 @@ impl<'a> Run<'a> {
             // The output after the last holds the gates.
             Place::Output(index) => (
                 self.arguments
-                    .get(self.program.inputs + index)
+                    .get(self.executable.inputs + index)
                     .copied()
                     .unwrap_or(Some(&self.recording.control)),
                 0,
             ),
             Place::Workspace => (Some(self.workspace), 0),
-            Place::Scratch => (Some(self.workspace), self.program.schedule.scratch),
+            Place::Scratch => (Some(self.workspace), self.executable.dispatches.scratch),
         }
     }
 
     /// Makes the table point to this run's memory, if it does not already.
     fn point_table(&mut self) -> Result<(), Error> {
         let mut has_changed = false;
-        for (entry, &(place, byte)) in self.program.schedule.table.iter().enumerate() {
+        for (entry, &(place, byte)) in self.executable.dispatches.table.iter().enumerate() {
             let (block, start) = self.locate(place);
             let address = block.map_or(0, Memory::address) + (start + byte) as u64;
             has_changed |= std::mem::replace(&mut self.recording.table[entry], address) != address;
@@ -102,7 +102,7 @@ impl<'a> Run<'a> {
         let Recording { control, table, .. } = &*self.recording;
         if has_changed {
             // SAFETY: this run has the recording to itself.
-            unsafe { control.write(self.program.table_start(), bytemuck::cast_slice(table)) }?;
+            unsafe { control.write(self.executable.table_start(), bytemuck::cast_slice(table)) }?;
         }
         Ok(())
     }
@@ -119,7 +119,7 @@ impl<'a> Run<'a> {
         for step in steps {
             let start = Instant::now();
             self.on_host(step, |run, body| run.measure(body, measured))?;
-            self.program.gpu.wait()?;
+            self.executable.gpu.wait()?;
             measured[step.number].0 += 1;
             measured[step.number].1 += start.elapsed();
         }
@@ -156,15 +156,15 @@ impl<'a> Run<'a> {
 
     /// Submits steps that do not stall. `is_whole` says that they are a whole stretch, with its branches undecided.
     fn submit(&mut self, steps: &[Step], is_whole: bool) -> Result<(), Error> {
-        let Program { gpu, pipelines, .. } = self.program;
+        let Executable { gpu, pipelines, .. } = self.executable;
         let Recording { control, commands, .. } = &mut *self.recording;
         let (mut queue, number) = (gpu.queue(), steps[0].number);
-        let is_kept = is_whole && self.counters.is_empty() && dispatches(steps) <= MOST_KEPT;
+        let is_kept = is_whole && self.counters.is_empty() && dispatch_count(steps) <= MOST_KEPT;
         if is_kept && let Some(recorded) = commands.get(&number) {
             return recorded.iter().try_for_each(|&commands| queue.submit(commands).map(drop));
         }
         let targets =
-            Targets { gpu, pipelines, control, table: self.program.table_start(), heeds_gates: is_whole };
+            Targets { gpu, pipelines, control, table: self.executable.table_start(), heeds_gates: is_whole };
         Recorder::submit(
             targets,
             &mut queue,
@@ -178,7 +178,7 @@ impl<'a> Run<'a> {
     fn settle(&self, view: &View) -> (&Memory, usize) {
         let (block, start) = self.locate(view.place);
         let block = block.expect("a verified view lies inside its place");
-        block.mark(self.program.gpu.queue().latest());
+        block.mark(self.executable.gpu.queue().latest());
         (block, start + view.start)
     }
 

@@ -1,13 +1,13 @@
-//! Fused loops: runs a [`Nest`] as generated machine code, or in a tile interpreter.
+//! Fused loops: runs a [`Nest`] as generated machine code, or in a strip interpreter.
 //!
-//! A nest becomes a [`space::Space`] of loops and byte addresses around a [`formula::Formula`]. Then [`peel`] may
-//! cut off its borders, [`shape`] picks the block of points that is computed at once, and [`schedule`] orders, cuts
+//! A nest becomes a [`space::Space`] of loops and byte addresses around a [`lane_term::LaneTerm`]. Then [`peel`] may
+//! cut off its borders, [`shape`] picks the patch of points that is computed at once, and [`schedule`] orders, cuts
 //! and shares out the loops. Either path runs the result, and both round every pointwise step alike.
 
-mod formula;
 #[cfg(target_arch = "x86_64")]
 mod generate;
 mod interpret;
+mod lane_term;
 mod peel;
 mod schedule;
 mod shape;

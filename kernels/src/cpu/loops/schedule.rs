@@ -3,7 +3,7 @@
 //! Kept loops run outside folded ones, so a cell's accumulator lives in a register. Every choice follows from
 //! the nest and the instruction set alone, so the number of threads cannot change a bit of the result.
 
-use super::formula::{Formula, Step};
+use super::lane_term::{LaneTerm, Step};
 use super::shape::{Machine, Shape, transposing_axis};
 use super::space::{Axis, Folding, Origin, Output, Space, Stream};
 use crate::cpu::memory::LINE;
@@ -100,7 +100,7 @@ impl Schedule {
             _ if stream.is_dense_along(shape.vector_axis) => 3,
             _ => 12,
         };
-        let cost = 1 + space.formula.cost() + space.streams().map(access).sum::<usize>();
+        let cost = 1 + space.term.cost() + space.streams().map(access).sum::<usize>();
         (lanes.saturating_mul(cost) / GRAIN).clamp(1, MOST_TASKS)
     }
 
@@ -115,18 +115,18 @@ impl Schedule {
 
     /// The outer folded loops whose rounds are better folded apart, to be joined in a second pass.
     ///
-    /// That gives threads work when there are few cells. And where each block of cells would take a thin slice
-    /// from every row of a large array, it lets all blocks finish a few rows before any moves on.
+    /// That gives threads work when there are few cells. And where each patch of cells would take a thin slice
+    /// from every row of a large array, it lets all patches finish a few rows before any moves on.
     fn cut_into_chunks(&mut self) -> Vec<usize> {
         let Schedule { space, shape, .. } = &*self;
         let (cells, terms) = (space.points(false), space.points(true));
         let kept = self.order[..self.first_folded()].iter();
-        let blocks: usize = kept.map(|&axis| space.axes[axis].extent.div_ceil(shape.step(axis))).product();
+        let patches: usize = kept.map(|&axis| space.axes[axis].extent.div_ceil(shape.step(axis))).product();
         let cell_bytes: usize = space.foldings().map(|folding| folding.neutral.dtype.size()).sum();
         let read_bytes = space.reads.iter().map(|read| space.footprint(read)).fold(0, usize::saturating_add);
 
-        let mut wanted = if blocks < 16 { self.tasks_wanted().min(64) } else { 1 };
-        if !space.axes[shape.vector_axis].folded && blocks > 1 && read_bytes > BEYOND_CACHE {
+        let mut wanted = if patches < 16 { self.tasks_wanted().min(64) } else { 1 };
+        if !space.axes[shape.vector_axis].folded && patches > 1 && read_bytes > BEYOND_CACHE {
             let affordable = read_bytes / PARTIALS_SHARE / cells / cell_bytes.max(1);
             wanted = wanted.max((terms / CHUNK).min(affordable));
         }
@@ -161,9 +161,9 @@ impl Schedule {
             axes[axis] = self.space.axes[axis].clone();
             self.space.axes[axis].folded = false;
         }
-        let (counters, formula) = (self.space.counters.clone(), Formula::default());
+        let (counters, term) = (self.space.counters.clone(), LaneTerm::default());
         let mut rest =
-            Space { axes, counters, reads: Vec::new(), guards: Vec::new(), formula, outputs: Vec::new() };
+            Space { axes, counters, reads: Vec::new(), guards: Vec::new(), term, outputs: Vec::new() };
         let mut bytes = 0;
         for output in &mut self.space.outputs {
             let Some(folding) = output.folding else { continue };
@@ -172,7 +172,7 @@ impl Schedule {
             let stream = Stream { origin: Origin::Partials, dtype, address, guards: Vec::new() };
             bytes += (cells * dtype.size()).next_multiple_of(LINE);
             rest.reads.push(stream.clone());
-            rest.formula.steps.push((Step::Basic(Op::Read(read)), dtype));
+            rest.term.steps.push((Step::Basic(Op::Read(read)), dtype));
             let partial = Output {
                 stream,
                 value: output.value,
@@ -184,7 +184,7 @@ impl Schedule {
         (rest, bytes)
     }
 
-    /// Whether a read is loaded in transposed blocks.
+    /// Whether a read is loaded in transposed patches.
     pub fn transposes(&self) -> bool {
         let along = |read| transposing_axis(&self.space, read, self.shape.vector_axis);
         self.space.reads.iter().filter_map(along).any(|axis| Some(axis) == self.shape.row_axis)

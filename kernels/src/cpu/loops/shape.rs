@@ -1,4 +1,4 @@
-//! The block of points that a nest computes at once: which loop the lanes run along, and what is unrolled.
+//! The patch of points that a nest computes at once: which loop the lanes run along, and what is unrolled.
 
 use super::space::{Space, Stream};
 use crate::DType;
@@ -9,9 +9,9 @@ pub struct Machine {
     /// The 32-bit lanes of a register. As many 64-bit lanes take a pair of registers.
     pub lanes: usize,
     pub registers: usize,
-    /// Whether the interpreter will run the block, and so pays for each step, tile and row.
+    /// Whether the interpreter will run the patch, and so pays for each step, strip and row.
     pub interpreted: bool,
-    /// Whether it can run [`Step::Scale`](super::formula::Step::Scale). Generated AVX2 takes the basic steps.
+    /// Whether it can run [`Step::Scale`](super::lane_term::Step::Scale). Generated AVX2 takes the basic steps.
     pub scales: bool,
 }
 
@@ -29,7 +29,7 @@ pub struct Shape {
 /// The cost of a vector moved cell by cell, where one instruction costs 1.
 const SCATTERED: f64 = 24.0;
 const TRANSPOSED: f64 = 6.0;
-/// The cost of starting a row of a tile.
+/// The cost of starting a row of a strip.
 const ROW: f64 = 50.0;
 /// The greatest stride, in cells, at which a vector is best picked out of whole vectors.
 const NEAR: i64 = 4;
@@ -40,7 +40,7 @@ impl Shape {
     pub fn choose(space: &Space, machine: Machine) -> Shape {
         let costs = (0..space.axes.len()).map(|axis| (cost_per_point(space, axis, machine), axis));
         let (_, vector_axis) = costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a space has a loop");
-        let (cost, lanes) = (space.formula.cost(), machine.lanes);
+        let (cost, lanes) = (space.term.cost(), machine.lanes);
         let is_wide = |stream: &Stream| stream.dtype.size() == 8 && stream.stride(vector_axis) != 0;
         let pair = if space.streams().any(is_wide) { 2 } else { 1 };
         let folds = space.foldings().count();
@@ -80,7 +80,7 @@ impl Shape {
         }
     }
 
-    /// How many positions of `axis` one block covers.
+    /// How many positions of `axis` one patch covers.
     pub fn step(&self, axis: usize) -> usize {
         match axis {
             _ if axis == self.vector_axis => self.vectors * self.lanes,
@@ -103,7 +103,7 @@ fn can_be_rows(space: &Space, axis: usize, vector_axis: usize) -> bool {
     axis != vector_axis && !space.axes[axis].folded && !space.is_guarded(axis)
 }
 
-/// The loop along which `read` is dense, if its vectors are best made by transposing blocks.
+/// The loop along which `read` is dense, if its vectors are best made by transposing patches.
 pub fn transposing_axis(space: &Space, read: &Stream, vector_axis: usize) -> Option<usize> {
     if read.dtype.size() < 4 || read.stride(vector_axis) == 0 || read.is_dense_along(vector_axis) {
         return None;
@@ -145,7 +145,7 @@ fn cost_per_point(space: &Space, axis: usize, machine: Machine) -> f64 {
     let reads = space.reads.iter().map(|read| access(read, transposing_axis(space, read, axis).is_some()));
     let stores = space.outputs.iter().map(|output| 1.5 * access(&output.stream, false));
     let masks = if !folded && space.is_guarded(axis) { 3.0 } else { 0.0 };
-    let per_vector = 1.0 + space.formula.cost() as f64 + masks + reads.chain(stores).sum::<f64>();
+    let per_vector = 1.0 + space.term.cost() as f64 + masks + reads.chain(stores).sum::<f64>();
     let per_cell = if folded { ACROSS_LANES * space.foldings().count() as f64 } else { 0.0 };
     let per_row = if machine.interpreted { ROW } else { 0.0 };
     per_vector / filled + per_cell / terms + per_row / extent as f64

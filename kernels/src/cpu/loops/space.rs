@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::formula::{self, Formula, Step};
+use super::lane_term::{self, LaneTerm, Step};
 use super::shape::Machine;
 use crate::DType;
 use crate::cpu::Frame;
@@ -47,7 +47,7 @@ impl Origin {
 #[derive(Clone, Debug)]
 pub struct Stream {
     pub origin: Origin,
-    /// A [storage](formula::storage) type.
+    /// A [storage](lane_term::storage) type.
     pub dtype: DType,
     /// In bytes from the origin.
     pub address: Affine,
@@ -89,7 +89,7 @@ pub struct Space {
     pub reads: Vec<Stream>,
     /// All conditions on a point, those of the reads included.
     pub guards: Vec<Bound>,
-    pub formula: Formula,
+    pub term: LaneTerm,
     pub outputs: Vec<Output>,
 }
 
@@ -101,14 +101,14 @@ impl Space {
         }
         let stream = |access: &Access| Stream {
             origin: Origin::Place(access.view.place),
-            dtype: formula::storage(access.view.dtype),
+            dtype: lane_term::storage(access.view.dtype),
             address: access.address() * access.view.dtype.size() as i64 + access.view.start as i64,
             guards: nest.fallible(access.bounds(), counters),
         };
         let results: Vec<Val> = nest.stores.iter().map(|store| store.value).collect();
-        let (mut formula, results) = formula::lower(&nest.term, &results, machine);
+        let (mut term, results) = lane_term::lower(&nest.term, &results, machine);
         let mut reads = Vec::new();
-        for (step, _) in &mut formula.steps {
+        for (step, _) in &mut term.steps {
             if let Step::Basic(Op::Read(read)) = step {
                 reads.push(stream(&nest.reads[*read]));
                 *read = reads.len() - 1;
@@ -119,7 +119,7 @@ impl Space {
             let folding = |fold| {
                 // Bools are folded as the integers 0 and 1, whose sum would be no bool.
                 let fold = if (fold, dtype) == (Fold::Sum, DType::Bool) { Fold::Max } else { fold };
-                let neutral = fold.neutral(dtype).cast(formula.dtype(value));
+                let neutral = fold.neutral(dtype).cast(term.dtype(value));
                 Folding { fold, neutral, accumulate: store.accumulate }
             };
             Output { stream: stream(&store.access), value, folding: store.fold.map(folding) }
@@ -130,7 +130,7 @@ impl Space {
             Axis { limits: limit.into_iter().collect(), ..Axis::new(this.extent.max(1), index >= nest.kept) }
         });
         let (axes, outputs, guards) = (axes.collect(), outputs.collect(), nest.guards(counters));
-        let mut space = Space { axes, counters: counters.to_vec(), reads, guards, formula, outputs };
+        let mut space = Space { axes, counters: counters.to_vec(), reads, guards, term, outputs };
         space.coalesce();
         Some(space)
     }
@@ -187,7 +187,7 @@ impl Space {
         let of_streams = streams.flat_map(|Stream { address, guards, .. }| {
             guards.iter_mut().map(|guard| &mut guard.index).chain([address])
         });
-        let indices = self.formula.steps.iter_mut().filter_map(|(step, _)| match step {
+        let indices = self.term.steps.iter_mut().filter_map(|(step, _)| match step {
             Step::Basic(Op::Index(index)) => Some(index),
             _ => None,
         });

@@ -1,4 +1,4 @@
-//! One thread's work on blocks of a product: its tables of offsets, its packed operands, and the tiles.
+//! One thread's work on blocks of a product: its tables of offsets, its packed operands, and the patches.
 //!
 //! A slab of B is packed into panels and stays in the second-level cache while all rows of A pass by. Tables and
 //! panels are kept from one block to the next, so small blocks cost little and threads can share work finely.
@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::slice;
 
 use super::layout::{A, B, C, Layout};
-use super::machine::{Machine, STRIP};
+use super::machine::{Machine, ROW_GROUP};
 use super::pack::{Side, Way};
-use super::tile::Panel;
+use super::patch::Panel;
 use super::walk::progression;
 use crate::cpu::memory::LINE;
 
@@ -192,13 +192,13 @@ impl<'a> Worker<'a> {
                 let (outer, inner) = if packing.along_first { (depth, rows) } else { (rows, depth) };
                 machine.copy_from(layout.dtypes[A])(matrices[A], self.dense[A], outer, inner, packing.way);
             }
-            let Some(packing) = layout.buffer_c else { return self.tiles(matrices, accumulate) };
+            let Some(packing) = layout.buffer_c else { return self.patches(matrices, accumulate) };
             let (copy, rows, columns) =
                 (machine.copy_from(layout.dtypes[C]), self.rows.side(1), self.columns.side(1));
             if accumulate {
                 copy(matrices[C], self.dense[C], rows, columns, packing.way);
             }
-            self.tiles([matrices[A], matrices[B], self.dense[C]], accumulate);
+            self.patches([matrices[A], matrices[B], self.dense[C]], accumulate);
             let (rows, columns) = (rows.reversed(), columns.reversed());
             match packing.way {
                 Way::Transposed { .. } => {
@@ -234,7 +234,7 @@ impl<'a> Worker<'a> {
     }
 
     #[inline(always)]
-    unsafe fn tiles(&self, [a, b, c]: [*mut u8; 3], accumulate: bool) {
+    unsafe fn patches(&self, [a, b, c]: [*mut u8; 3], accumulate: bool) {
         let (layout, machine) = (self.layout, self.machine);
         let (rows, columns) = (self.rows.held.len(), self.columns.held.len());
         let (a_dense, c_dense) = (layout.pack_a.is_some(), layout.buffer_c.is_some());
@@ -259,26 +259,26 @@ impl<'a> Worker<'a> {
             last_lanes: 0,
             accumulate,
         };
-        let mut strip = 0;
-        while strip < rows {
-            let (end, mut column) = (rows.min(strip + STRIP), 0);
+        let mut top = 0;
+        while top < rows {
+            let (end, mut column) = (rows.min(top + ROW_GROUP), 0);
             while column < columns {
                 let last = machine.panel().min(columns - column) - 1;
                 panel.b = b.wrapping_add(column * b_column);
                 panel.c_columns = self.columns.used(1, c_dense).wrapping_add(column);
                 panel.last_lanes = (last & (machine.lanes - 1)) + 1;
-                let tiles = machine.tiles[last >> machine.lanes.trailing_zeros()];
-                let mut row = strip;
+                let patches = machine.patches[last >> machine.lanes.trailing_zeros()];
+                let mut row = top;
                 while row < end {
-                    let fitting = tiles.iter().find(|tile| tile.0 >= end - row);
-                    let &(height, tile) = fitting.unwrap_or(&tiles[tiles.len() - 1]);
+                    let fitting = patches.iter().find(|patch| patch.0 >= end - row);
+                    let &(height, patch) = fitting.unwrap_or(&patches[patches.len() - 1]);
                     // SAFETY: the tables cover these rows and columns.
-                    unsafe { tile(&panel, row, height.min(end - row)) };
+                    unsafe { patch(&panel, row, height.min(end - row)) };
                     row += height;
                 }
                 column += last + 1;
             }
-            strip = end;
+            top = end;
         }
     }
 }

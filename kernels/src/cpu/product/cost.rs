@@ -50,11 +50,11 @@ impl Packing {
 }
 
 /// The whole product on the microkernel, on one thread.
-pub(super) fn of_tiles(layout: &Layout, machine: &Machine) -> f64 {
+pub(super) fn of_patches(layout: &Layout, machine: &Machine) -> f64 {
     let [rows, depth, columns] = layout.sizes();
     let vectors = columns.div_ceil(machine.lanes);
-    let panels = vectors.div_ceil(machine.tiles.len()) as f64;
-    // Narrow panels wait on loads, and low tiles on the previous step.
+    let panels = vectors.div_ceil(machine.patches.len()) as f64;
+    // Narrow panels wait on loads, and low patches on the previous step.
     let step = (rows.next_multiple_of(2) as f64 * (vectors as f64 + 0.15) / 2.0).max(4.0 * panels);
     let tables = if rows > layout.height { 2.0 * rows as f64 } else { 0.0 };
     let calls = 60.0 + tables + 20.0 * rows.div_ceil(8) as f64 * panels;

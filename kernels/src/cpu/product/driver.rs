@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::block::{self, Worker};
 use super::layout::{C, Layout};
-use super::machine::{Machine, STRIP};
+use super::machine::{Machine, ROW_GROUP};
 use crate::cpu::Frame;
 
 /// The cycles below which a second thread costs more than it gives, counting the cache lines that it takes away.
@@ -16,7 +16,7 @@ const WORTH_SHARING: f64 = 24e3;
 const WORTH_A_TASK: f64 = 10e3;
 const TASKS_PER_THREAD: usize = 16;
 /// The rows that repay fetching and packing a slab of B again.
-const WORTH_REPACKING: usize = 10 * STRIP;
+const WORTH_REPACKING: usize = 10 * ROW_GROUP;
 
 pub(super) struct Driver {
     pub layout: Layout,
@@ -101,12 +101,12 @@ impl Driver {
         let bands = (sharing as f64 * rows as f64 / columns as f64).sqrt() + 0.6;
         let across = sharing / (bands as usize).clamp(1, sharing);
         let columns = self.cut_columns(columns, across);
-        let bands = Cut::new(rows, sharing.div_ceil(across.min(columns.parts)), STRIP / 2);
+        let bands = Cut::new(rows, sharing.div_ceil(across.min(columns.parts)), ROW_GROUP / 2);
         let mut pieces = wanted.div_ceil(matrices * bands.parts * columns.parts);
         if depth.part > layout.slab {
             pieces = pieces.min(bands.part / WORTH_REPACKING);
         }
-        let pieces = Cut::new(bands.part, pieces, 2 * STRIP);
+        let pieces = Cut::new(bands.part, pieces, 2 * ROW_GROUP);
         Tasks { depth, batch: Cut::new(batch, wanted.div_ceil(self.splits), 1), bands, columns, pieces }
     }
 

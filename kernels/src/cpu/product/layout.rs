@@ -4,7 +4,7 @@
 //! Both ways are laid out, each with its own order of loops and its own copies, and the cheaper is kept.
 
 use super::cost::{self, Packing};
-use super::machine::{Machine, STRIP};
+use super::machine::{Machine, ROW_GROUP};
 use super::roles::Roles;
 use super::walk::{Axis, Walk};
 use crate::DType;
@@ -41,7 +41,7 @@ pub(super) struct Layout {
     pub pack_b: Packing,
     /// Whether B is better read in place.
     pub b_in_place: bool,
-    /// How C, as rows by columns, is read into a block, unless tiles are stored in place.
+    /// How C, as rows by columns, is read into a block, unless patches are stored in place.
     pub buffer_c: Option<Packing>,
     /// The greatest depth, rows and columns of a block.
     pub slab: usize,
@@ -110,7 +110,8 @@ impl Layout {
         let cache = if pack_a.is_some() { 2 * machine.cache } else { machine.cache };
         let panels = (cache / (slab * cell)).min(WIDEST) / machine.panel();
         let width = (panels.max(1) * machine.panel()).min(columns.next_multiple_of(lanes));
-        let strips = if pack_a.is_some() { 1 } else { (BLOCK_CELLS / (2 * STRIP * width)).clamp(1, 8) };
+        let row_groups =
+            if pack_a.is_some() { 1 } else { (BLOCK_CELLS / (2 * ROW_GROUP * width)).clamp(1, 8) };
 
         let b_is_matrix =
             b_depth.is_one_stride() && b_columns.is_one_stride() && b_columns.step() == cell as isize;
@@ -123,7 +124,7 @@ impl Layout {
                 && rows <= most_rows_in_place(b_step, slab, machine),
             buffer_c: (!c_columns.is_vectors(cell, lanes))
                 .then(|| Packing::new(&c_rows, &c_columns, cell, lanes)),
-            height: (2 * STRIP * strips).min(rows),
+            height: (2 * ROW_GROUP * row_groups).min(rows),
             cycles: 0.0,
             swapped,
             dtypes,
@@ -138,7 +139,7 @@ impl Layout {
             slab,
             width,
         };
-        layout.cycles = cost::of_tiles(&layout, machine);
+        layout.cycles = cost::of_patches(&layout, machine);
         layout
     }
 }

@@ -5,13 +5,13 @@
 use half::{bf16, f16};
 
 use super::pack::{self, CopyFn, Same, Side, Source, Way};
-use super::tile::{self, MaxPlus, MinPlus, Panel, Semiring, SumProduct, TileFn};
+use super::patch::{self, MaxPlus, MinPlus, Panel, PatchFn, Semiring, SumProduct};
 use super::vector::Vector;
 use crate::ir::Fold;
 use crate::{DType, InstructionSet};
 
-/// A multiple of the rows of every panel's tallest tile.
-pub(super) const STRIP: usize = 24;
+/// A multiple of the rows of every panel's tallest patch.
+pub(super) const ROW_GROUP: usize = 24;
 
 /// What one instruction set offers for one semiring and one type of cell.
 #[derive(Clone, Copy)]
@@ -22,8 +22,8 @@ pub(super) struct Machine {
     pub free_masks: bool,
     /// The bytes of packed B that stay in the second-level cache of processors with these instructions.
     pub cache: usize,
-    /// For panels of 1, 2 and more vectors: the tiles and their rows, the lowest first.
-    pub tiles: &'static [&'static [(usize, TileFn)]],
+    /// For panels of 1, 2 and more vectors: the patches and their rows, the lowest first.
+    pub patches: &'static [&'static [(usize, PatchFn)]],
     copy: CopyFn,
     /// From `f16` and from `bf16`, to `f32`.
     widen: [CopyFn; 2],
@@ -42,7 +42,7 @@ impl Machine {
 
     /// The columns of a full panel.
     pub fn panel(&self) -> usize {
-        self.tiles.len() * self.lanes
+        self.patches.len() * self.lanes
     }
 
     /// The copy from cells of this type.
@@ -58,19 +58,19 @@ impl Machine {
 macro_rules! machine {
     (
         $name:ident: $single:ty, $double:ty, $(features $features:literal,)? cache $cache:expr,
-        tiles $($vectors:literal x [$($rows:literal),*]),*
+        patches $($vectors:literal x [$($rows:literal),*]),*
     ) => {
         mod $name {
             use super::*;
 
             $(#[target_feature(enable = $features)])?
-            unsafe fn tile<V: Vector, S: Semiring, const ROWS: usize, const VECTORS: usize>(
+            unsafe fn patch<V: Vector, S: Semiring, const ROWS: usize, const VECTORS: usize>(
                 panel: &Panel,
                 first: usize,
                 rows: usize,
             ) {
                 // SAFETY: the caller's promise.
-                unsafe { tile::tile::<V, S, ROWS, VECTORS>(panel, first, rows) }
+                unsafe { patch::patch::<V, S, ROWS, VECTORS>(panel, first, rows) }
             }
 
             $(#[target_feature(enable = $features)])?
@@ -85,7 +85,7 @@ macro_rules! machine {
                     lanes: V::LANES,
                     free_masks: V::FREE_MASKS,
                     cache: $cache,
-                    tiles: const { &[$(&[$(($rows, tile::<V, S, $rows, $vectors> as TileFn)),*]),*] },
+                    patches: const { &[$(&[$(($rows, patch::<V, S, $rows, $vectors> as PatchFn)),*]),*] },
                     copy: copy::<V, Same>,
                     widen: [copy::<$single, f16>, copy::<$single, bf16>],
                 }
@@ -109,24 +109,24 @@ macro_rules! machine {
 machine! {
     avx512: std::arch::x86_64::__m512, std::arch::x86_64::__m512d,
     features "avx512f,avx512bw,avx512dq,avx512vl,fma,f16c,bmi2", cache 256 << 10,
-    tiles 1 x [4, 8], 2 x [4, 6, 8], 3 x [2, 4, 8], 4 x [2, 4, 6]
+    patches 1 x [4, 8], 2 x [4, 6, 8], 3 x [2, 4, 8], 4 x [2, 4, 6]
 }
 
 #[cfg(target_arch = "x86_64")]
 machine! {
     avx2: std::arch::x86_64::__m256, std::arch::x86_64::__m256d, features "avx2,fma,f16c,bmi2", cache 192 << 10,
-    tiles 1 x [4, 8], 2 x [2, 4, 6]
+    patches 1 x [4, 8], 2 x [2, 4, 6]
 }
 
 // NEON has 32 registers, and SSE2 has 16.
 #[cfg(target_arch = "aarch64")]
 machine! {
     baseline: std::arch::aarch64::float32x4_t, std::arch::aarch64::float64x2_t, cache 256 << 10,
-    tiles 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
+    patches 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
 }
 
 #[cfg(not(target_arch = "aarch64"))]
 machine! {
     baseline: super::super::vector::portable::F32x4, super::super::vector::portable::F64x2, cache 192 << 10,
-    tiles 1 x [4, 8], 2 x [2, 4]
+    patches 1 x [4, 8], 2 x [2, 4]
 }

@@ -4,15 +4,16 @@
 //! |---|---|
 //! | [`regions`], [`guards`], [`clip`] | Leave boxes of points without conditions |
 //! | [`roles`], [`walk`], [`layout`], [`cost`] | See a box as a batch of matrix products, and choose what is packed |
-//! | [`tiled`], [`transfer`], [`epilogue`] | Put the nests around it |
+//! | [`blocked`], [`transfer`], [`epilogue`] | Put the nests around it |
 //! | [`driver`] | Cut it into tasks for the threads |
-//! | [`block`], [`pack`], [`tile`] | Pack a block, and multiply it |
+//! | [`block`], [`pack`], [`patch`] | Pack a block, and multiply it |
 //! | [`machine`], [`vector`] | Make those for each instruction set |
 //!
 //! Whatever is not the product itself, such as padding or adding up partial results, is a nest for the fused loops.
-//! So is a product that has too few rows, columns or terms to fill a tile.
+//! So is a product that has too few rows, columns or terms to fill a patch.
 
 mod block;
+mod blocked;
 mod clip;
 mod cost;
 mod driver;
@@ -21,15 +22,14 @@ mod guards;
 mod layout;
 mod machine;
 mod pack;
+mod patch;
 mod regions;
 mod roles;
-mod tile;
-mod tiled;
 mod transfer;
 mod vector;
 mod walk;
 
-use self::tiled::Tiled;
+use self::blocked::Blocked;
 use super::loops::{Code, CompiledNest, Compiler};
 use super::{Frame, Needs, Setup};
 use crate::ir::{Affine, Fold, Loop, Product};
@@ -41,8 +41,8 @@ pub(super) struct CompiledProduct {
 }
 
 struct Region {
-    tiled: Option<Tiled>,
-    /// The same work, where tiles cannot always do it.
+    blocked: Option<Blocked>,
+    /// The same work, where patches cannot always do it.
     looped: Option<CompiledNest>,
 }
 
@@ -50,21 +50,21 @@ impl CompiledProduct {
     pub fn new(product: &Product, setup: &Setup, compiler: &mut Compiler) -> CompiledProduct {
         let region = |part: Product| {
             let part = without_single_loops(part);
-            let tiled = Tiled::new(&part, setup, compiler);
-            let always_tiled = tiled.is_some() && part.fold == Fold::Sum;
-            Region { tiled, looped: (!always_tiled).then(|| compiler.add(&part.to_nest(), setup)) }
+            let blocked = Blocked::new(&part, setup, compiler);
+            let always_blocked = blocked.is_some() && part.fold == Fold::Sum;
+            Region { blocked, looped: (!always_blocked).then(|| compiler.add(&part.to_nest(), setup)) }
         };
         let parts = regions::cut(product, setup.counters).unwrap_or_else(|| vec![product.clone()]);
         let regions: Vec<Region> = parts.into_iter().map(region).collect();
-        let by_blocks = regions.iter().flat_map(|region| &region.tiled).any(Tiled::runs_epilogue);
+        let by_blocks = regions.iter().flat_map(|region| &region.blocked).any(Blocked::runs_epilogue);
         let epilogue = product.epilogue.as_ref().filter(|_| !by_blocks).map(|nest| compiler.add(nest, setup));
         CompiledProduct { regions, epilogue }
     }
 
     pub fn needs(&self) -> Needs {
-        let tiled = self.regions.iter().flat_map(|region| &region.tiled).map(Tiled::needs);
+        let blocked = self.regions.iter().flat_map(|region| &region.blocked).map(Blocked::needs);
         let nests = self.regions.iter().flat_map(|region| &region.looped).chain(&self.epilogue);
-        tiled.chain(nests.map(CompiledNest::needs)).fold(Needs::default(), Needs::max)
+        blocked.chain(nests.map(CompiledNest::needs)).fold(Needs::default(), Needs::max)
     }
 
     /// # Safety
@@ -73,9 +73,9 @@ impl CompiledProduct {
     pub unsafe fn run(&self, code: &Code, frame: &Frame) {
         // SAFETY: the caller's promise.
         unsafe {
-            for Region { tiled, looped } in &self.regions {
-                match tiled {
-                    Some(tiled) if tiled.no_term_is_nan(code, frame) => tiled.run(code, frame),
+            for Region { blocked, looped } in &self.regions {
+                match blocked {
+                    Some(blocked) if blocked.no_term_is_nan(code, frame) => blocked.run(code, frame),
                     _ => looped.iter().for_each(|nest| nest.run(code, frame)),
                 }
             }

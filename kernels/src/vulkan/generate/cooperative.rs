@@ -2,25 +2,25 @@
 
 use super::Generator;
 use super::panel::Panel;
-use super::product::{Matrices, Station, Tile};
+use super::product::{Block, Matrices, Station};
 use crate::DType;
 use crate::ir::Fold;
 use crate::vulkan::limits::MatrixShape;
 use crate::vulkan::shader::{Role, Ty, Value};
 
-/// How the subgroups of a group share a tile.
+/// How the subgroups of a group share a block.
 #[derive(Clone, Copy, Debug)]
 pub struct Cooperation {
-    pub tile: Tile,
+    pub block: Block,
     shape: MatrixShape,
-    /// The subgroups down and across the tile.
+    /// The subgroups down and across the block.
     grid: [usize; 2],
     /// The matrices that each holds, down and across.
     held: [usize; 2],
 }
 
 impl Generator<'_> {
-    /// The largest tile of cooperative matrices that fits the device and leaves it enough to do, if any serves.
+    /// The largest block of cooperative matrices that fits the device and leaves it enough to do, if any serves.
     pub(super) fn cooperation(&self, matrices: &Matrices) -> Option<Cooperation> {
         let (limits, shape) = (self.limits, self.limits.matrix?);
         let halves = matrices.sides.iter().all(|side| side.cell.dtype == DType::F16);
@@ -35,16 +35,16 @@ impl Generator<'_> {
             let fits = |depth: &usize| 2 * depth * (sizes[0] + sizes[1] + 16) + sums <= limits.shared_bytes;
             let depth = [2 * shape.k, shape.k].into_iter().find(fits)?;
             Some(Cooperation {
-                tile: Tile { sizes, depth, threads: subgroups * limits.subgroup },
+                block: Block { sizes, depth, threads: subgroups * limits.subgroup },
                 shape,
                 grid,
                 held,
             })
         });
         candidates.reduce(|larger, smaller| {
-            let Tile { sizes, threads, .. } = larger.tile;
+            let Block { sizes, threads, .. } = larger.block;
             let is_filled = matrices.sides.iter().zip(sizes).all(|(side, size)| 2 * side.axis.size > size);
-            if is_filled && matrices.tiles(sizes) >= limits.occupancy / 8 / threads {
+            if is_filled && matrices.blocks(sizes) >= limits.occupancy / 8 / threads {
                 larger
             } else {
                 smaller
@@ -55,14 +55,14 @@ impl Generator<'_> {
 
 impl Cooperation {
     pub fn multiply<'s>(self, station: &Station<'s>) {
-        let Cooperation { tile, shape, grid, held } = self;
+        let Cooperation { block, shape, grid, held } = self;
         let shader = station.point.shader;
         let panels =
             [0, 1].map(|side| Panel::new(station, side, shader.uint(0), 2, Box::new(|bits, _| bits)));
         let subgroup = shader.subgroup();
         let corner = [subgroup / grid[1] * (held[0] * shape.m), subgroup % grid[1] * (held[1] * shape.n)];
         let sums = station.sweep(&panels, &vec![shader.zero_matrix(shape); held[0] * held[1]], |sums| {
-            (0..tile.depth).step_by(shape.k).fold(sums.to_vec(), |sums, depth| {
+            (0..block.depth).step_by(shape.k).fold(sums.to_vec(), |sums, depth| {
                 let [left, right] =
                     [(0, Role::Left, shape.m), (1, Role::Right, shape.n)].map(|(side, role, size)| {
                         let Panel { shared, stride, .. } = panels[side];

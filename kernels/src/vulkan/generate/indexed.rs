@@ -9,7 +9,7 @@ use super::access::{load_dense, load_one, store_dense, store_one};
 use super::arithmetic::fold;
 use super::cast::cast;
 use super::flat::{Cell, extents_of, loops_from};
-use super::point::{Block, Point};
+use super::point::{Patch, Point};
 use super::{Generator, Refusal};
 use crate::DType;
 use crate::ir::{Access, Fold, Indexed, Nest, Sort, Store, Term, Var};
@@ -57,7 +57,7 @@ impl Lookup {
 
     /// The point of this number among those of some loops, with the others at 0.
     fn point<'s>(&self, loops: &[usize], number: Value<'s>) -> Point<'s> {
-        Point::origin(number.shader, self.extents.len(), Block::default()).moved(loops, &self.extents, number)
+        Point::origin(number.shader, self.extents.len(), Patch::default()).moved(loops, &self.extents, number)
     }
 
     fn position_cells(&self) -> impl Iterator<Item = &Cell> {

@@ -74,7 +74,7 @@ pub fn generate(
         Kernel::Sort(sort) => generator.sort(sort)?,
         Kernel::Prefix(prefix) => generator.prefix(prefix)?,
         Kernel::Repeat(_) | Kernel::If { .. } | Kernel::While { .. } | Kernel::Host(_) => {
-            unreachable!("the schedule handles control flow and the host")
+            unreachable!("the list of dispatches handles control flow and the host")
         }
     }
     Ok((generator.launches, generator.free))

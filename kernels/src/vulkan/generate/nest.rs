@@ -1,12 +1,12 @@
 //! Fused loops: pointwise work and reductions.
 //!
-//! Each invocation takes a block of cells. Where cells are few or a fold is long, several *lanes* of a group share
+//! Each invocation takes a patch of cells. Where cells are few or a fold is long, several *lanes* of a group share
 //! them, and then several groups, whose partial results a second launch folds.
 
 use super::arithmetic::fold;
 use super::cast::{constant, register_type};
 use super::flat::{Cell, Flat};
-use super::point::{Block, Point};
+use super::point::{Patch, Point};
 use super::{Generator, Refusal};
 use crate::DType;
 use crate::ir::{Affine, Bound, Fold, Nest};
@@ -14,18 +14,18 @@ use crate::vulkan::shader::{Form, Shader, Teamwork, Value};
 
 /// The most rounds of one invocation, which bounds the rounding error of a sum and the time of a group.
 const MOST_ROUNDS: usize = 1024;
-/// The most steps in the unrolled body of a block. Beyond that, the driver's time to compile outweighs the gain.
+/// The most steps in the unrolled body of a patch. Beyond that, the driver's time to compile outweighs the gain.
 const MOST_STEPS: usize = 512;
 /// The side of the square that a group takes where reads and stores run along different loops.
-const PATCH: usize = 16;
+const SQUARE: usize = 16;
 
-/// How the terms of a block of cells are shared out.
+/// How the terms of a patch of cells are shared out.
 struct Sharing {
-    /// The invocations of a group that work on one block.
+    /// The invocations of a group that work on one patch.
     lanes: usize,
     /// How far apart they are: 1 where neighbouring terms are neighbours in memory.
     spacing: usize,
-    /// The groups that work on one block.
+    /// The groups that work on one patch.
     parts: usize,
     rounds: usize,
 }
@@ -47,37 +47,37 @@ impl Generator<'_> {
         }
         let leader = leader(&flat).clone();
         flat.arrange(|index| leader.distance(index));
-        cut_into_patches(&mut flat);
+        cut_into_squares(&mut flat);
 
-        let block = self.block(&flat);
-        self.run_loops(flat, block, Self::share)
+        let patch = self.patch(&flat);
+        self.run_loops(flat, patch, Self::share)
     }
 
     /// Gives each cell of a fold one invocation.
     pub(super) fn naive_loops(&mut self, mut flat: Flat) -> Result<(), Refusal> {
         let result = flat.body.writes[0].cell.clone();
         flat.arrange(|index| result.distance(index));
-        self.run_loops(flat, Block::default(), |_, _, _, terms, _| {
+        self.run_loops(flat, Patch::default(), |_, _, _, terms, _| {
             let parts = terms.div_ceil(MOST_ROUNDS).max(1);
             Sharing { lanes: 1, spacing: 1, parts, rounds: terms.div_ceil(parts) }
         })
     }
 
-    /// `share` takes the numbers of blocks of cells and of terms, and the fold of each total of an invocation.
+    /// `share` takes the numbers of patches of cells and of terms, and the fold of each total of an invocation.
     fn run_loops(
         &mut self,
         mut flat: Flat,
-        block: Block,
+        patch: Patch,
         share: impl FnOnce(&Self, &Flat, usize, usize, &[(Fold, DType)]) -> Sharing,
     ) -> Result<(), Refusal> {
         let (kept, folded): (Vec<usize>, Vec<usize>) =
             (0..flat.extents.len()).partition(|&index| index < flat.kept);
-        let blocks =
-            |loops: &[usize]| loops.iter().map(|&index| flat.extents[index] / block.width(index)).product();
-        let (cells, terms): (usize, usize) = (blocks(&kept), blocks(&folded));
-        let kept_block = block.only(|index| index < flat.kept);
+        let patches =
+            |loops: &[usize]| loops.iter().map(|&index| flat.extents[index] / patch.width(index)).product();
+        let (cells, terms): (usize, usize) = (patches(&kept), patches(&folded));
+        let kept_patch = patch.only(|index| index < flat.kept);
         let folds: Vec<(Fold, DType)> = (flat.body.writes.iter())
-            .filter_map(|write| Some(vec![(write.fold?, write.cell.dtype); kept_block.points()]))
+            .filter_map(|write| Some(vec![(write.fold?, write.cell.dtype); kept_patch.points()]))
             .flatten()
             .collect();
         let Sharing { lanes, spacing, parts, rounds } = share(self, &flat, cells, terms, &folds);
@@ -96,17 +96,17 @@ impl Generator<'_> {
         let (part, cell) = (group % parts, group / parts * (threads / lanes) + slot);
         let exists = if cells % (threads / lanes) == 0 { shader.boolean(true) } else { cell.below(cells) };
         let mut point =
-            Point::origin(&shader, flat.extents.len(), block.clone()).moved(&kept, &flat.extents, cell);
+            Point::origin(&shader, flat.extents.len(), patch.clone()).moved(&kept, &flat.extents, cell);
         point.positions.push(part);
 
-        // The total that each point of a block goes to.
+        // The total that each point of a patch goes to.
         let owners =
-            block.offsets(&kept_block.0.iter().fold(Affine::default(), |number, &(index, width)| {
+            patch.offsets(&kept_patch.0.iter().fold(Affine::default(), |number, &(index, width)| {
                 number * width as i64 + Affine::of_loop(index)
             }));
         let neutrals: Vec<Value> =
             folds.iter().map(|&(kind, dtype)| constant(&shader, kind.neutral(dtype))).collect();
-        let steps = block.points() * (flat.body.term.instrs.len() + 8 * flat.body.reads.len());
+        let steps = patch.points() * (flat.body.term.instrs.len() + 8 * flat.body.reads.len());
         let totals =
             shader.repeat(shader.index(rounds), rounds * steps <= MOST_STEPS, &neutrals, |round, totals| {
                 let term = (part * rounds + round) * lanes + lane;
@@ -117,7 +117,7 @@ impl Generator<'_> {
                     let mut totals = totals.to_vec();
                     for (number, terms) in point.run(&flat.body, &[]).into_iter().enumerate() {
                         for (&owner, term) in owners.iter().zip(terms) {
-                            let at = number * kept_block.points() + owner as usize;
+                            let at = number * kept_patch.points() + owner as usize;
                             totals[at] = fold(folds[at].0, folds[at].1, totals[at], term);
                         }
                     }
@@ -126,7 +126,7 @@ impl Generator<'_> {
             });
         if !folds.is_empty() {
             let totals = fold_lanes(&shader, &folds, totals, spacing, lanes);
-            shader.when(exists & lane.equals(0), || point.with_block(kept_block).finish(&flat, &totals));
+            shader.when(exists & lane.equals(0), || point.with_patch(kept_patch).finish(&flat, &totals));
         }
         self.launch(
             shader,
@@ -140,29 +140,29 @@ impl Generator<'_> {
 
     /// Four points along the loop that memory runs along, for vector loads. In a fold, also a few cells that share
     /// the largest read, so that a matrix is read once for up to eight vectors.
-    fn block(&self, flat: &Flat) -> Block {
+    fn patch(&self, flat: &Flat) -> Patch {
         let points = flat.extents.iter().fold(1usize, |points, &extent| points.saturating_mul(extent));
         let steps: usize = flat.bodies().map(|body| body.term.instrs.len()).sum();
         let affordable =
             |width: usize| points / width >= self.limits.occupancy / 4 && width * steps <= MOST_STEPS;
-        let (leader, mut block) = (leader(flat), Block::default());
+        let (leader, mut patch) = (leader(flat), Patch::default());
         let free = || (0..flat.extents.len()).rev().filter(|&index| !flat.is_guarded(index));
         if let Some(index) =
             free().find(|&index| leader.step(index) == 1 && flat.extents[index].is_multiple_of(4))
             && affordable(4)
         {
-            block.0.push((index, 4));
+            patch.0.push((index, 4));
         }
         if flat.kept < flat.extents.len()
             && let Some(index) = free().find(|&index| index < flat.kept && leader.step(index) == 0)
         {
             let fits = |width: &usize| {
-                flat.extents[index].is_multiple_of(*width) && affordable(width * block.points())
+                flat.extents[index].is_multiple_of(*width) && affordable(width * patch.points())
             };
             let width = (2..=8).rev().find(fits);
-            block.0.splice(0..0, width.map(|width| (index, width)));
+            patch.0.splice(0..0, width.map(|width| (index, width)));
         }
-        block
+        patch
     }
 
     fn share(&self, flat: &Flat, cells: usize, terms: usize, folds: &[(Fold, DType)]) -> Sharing {
@@ -193,22 +193,22 @@ fn leader(flat: &Flat) -> &Cell {
 }
 
 /// Makes a group of a transposing nest take a square, so that it uses whole cache lines of reads and stores alike.
-fn cut_into_patches(flat: &mut Flat) {
+fn cut_into_squares(flat: &mut Flat) {
     let (loops, extents) = (flat.extents.len(), flat.extents.clone());
-    if loops < 2 || flat.body.writes.iter().any(|write| write.fold.is_some()) || extents[loops - 1] < PATCH {
+    if loops < 2 || flat.body.writes.iter().any(|write| write.fold.is_some()) || extents[loops - 1] < SQUARE {
         return;
     }
     let last = loops - 1;
-    let strided = flat.body.reads.iter().flatten().filter(|cell| cell.step(last).abs() >= PATCH as i64);
+    let strided = flat.body.reads.iter().flatten().filter(|cell| cell.step(last).abs() >= SQUARE as i64);
     let across = strided
-        .flat_map(|cell| (0..last).find(|&index| cell.step(index).abs() == 1 && extents[index] >= PATCH));
+        .flat_map(|cell| (0..last).find(|&index| cell.step(index).abs() == 1 && extents[index] >= SQUARE));
     let Some(across) = across.min() else { return };
     let mut replacement = Affine::identity(loops);
     for (inner, outer) in [(loops, across), (loops + 1, last)] {
-        replacement[outer] = Affine::of_loop(outer) * PATCH as i64 + Affine::of_loop(inner);
-        flat.extents[outer] = extents[outer].div_ceil(PATCH);
-        flat.extents.push(PATCH);
-        if extents[outer] % PATCH != 0 {
+        replacement[outer] = Affine::of_loop(outer) * SQUARE as i64 + Affine::of_loop(inner);
+        flat.extents[outer] = extents[outer].div_ceil(SQUARE);
+        flat.extents.push(SQUARE);
+        if extents[outer] % SQUARE != 0 {
             flat.guards.push(Bound { index: Affine::of_loop(outer), size: extents[outer] });
         }
     }

@@ -2,7 +2,7 @@
 
 use super::access::pack;
 use super::flat::{Flat, loops_from, mentions};
-use super::point::{Block, load_block};
+use super::point::{Patch, load_patch};
 use super::product::{Side, Station};
 use crate::DType;
 use crate::ir::Affine;
@@ -22,7 +22,7 @@ pub struct Panel<'s> {
     padding: Value<'s>,
     convert: Conversion<'s>,
     /// The points that one load takes: one or four lines, of one or four rows.
-    block: Block,
+    patch: Patch,
     /// The lines of a share.
     lines: usize,
     shares: Vec<Share<'s>>,
@@ -47,20 +47,20 @@ impl<'s> Panel<'s> {
         size: usize,
         convert: Conversion<'s>,
     ) -> Self {
-        let (shader, tile, matrices) = (station.point.shader, station.tile, station.matrices);
+        let (shader, block, matrices) = (station.point.shader, station.block, station.matrices);
         let (side, Flat { extents, .. }) = (&matrices.sides[which], &matrices.flat);
         let [row_loop, depth_loop] =
             [&side.axis, &matrices.depth].map(|axis| axis.loops[axis.loops.len() - 1]);
         let in_fours = |index: usize| extents[index] % 4 == 0 && !mentions(&side.guards, index);
         let along_depth = side.cell.distance(depth_loop) < side.cell.distance(row_loop);
-        let elements = tile.sizes[which] / 4;
-        let enough_to_share = elements * tile.depth / 4 >= tile.threads;
+        let elements = block.sizes[which] / 4;
+        let enough_to_share = elements * block.depth / 4 >= block.threads;
         let lines =
             if side.cell.step(depth_loop) == 1 && in_fours(depth_loop) && enough_to_share { 4 } else { 1 };
         let rows = if in_fours(row_loop) { 4 } else { 1 };
-        let block = Block(vec![(row_loop, rows), (depth_loop, lines)]);
+        let patch = Patch(vec![(row_loop, rows), (depth_loop, lines)]);
 
-        let (bands, stride) = (tile.depth / lines, elements + 16usize.div_ceil(4 * size));
+        let (bands, stride) = (block.depth / lines, elements + 16usize.div_ceil(4 * size));
         let share = |first: usize| {
             let number = shader.thread() + first;
             let (band, element) = if along_depth {
@@ -68,30 +68,30 @@ impl<'s> Panel<'s> {
             } else {
                 (number / elements, number % elements)
             };
-            let is_whole = first + tile.threads <= bands * elements;
+            let is_whole = first + block.threads <= bands * elements;
             let active = if is_whole { shader.boolean(true) } else { number.below(bands * elements) };
             let load = |offset: usize| {
                 let row = station.corner[which] + (element * 4 + offset).resize(shader.form.index);
-                let point = station.point.clone().with_block(block.clone());
+                let point = station.point.clone().with_patch(patch.clone());
                 let point = point.moved(&side.axis.loops, extents, row / rows);
-                let overhangs = side.axis.size % tile.sizes[which] != 0;
+                let overhangs = side.axis.size % block.sizes[which] != 0;
                 let exists = if overhangs { active & row.below(side.axis.size) } else { active };
                 (exists, expressions(side).map(|affine| point.evaluate(affine)).collect())
             };
             Share { active, line: band * lines, element, loads: (0..4).step_by(rows).map(load).collect() }
         };
-        let shares = (0..bands * elements).step_by(tile.threads).map(share).collect();
-        let shared = shader.shared(padding.ty, size.min(4), tile.depth * stride);
-        Panel { shared, stride, side, size, padding, convert, block, lines, shares }
+        let shares = (0..bands * elements).step_by(block.threads).map(share).collect();
+        let shared = shader.shared(padding.ty, size.min(4), block.depth * stride);
+        Panel { shared, stride, side, size, padding, convert, patch, lines, shares }
     }
 
     /// Loads this invocation's shares of the step that starts at a depth, each row by row.
     pub fn fetch(&self, station: &Station<'s>, start: Value<'s>) -> Vec<Value<'s>> {
         let (shader, matrices, side) = (station.point.shader, station.matrices, self.side);
-        let (mut cells, padding) = (Vec::new(), vec![self.padding; self.block.points()]);
+        let (mut cells, padding) = (Vec::new(), vec![self.padding; self.patch.points()]);
         for share in &self.shares {
             let depth = start + share.line.resize(start.ty);
-            let point = station.point.clone().with_block(self.block.clone());
+            let point = station.point.clone().with_patch(self.patch.clone());
             let point = point.moved(&matrices.depth.loops, &matrices.flat.extents, depth / self.lines);
             let moves: Vec<Value<'s>> = expressions(side)
                 .map(|affine| point.evaluate(&loops_from(affine, matrices.flat.kept)))
@@ -101,7 +101,7 @@ impl<'s> Panel<'s> {
                     side.guards.iter().zip(1..).map(|(guard, k)| (fixed[k] + moves[k]).below(guard.size));
                 let wanted = guards.fold(*exists & depth.below(station.end), |all, one| all & one);
                 cells.extend(shader.choose(wanted, &padding, || {
-                    let loaded = load_block(&side.cell, fixed[0] + moves[0], &self.block);
+                    let loaded = load_patch(&side.cell, fixed[0] + moves[0], &self.patch);
                     loaded.into_iter().map(|cell| (self.convert)(cell, side.cell.dtype)).collect()
                 }));
             }

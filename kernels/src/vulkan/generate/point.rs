@@ -1,4 +1,4 @@
-//! What a shader does at a point of a nest, or at a small block of neighbouring points.
+//! What a shader does at a point of a nest, or at a small patch of neighbouring points.
 
 use rustc_hash::FxHashMap;
 
@@ -11,9 +11,9 @@ use crate::vulkan::shader::{Shader, Ty, Value};
 /// The loops along which one invocation takes several points, and how many. Each width divides its loop's extent,
 /// and no condition depends on these loops. The points are in row-major order.
 #[derive(Clone, Debug, Default)]
-pub struct Block(pub Vec<(usize, usize)>);
+pub struct Patch(pub Vec<(usize, usize)>);
 
-impl Block {
+impl Patch {
     pub fn width(&self, index: usize) -> usize {
         self.0.iter().find(|each| each.0 == index).map_or(1, |each| each.1)
     }
@@ -22,9 +22,9 @@ impl Block {
         self.0.iter().map(|each| each.1).product()
     }
 
-    /// The block of only those loops that `keep` holds of.
-    pub fn only(&self, keep: impl Fn(usize) -> bool) -> Block {
-        Block(self.0.iter().copied().filter(|each| keep(each.0)).collect())
+    /// The patch of only those loops that `keep` holds of.
+    pub fn only(&self, keep: impl Fn(usize) -> bool) -> Patch {
+        Patch(self.0.iter().copied().filter(|each| keep(each.0)).collect())
     }
 
     /// How much greater an expression is at each point than at the first.
@@ -35,42 +35,42 @@ impl Block {
         })
     }
 
-    /// Whether an address is a multiple of four at the first point of every block.
+    /// Whether an address is a multiple of four at the first point of every patch.
     fn aligns(&self, address: &Affine) -> bool {
         let width = |var| if let Var::Loop(index) = var { self.width(index) as i64 } else { 1 };
         address.offset % 4 == 0 && address.terms().iter().all(|&(var, step)| step % 4 * width(var) % 4 == 0)
     }
 }
 
-/// The positions of the loops at the first point of a block.
+/// The positions of the loops at the first point of a patch.
 #[derive(Clone)]
 pub struct Point<'s> {
     pub shader: &'s Shader<'s>,
     pub positions: Vec<Value<'s>>,
-    pub block: Block,
+    pub patch: Patch,
 }
 
 impl<'s> Point<'s> {
     /// The point at which all of `loops` loops are 0.
-    pub fn origin(shader: &'s Shader<'s>, loops: usize, block: Block) -> Point<'s> {
-        Point { shader, positions: vec![shader.index(0); loops], block }
+    pub fn origin(shader: &'s Shader<'s>, loops: usize, patch: Patch) -> Point<'s> {
+        Point { shader, positions: vec![shader.index(0); loops], patch }
     }
 
-    /// Moves to the block of this number, in row-major order of `loops`.
+    /// Moves to the patch of this number, in row-major order of `loops`.
     pub fn moved(mut self, loops: &[usize], extents: &[usize], mut number: Value<'s>) -> Point<'s> {
         for (rank, &index) in loops.iter().enumerate().rev() {
-            let width = self.block.width(index);
-            let blocks = (extents[index] / width).max(1);
-            self.positions[index] = (if rank == 0 { number } else { number % blocks }) * width;
+            let width = self.patch.width(index);
+            let patches = (extents[index] / width).max(1);
+            self.positions[index] = (if rank == 0 { number } else { number % patches }) * width;
             if rank > 0 {
-                number = number / blocks;
+                number = number / patches;
             }
         }
         self
     }
 
-    pub fn with_block(mut self, block: Block) -> Point<'s> {
-        self.block = block;
+    pub fn with_patch(mut self, patch: Patch) -> Point<'s> {
+        self.patch = patch;
         self
     }
 
@@ -95,20 +95,20 @@ impl<'s> Point<'s> {
         each.fold(self.shader.boolean(true), |all, one| all & one)
     }
 
-    /// The cell at each point of the block, which must exist.
+    /// The cell at each point of the patch, which must exist.
     pub fn load(&self, cell: &Cell) -> Vec<Value<'s>> {
-        load_block(cell, self.evaluate(&cell.address), &self.block)
+        load_patch(cell, self.evaluate(&cell.address), &self.patch)
     }
 
-    /// Overwrites the cell at each point of the block, if it exists.
+    /// Overwrites the cell at each point of the patch, if it exists.
     pub fn store(&self, cell: &Cell, values: &[Value<'s>]) {
         self.shader.when(self.meets(&cell.bounds), || {
-            let (address, offsets) = (self.evaluate(&cell.address), self.block.offsets(&cell.address));
+            let (address, offsets) = (self.evaluate(&cell.address), self.patch.offsets(&cell.address));
             let mut pending: FxHashMap<i64, Value<'s>> =
                 offsets.iter().copied().zip(values.iter().copied()).collect();
             for offset in offsets {
                 let at = address + address.with_bits(offset as u64);
-                if self.block.aligns(&cell.address) && starts_four(offset, |next| pending.contains_key(&next))
+                if self.patch.aligns(&cell.address) && starts_four(offset, |next| pending.contains_key(&next))
                 {
                     store_four(
                         cell,
@@ -130,12 +130,12 @@ impl<'s> Point<'s> {
             .iter()
             .map(|read| read.as_ref().map_or(folded.to_vec(), |cell| self.load(cell)))
             .collect();
-        let values: Vec<Vec<Value<'s>>> = (0..self.block.points())
+        let values: Vec<Vec<Value<'s>>> = (0..self.patch.points())
             .map(|point| {
                 arithmetic::evaluate(self.shader, &body.term, |op, ty| match op {
                     Op::Read(read) => cells[*read][point],
                     Op::Index(index) => {
-                        self.evaluate_as(&(index.clone() + self.block.offsets(index)[point]), ty)
+                        self.evaluate_as(&(index.clone() + self.patch.offsets(index)[point]), ty)
                     }
                     _ => unreachable!("only reads and indices depend on the point"),
                 })
@@ -152,10 +152,10 @@ impl<'s> Point<'s> {
         terms
     }
 
-    /// Stores the totals of each fold in turn, one for each point of the block, and runs the epilogue.
+    /// Stores the totals of each fold in turn, one for each point of the patch, and runs the epilogue.
     pub fn finish(&self, flat: &Flat, totals: &[Value<'s>]) {
         let folds = flat.body.writes.iter().filter_map(|write| Some((write, write.fold?)));
-        for ((write, kind), totals) in folds.zip(totals.chunks(self.block.points())) {
+        for ((write, kind), totals) in folds.zip(totals.chunks(self.patch.points())) {
             let cell = Cell { bounds: Vec::new(), ..write.cell.clone() };
             self.shader.when(self.meets(&write.cell.bounds), || {
                 let mut totals = totals.to_vec();
@@ -178,16 +178,16 @@ fn starts_four(offset: i64, is_wanted: impl Fn(i64) -> bool) -> bool {
     offset % 4 == 0 && (offset..offset + 4).all(is_wanted)
 }
 
-/// The cells of a block whose first has this address. Each is loaded once, and four at a time where they allow it.
-pub fn load_block<'s>(cell: &Cell, address: Value<'s>, block: &Block) -> Vec<Value<'s>> {
-    let offsets = block.offsets(&cell.address);
+/// The cells of a patch whose first has this address. Each is loaded once, and four at a time where they allow it.
+pub fn load_patch<'s>(cell: &Cell, address: Value<'s>, patch: &Patch) -> Vec<Value<'s>> {
+    let offsets = patch.offsets(&cell.address);
     let mut loaded: FxHashMap<i64, Value<'s>> = FxHashMap::default();
     for &offset in &offsets {
         if loaded.contains_key(&offset) {
             continue;
         }
         let at = address + address.with_bits(offset as u64);
-        if block.aligns(&cell.address) && starts_four(offset, |next| offsets.contains(&next)) {
+        if patch.aligns(&cell.address) && starts_four(offset, |next| offsets.contains(&next)) {
             loaded.extend((offset..).zip(load_four(cell, at)));
         } else {
             loaded.insert(offset, load_one(cell, at));

@@ -3,7 +3,7 @@
 use super::arithmetic::fold;
 use super::cast::constant;
 use super::flat::{Cell, loops_of};
-use super::point::{Block, Point};
+use super::point::{Patch, Point};
 use super::{Generator, Refusal};
 use crate::ir::{Access, Affine, Nest, Prefix, Store, Term, View};
 use crate::vulkan::shader::{Form, Shader, Teamwork};
@@ -63,7 +63,7 @@ impl Generator<'_> {
         let lane = thread / neighbours % lanes;
         let slot = thread / (neighbours * lanes) * neighbours + thread % neighbours;
         let job = shader.group() * per_group + slot.resize(index);
-        let point = Point::origin(&shader, 4, Block::default()).moved(&[0, 1, 2], &extents, job);
+        let point = Point::origin(&shader, 4, Patch::default()).moved(&[0, 1, 2], &extents, job);
         let neutral = constant(&shader, kind.neutral(dtype));
         let scan = |start, stores: bool| {
             shader.repeat(shader.uint(run), run <= RUN, &[start], |step, total| {

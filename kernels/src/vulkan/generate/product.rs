@@ -1,4 +1,4 @@
-//! Products in every semiring, by tiles in shared memory and blocks in registers.
+//! Products in every semiring, by blocks in shared memory and patches in registers.
 //!
 //! The kept loops are sorted into rows, columns and batches, and the folded ones make up the depth. Each of the four
 //! is numbered row-major, so a convolution or a permuted contraction is a matrix product with other addresses.
@@ -7,7 +7,7 @@ use super::arithmetic::fold;
 use super::cast::{cast, constant, register_type};
 use super::flat::{Cell, Flat, mentions};
 use super::panel::Panel;
-use super::point::{Block, Point};
+use super::point::{Patch, Point};
 use super::{Generator, Refusal};
 use crate::DType;
 use crate::ir::{Bound, Fold, Product};
@@ -53,7 +53,7 @@ pub struct Matrices {
 
 /// The share of a product that a group takes in one step.
 #[derive(Clone, Copy, Debug)]
-pub struct Tile {
+pub struct Block {
     /// The rows and the columns.
     pub sizes: [usize; 2],
     pub depth: usize,
@@ -63,7 +63,7 @@ pub struct Tile {
 /// Where a group works.
 pub struct Station<'s> {
     pub matrices: &'s Matrices,
-    pub tile: Tile,
+    pub block: Block,
     /// The batch and the part; every other loop is 0.
     pub point: Point<'s>,
     /// The first row and the first column.
@@ -82,39 +82,39 @@ impl Generator<'_> {
             return self.naive_loops(flat);
         }
         let cooperation = self.cooperation(&matrices);
-        let tile = cooperation.map_or_else(|| matrices.tile(self.limits), |cooperation| cooperation.tile);
-        let (depth, tiles) = (matrices.depth.size, matrices.tiles(tile.sizes));
+        let block = cooperation.map_or_else(|| matrices.block(self.limits), |cooperation| cooperation.block);
+        let (depth, blocks) = (matrices.depth.size, matrices.blocks(block.sizes));
         let to_fill =
-            (self.limits.occupancy / 2 / tiles.saturating_mul(tile.threads)).min(depth / LEAST_DEPTH);
-        let steps = depth.div_ceil(to_fill.max(depth.div_ceil(MOST_DEPTH))).div_ceil(tile.depth);
-        let parts = depth.div_ceil(steps * tile.depth);
+            (self.limits.occupancy / 2 / blocks.saturating_mul(block.threads)).min(depth / LEAST_DEPTH);
+        let steps = depth.div_ceil(to_fill.max(depth.div_ceil(MOST_DEPTH))).div_ceil(block.depth);
+        let parts = depth.div_ceil(steps * block.depth);
         let second = (parts > 1).then(|| self.split(&mut matrices.flat, parts));
 
-        let (flat, threads) = (&matrices.flat, tile.threads);
+        let (flat, threads) = (&matrices.flat, block.threads);
         let teamwork = if cooperation.is_some() { Teamwork::Matrices } else { Teamwork::None };
         let shader = Shader::new(self.limits, Form { threads, index: self.index_type_of(flat), teamwork });
-        let [down, across] = [0, 1].map(|side| matrices.sides[side].axis.size.div_ceil(tile.sizes[side]));
+        let [down, across] = [0, 1].map(|side| matrices.sides[side].axis.size.div_ceil(block.sizes[side]));
         let group = shader.group();
-        let corner = [group / across % down * tile.sizes[0], group % across * tile.sizes[1]];
-        let (batch, part) = (group / (down * across) % matrices.batch.size, group / tiles % parts);
-        let mut point = Point::origin(&shader, flat.extents.len(), Block::default());
+        let corner = [group / across % down * block.sizes[0], group % across * block.sizes[1]];
+        let (batch, part) = (group / (down * across) % matrices.batch.size, group / blocks % parts);
+        let mut point = Point::origin(&shader, flat.extents.len(), Patch::default());
         point = point.moved(&matrices.batch.loops, &flat.extents, batch);
         point.positions.push(part);
-        let start = part * (steps * tile.depth);
-        let end = (start + steps * tile.depth).min(depth);
-        let station = Station { matrices: &matrices, tile, point, corner, start, steps, end };
+        let start = part * (steps * block.depth);
+        let end = (start + steps * block.depth).min(depth);
+        let station = Station { matrices: &matrices, block, point, corner, start, steps, end };
         match cooperation {
             Some(cooperation) => cooperation.multiply(&station),
             None => multiply_in_registers(&station),
         }
-        let work = 2 * steps * tile.depth * tile.sizes[0] * tile.sizes[1] / threads;
-        self.launch(shader, tiles.saturating_mul(parts), work, flat.reads(), flat.written())?;
+        let work = 2 * steps * block.depth * block.sizes[0] * block.sizes[1] / threads;
+        self.launch(shader, blocks.saturating_mul(parts), work, flat.reads(), flat.written())?;
         second.map_or(Ok(()), |second| self.loops(second))
     }
 }
 
 impl Matrices {
-    /// `None` if tiles would be wasted on it, or a condition ties a row, a column and the depth together.
+    /// `None` if blocks would be wasted on it, or a condition ties a row, a column and the depth together.
     fn new(mut flat: Flat) -> Option<Matrices> {
         let factors =
             |flat: &Flat| [0, 1].map(|side| flat.body.reads[side].clone().expect("a factor is a cell"));
@@ -177,38 +177,38 @@ impl Matrices {
         })
     }
 
-    /// The number of tiles that cover the result.
-    pub fn tiles(&self, sizes: [usize; 2]) -> usize {
+    /// The number of blocks that cover the result.
+    pub fn blocks(&self, sizes: [usize; 2]) -> usize {
         self.batch.size
             * self.sides[0].axis.size.div_ceil(sizes[0])
             * self.sides[1].axis.size.div_ceil(sizes[1])
     }
 
-    /// The tile that costs least, counting the cells that hang over the edge, the loads, and idle invocations.
-    fn tile(&self, limits: &Limits) -> Tile {
+    /// The block that costs least, counting the cells that hang over the edge, the loads, and idle invocations.
+    fn block(&self, limits: &Limits) -> Block {
         let size = self.dtype.size();
         let sides: &[usize] = if size == 8 { &[64, 32, 16] } else { &[128, 64, 32, 16] };
         let all = sides.iter().flat_map(|&rows| sides.iter().map(move |&columns| [rows, columns]));
-        let tiles = all.filter_map(|sizes| {
+        let blocks = all.filter_map(|sizes| {
             let threads = sizes.map(|size| size / register_side(size)).iter().product();
             let fits = |depth: &usize| depth * (sizes[0] + sizes[1] + 8) * size <= limits.shared_bytes;
             let depth = [16, 8, 4].into_iter().filter(|&depth| depth < 2 * self.depth.size).find(fits)?;
-            (32..=limits.threads).contains(&threads).then_some(Tile { sizes, depth, threads })
+            (32..=limits.threads).contains(&threads).then_some(Block { sizes, depth, threads })
         });
-        let cost = |tile: &Tile| {
-            let [rows, columns] = tile.sizes;
+        let cost = |block: &Block| {
+            let [rows, columns] = block.sizes;
             let loads =
-                2 * (register_side(rows) + register_side(columns)) + 16 * (rows + columns) / tile.threads;
+                2 * (register_side(rows) + register_side(columns)) + 16 * (rows + columns) / block.threads;
             let each = register_side(rows) * register_side(columns) + loads;
             let parts = (self.depth.size / (4 * LEAST_DEPTH)).max(1);
-            let invocations = self.tiles(tile.sizes) as f64 * (tile.threads * parts) as f64;
+            let invocations = self.blocks(block.sizes) as f64 * (block.threads * parts) as f64;
             invocations.max(limits.occupancy as f64 / 4.0) * each as f64
         };
-        tiles.min_by(|a, b| cost(a).total_cmp(&cost(b))).expect("the smaller tiles fit every device")
+        blocks.min_by(|a, b| cost(a).total_cmp(&cost(b))).expect("the smaller blocks fit every device")
     }
 }
 
-/// How many of the rows or columns of a tile one invocation takes.
+/// How many of the rows or columns of a block one invocation takes.
 fn register_side(size: usize) -> usize {
     if size == 128 { 8 } else { 4 }
 }
@@ -225,7 +225,7 @@ impl<'s> Station<'s> {
         let shader = self.point.shader;
         shader.repeat(shader.index(self.steps + 1), false, totals, |step, totals| {
             let fetched =
-                panels.each_ref().map(|panel| panel.fetch(self, self.start + step * self.tile.depth));
+                panels.each_ref().map(|panel| panel.fetch(self, self.start + step * self.block.depth));
             let totals = shader.choose(!step.equals(0), totals, || multiply(totals));
             shader.barrier();
             panels.iter().zip(fetched).for_each(|(panel, cells)| panel.fill(&cells));
@@ -244,7 +244,7 @@ impl<'s> Station<'s> {
         });
     }
 
-    /// Finishes four neighbouring cells in a row of the tile, the first in a column that is a multiple of four.
+    /// Finishes four neighbouring cells in a row of the block, the first in a column that is a multiple of four.
     pub fn finish_four(&self, row: Value<'s>, column: Value<'s>, totals: &[Value<'s>]) {
         let (shader, Matrices { flat, sides: [left, right], late_guards, kind, dtype, .. }) =
             (self.point.shader, self.matrices);
@@ -252,7 +252,7 @@ impl<'s> Station<'s> {
             [(0, row), (1, column)].map(|(side, at)| self.corner[side] + at.resize(shader.form.index));
         let last = *right.axis.loops.last().expect("there are several columns");
         let width = if flat.extents[last] % 4 == 0 && !flat.is_guarded(last) { 4 } else { 1 };
-        let point = self.point.clone().with_block(Block(vec![(last, width)]));
+        let point = self.point.clone().with_patch(Patch(vec![(last, width)]));
         let point = point.moved(&left.axis.loops, &flat.extents, row);
         self.drain(totals, width, |round, totals| {
             let column = column + round.resize(column.ty);
@@ -268,11 +268,11 @@ impl<'s> Station<'s> {
     }
 }
 
-/// Each invocation folds a block of up to 8 × 8 cells. Its rows and columns come in fours that lie a whole group's
+/// Each invocation folds a patch of up to 8 × 8 cells. Its rows and columns come in fours that lie a whole group's
 /// worth apart, so that a subgroup reads consecutive vectors of shared memory.
 fn multiply_in_registers<'s>(station: &Station<'s>) {
-    let (shader, tile, &Matrices { kind, dtype, ref sides, .. }) =
-        (station.point.shader, station.tile, station.matrices);
+    let (shader, block, &Matrices { kind, dtype, ref sides, .. }) =
+        (station.point.shader, station.block, station.matrices);
     let (ty, neutral) = (register_type(dtype), constant(shader, kind.neutral(dtype)));
     // The neutral value of a maximum does not cancel an infinity or a NaN, so padding there is marked by bits that
     // no cell keeps: those of one NaN.
@@ -288,12 +288,12 @@ fn multiply_in_registers<'s>(station: &Station<'s>) {
     };
     let panels = [0, 1].map(|side| Panel::new(station, side, padding, ty.size(), Box::new(convert)));
 
-    let fours = tile.sizes.map(|size| register_side(size) / 4);
-    let spread = tile.sizes.map(|size| size / register_side(size));
+    let fours = block.sizes.map(|size| register_side(size) / 4);
+    let spread = block.sizes.map(|size| size / register_side(size));
     let seat = [shader.thread() / spread[1], shader.thread() % spread[1]];
     let columns = 4 * fours[1];
     let totals = station.sweep(&panels, &vec![neutral; 4 * fours[0] * columns], |totals| {
-        shader.repeat(shader.uint(tile.depth), shader.limits.unrolls, totals, |depth, totals| {
+        shader.repeat(shader.uint(block.depth), shader.limits.unrolls, totals, |depth, totals| {
             let [left, right] = [0, 1].map(|side| -> Vec<Value<'s>> {
                 let panel = &panels[side];
                 let four = |k| panel.shared.load(depth * panel.stride + seat[side] + k * spread[side]);

@@ -48,7 +48,7 @@ impl Generator<'_> {
             return Err(format!("cannot sort {n} keys in a row; the limit is {}", i32::MAX));
         }
         let mut runs = self.runs(sort, n.next_power_of_two().min(threads));
-        self.sort_tiles(sort, &runs)?;
+        self.sort_blocks(sort, &runs)?;
         // Merges alternate between two areas, neither of which outgrows twice the first runs.
         let size = 2 * runs.cells().map(|cell| cell.bytes.len() + super::ALIGNMENT).sum::<usize>();
         let (areas, mut end) = ([self.free, self.free + size], self.free);
@@ -77,7 +77,7 @@ impl Generator<'_> {
         Runs { width, count, kept, keys: Some(keys), order }
     }
 
-    fn sort_tiles(&mut self, sort: &Sort, runs: &Runs) -> Result<(), Refusal> {
+    fn sort_blocks(&mut self, sort: &Sort, runs: &Runs) -> Result<(), Refusal> {
         let (rows, n, width) = (sort.keys.dims[0], sort.keys.dims[1], runs.width);
         let (source, threads, slots) =
             (Cell::whole(&sort.keys), self.limits.group_size(), rows * runs.count * width);

@@ -126,7 +126,7 @@ fn rounds_of_a_parallel_repeat_share_the_scratch() {
 }
 
 #[test]
-fn one_program_serves_many_threads_and_arguments() {
+fn one_executable_serves_many_threads_and_arguments() {
     let trial = branching();
     let expected = trial.run(&trial.compile(&Device::cpu()));
     for (_, gpu) in devices().iter().take(2) {
@@ -159,6 +159,6 @@ fn equal_kernels_on_other_memory_share_a_pipeline() {
         let x = trial.output(DType::I32, &[100]);
         trial.kernels.push(update(&x, 2.0, 0));
     }
-    let _programs = [(); 2].map(|()| trial.compile(&device(&gpu)));
+    let _executables = [(); 2].map(|()| trial.compile(&device(&gpu)));
     assert_eq!(gpu.pipelines.count(), 1);
 }

@@ -133,7 +133,7 @@ fn shaders_for_large_gpus_are_valid() {
             let (launches, _) = generate(&Kernel::Product(Box::new(product)), &[], &limits, 0).unwrap();
             assert!(
                 launches.len() == 1 && launches[0].groups <= 4096,
-                "the tiles are large, and the depth is whole"
+                "the blocks are large, and the depth is whole"
             );
             let mut validator = Command::new("spirv-val");
             let validator = validator

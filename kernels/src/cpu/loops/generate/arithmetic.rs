@@ -1,6 +1,6 @@
 //! The instructions that compute with registers.
 
-use super::super::formula::{Formula, Step};
+use super::super::lane_term::{LaneTerm, Step};
 use super::builder::Builder;
 use super::instruction::Map::{X0F, X0F3A, X0F38};
 use super::instruction::Prefix::{P66, PF2, PF3, Plain};
@@ -37,12 +37,12 @@ pub fn is_wide(dtype: DType) -> bool {
 }
 
 /// Whether every step has instructions. The rest are rare, and would be lane-by-lane code in any case.
-pub fn supports(formula: &Formula, avx512: bool) -> bool {
-    formula.steps.iter().all(|&(ref step, dtype)| match *step {
+pub fn supports(term: &LaneTerm, avx512: bool) -> bool {
+    term.steps.iter().all(|&(ref step, dtype)| match *step {
         Step::Basic(Op::Binary(Binary::Div, ..)) if dtype.is_float() => true,
         Step::Basic(Op::Binary(Binary::Div | Binary::Rem, ..)) => dtype == I32 || dtype == U32 && avx512,
         Step::Basic(Op::Cast(a)) if !avx512 => {
-            let types = [formula.dtype(a), dtype];
+            let types = [term.dtype(a), dtype];
             let converts = types.iter().all(|it| matches!(it, I32 | F32 | F64)) || types == [U32, F32];
             converts || types.iter().all(|it| it.is_integer())
         }

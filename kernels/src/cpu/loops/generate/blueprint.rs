@@ -4,7 +4,7 @@
 //! fixed step. A guard shortens the innermost loop that it names, so it costs nothing at each point. Only where
 //! lanes would need different loops, or a cell that gets no term must still be written, does it become a mask.
 
-use super::super::formula::{Formula, Step};
+use super::super::lane_term::{LaneTerm, Step};
 use super::super::schedule::{BEYOND_CACHE, Schedule};
 use super::super::space::{Folding, Origin, Output, Space, Stream};
 use crate::DType;
@@ -72,8 +72,8 @@ pub struct Blueprint {
     pub rows: usize,
     /// For each cursor, its step along each level.
     pub steps: Vec<Vec<i64>>,
-    pub formula: Formula,
-    /// The cursor of each index in the formula.
+    pub term: LaneTerm,
+    /// The cursor of each index in the lane term.
     pub indices: Vec<(Val, usize)>,
     pub reads: Vec<Port>,
     /// The guards on a point that no clip covers.
@@ -121,7 +121,7 @@ impl Blueprint {
         let reads = space.reads.iter().map(|read| planner.port(read, true)).collect();
         let outputs =
             space.outputs.iter().map(|it| (planner.port(&it.stream, false), it.value, it.folding)).collect();
-        let indices = space.formula.steps.iter().enumerate().filter_map(|(value, (step, _))| match step {
+        let indices = space.term.steps.iter().enumerate().filter_map(|(value, (step, _))| match step {
             Step::Basic(Op::Index(index)) => Some((Val(value), planner.cursor(None, index))),
             _ => None,
         });
@@ -137,7 +137,7 @@ impl Blueprint {
             row_level: shape.row_axis.map(level_of),
             rows: shape.rows,
             steps: planner.steps,
-            formula: space.formula.clone(),
+            term: space.term.clone(),
             indices,
             reads,
             masks,

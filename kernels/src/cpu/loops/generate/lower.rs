@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::super::formula::Step;
+use super::super::lane_term::Step;
 use super::super::space::Folding;
 use super::arithmetic::{Vector, is_wide};
 use super::blueprint::{Blueprint, Mask, Port, depth_of};
@@ -13,22 +13,22 @@ use super::steps::INTERLEAVED;
 use crate::DType;
 use crate::ir::{Binary, Compare, Fold, Op, Scalar, Val};
 
-/// One vector of a block.
+/// One vector of a patch.
 #[derive(Clone, Copy)]
 struct Spot {
     row: usize,
     vector: usize,
 }
 
-/// For each output that folds, an accumulator for each row and vector of a block.
+/// For each output that folds, an accumulator for each row and vector of a patch.
 type Totals = Vec<Vec<Vec<Vector>>>;
 
 struct Lowering<'a> {
     blueprint: &'a Blueprint,
     builder: Builder<'a>,
-    /// The rows of the block at hand.
+    /// The rows of the patch at hand.
     rows: usize,
-    /// The lanes that exist in each vector of the block at hand.
+    /// The lanes that exist in each vector of the patch at hand.
     vectors: Vec<Lanes>,
 }
 
@@ -40,8 +40,8 @@ pub fn lower(blueprint: &Blueprint, pool: &mut Pool) -> Listing {
 }
 
 impl<'a> Lowering<'a> {
-    /// Lowers `body` for a block of `size` positions along `level`. If `ragged`, fewer may be left.
-    fn block(&mut self, level: usize, size: usize, ragged: bool, body: &dyn Fn(&mut Self)) -> Vec<Item> {
+    /// Lowers `body` for a patch of `size` positions along `level`. If `ragged`, fewer may be left.
+    fn patch(&mut self, level: usize, size: usize, ragged: bool, body: &dyn Fn(&mut Self)) -> Vec<Item> {
         self.builder.open();
         let lanes = self.builder.lanes();
         if level == self.blueprint.vector_level {
@@ -61,7 +61,7 @@ impl<'a> Lowering<'a> {
         self.builder.close()
     }
 
-    /// Lowers the loop of `level`: whole blocks first, and then what is left.
+    /// Lowers the loop of `level`: whole patches first, and then what is left.
     fn each(&mut self, level: usize, body: &dyn Fn(&mut Self)) {
         let Blueprint { vector_level, row_level, vectors, rows, .. } = *self.blueprint;
         let (extent, lanes) = (self.blueprint.levels[level].extent, self.builder.lanes());
@@ -79,14 +79,14 @@ impl<'a> Lowering<'a> {
                 items.extend(
                     [Control::Count(extent), Control::Top { unless_below: None, rounds }].map(control),
                 );
-                items.extend(self.block(level, step, false, body));
+                items.extend(self.patch(level, step, false, body));
                 items.push(control(Control::Bottom { step, need: step }));
             } else if rounds == 1 {
-                items.extend(self.block(level, step, false, body));
+                items.extend(self.patch(level, step, false, body));
                 items.extend((moved != 0).then(|| control(Control::Advance(moved))));
             }
             if rest > 0 {
-                items.extend(self.block(level, rest, false, body));
+                items.extend(self.patch(level, rest, false, body));
             }
             items.extend((moved != 0).then(|| control(Control::Advance(-moved))));
         } else {
@@ -101,7 +101,7 @@ impl<'a> Lowering<'a> {
             let mut left = extent;
             for (step, need) in loops.into_iter().filter(|&(_, need)| need <= extent) {
                 items.push(control(Control::Top { unless_below: Some(need), rounds: left.div_ceil(step) }));
-                items.extend(self.block(level, step, need < step, body));
+                items.extend(self.patch(level, step, need < step, body));
                 items.push(control(Control::Bottom { step, need }));
                 left = step.div_ceil(2);
             }
@@ -214,7 +214,7 @@ impl<'a> Lowering<'a> {
         self.builder.save(cells, lanes, total);
     }
 
-    /// How far a cursor moves from the block's first point to a spot, and from lane to lane.
+    /// How far a cursor moves from the patch's first point to a spot, and from lane to lane.
     fn travel(&self, cursor: usize, spot: Spot) -> (i64, i64) {
         let steps = &self.blueprint.steps[cursor];
         let (down, across) =
@@ -264,7 +264,7 @@ impl<'a> Lowering<'a> {
         lanes
     }
 
-    /// For each vector of the block, the leading rows of a read that are best loaded as a transposed block.
+    /// For each vector of the patch, the leading rows of a read that are best loaded as a transposed patch.
     fn transposed(&mut self, port: &Port) -> Vec<Vec<Vector>> {
         let (size, rows) = (port.dtype.size() as i64, self.rows / 4 * 4);
         let (down, across) = self.travel(port.cursor, Spot { row: 1, vector: 0 });
@@ -279,7 +279,7 @@ impl<'a> Lowering<'a> {
         (0..vectors).map(of_vector).collect()
     }
 
-    /// The innermost work: the formula and its stores, at every spot of the block.
+    /// The innermost work: the lane term and its stores, at every spot of the patch.
     fn points(&mut self, totals: &Totals) {
         let blueprint = self.blueprint;
         let transposed: Vec<_> = blueprint.reads.iter().map(|port| self.transposed(port)).collect();
@@ -288,8 +288,8 @@ impl<'a> Lowering<'a> {
             (0..self.rows * vectors).map(|at| Spot { row: at / vectors, vector: at % vectors }).collect();
         for spots in spots.chunks(INTERLEAVED) {
             let mut values: Vec<SmallVec<[Vector; INTERLEAVED]>> =
-                Vec::with_capacity(blueprint.formula.steps.len());
-            for (position, &(ref step, dtype)) in blueprint.formula.steps.iter().enumerate() {
+                Vec::with_capacity(blueprint.term.steps.len());
+            for (position, &(ref step, dtype)) in blueprint.term.steps.iter().enumerate() {
                 let vectors = match step {
                     Step::Polynomial(x, coefficients) => self.builder.polynomial(&values[x.0], coefficients),
                     Step::Basic(Op::Read(read)) => {
@@ -312,7 +312,7 @@ impl<'a> Lowering<'a> {
                     }
                     _ => (0..spots.len())
                         .map(|at| {
-                            self.builder.step(&blueprint.formula, step, dtype, &|value| values[value.0][at])
+                            self.builder.step(&blueprint.term, step, dtype, &|value| values[value.0][at])
                         })
                         .collect(),
                 };
@@ -337,7 +337,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn put(&mut self, spot: Spot, totals: &Totals, value: &dyn Fn(Val) -> Vector) {
-        let Blueprint { formula, outputs, masks, .. } = self.blueprint;
+        let Blueprint { term, outputs, masks, .. } = self.blueprint;
         let lanes = self.within(self.vectors[spot.vector], masks, spot);
         let mut totals = totals.iter().map(|totals| totals[spot.row][spot.vector]);
         for &(ref port, result, folding) in outputs {
@@ -348,7 +348,7 @@ impl<'a> Lowering<'a> {
             };
             let (total, dtype) = (totals.next().expect("each fold has totals"), folding.neutral.dtype);
             let whole = lanes.count == self.builder.lanes() && lanes.mask.is_none();
-            match formula.op(result).filter(|_| folding.fold == Fold::Sum) {
+            match term.op(result).filter(|_| folding.fold == Fold::Sum) {
                 Some(&Op::Binary(Binary::Mul, a, b)) if whole && dtype.is_float() => {
                     for (part, &total) in total.parts().iter().enumerate() {
                         let sum = self.builder.fma(
@@ -360,7 +360,7 @@ impl<'a> Lowering<'a> {
                         self.builder.assign(total, sum);
                     }
                 }
-                Some(&Op::Select(condition, a, b)) if formula.is_zero(b) => {
+                Some(&Op::Select(condition, a, b)) if term.is_zero(b) => {
                     let mask = Some(self.builder.both(lanes.mask, value(condition)));
                     self.fold_in(folding, total, value(a), Lanes { mask, ..lanes });
                 }

@@ -75,7 +75,7 @@ impl Generator {
         static PERMITTED: LazyLock<bool> = LazyLock::new(|| map_executable(1, |_| ()).is_ok());
         let avx512 = set == InstructionSet::Avx512;
         if set == InstructionSet::Portable
-            || !arithmetic::supports(&schedule.space.formula, avx512)
+            || !arithmetic::supports(&schedule.space.term, avx512)
             || !*PERMITTED
         {
             return None;

@@ -1,15 +1,15 @@
-//! The steps of a formula on whole vectors of points, with the shortcuts that their operands allow.
+//! The steps of a lane term on whole vectors of points, with the shortcuts that their operands allow.
 
 use smallvec::SmallVec;
 
-use super::super::formula::{Formula, Step};
+use super::super::lane_term::{LaneTerm, Step};
 use super::arithmetic::{Vector, is_wide};
 use super::builder::Builder;
 use super::instruction::{Form, Instruction, Value};
 use crate::DType;
 use crate::ir::{Binary, Op, Scalar, Val};
 
-/// How many vectors go through the formula side by side. More would only use up registers.
+/// How many vectors go through the lane term side by side. More would only use up registers.
 pub const INTERLEAVED: usize = 4;
 
 impl Builder<'_> {
@@ -33,23 +33,22 @@ impl Builder<'_> {
         sums
     }
 
-    /// Any step of `formula` but a read, an index or a polynomial.
+    /// Any step of `term` but a read, an index or a polynomial.
     pub fn step(
         &mut self,
-        formula: &Formula,
+        term: &LaneTerm,
         step: &Step,
         dtype: DType,
         value: &dyn Fn(Val) -> Vector,
     ) -> Vector {
         let wide = is_wide(dtype);
         let part = |operand: Val, part: usize| value(operand).parts()[part];
-        let is_number = |operand| formula.as_const(operand).is_some_and(|scalar| !scalar.to_f64().is_nan());
+        let is_number = |operand| term.as_const(operand).is_some_and(|scalar| !scalar.to_f64().is_nan());
         match *step {
             Step::Basic(Op::Const(scalar)) => Vector::build(wide, |_| self.scalar(scalar)),
-            Step::Basic(Op::Unary(op, a)) => match formula.op(a) {
-                Some(&Op::Compare(op, a, b)) => self.zip(value(a), value(b), |builder, x, y| {
-                    builder.compare(op, true, formula.dtype(a), x, y)
-                }),
+            Step::Basic(Op::Unary(op, a)) => match term.op(a) {
+                Some(&Op::Compare(op, a, b)) => self
+                    .zip(value(a), value(b), |builder, x, y| builder.compare(op, true, term.dtype(a), x, y)),
                 _ => self.zip(value(a), value(a), |builder, a, _| builder.unary(op, dtype, a)),
             },
             Step::Basic(Op::Binary(op @ (Binary::Max | Binary::Min), a, b))
@@ -64,13 +63,14 @@ impl Builder<'_> {
             Step::Basic(Op::Binary(op, a, b)) => {
                 self.zip(value(a), value(b), |builder, a, b| builder.binary(op, dtype, a, b))
             }
-            Step::Basic(Op::Compare(op, a, b)) => self
-                .zip(value(a), value(b), |builder, x, y| builder.compare(op, false, formula.dtype(a), x, y)),
+            Step::Basic(Op::Compare(op, a, b)) => {
+                self.zip(value(a), value(b), |builder, x, y| builder.compare(op, false, term.dtype(a), x, y))
+            }
             Step::Basic(Op::Fma(a, b, c)) => {
                 Vector::build(wide, |at| self.fma(wide, part(a, at), part(b, at), part(c, at)))
             }
-            Step::Basic(Op::Select(condition, a, b)) if formula.is_zero(b) => {
-                if let (Some(&Op::Binary(Binary::Mul, x, y)), true) = (formula.op(a), self.avx512) {
+            Step::Basic(Op::Select(condition, a, b)) if term.is_zero(b) => {
+                if let (Some(&Op::Binary(Binary::Mul, x, y)), true) = (term.op(a), self.avx512) {
                     // Gradients are full of these, and a mask on the product saves an instruction.
                     let (mask, times) =
                         (self.mask_as(value(condition), wide), self.opcode(Binary::Mul, dtype));
@@ -91,7 +91,7 @@ impl Builder<'_> {
                 let mask = self.mask_as(value(condition), wide);
                 Vector::build(wide, |at| self.select(wide, mask.parts()[at], part(a, at), part(b, at)))
             }
-            Step::Basic(Op::Cast(a)) => self.cast(value(a), formula.dtype(a), dtype),
+            Step::Basic(Op::Cast(a)) => self.cast(value(a), term.dtype(a), dtype),
             Step::Basic(Op::Bitcast(a)) => value(a),
             Step::Scale([x, n, live]) => {
                 let live = self.mask_as(value(live), wide);

@@ -1,4 +1,4 @@
-//! Moves runs of cells between memory and the lanes of a tile.
+//! Moves runs of cells between memory and the lanes of a strip.
 
 use std::slice;
 

@@ -1,10 +1,10 @@
-//! Each step as a plain loop over a tile, which the compiler vectorises for the baseline and for AVX2.
+//! Each step as a plain loop over a strip, which the compiler vectorises for the baseline and for AVX2.
 
 use std::slice;
 
 use half::f16;
 
-use super::super::formula::Step;
+use super::super::lane_term::Step;
 use crate::DType::{self, Bool, F32, F64, I32, I64, U32, U64};
 use crate::InstructionSet;
 use crate::cpu::arithmetic::{TARGET_FUSES, greater, lesser};
@@ -37,47 +37,47 @@ impl Source {
     }
 }
 
-/// A result's tile, its operands' tiles, and the number of lanes that count.
+/// A result's strip, its operands' strips, and the number of lanes that count.
 #[derive(Clone, Copy)]
-pub struct Tiles {
+pub struct Strips {
     pub result: *mut u8,
     pub operands: [Source; 3],
     pub lanes: usize,
 }
 
-/// A step over tiles. Bools are `u32` lanes of all zeros or all ones.
-pub struct Lanewise(Box<dyn Fn(&Tiles) + Send + Sync>);
+/// A step over strips. Bools are `u32` lanes of all zeros or all ones.
+pub struct Lanewise(Box<dyn Fn(&Strips) + Send + Sync>);
 
 impl Lanewise {
-    /// Compiles a function of tiles, which must be inlined to get the instructions of `set`.
+    /// Compiles a function of strips, which must be inlined to get the instructions of `set`.
     ///
     /// AVX-512 runs the code for AVX2. Such processors interpret only rare steps, which are not worth a third copy.
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-    fn new(set: InstructionSet, f: impl Fn(&Tiles) + Send + Sync + 'static) -> Lanewise {
+    fn new(set: InstructionSet, f: impl Fn(&Strips) + Send + Sync + 'static) -> Lanewise {
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = "avx2,fma")]
-        fn with_avx2(f: &impl Fn(&Tiles), tiles: &Tiles) {
-            f(tiles);
+        fn with_avx2(f: &impl Fn(&Strips), strips: &Strips) {
+            f(strips);
         }
 
-        Lanewise(Box::new(move |tiles| {
+        Lanewise(Box::new(move |strips| {
             #[cfg(target_arch = "x86_64")]
             if set != InstructionSet::Portable {
                 // SAFETY: only `run` calls this, whose caller vouches for the processor.
-                return unsafe { with_avx2(&f, tiles) };
+                return unsafe { with_avx2(&f, strips) };
             }
-            f(tiles);
+            f(strips);
         }))
     }
 
     /// # Safety
     ///
-    /// All four tiles are aligned, initialised and long enough for lanes of the step's types, in whole chunks unless
+    /// All four strips are aligned, initialised and long enough for lanes of the step's types, in whole chunks unless
     /// the step is a [`fold`]. Nothing else uses the result's, and the processor has the instruction set that this was
     /// made for.
     #[inline]
-    pub unsafe fn run(&self, tiles: &Tiles) {
-        (self.0)(tiles);
+    pub unsafe fn run(&self, strips: &Strips) {
+        (self.0)(strips);
     }
 }
 
@@ -89,9 +89,9 @@ fn chunkwise<A, B, C, R>(
     Lanewise::new(
         set,
         #[inline(always)]
-        move |&Tiles { result, operands: [a, b, c], lanes }| {
+        move |&Strips { result, operands: [a, b, c], lanes }| {
             for at in 0..lanes.div_ceil(CHUNK) {
-                // SAFETY: only `Lanewise::run` calls this, whose caller vouches for the tiles.
+                // SAFETY: only `Lanewise::run` calls this, whose caller vouches for the strips.
                 unsafe {
                     result.cast::<[R; CHUNK]>().add(at).write(f(&*a.chunk(at), &*b.chunk(at), &*c.chunk(at)))
                 };
@@ -136,8 +136,8 @@ fn updating<T: Copy>(set: InstructionSet, f: impl Fn(T, T) -> T + Send + Sync + 
     Lanewise::new(
         set,
         #[inline(always)]
-        move |&Tiles { result, operands: [terms, ..], lanes }| {
-            // SAFETY: only `Lanewise::run` calls this, whose caller vouches for the tiles.
+        move |&Strips { result, operands: [terms, ..], lanes }| {
+            // SAFETY: only `Lanewise::run` calls this, whose caller vouches for the strips.
             let (totals, terms): (&mut [T], &[T]) = unsafe {
                 (
                     slice::from_raw_parts_mut(result.cast(), lanes),
@@ -156,7 +156,7 @@ macro_rules! typed {
     ($dtype:expr, $T:ident in $($variant:pat => $type:ty),+; $body:expr) => {
         match $dtype {
             $($variant => { type $T = $type; $body })+
-            other => unreachable!("a formula has no such step in {other}"),
+            other => unreachable!("a lane term has no such step in {other}"),
         }
     };
     ($dtype:expr, float $T:ident, $body:expr) => { typed!($dtype, $T in F32 => f32, F64 => f64; $body) };

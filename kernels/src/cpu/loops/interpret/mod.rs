@@ -1,6 +1,6 @@
-//! The portable path: runs a formula one step at a time over tiles of up to a thousand points.
+//! The portable path: runs a lane term one step at a time over strips of up to a thousand points.
 //!
-//! A tile is a stretch of the vector loop. Where that loop is short, it is several rows of it along the innermost
+//! A strip is a stretch of the vector loop. Where that loop is short, it is several rows of it along the innermost
 //! other kept loop, so that the cost of choosing a step is still spread thin. Guards are affine, so in each row
 //! they leave one run of points. Loads and stores keep to that run, and the steps compute on stale lanes too.
 //!
@@ -12,7 +12,7 @@ mod lanes;
 mod slots;
 mod walk;
 
-use super::formula::Step;
+use super::lane_term::Step;
 use super::schedule::Schedule;
 use super::space::Output;
 use crate::cpu::memory::LINE;
@@ -21,11 +21,11 @@ use crate::{DType, InstructionSet};
 use lanes::{CHUNK, Lanewise, Source};
 use slots::Slots;
 
-/// The most bytes of one value of a tile. The few that are live at once then stay in the first-level cache.
-const TILE_BYTES: usize = 4096;
+/// The most bytes of one value of a strip. The few that are live at once then stay in the first-level cache.
+const STRIP_BYTES: usize = 4096;
 const MOST_ROWS: usize = 32;
 
-/// What fills a slot, which is the memory of one value of a tile.
+/// What fills a slot, which is the memory of one value of a strip.
 enum Fill {
     Read {
         read: usize,
@@ -46,11 +46,11 @@ enum Fill {
 /// A schedule, ready to interpret.
 pub struct Interpreter {
     schedule: Schedule,
-    /// The loop that a tile's rows run along, and the most rows.
+    /// The loop that a strip's rows run along, and the most rows.
     rows: Option<(usize, usize)>,
     /// The lanes in each row.
     pitch: usize,
-    /// The lanes of a whole tile, and the distance between slots.
+    /// The lanes of a whole strip, and the distance between slots.
     lanes: usize,
     slot_bytes: usize,
     first_folded: usize,
@@ -66,11 +66,11 @@ pub struct Interpreter {
 impl Interpreter {
     pub fn new(schedule: Schedule, set: InstructionSet) -> Interpreter {
         let Schedule { space, shape, order, .. } = &schedule;
-        let formula = &space.formula;
+        let term = &space.term;
         let Slots { of_value: slots, count: spare, is_result } = Slots::new(space);
         let in_place = space.reads.iter().any(|read| space.writes(read));
         let (mut constants, mut fills) = (Vec::new(), Vec::new());
-        for (value, (step, dtype)) in formula.steps.iter().enumerate() {
+        for (value, (step, dtype)) in term.steps.iter().enumerate() {
             let (slot, is_result) = (slots[value], is_result[value]);
             match step {
                 Step::Basic(Op::Bitcast(_)) => {}
@@ -80,7 +80,7 @@ impl Interpreter {
                 Step::Basic(Op::Index(index)) => fills.push((slot, Fill::Index(index.clone(), *dtype))),
                 _ => {
                     let operands = step.operands();
-                    let code = lanes::compile(step, formula.dtype(operands[0]), *dtype, set);
+                    let code = lanes::compile(step, term.dtype(operands[0]), *dtype, set);
                     let operands = [0, 1, 2].map(|at| slots[operands[at.min(operands.len() - 1)].0]);
                     let stores = |output: &Output| {
                         slots[output.value.0] == slot
@@ -97,12 +97,12 @@ impl Interpreter {
             let join = output.folding.map(|it| lanes::fold(it.fold, it.neutral.dtype, set));
             (slots[output.value.0], join)
         });
-        let widest = formula.steps.iter().map(|&(_, dtype)| cells::lane_size(dtype)).fold(4, usize::max);
+        let widest = term.steps.iter().map(|&(_, dtype)| cells::lane_size(dtype)).fold(4, usize::max);
         // A fold pays for each lane of its accumulators, to clear it and to join it.
-        let tile = TILE_BYTES / widest / if space.foldings().next().is_some() { 2 } else { 1 };
-        let pitch = space.axes[shape.vector_axis].extent.min(tile);
+        let strip = STRIP_BYTES / widest / if space.foldings().next().is_some() { 2 } else { 1 };
+        let pitch = space.axes[shape.vector_axis].extent.min(strip);
         let row_axis = order[..schedule.first_folded()].iter().rfind(|&&axis| axis != shape.vector_axis);
-        let rows = row_axis.map(|&axis| (axis, (tile / pitch).min(MOST_ROWS).min(space.axes[axis].extent)));
+        let rows = row_axis.map(|&axis| (axis, (strip / pitch).min(MOST_ROWS).min(space.axes[axis].extent)));
         let outputs = outputs.collect();
         let (lanes, first_folded) = (pitch * rows.map_or(1, |(_, most)| most), schedule.first_folded());
         let slot_bytes = widest * lanes.next_multiple_of(CHUNK);

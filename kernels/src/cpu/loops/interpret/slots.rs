@@ -1,4 +1,4 @@
-//! Which slot holds each value of a formula.
+//! Which slot holds each value of a lane term.
 
 use super::super::space::Space;
 use crate::ir::{Op, Val};
@@ -13,11 +13,11 @@ pub struct Slots {
 
 impl Slots {
     /// A slot is used again after the last step that reads it.
-    pub fn new(Space { formula, outputs, .. }: &Space) -> Slots {
-        let (mut owners, mut last_use) = (Vec::<usize>::new(), vec![0; formula.steps.len()]);
-        for (position, (step, _)) in formula.steps.iter().enumerate() {
+    pub fn new(Space { term, outputs, .. }: &Space) -> Slots {
+        let (mut owners, mut last_use) = (Vec::<usize>::new(), vec![0; term.steps.len()]);
+        for (position, (step, _)) in term.steps.iter().enumerate() {
             step.operands().iter().for_each(|operand| last_use[owners[operand.0]] = position);
-            owners.push(if let Some(Op::Bitcast(a)) = formula.op(Val(position)) {
+            owners.push(if let Some(Op::Bitcast(a)) = term.op(Val(position)) {
                 owners[a.0]
             } else {
                 position
@@ -26,10 +26,10 @@ impl Slots {
         let mut is_result = vec![false; owners.len()];
         outputs.iter().for_each(|output| is_result[owners[output.value.0]] = true);
 
-        // Constants are filled in once, before all tiles, so they share with nothing.
-        let is_constant = |value: usize| formula.as_const(Val(value)).is_some();
+        // Constants are filled in once, before all strips, so they share with nothing.
+        let is_constant = |value: usize| term.as_const(Val(value)).is_some();
         let (mut of_value, mut free, mut count) = (Vec::<usize>::new(), Vec::new(), 0);
-        for (position, (step, _)) in formula.steps.iter().enumerate() {
+        for (position, (step, _)) in term.steps.iter().enumerate() {
             let existing = match owners[position] {
                 owner if owner != position => Some(of_value[owner]),
                 _ if is_constant(position) => None,

@@ -7,19 +7,19 @@ use smallvec::{SmallVec, smallvec};
 
 use super::super::space::{Space, Stream};
 use super::cells::{Run, lane_size, ramp};
-use super::lanes::{CHUNK, Lanewise, Source, Tiles};
+use super::lanes::{CHUNK, Lanewise, Source, Strips};
 use super::{Fill, Interpreter, MOST_ROWS};
 use crate::cpu::Frame;
 use crate::cpu::arithmetic::within;
 use crate::ir::{Affine, Bound, Scalar, Var};
 
-/// The lanes that count in one row of a tile.
+/// The lanes that count in one row of a strip.
 type Span = Range<u16>;
 
 struct Walk<'a> {
-    program: &'a Interpreter,
+    interpreter: &'a Interpreter,
     frame: &'a Frame<'a>,
-    /// The position of each loop at the tile's first point.
+    /// The position of each loop at the strip's first point.
     positions: SmallVec<[i64; 32]>,
     rows: usize,
     columns: usize,
@@ -38,15 +38,15 @@ impl Interpreter {
         // SAFETY: this thread's private memory is aligned and begins with the table, and any bits are a source.
         let sources = unsafe { slice::from_raw_parts_mut(frame.private.cast(), self.spare) };
         let (positions, slots) = (smallvec![0; axes.len()], frame.private.wrapping_add(self.table_bytes()));
-        let mut walk = Walk { program: self, frame, positions, rows: 1, columns: 0, slots, sources };
+        let mut walk = Walk { interpreter: self, frame, positions, rows: 1, columns: 0, slots, sources };
         for &axis in self.schedule.tasks.iter().rev() {
             walk.positions[axis] = (task % axes[axis].extent) as i64;
             task /= axes[axis].extent;
         }
         for &(slot, scalar, whole) in &self.constants {
-            let tile = walk.slot(slot);
+            let strip = walk.slot(slot);
             let (lanes, source) =
-                if whole { (self.lanes, Source::whole(tile)) } else { (CHUNK, Source::repeated(tile)) };
+                if whole { (self.lanes, Source::whole(strip)) } else { (CHUNK, Source::repeated(strip)) };
             walk.fill(slot, scalar, lanes);
             walk.sources[slot] = source;
         }
@@ -66,14 +66,14 @@ fn clip(spans: &mut [Span], [first, down, across]: [i64; 3], size: i64) {
 /// cell of a stream whose point meets the limits and the stream's guards lies in a verified view.
 impl Walk<'_> {
     fn slot(&self, slot: usize) -> *mut u8 {
-        self.slots.wrapping_add(slot * self.program.slot_bytes)
+        self.slots.wrapping_add(slot * self.interpreter.slot_bytes)
     }
 
     fn accumulator(&self, level: usize, output: usize) -> usize {
-        self.program.spare + 1 + level * self.program.outputs.len() + output
+        self.interpreter.spare + 1 + level * self.interpreter.outputs.len() + output
     }
 
-    /// `lanes` are those of a tile or of a chunk.
+    /// `lanes` are those of a strip or of a chunk.
     fn fill(&self, slot: usize, scalar: Scalar, lanes: usize) {
         // SAFETY: a slot has that many lanes.
         unsafe { ramp(self.slot(slot), lanes, scalar, 0) }
@@ -81,11 +81,11 @@ impl Walk<'_> {
 
     /// Folds `terms` into `totals`. They are lanes that do not overlap, in slots or in a stream's cells.
     fn join(&self, fold: &Lanewise, totals: *mut u8, terms: *const u8, lanes: usize) {
-        // SAFETY: slots hold a tile of the widest lanes, and the setup vouched for the instruction set.
-        unsafe { fold.run(&Tiles { result: totals, operands: [Source::whole(terms); 3], lanes }) }
+        // SAFETY: slots hold a strip of the widest lanes, and the setup vouched for the instruction set.
+        unsafe { fold.run(&Strips { result: totals, operands: [Source::whole(terms); 3], lanes }) }
     }
 
-    /// The value at the tile's first point, and its steps from row to row and from lane to lane.
+    /// The value at the strip's first point, and its steps from row to row and from lane to lane.
     fn trace(&self, affine: &Affine) -> [i64; 3] {
         let mut trace = [affine.offset, 0, 0];
         for &(var, coefficient) in affine.terms() {
@@ -93,9 +93,9 @@ impl Walk<'_> {
                 Var::Counter(depth) => trace[0] += coefficient * self.frame.counters[depth],
                 Var::Loop(axis) => {
                     trace[0] += coefficient * self.positions[axis];
-                    if axis == self.program.schedule.shape.vector_axis {
+                    if axis == self.interpreter.schedule.shape.vector_axis {
                         trace[2] = coefficient;
-                    } else if self.program.rows.is_some_and(|(rows, _)| rows == axis) {
+                    } else if self.interpreter.rows.is_some_and(|(rows, _)| rows == axis) {
                         trace[1] = coefficient;
                     }
                 }
@@ -106,7 +106,7 @@ impl Walk<'_> {
 
     /// Narrows each span to where `guards` and the limits of the first `depth` loops hold.
     fn narrow(&self, spans: &mut [Span], guards: &[Bound], depth: usize) {
-        let schedule = &self.program.schedule;
+        let schedule = &self.interpreter.schedule;
         for &axis in &schedule.order[..depth] {
             for limit in &schedule.space.axes[axis].limits {
                 // The loop has kept to every limit that is the same in all rows.
@@ -120,9 +120,9 @@ impl Walk<'_> {
         guards.iter().for_each(|guard| clip(spans, self.trace(&guard.index), guard.size as i64));
     }
 
-    /// Calls `body` at each tile along the loop at `depth`.
+    /// Calls `body` at each strip along the loop at `depth`.
     fn each(&mut self, depth: usize, mut body: impl FnMut(&mut Self)) {
-        let Interpreter { schedule, rows, pitch, .. } = self.program;
+        let Interpreter { schedule, rows, pitch, .. } = self.interpreter;
         let axis = schedule.order[depth];
         let longest = |limit| {
             let [first, down, _] = self.trace(limit);
@@ -152,7 +152,7 @@ impl Walk<'_> {
     }
 
     fn kept(&mut self, depth: usize) {
-        if depth < self.program.first_folded {
+        if depth < self.interpreter.first_folded {
             return self.each(depth, |walk| walk.kept(depth + 1));
         }
         self.clear(0);
@@ -161,17 +161,17 @@ impl Walk<'_> {
     }
 
     fn clear(&self, level: usize) {
-        for (number, output) in self.program.schedule.space.outputs.iter().enumerate() {
+        for (number, output) in self.interpreter.schedule.space.outputs.iter().enumerate() {
             if let Some(folding) = output.folding {
-                self.fill(self.accumulator(level, number), folding.neutral, self.program.lanes);
+                self.fill(self.accumulator(level, number), folding.neutral, self.interpreter.lanes);
             }
         }
     }
 
     fn folded(&mut self, depth: usize, level: usize) {
-        let Interpreter { schedule, outputs, lanes, .. } = self.program;
+        let Interpreter { schedule, outputs, lanes, .. } = self.interpreter;
         match schedule.order.get(depth) {
-            None => self.tile(level),
+            None => self.strip(level),
             Some(&axis) if !schedule.space.axes[axis].fresh => {
                 self.each(depth, |walk| walk.folded(depth + 1, level))
             }
@@ -189,56 +189,58 @@ impl Walk<'_> {
 
     /// For each span that has any lanes: its row, its first column, its distance in lanes into a slot, and its length.
     fn pieces<'s>(&self, spans: &'s [Span]) -> impl Iterator<Item = (i64, i64, usize, usize)> + 's {
-        let pitch = self.program.pitch;
+        let pitch = self.interpreter.pitch;
         spans.iter().enumerate().filter(|(_, span)| !span.is_empty()).map(move |(row, span)| {
             (row as i64, span.start.into(), row * pitch + usize::from(span.start), span.len())
         })
     }
 
     /// Loads or stores the spans of a stream, which must meet its guards.
-    fn transfer(&self, stream: &Stream, tile: *mut u8, spans: &[Span], how: unsafe fn(Run)) {
+    fn transfer(&self, stream: &Stream, strip: *mut u8, spans: &[Span], how: unsafe fn(Run)) {
         let (origin, [first, down, across]) = (stream.origin.base(self.frame), self.trace(&stream.address));
         for (row, column, lane, count) in self.pieces(spans) {
             let cells = origin.wrapping_offset((first + row * down + column * across) as isize);
-            let lanes = tile.wrapping_add(lane * lane_size(stream.dtype));
-            // SAFETY: the span lies in the tile, and meets the limits and the stream's guards.
+            let lanes = strip.wrapping_add(lane * lane_size(stream.dtype));
+            // SAFETY: the span lies in the strip, and meets the limits and the stream's guards.
             unsafe { how(Run { cells, stride: across as isize, dtype: stream.dtype, lanes, count }) }
         }
     }
 
-    /// The cells of a tile of `rows` rows, if they lie in memory as they would in a slot.
+    /// The cells of a strip of `rows` rows, if they lie in memory as they would in a slot.
     fn in_place(&self, stream: &Stream, rows: usize) -> Option<*mut u8> {
         let ([first, down, across], size) = (self.trace(&stream.address), stream.dtype.size() as i64);
-        let dense = size >= 4 && across == size && (rows == 1 || down == size * self.program.pitch as i64);
+        let dense =
+            size >= 4 && across == size && (rows == 1 || down == size * self.interpreter.pitch as i64);
         dense.then(|| stream.origin.base(self.frame).wrapping_offset(first as isize))
     }
 
     /// If all spans of a read are one and the same cell, fills a chunk with it.
-    fn broadcast(&self, read: &Stream, tile: *mut u8, rows: usize) -> Option<Source> {
+    fn broadcast(&self, read: &Stream, strip: *mut u8, rows: usize) -> Option<Source> {
         let [first, down, across] = self.trace(&read.address);
         (across == 0 && (rows == 1 || down == 0)).then(|| {
             let cells = read.origin.base(self.frame).wrapping_offset(first as isize);
-            // SAFETY: some point of the tile counts and reads this cell, and a slot holds a chunk.
-            unsafe { Run { cells, stride: 0, dtype: read.dtype, lanes: tile, count: CHUNK }.load() };
-            Source::repeated(tile)
+            // SAFETY: some point of the strip counts and reads this cell, and a slot holds a chunk.
+            unsafe { Run { cells, stride: 0, dtype: read.dtype, lanes: strip, count: CHUNK }.load() };
+            Source::repeated(strip)
         })
     }
 
     /// Finds the values of the first `lanes` lanes. `solid` says that all of those count.
     fn evaluate(&mut self, spans: &[Span], lanes: usize, solid: bool) {
-        let Space { reads, outputs, .. } = &self.program.schedule.space;
+        let Space { reads, outputs, .. } = &self.interpreter.schedule.space;
         // Steps run to the end of a chunk, which may be past the end of an array.
         let (exact, rows) = (solid && lanes.is_multiple_of(CHUNK), spans.len());
-        for &(slot, ref fill) in &self.program.fills {
-            let tile = self.slot(slot);
+        for &(slot, ref fill) in &self.interpreter.fills {
+            let strip = self.slot(slot);
             self.sources[slot] = match *fill {
                 Fill::Step { ref code, operands, output } => {
                     let cells =
                         output.filter(|_| exact).and_then(|at| self.in_place(&outputs[at].stream, rows));
-                    let (result, operands) = (cells.unwrap_or(tile), operands.map(|slot| self.sources[slot]));
+                    let (result, operands) =
+                        (cells.unwrap_or(strip), operands.map(|slot| self.sources[slot]));
                     // SAFETY: slots hold whole chunks of the widest lanes, cells stand in for one only where they are
                     // whole chunks that count, and the setup vouched for the instruction set.
-                    unsafe { code.run(&Tiles { result, operands, lanes }) };
+                    unsafe { code.run(&Strips { result, operands, lanes }) };
                     Source::whole(result)
                 }
                 Fill::Read { read, written, is_result } => {
@@ -246,10 +248,10 @@ impl Walk<'_> {
                     let borrowed = self.in_place(read, rows).filter(|_| exact && !written);
                     borrowed
                         .map(|cells| Source::whole(cells))
-                        .or_else(|| if is_result { None } else { self.broadcast(read, tile, rows) })
+                        .or_else(|| if is_result { None } else { self.broadcast(read, strip, rows) })
                         .unwrap_or_else(|| {
-                            self.transfer(read, tile, spans, Run::load);
-                            Source::whole(tile)
+                            self.transfer(read, strip, spans, Run::load);
+                            Source::whole(strip)
                         })
                 }
                 Fill::Index(ref index, dtype) => {
@@ -257,16 +259,16 @@ impl Walk<'_> {
                     for (row, column, lane, count) in self.pieces(spans) {
                         let start = Scalar::from_i128(dtype, (first + row * down + column * across).into());
                         // SAFETY: the span lies in the slot.
-                        unsafe { ramp(tile.add(lane * dtype.size()), count, start, across) }
+                        unsafe { ramp(strip.add(lane * dtype.size()), count, start, across) }
                     }
-                    Source::whole(tile)
+                    Source::whole(strip)
                 }
             };
         }
     }
 
-    fn tile(&mut self, level: usize) {
-        let Interpreter { schedule, pitch, outputs, .. } = self.program;
+    fn strip(&mut self, level: usize) {
+        let Interpreter { schedule, pitch, outputs, .. } = self.interpreter;
         let mut spans: [Span; MOST_ROWS] = std::array::from_fn(|_| 0..self.columns as u16);
         self.narrow(&mut spans[..self.rows], &schedule.space.guards, schedule.order.len());
         let Some(last) = spans[..self.rows].iter().rposition(|span| !span.is_empty()) else { return };
@@ -298,7 +300,7 @@ impl Walk<'_> {
 
     /// Stores the accumulators of the cells that the first `depth` loops, the kept ones, have reached.
     fn finish(&self, depth: usize) {
-        let Interpreter { schedule, pitch, outputs, spare, .. } = self.program;
+        let Interpreter { schedule, pitch, outputs, spare, .. } = self.interpreter;
         let across_lanes = schedule.space.axes[schedule.shape.vector_axis].folded;
         for (number, (output, (_, join))) in schedule.space.outputs.iter().zip(outputs).enumerate() {
             let (Some(folding), Some(join)) = (output.folding, join) else { continue };

@@ -1,4 +1,4 @@
-//! Vectors of NEON, which every AArch64 processor has. From plain arrays, the compiler makes partly scalar tiles.
+//! Vectors of NEON, which every AArch64 processor has. From plain arrays, the compiler makes partly scalar patches.
 
 use std::arch::aarch64::*;
 use std::arch::asm;

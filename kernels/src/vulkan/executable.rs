@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::dispatches::Dispatches;
 use super::generate::ALIGNMENT;
 use super::memory::Memory;
 use super::pipeline::Pipeline;
 use super::run::{Recording, Run};
-use super::schedule::Schedule;
 use super::{Gpu, lock};
 use crate::argument::Lent;
 use crate::ir::Plan;
 use crate::{Error, Input, Output};
 
-pub struct Program {
-    pub(super) schedule: Schedule,
+pub struct Executable {
+    pub(super) dispatches: Dispatches,
     pub(super) pipelines: Vec<Pipeline>,
     /// The size of each input, and then of each output.
     sizes: Vec<usize>,
@@ -26,14 +26,14 @@ pub struct Program {
     pub(super) gpu: Gpu,
 }
 
-impl Program {
+impl Executable {
     /// The plan must have been verified.
-    pub fn new(plan: &Plan, gpu: &Gpu) -> Result<Program, Error> {
-        let mut schedule = Schedule::new(plan, &gpu.limits)
+    pub fn new(plan: &Plan, gpu: &Gpu) -> Result<Executable, Error> {
+        let mut dispatches = Dispatches::new(plan, &gpu.limits)
             .map_err(|refusal| Error::Device(format!("{gpu:?} {refusal}")))?;
-        let pipelines = gpu.pipelines_of(&std::mem::take(&mut schedule.codes))?;
+        let pipelines = gpu.pipelines_of(&std::mem::take(&mut dispatches.codes))?;
         let (sizes, inputs) = ([&plan.inputs[..], &plan.outputs].concat(), plan.inputs.len());
-        Ok(Program { schedule, pipelines, sizes, inputs, idle: Mutex::default(), gpu: gpu.clone() })
+        Ok(Executable { dispatches, pipelines, sizes, inputs, idle: Mutex::default(), gpu: gpu.clone() })
     }
 
     pub fn gpu(&self) -> &Gpu {
@@ -41,7 +41,7 @@ impl Program {
     }
 
     pub fn workspace_size(&self) -> usize {
-        self.schedule.workspace
+        self.dispatches.workspace
     }
 
     /// Submits a run. With `measured`, it waits for each kernel, and notes its calls and its time.
@@ -111,6 +111,6 @@ impl Program {
     }
 
     pub(super) fn table_start(&self) -> usize {
-        size_of_val(&self.schedule.gates[..]).next_multiple_of(ALIGNMENT)
+        size_of_val(&self.dispatches.gates[..]).next_multiple_of(ALIGNMENT)
     }
 }

@@ -71,7 +71,7 @@ pub enum Action {
 }
 
 #[derive(Default)]
-pub struct Schedule {
+pub struct Dispatches {
     pub steps: Vec<Step>,
     /// The number of steps, those in bodies included.
     pub kernels: usize,
@@ -87,9 +87,9 @@ pub struct Schedule {
     pub workspace: usize,
 }
 
-struct Scheduler<'a> {
+struct Preparer<'a> {
     limits: &'a Limits,
-    schedule: Schedule,
+    dispatches: Dispatches,
     numbers: FxHashMap<Code, usize>,
     counts: Vec<usize>,
     gates: Place,
@@ -98,8 +98,8 @@ struct Scheduler<'a> {
     free: usize,
 }
 
-impl Schedule {
-    pub fn new(plan: &Plan, limits: &Limits) -> Result<Schedule, Refusal> {
+impl Dispatches {
+    pub fn new(plan: &Plan, limits: &Limits) -> Result<Dispatches, Refusal> {
         let after =
             |start: usize, bytes: usize| start.checked_add(bytes)?.checked_next_multiple_of(ALIGNMENT);
         let scratch = after(0, plan.workspace);
@@ -107,30 +107,34 @@ impl Schedule {
         else {
             return Err("cannot hold the program's workspace".into());
         };
-        let mut scheduler = Scheduler {
+        let mut preparer = Preparer {
             limits,
-            schedule: Schedule { scratch, workspace: free, ..Schedule::default() },
+            dispatches: Dispatches { scratch, workspace: free, ..Dispatches::default() },
             numbers: FxHashMap::default(),
             counts: Vec::new(),
             gates: Place::Output(plan.outputs.len()),
             is_gated: false,
             free,
         };
-        let steps = scheduler.steps(&plan.kernels)?;
-        let mut codes: Vec<(Code, usize)> = scheduler.numbers.into_iter().collect();
+        let steps = preparer.steps(&plan.kernels)?;
+        let mut codes: Vec<(Code, usize)> = preparer.numbers.into_iter().collect();
         codes.sort_by_key(|entry| entry.1);
-        Ok(Schedule { steps, codes: codes.into_iter().map(|entry| entry.0).collect(), ..scheduler.schedule })
+        Ok(Dispatches {
+            steps,
+            codes: codes.into_iter().map(|entry| entry.0).collect(),
+            ..preparer.dispatches
+        })
     }
 }
 
-impl Scheduler<'_> {
+impl Preparer<'_> {
     fn steps(&mut self, kernels: &[Kernel]) -> Result<Vec<Step>, Refusal> {
         kernels.iter().map(|kernel| self.step(kernel)).collect()
     }
 
     fn step(&mut self, kernel: &Kernel) -> Result<Step, Refusal> {
-        let (number, stalls) = (self.schedule.kernels, stalls(kernel));
-        self.schedule.kernels += 1;
+        let (number, stalls) = (self.dispatches.kernels, stalls(kernel));
+        self.dispatches.kernels += 1;
         let action = match kernel {
             Kernel::Repeat(repeat) => {
                 const DEEPEST: usize = PUSH_WORDS - FIRST_COUNTER;
@@ -146,10 +150,10 @@ impl Scheduler<'_> {
                 Action::Repeat { count: repeat.count, body }
             }
             Kernel::If { flag, then, otherwise } => {
-                let (was_gated, first) = (self.is_gated, self.schedule.gates.len());
+                let (was_gated, first) = (self.is_gated, self.dispatches.gates.len());
                 self.is_gated = !stalls;
-                let (then, middle) = (self.steps(then)?, self.schedule.gates.len());
-                let (otherwise, end) = (self.steps(otherwise)?, self.schedule.gates.len());
+                let (then, middle) = (self.steps(then)?, self.dispatches.gates.len());
+                let (otherwise, end) = (self.steps(otherwise)?, self.dispatches.gates.len());
                 self.is_gated = was_gated;
                 let decision =
                     Kernel::Nest(self.decision(flag, first, middle, if stalls { first } else { end }));
@@ -162,10 +166,10 @@ impl Scheduler<'_> {
         let of_tasks = |tasks: &[Task]| tasks.iter().map(|task| task.dispatches().count()).sum::<usize>();
         let dispatches = match &action {
             Action::Launch(tasks) => of_tasks(tasks),
-            Action::Repeat { count, body } => dispatches(body).saturating_mul(*count),
-            Action::If { decide, then, otherwise, .. } => {
-                dispatches(then).saturating_add(dispatches(otherwise)).saturating_add(of_tasks(decide))
-            }
+            Action::Repeat { count, body } => dispatch_count(body).saturating_mul(*count),
+            Action::If { decide, then, otherwise, .. } => dispatch_count(then)
+                .saturating_add(dispatch_count(otherwise))
+                .saturating_add(of_tasks(decide)),
             Action::While { .. } | Action::Host(_) => 0,
         };
         Ok(Step { number, stalls, dispatches, action })
@@ -176,23 +180,23 @@ impl Scheduler<'_> {
             return Ok(Vec::new());
         }
         let (launches, workspace) = generate(kernel, &self.counts, self.limits, self.free)?;
-        let schedule = &mut self.schedule;
-        schedule.workspace = schedule.workspace.max(workspace);
+        let dispatches = &mut self.dispatches;
+        dispatches.workspace = dispatches.workspace.max(workspace);
         let tasks = launches.into_iter().map(|launch| {
             let next = self.numbers.len();
             let mut task = Task {
                 code: *self.numbers.entry(launch.code).or_insert(next),
-                table: schedule.table.len(),
+                table: dispatches.table.len(),
                 touches: launch.touches,
                 groups: launch.groups,
                 batch: (self.limits.work / launch.work).clamp(1, self.limits.groups as u64) as u32,
                 work: launch.work,
-                gate: self.is_gated.then_some(schedule.gates.len()),
+                gate: self.is_gated.then_some(dispatches.gates.len()),
             };
-            schedule.table.extend(launch.addresses);
+            dispatches.table.extend(launch.addresses);
             if let Some(first) = task.gate {
-                schedule.gates.extend(task.dispatches().map(|(_, groups)| [0, 1, 1, groups]));
-                let bytes = first * size_of::<Gate>()..schedule.gates.len() * size_of::<Gate>();
+                dispatches.gates.extend(task.dispatches().map(|(_, groups)| [0, 1, 1, groups]));
+                let bytes = first * size_of::<Gate>()..dispatches.gates.len() * size_of::<Gate>();
                 task.touches.push(Touch { place: self.gates, bytes, writes: false });
             }
             task
@@ -228,7 +232,7 @@ impl Scheduler<'_> {
 }
 
 /// The number of dispatches that recording these steps takes.
-pub fn dispatches(steps: &[Step]) -> usize {
+pub fn dispatch_count(steps: &[Step]) -> usize {
     steps.iter().fold(0, |sum, step| sum.saturating_add(step.dispatches))
 }
 

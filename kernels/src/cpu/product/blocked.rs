@@ -21,7 +21,7 @@ const CACHED_RESULT: usize = 1 << 20;
 const MOST_PARTIALS: usize = 1 << 20;
 const SHALLOWEST_SPLIT: usize = 512;
 
-pub(super) struct Tiled {
+pub(super) struct Blocked {
     driver: Driver,
     /// The first operand, the second and the result.
     arrays: [Array; 3],
@@ -78,9 +78,9 @@ fn splits(layout: &Layout, result_size: usize, setup: &Setup) -> usize {
     if is_deep && most > 1 { 1 << most.ilog2() } else { 1 }
 }
 
-impl Tiled {
+impl Blocked {
     /// `None` where fused loops are the better way, or the only one.
-    pub fn new(product: &Product, setup: &Setup, compiler: &mut Compiler) -> Option<Tiled> {
+    pub fn new(product: &Product, setup: &Setup, compiler: &mut Compiler) -> Option<Blocked> {
         let &Product { ref loops, kept, ref operands, ref result, fold, .. } = product;
         if loops.iter().any(|each| each.extent == 0) {
             return None;
@@ -144,7 +144,7 @@ impl Tiled {
 
         let (driver, accumulate) = (Driver { layout, machine, splits }, product.accumulate && splits == 1);
         let winning = if fold == Fold::Min { f64::NEG_INFINITY } else { f64::INFINITY };
-        Some(Tiled {
+        Some(Blocked {
             driver,
             arrays,
             clips,
@@ -178,7 +178,7 @@ impl Tiled {
     ///
     /// # Safety
     ///
-    /// As for [`run`](Tiled::run).
+    /// As for [`run`](Blocked::run).
     #[inline]
     pub unsafe fn no_term_is_nan(&self, code: &Code, frame: &Frame) -> bool {
         self.extremes.iter().all(|transfer| {

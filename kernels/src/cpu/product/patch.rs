@@ -1,8 +1,8 @@
-//! The microkernel: a tile of the result, held in registers while the folded loops run.
+//! The microkernel: a patch of the result, held in registers while the folded loops run.
 //!
 //! A cell of A is found by adding two offsets from tables, one for its row and one for its depth. That costs one
 //! scalar load for each step, and lets the kernel read A in place whatever its loops and strides: a convolution's
-//! patches are never unrolled.
+//! windows are never unrolled.
 
 #![allow(clippy::needless_range_loop, reason = "iterator adapters are not reliably inlined and unrolled")]
 
@@ -12,7 +12,7 @@ use crate::cpu::memory::LINE;
 /// How many steps ahead B is prefetched. The processor's own prefetcher loses a B whose rows are far apart.
 const AHEAD: isize = 12;
 
-/// The operands of one panel of tiles. All offsets are in bytes.
+/// The operands of one panel of patches. All offsets are in bytes.
 pub(super) struct Panel {
     pub a: *const u8,
     pub a_rows: *const isize,
@@ -32,7 +32,7 @@ pub(super) struct Panel {
 }
 
 /// Computes `rows` rows of a panel, from `first` on.
-pub(super) type TileFn = unsafe fn(panel: &Panel, first: usize, rows: usize);
+pub(super) type PatchFn = unsafe fn(panel: &Panel, first: usize, rows: usize);
 
 /// The arithmetic of a product.
 pub(super) trait Semiring {
@@ -75,14 +75,14 @@ semiring!(
     MinPlus: f32::INFINITY, min, |total, a, b| total.min(a.add(b))
 );
 
-/// A [`TileFn`] for 1 to `ROWS` rows of `VECTORS` vectors.
+/// A [`PatchFn`] for 1 to `ROWS` rows of `VECTORS` vectors.
 ///
 /// # Safety
 ///
 /// The processor has `V`'s instructions, and the panel's offsets lead to cells of its operands. Unless masks are
 /// free, all lanes of B's last vector can be read.
 #[inline(always)]
-pub(super) unsafe fn tile<V: Vector, S: Semiring, const ROWS: usize, const VECTORS: usize>(
+pub(super) unsafe fn patch<V: Vector, S: Semiring, const ROWS: usize, const VECTORS: usize>(
     panel: &Panel,
     first: usize,
     rows: usize,
@@ -147,7 +147,7 @@ unsafe fn store_row<V: Vector, S: Semiring, const VECTORS: usize>(
     whole: bool,
     mask: V::Mask,
 ) {
-    // SAFETY: as for `tile`.
+    // SAFETY: as for `patch`.
     unsafe {
         if accumulate {
             for at in 0..VECTORS {

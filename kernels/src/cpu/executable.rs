@@ -16,7 +16,7 @@ use crate::ir::Plan;
 use crate::options::Choices;
 use crate::{Error, Input, Output};
 
-pub(crate) struct Program {
+pub(crate) struct Executable {
     steps: Vec<Step>,
     /// The number of steps, those in bodies included.
     all_steps: usize,
@@ -39,9 +39,9 @@ struct Layout {
     seat_size: usize,
 }
 
-impl Program {
+impl Executable {
     /// `plan` has passed verification, which gave the alignments.
-    pub fn new(plan: &Plan, alignments: Vec<usize>, choices: Choices) -> Result<Program, Error> {
+    pub fn new(plan: &Plan, alignments: Vec<usize>, choices: Choices) -> Result<Executable, Error> {
         let mut preparer = Preparer::new(choices);
         let steps = preparer.steps(&plan.kernels);
         let threads = choices.threads.min(pool::MOST_THREADS);
@@ -63,14 +63,14 @@ impl Program {
 
         pool::reserve(threads);
         let (all_steps, code) = (preparer.count, preparer.compiler.finish()?);
-        Ok(Program { steps, all_steps, code, arguments, inputs: plan.inputs.len(), threads, layout })
+        Ok(Executable { steps, all_steps, code, arguments, inputs: plan.inputs.len(), threads, layout })
     }
 
     pub fn workspace_size(&self) -> usize {
         self.layout.end
     }
 
-    /// `workspace` is one that we allocated, of at least [`workspace_size`](Program::workspace_size).
+    /// `workspace` is one that we allocated, of at least [`workspace_size`](Executable::workspace_size).
     pub fn run(
         &self,
         inputs: &mut dyn Iterator<Item = Input<'_>>,

@@ -47,11 +47,11 @@ impl Step {
 
 /// Steps in SSA form, each with its type.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Formula {
+pub struct LaneTerm {
     pub steps: Vec<(Step, DType)>,
 }
 
-impl Formula {
+impl LaneTerm {
     pub fn dtype(&self, value: Val) -> DType {
         self.steps[value.0].1
     }
@@ -102,9 +102,9 @@ pub fn lane(dtype: DType) -> DType {
     if dtype.is_integer() && dtype.size() < 4 { I32 } else { dtype.arithmetic() }
 }
 
-/// The formula of `term`, and for each of `results` the lane to store.
-pub fn lower(term: &Term, results: &[Val], machine: Machine) -> (Formula, Vec<Val>) {
-    let mut builder = Builder { formula: Formula::default(), known: FxHashMap::default(), machine };
+/// `term` in lanes, and for each of `results` the lane to store.
+pub fn lower(term: &Term, results: &[Val], machine: Machine) -> (LaneTerm, Vec<Val>) {
+    let mut builder = Builder { lowered: LaneTerm::default(), known: FxHashMap::default(), machine };
     let mut values: Vec<Val> = Vec::with_capacity(term.instrs.len());
     for instr in &term.instrs {
         let from = instr.op.operands().next().map_or(instr.dtype, |operand| term.dtype(operand));
@@ -113,19 +113,19 @@ pub fn lower(term: &Term, results: &[Val], machine: Machine) -> (Formula, Vec<Va
     }
     let stored = |&result: &Val| builder.for_storage(values[result.0], term.dtype(result));
     let results: Vec<Val> = results.iter().map(stored).collect();
-    prune(builder.formula, &results)
+    prune(builder.lowered, &results)
 }
 
-fn prune(formula: Formula, results: &[Val]) -> (Formula, Vec<Val>) {
-    let mut used = vec![false; formula.steps.len()];
+fn prune(term: LaneTerm, results: &[Val]) -> (LaneTerm, Vec<Val>) {
+    let mut used = vec![false; term.steps.len()];
     results.iter().for_each(|result| used[result.0] = true);
-    for (position, (step, _)) in formula.steps.iter().enumerate().rev() {
+    for (position, (step, _)) in term.steps.iter().enumerate().rev() {
         if used[position] {
             step.operands().iter().for_each(|operand| used[operand.0] = true);
         }
     }
-    let (mut pruned, mut moved) = (Formula::default(), Vec::with_capacity(used.len()));
-    for ((step, dtype), used) in formula.steps.into_iter().zip(used) {
+    let (mut pruned, mut moved) = (LaneTerm::default(), Vec::with_capacity(used.len()));
+    for ((step, dtype), used) in term.steps.into_iter().zip(used) {
         moved.push(Val(pruned.steps.len()));
         if used {
             pruned.steps.push((step.map_operands(|operand| moved[operand.0]), dtype));
@@ -135,19 +135,19 @@ fn prune(formula: Formula, results: &[Val]) -> (Formula, Vec<Val>) {
 }
 
 struct Builder {
-    formula: Formula,
+    lowered: LaneTerm,
     known: FxHashMap<(Step, DType), Val>,
     machine: Machine,
 }
 
 impl Sink for Builder {
     fn push(&mut self, op: Op, dtype: DType) -> Val {
-        let constant = |operand| self.formula.as_const(operand);
+        let constant = |operand| self.lowered.as_const(operand);
         if let Op::Fma(sum, x, last) = op
-            && let (Step::Polynomial(same, earlier), _) = &self.formula.steps[sum.0]
+            && let (Step::Polynomial(same, earlier), _) = &self.lowered.steps[sum.0]
             && let Some(last) = constant(last).filter(|_| *same == x && self.machine.interpreted)
         {
-            // One more round of Horner's rule need not be one more pass over a tile.
+            // One more round of Horner's rule need not be one more pass over a strip.
             return self.step(Step::Polynomial(x, [&[last], &earlier[..]].concat().into()), dtype);
         }
         let folds =
@@ -174,8 +174,8 @@ impl Sink for Builder {
 impl Builder {
     fn step(&mut self, step: Step, dtype: DType) -> Val {
         *self.known.entry((step, dtype)).or_insert_with_key(|step| {
-            self.formula.steps.push(step.clone());
-            Val(self.formula.steps.len() - 1)
+            self.lowered.steps.push(step.clone());
+            Val(self.lowered.steps.len() - 1)
         })
     }
 
@@ -184,11 +184,11 @@ impl Builder {
     }
 
     fn binary(&mut self, op: Binary, a: Val, b: Val) -> Val {
-        self.push(Op::Binary(op, a, b), self.formula.dtype(a))
+        self.push(Op::Binary(op, a, b), self.lowered.dtype(a))
     }
 
     fn with(&mut self, op: Binary, a: Val, number: i128) -> Val {
-        let b = self.number(self.formula.dtype(a), number);
+        let b = self.number(self.lowered.dtype(a), number);
         self.binary(op, a, b)
     }
 
@@ -197,7 +197,7 @@ impl Builder {
     }
 
     fn against_zero(&mut self, op: Compare, a: Val) -> Val {
-        let zero = self.number(self.formula.dtype(a), 0);
+        let zero = self.number(self.lowered.dtype(a), 0);
         self.push(Op::Compare(op, a, zero), Bool)
     }
 
@@ -319,7 +319,7 @@ impl Builder {
     }
 
     fn for_storage(&mut self, value: Val, dtype: DType) -> Val {
-        match (dtype, &self.formula.steps[value.0].0) {
+        match (dtype, &self.lowered.steps[value.0].0) {
             (F16, &Step::RoundToHalf(unrounded)) => unrounded,
             (Bool, _) => self.cast(value, Bool, I32),
             (BF16, _) => {
