@@ -15,7 +15,9 @@ pub enum Error {
     Device(String),
     /// An option has a value that cannot be used.
     Option(String),
-    /// The plan breaks a rule of the IR, or passes one of its limits.
+    /// The job is too large, or nests too deep.
+    Limit(String),
+    /// The plan breaks a rule of the IR, which is a bug in what made it.
     InvalidPlan(String),
     /// The arguments of a run do not fit the plan.
     Argument(String),
@@ -47,7 +49,10 @@ impl fmt::Display for Error {
         match self {
             Error::OutOfMemory { bytes } => write!(f, "out of memory: cannot allocate {bytes} bytes"),
             Error::Device(cause) | Error::Option(cause) | Error::Argument(cause) => f.write_str(cause),
-            Error::InvalidPlan(cause) => write!(f, "the program cannot be compiled: {cause}"),
+            Error::Limit(cause) => write!(f, "the program cannot be compiled: {cause}"),
+            Error::InvalidPlan(cause) => {
+                write!(f, "this is a bug in einfach, which compiled the program to an invalid plan: {cause}")
+            }
             Error::WorkspaceTooSmall { needed, given } => {
                 write!(f, "the workspace has {given} bytes, but the program needs {needed}")
             }

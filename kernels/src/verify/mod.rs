@@ -8,27 +8,46 @@ mod term;
 
 use std::ops::Range;
 
+use crate::DType;
+use crate::Error::{self, InvalidPlan, Limit};
 use crate::ir::{
     Access, Affine, Host, Indexed, Kernel, Loop, Nest, Place, Plan, Prefix, Product, Sort, Var, View,
 };
-use crate::{DType, Error};
 
 /// The deepest that kernels nest.
 pub(crate) const MOST_DEPTH: usize = 64;
 /// The greatest size, index, address in bytes or count of points, which leaves room to add a few.
 pub(crate) const GREATEST: u128 = 1 << 60;
 
-type Checked<T = ()> = Result<T, String>;
+type Checked<T = ()> = Result<T, Error>;
 
 fn require(condition: bool, cause: &str) -> Checked {
-    if condition { Ok(()) } else { Err(cause.into()) }
+    if condition { Ok(()) } else { Err(InvalidPlan(cause.into())) }
+}
+
+/// Refuses a number past [`GREATEST`], which a sound plan of a huge job can hold.
+fn check_size(number: u128, cause: &str) -> Checked {
+    if number <= GREATEST {
+        Ok(())
+    } else {
+        Err(Limit(format!("{cause}: the limit is 2^{}", GREATEST.ilog2())))
+    }
+}
+
+/// Says which kernel of the plan an error is about.
+fn locate(error: Error, position: usize) -> Error {
+    match error {
+        InvalidPlan(cause) => InvalidPlan(format!("in kernel {position}, {cause}")),
+        Limit(cause) => Limit(format!("in kernel {position}, {cause}")),
+        other => other,
+    }
 }
 
 /// The alignment that the plan's views need of each input, and then of each output.
 pub(crate) fn verify(plan: &Plan) -> Result<Vec<usize>, Error> {
     let alignments = vec![1; plan.inputs.len() + plan.outputs.len()];
     let mut verifier = Verifier { plan, alignments, counters: Vec::new(), depth: 0, parallel: false };
-    verifier.kernels(&plan.kernels).map_err(Error::InvalidPlan)?;
+    verifier.kernels(&plan.kernels)?;
     Ok(verifier.alignments)
 }
 
@@ -44,12 +63,11 @@ impl Verifier<'_> {
     fn kernels(&mut self, kernels: &[Kernel]) -> Checked {
         self.depth += 1;
         if self.depth > MOST_DEPTH {
-            return Err(format!("loops and branches nest more than {MOST_DEPTH} deep"));
+            return Err(Limit(format!("loops and branches nest more than {MOST_DEPTH} deep")));
         }
         for (position, kernel) in kernels.iter().enumerate() {
             let outermost = self.depth == 1;
-            let locate = |cause| if outermost { format!("in kernel {position}, {cause}") } else { cause };
-            self.kernel(kernel).map_err(locate)?;
+            self.kernel(kernel).map_err(|error| if outermost { locate(error, position) } else { error })?;
         }
         self.depth -= 1;
         Ok(())
@@ -66,7 +84,7 @@ impl Verifier<'_> {
             Kernel::Sort(sort) => self.sort(sort),
             Kernel::Prefix(prefix) => self.prefix(prefix),
             Kernel::Repeat(repeat) => {
-                require(repeat.count as u128 <= GREATEST, "a repeat has too many rounds")?;
+                check_size(repeat.count as u128, "a repeat has too many rounds")?;
                 let parallel = self.parallel;
                 self.parallel |= repeat.parallel;
                 self.counters.push(repeat.count);
@@ -91,32 +109,32 @@ impl Verifier<'_> {
     /// The bytes of its place that a view spans.
     fn view(&mut self, view: &View, written: bool) -> Checked<Range<usize>> {
         let (size, argument) = match view.place {
-            Place::Input(_) if written => return Err("an input is written".into()),
+            Place::Input(_) if written => return Err(InvalidPlan("an input is written".into())),
             Place::Input(index) => (self.plan.inputs.get(index), Some(index)),
             Place::Output(index) => (self.plan.outputs.get(index), index.checked_add(self.plan.inputs.len())),
             Place::Workspace => (Some(&self.plan.workspace), None),
             Place::Scratch => (Some(&self.plan.scratch), None),
         };
-        let size = *size.ok_or_else(|| format!("there is no {:?}", view.place))?;
+        let size = *size.ok_or_else(|| InvalidPlan(format!("there is no {:?}", view.place)))?;
         let cell = view.dtype.size();
         require(view.dims.len() == view.strides.len(), "a view has unequal numbers of sizes and strides")?;
         require(view.start.is_multiple_of(cell), "a view starts inside a cell")?;
-        require(view.start as u128 <= GREATEST, "a view starts too far into its place")?;
-        require(view.dims.iter().all(|&dim| dim as u128 <= GREATEST), "an axis is too long")?;
+        check_size(view.start as u128, "a view starts too far into its place")?;
+        view.dims.iter().try_for_each(|&dim| check_size(dim as u128, "an axis is too long"))?;
         if view.dims.contains(&0) {
             return Ok(0..0);
         }
-        require(product(view.dims.iter().copied()) <= GREATEST, "a view has too many cells")?;
+        check_size(product(view.dims.iter().copied()), "a view has too many cells")?;
         let (mut first, mut last) = (view.start as i128, view.start as i128);
         for (&dim, &stride) in view.dims.iter().zip(&view.strides) {
             let reach = ((dim - 1) as i128 * i128::from(stride)).saturating_mul(cell as i128);
             (first, last) = (first.saturating_add(reach.min(0)), last.saturating_add(reach.max(0)));
         }
         if first < 0 || last > size as i128 - cell as i128 {
-            return Err(format!(
+            return Err(InvalidPlan(format!(
                 "a view of {:?} with sizes {:?} leaves its {size} bytes",
                 view.place, view.dims
-            ));
+            )));
         }
         if let Some(argument) = argument {
             self.alignments[argument] = self.alignments[argument].max(cell);
@@ -145,11 +163,12 @@ impl Verifier<'_> {
                 Var::Loop(index) => loops.get(index),
                 Var::Counter(depth) => self.counters.get(depth),
             };
-            let extent = extent.ok_or_else(|| format!("{affine} names {var}, which is not in scope"))?;
+            let extent =
+                extent.ok_or_else(|| InvalidPlan(format!("{affine} names {var}, which is not in scope")))?;
             let reach = u128::from(coefficient.unsigned_abs()) * (*extent).max(1) as u128;
             magnitude = magnitude.saturating_add(reach);
         }
-        require(magnitude <= GREATEST, "an index is too large")?;
+        check_size(magnitude, "an index is too large")?;
         Ok(magnitude)
     }
 
@@ -160,7 +179,7 @@ impl Verifier<'_> {
         for (index, stride) in access.index.iter().zip(&access.view.strides) {
             cells = cells.saturating_add(self.affine(index, loops)? * u128::from(stride.unsigned_abs()));
         }
-        require(cells <= GREATEST / access.view.dtype.size() as u128, "an address is too large")
+        check_size(cells.saturating_mul(access.view.dtype.size() as u128), "an address is too large")
     }
 
     /// The extents.
@@ -179,13 +198,17 @@ impl Verifier<'_> {
         nest.reads.iter().try_for_each(|read| self.access(read, &loops, false))?;
         for bound in &nest.bounds {
             self.affine(&bound.index, &loops)?;
-            require(bound.size as u128 <= GREATEST, "a bound is too large")?;
+            check_size(bound.size as u128, "a bound is too large")?;
         }
         term::check(&nest.term, &nest.reads, |index| self.affine(index, &loops).map(drop))?;
         for store in &nest.stores {
             self.access(&store.access, &loops, true)?;
             let dtype = store.access.view.dtype;
-            let value = nest.term.instrs.get(store.value.0).ok_or("a store names no value")?;
+            let value = nest
+                .term
+                .instrs
+                .get(store.value.0)
+                .ok_or_else(|| InvalidPlan("a store names no value".into()))?;
             require(value.dtype == dtype, "a store's value and view differ in type")?;
             if store.fold.is_some() {
                 require(dtype == dtype.arithmetic(), "a fold is in half precision")?;
@@ -274,5 +297,5 @@ fn product(factors: impl Iterator<Item = usize>) -> u128 {
 }
 
 fn points(extents: &[usize]) -> Checked {
-    require(product(extents.iter().map(|&extent| extent.max(1))) <= GREATEST, "a kernel has too many points")
+    check_size(product(extents.iter().map(|&extent| extent.max(1))), "a kernel has too many points")
 }

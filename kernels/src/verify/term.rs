@@ -2,6 +2,7 @@
 
 use super::Checked;
 use crate::DType;
+use crate::Error::InvalidPlan;
 use crate::ir::{Access, Affine, Binary, Instr, Op, Term, Unary};
 
 /// Checks that each step uses only earlier ones, of the types that it takes.
@@ -11,14 +12,14 @@ pub(super) fn check(term: &Term, reads: &[Access], index: impl Fn(&Affine) -> Ch
             index(expression)?;
         }
         if instr.op.operands().any(|operand| operand.0 >= position) {
-            return Err(format!("v{position} uses a value that does not stand before it"));
+            return Err(InvalidPlan(format!("v{position} uses a value that does not stand before it")));
         }
         if !well_typed(term, reads, instr) {
             let operands: Vec<DType> = instr.op.operands().map(|operand| term.dtype(operand)).collect();
-            return Err(format!(
+            return Err(InvalidPlan(format!(
                 "v{position}, {:?} from {operands:?} to {}, is ill-typed",
                 instr.op, instr.dtype
-            ));
+            )));
         }
     }
     Ok(())

@@ -1,27 +1,28 @@
 //! A damaged plan is refused, or else stays inside its memory.
 
-use einfach_kernels::ir::{Access, Affine, Binary, Fold, Kernel, Op, Place, Plan, Product, Val, Var, View};
+use einfach_kernels::ir::{
+    Access, Affine, Binary, Fold, Kernel, Nest, Op, Place, Plan, Product, Val, Var, View,
+};
 use einfach_kernels::{DType, Device, Error, Executable, Options};
 
 use crate::contraction::{contraction, plan};
 use crate::random::Random;
 use crate::{control, threads};
 
-fn refusal(plan: Plan) -> String {
-    match Executable::new(plan, &Device::cpu(), &Options::default()) {
-        Err(Error::InvalidPlan(cause)) => cause,
-        other => panic!("expected a refusal, but got {other:?}"),
-    }
+fn refusal(plan: Plan) -> Error {
+    Executable::new(plan, &Device::cpu(), &Options::default()).unwrap_err()
+}
+
+/// The refusal of a matrix product, as a nest, after a change.
+fn damaged(damage: fn(&mut Nest)) -> Error {
+    let sound = contraction("ij;jk=>ik", "ijk=4", DType::F32, Fold::Sum);
+    let mut nest = sound.to_nest();
+    damage(&mut nest);
+    refusal(Plan { kernels: vec![Kernel::Nest(nest)], ..plan(sound) })
 }
 
 #[test]
-fn a_refusal_names_its_cause() {
-    let sound = contraction("ij;jk=>ik", "ijk=4", DType::F32, Fold::Sum);
-    let damaged = |damage: fn(&mut einfach_kernels::ir::Nest)| {
-        let mut nest = sound.to_nest();
-        damage(&mut nest);
-        refusal(Plan { kernels: vec![Kernel::Nest(nest)], ..plan(sound.clone()) })
-    };
+fn a_broken_rule_is_named_as_our_bug() {
     let causes = [
         (
             damaged(|nest| nest.reads[0].view.start = 4),
@@ -37,7 +38,6 @@ fn a_refusal_names_its_cause() {
             damaged(|nest| nest.reads[0].index[0] = Var::Counter(0).into()),
             "r0 names r0, which is not in scope",
         ),
-        (damaged(|nest| nest.reads[0].index[0].offset = i64::MAX), "an index is too large"),
         (damaged(|nest| nest.kept = 1), "a folding store names a folded loop"),
         (
             damaged(|nest| nest.term.instrs[0].op = Op::Cast(Val(1))),
@@ -45,13 +45,28 @@ fn a_refusal_names_its_cause() {
         ),
         (damaged(|nest| nest.term.instrs[2].op = Op::Binary(Binary::Xor, Val(0), Val(1))), "is ill-typed"),
     ];
-    for (found, expected) in causes {
+    for (error, expected) in causes {
+        let Error::InvalidPlan(found) = &error else { panic!("{error:?}") };
         assert!(found.starts_with("in kernel 0, ") && found.ends_with(expected), "{found}");
+        assert!(error.to_string().starts_with("this is a bug in einfach"));
+    }
+}
+
+#[test]
+fn a_job_that_is_too_large_or_too_deep_passes_a_limit() {
+    let causes = [
+        (damaged(|nest| nest.reads[0].index[0].offset = i64::MAX), "an index is too large"),
+        (damaged(|nest| nest.reads[0].index[0].offset = 1 << 57), "an address is too large"),
+        (damaged(|nest| nest.loops[2].extent = 1 << 57), "a kernel has too many points"),
+        (damaged(|nest| nest.reads[0].view.dims = vec![1 << 31; 2]), "a view has too many cells"),
+    ];
+    for (error, expected) in causes {
+        assert_eq!(error, Error::Limit(format!("in kernel 0, {expected}: the limit is 2^60")));
     }
     let flag = View::dense(Place::Input(0), 0, DType::Bool, &[]);
     let branch = |then, _| vec![Kernel::If { flag: flag.clone(), then, otherwise: Vec::new() }];
     let deep = Plan { inputs: vec![1], kernels: (0..100).fold(Vec::new(), branch), ..Plan::default() };
-    assert!(refusal(deep).ends_with("nest more than 64 deep"));
+    assert_eq!(refusal(deep), Error::Limit("in kernel 0, loops and branches nest more than 64 deep".into()));
 }
 
 fn number(random: &mut Random, near: i64) -> i64 {
