@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 use ndarray::{ArrayView, ArrayViewMut, Dimension};
 
 use crate::buffer::Storage;
+#[cfg(feature = "vulkan")]
+use crate::vulkan;
 use crate::{Buffer, Element};
 
 /// Memory that a run reads: made `from` a [`Buffer`], a slice or an ndarray view.
@@ -25,16 +27,25 @@ pub(crate) enum Lent<'a> {
         borrow: PhantomData<&'a [u8]>,
     },
     #[cfg(feature = "vulkan")]
-    Vulkan(&'a crate::vulkan::Memory),
+    Vulkan(&'a vulkan::Memory),
 }
 
-impl Lent<'_> {
+impl<'a> Lent<'a> {
     /// The first byte and the size, if the memory is the host's.
     pub fn on_host(self) -> Option<(*mut u8, usize)> {
         match self {
             Lent::Host { start, bytes, .. } => Some((start, bytes)),
             #[cfg(feature = "vulkan")]
             Lent::Vulkan(_) => None,
+        }
+    }
+
+    /// The memory, if it is a Vulkan device's.
+    #[cfg(feature = "vulkan")]
+    pub fn on_vulkan(self) -> Option<&'a vulkan::Memory> {
+        match self {
+            Lent::Host { .. } => None,
+            Lent::Vulkan(memory) => Some(memory),
         }
     }
 

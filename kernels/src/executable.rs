@@ -104,6 +104,7 @@ impl Executable {
     }
 
     /// `measured` receives the calls and the time of each kernel, each before its body.
+    #[allow(unsafe_code)]
     fn launch(
         &self,
         inputs: &mut dyn Iterator<Item = Input<'_>>,
@@ -117,11 +118,16 @@ impl Executable {
         }
         match (&self.compiled, &mut workspace.0.0) {
             (Compiled::Cpu(compiled), Storage::Cpu(memory)) => {
-                compiled.run(inputs, outputs, memory, measured)
+                let (inputs, outputs) = (inputs.map(|it| it.0.on_host()), outputs.map(|it| it.0.on_host()));
+                // SAFETY: an `Input` is a shared borrow and an `Output` a mutable one, which outlive this call.
+                unsafe { compiled.run(inputs, outputs, memory, measured) }
             }
             #[cfg(feature = "vulkan")]
             (Compiled::Vulkan(compiled), Storage::Vulkan(memory)) if compiled.gpu() == memory.gpu() => {
-                compiled.run(inputs, outputs, memory, measured)
+                let (inputs, outputs) =
+                    (inputs.map(|it| it.0.on_vulkan()), outputs.map(|it| it.0.on_vulkan()));
+                // SAFETY: an `Output` is a mutable borrow, which outlives this call.
+                unsafe { compiled.run(inputs, outputs, memory, measured) }
             }
             #[cfg(feature = "vulkan")]
             _ => Err(Error::Argument(format!(

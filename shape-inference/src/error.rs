@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::syntax::Span;
+use crate::span::Span;
 
 /// What sort of mistake an [`Error`] reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -17,7 +17,6 @@
 //! # Ok::<(), einfach_shape_inference::Error>(())
 //! ```
 
-mod bindings;
 mod error;
 mod formula;
 pub mod limits;
@@ -26,14 +25,14 @@ mod rules;
 mod shape;
 mod solver;
 mod space;
+mod span;
 mod spec;
 mod words;
 
-pub use bindings::Bindings;
 pub use error::{Error, ErrorKind};
-pub use resolve::Resolved;
+pub use resolve::{Bindings, Resolved};
 pub use rules::ShapeRules;
-pub use shape::{Kind, ParseShapeError, Shape};
+pub use shape::{Kind, Shape};
 pub use solver::{Computed, Conflict, Origin, Scope, Solution, Solver, TensorId};
 pub use space::{Index, Space};
-pub use spec::{Spec, syntax};
+pub use spec::{ParseShapeError, Spec, syntax};

@@ -2,11 +2,8 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::str::FromStr;
 
 use smallvec::SmallVec;
-
-use crate::Error;
 
 /// The three kinds of axes, ordered as they are written. They print as `batch`, `input` and `output`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -118,46 +115,5 @@ impl fmt::Display for Shape {
 impl fmt::Debug for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Shape({self})")
-    }
-}
-
-impl FromStr for Shape {
-    type Err = ParseShapeError;
-
-    fn from_str(text: &str) -> Result<Shape, ParseShapeError> {
-        crate::spec::parse::shape(text).map_err(ParseShapeError)
-    }
-}
-
-/// A shape equals any text that parses to it.
-impl PartialEq<&str> for Shape {
-    fn eq(&self, text: &&str) -> bool {
-        text.parse::<Shape>().is_ok_and(|other| *self == other)
-    }
-}
-
-/// Why a text is not a [`Shape`]: it is malformed, or past the limits of a tensor.
-#[derive(Clone, PartialEq, Eq)]
-pub struct ParseShapeError(Error);
-
-impl fmt::Display for ParseShapeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.0, f)
-    }
-}
-
-/// The same text as `Display`, since this is what `main` and `unwrap` print.
-impl fmt::Debug for ParseShapeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl std::error::Error for ParseShapeError {}
-
-#[doc(hidden)]
-impl From<ParseShapeError> for Error {
-    fn from(error: ParseShapeError) -> Error {
-        error.0
     }
 }

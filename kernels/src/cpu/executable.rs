@@ -11,10 +11,12 @@ use super::memory::LINE;
 use super::runner::{Runner, Tally};
 use super::step::{Preparer, Step};
 use super::{Frame, Memory, loops, pool};
-use crate::argument::Lent;
+use crate::Error;
 use crate::ir::Plan;
 use crate::options::Choices;
-use crate::{Error, Input, Output};
+
+/// The first byte and the size of an argument, unless it is on another device.
+type Argument = Option<(*mut u8, usize)>;
 
 pub(crate) struct Executable {
     steps: Vec<Step>,
@@ -71,10 +73,14 @@ impl Executable {
     }
 
     /// `workspace` is one that we allocated, of at least [`workspace_size`](Executable::workspace_size).
-    pub fn run(
+    ///
+    /// # Safety
+    ///
+    /// The inputs may be read and the outputs written for the whole call, as if borrowed.
+    pub unsafe fn run(
         &self,
-        inputs: &mut dyn Iterator<Item = Input<'_>>,
-        outputs: &mut dyn Iterator<Item = Output<'_>>,
+        inputs: impl Iterator<Item = Argument>,
+        outputs: impl Iterator<Item = Argument>,
         workspace: &mut Memory,
         measured: Option<&mut Vec<(u64, Duration)>>,
     ) -> Result<(), Error> {
@@ -84,8 +90,8 @@ impl Executable {
         // SAFETY: the workspace begins with aligned room for the addresses, which no kernel can reach.
         let addresses = unsafe { slice::from_raw_parts_mut(base.cast::<*mut u8>(), self.arguments.len()) };
         let (read, written) = addresses.split_at_mut(self.inputs);
-        bind("input", inputs.map(|input| input.0), &self.arguments[..self.inputs], read)?;
-        bind("output", outputs.map(|output| output.0), &self.arguments[self.inputs..], written)?;
+        bind("input", inputs, &self.arguments[..self.inputs], read)?;
+        bind("output", outputs, &self.arguments[self.inputs..], written)?;
 
         let frame = Frame {
             inputs: read,
@@ -113,9 +119,9 @@ impl Executable {
 }
 
 /// Checks each argument against its size and alignment, and notes its address.
-fn bind<'a>(
+fn bind(
     role: &str,
-    arguments: impl Iterator<Item = Lent<'a>>,
+    arguments: impl Iterator<Item = Argument>,
     expected: &[(usize, usize)],
     addresses: &mut [*mut u8],
 ) -> Result<(), Error> {
@@ -124,7 +130,7 @@ fn bind<'a>(
     for (index, argument) in arguments.enumerate() {
         given += 1;
         let Some(&(size, alignment)) = expected.get(index) else { continue };
-        let Some((start, bytes)) = argument.on_host() else {
+        let Some((start, bytes)) = argument else {
             return refuse(format_args!("{role} {index} is not on the CPU, where the program runs"));
         };
         if bytes < size {

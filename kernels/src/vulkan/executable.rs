@@ -11,9 +11,8 @@ use super::memory::Memory;
 use super::pipeline::Pipeline;
 use super::run::{Recording, Run};
 use super::{Gpu, lock};
-use crate::argument::Lent;
+use crate::Error;
 use crate::ir::Plan;
-use crate::{Error, Input, Output};
 
 pub struct Executable {
     pub(super) dispatches: Dispatches,
@@ -45,16 +44,21 @@ impl Executable {
     }
 
     /// Submits a run. With `measured`, it waits for each kernel, and notes its calls and its time.
-    pub fn run(
+    /// An argument that is `None` is on the CPU.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else uses the outputs during the call, as if they were borrowed mutably.
+    pub unsafe fn run<'i, 'o>(
         &self,
-        inputs: &mut dyn Iterator<Item = Input<'_>>,
-        outputs: &mut dyn Iterator<Item = Output<'_>>,
+        inputs: impl Iterator<Item = Option<&'i Memory>>,
+        outputs: impl Iterator<Item = Option<&'o Memory>>,
         workspace: &mut Memory,
         measured: Option<&mut Vec<(u64, Duration)>>,
     ) -> Result<(), Error> {
         let mut arguments = SmallVec::<[Option<&Memory>; 32]>::new();
-        self.accept("input", &self.sizes[..self.inputs], inputs.map(|input| input.0), &mut arguments)?;
-        self.accept("output", &self.sizes[self.inputs..], outputs.map(|output| output.0), &mut arguments)?;
+        self.accept("input", &self.sizes[..self.inputs], inputs, &mut arguments)?;
+        self.accept("output", &self.sizes[self.inputs..], outputs, &mut arguments)?;
         let idle = lock(&self.idle).pop();
         let mut recording = idle.map_or_else(|| Recording::new(self), Ok)?;
         let result = Run::new(self, &arguments, workspace, &mut recording).start(measured);
@@ -72,12 +76,12 @@ impl Executable {
     }
 
     /// Checks arguments against their sizes. One of no bytes may be anywhere.
-    fn accept<'a>(
+    fn accept<'a: 'b, 'b>(
         &self,
         kind: &str,
         sizes: &[usize],
-        given: impl Iterator<Item = Lent<'a>>,
-        arguments: &mut SmallVec<[Option<&'a Memory>; 32]>,
+        given: impl Iterator<Item = Option<&'a Memory>>,
+        arguments: &mut SmallVec<[Option<&'b Memory>; 32]>,
     ) -> Result<(), Error> {
         let (gpu, first) = (&self.gpu, arguments.len());
         for (number, lent) in given.enumerate() {
@@ -87,14 +91,14 @@ impl Executable {
                     arguments.push(None);
                     continue;
                 }
-                Lent::Host { .. } => format!("is on cpu, but the program runs on {gpu}"),
-                Lent::Vulkan(memory) if memory.gpu() != gpu => {
+                None => format!("is on cpu, but the program runs on {gpu}"),
+                Some(memory) if memory.gpu() != gpu => {
                     format!("is on {}, but the program runs on {gpu}", memory.gpu())
                 }
-                Lent::Vulkan(memory) if memory.len() < needed => {
+                Some(memory) if memory.len() < needed => {
                     format!("has {} bytes, but needs {needed}", memory.len())
                 }
-                Lent::Vulkan(memory) => {
+                Some(memory) => {
                     arguments.push(Some(memory));
                     continue;
                 }

@@ -1,6 +1,6 @@
 //! The sizes that the declarations of one function share.
 
-use crate::resolve::Resolved;
+use super::Resolved;
 use crate::{Error, Shape, Spec};
 
 /// What the labels and row variables of a function's declarations are known to be.
@@ -36,7 +36,7 @@ impl Bindings {
     }
 
     /// The sizes of a row variable. `...` is named after the kind of its row: `batch`, `input` or `output`.
-    pub(crate) fn row(&self, variable: &str) -> Option<&[usize]> {
+    pub(super) fn row(&self, variable: &str) -> Option<&[usize]> {
         self.rows.iter().find(|(name, _)| **name == *variable).map(|(_, sizes)| &sizes[..])
     }
 }

@@ -9,9 +9,12 @@ use smallvec::{SmallVec, smallvec};
 use crate::formula::{Fit, Formula};
 use crate::limits::{MAX_CELLS, MAX_PADDED_CELLS};
 use crate::syntax::{Axis, Form, Pin, Span, row_variable};
-use crate::{Bindings, Error, Kind, Shape, ShapeRules, Spec};
+use crate::{Error, Kind, Shape, ShapeRules, Spec};
 
+mod bindings;
 mod report;
+
+pub use bindings::Bindings;
 
 /// A spec with a size for each of its labels.
 ///
@@ -86,7 +89,7 @@ impl<'s> Resolved<'s> {
     }
 
     /// The named labels and their sizes, in order of first appearance.
-    pub(crate) fn sizes(&self) -> impl Iterator<Item = (&'s str, usize)> {
+    fn sizes(&self) -> impl Iterator<Item = (&'s str, usize)> {
         let spec = self.spec;
         let names = spec.syntax().labels.iter().map(move |&span| spec.at(span));
         names.zip(&self.slots).filter_map(|(name, known)| Some((name, known.filter(|_| name != "_")?.size)))
@@ -118,7 +121,7 @@ impl<'s> Resolved<'s> {
     }
 
     /// Starts from what earlier declarations found.
-    pub(crate) fn assume(mut self, bindings: &Bindings) -> Resolved<'s> {
+    fn assume(mut self, bindings: &Bindings) -> Resolved<'s> {
         let known = |size| Some(Known { size, giver: Giver::Declaration });
         for label in 0..self.slots.len() {
             self.slots[label] = bindings.size(self.spec.label_name(label as u16)).and_then(known);
@@ -134,7 +137,7 @@ impl<'s> Resolved<'s> {
     }
 
     /// Learns all that the pins and the shapes of the first sides tell.
-    pub(crate) fn match_sides(mut self, shapes: &[&Shape]) -> Result<Resolved<'s>, Error> {
+    fn match_sides(mut self, shapes: &[&Shape]) -> Result<Resolved<'s>, Error> {
         let spec = self.spec;
         for (side, shape) in shapes.iter().enumerate() {
             shape.check_limits()?;

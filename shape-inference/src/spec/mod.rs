@@ -3,9 +3,10 @@
 mod cursor;
 mod explain;
 mod habits;
-pub(crate) mod parse;
+mod parse;
 mod print;
 mod require;
+mod sizes;
 pub mod syntax;
 mod validate;
 
@@ -13,6 +14,7 @@ use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 use std::sync::Arc;
 
+pub use sizes::ParseShapeError;
 use smallvec::SmallVec;
 use syntax::{Axis, Form, Number, Role, RowName, Span, Syntax};
 

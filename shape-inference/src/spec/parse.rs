@@ -22,7 +22,7 @@ use super::cursor::Cursor;
 use super::explain::{Wanted, explain};
 use super::syntax::{Axis, Edges, Form, Number, Pin, Role, RowName, Side, Span, Syntax};
 use crate::limits::{MAX_CELLS, MAX_SPEC_BYTES};
-use crate::{Error, ErrorKind, Kind, Shape, Spec};
+use crate::{Error, ErrorKind, Kind};
 
 /// Whether commas separate the axes of this spec. Otherwise each character is an axis.
 pub(super) fn uses_names(text: &str) -> bool {
@@ -46,16 +46,6 @@ pub(super) fn declaration(text: &str) -> Result<Syntax, Error> {
         return Err(Error::new(ErrorKind::Syntax, message).in_spec(text, &[rest]));
     }
     Ok(Syntax { role: Role::Declaration, ..syntax })
-}
-
-pub(crate) fn shape(text: &str) -> Result<Shape, Error> {
-    let spec = Spec::parse_declaration(text)?;
-    spec.require_sizes()?;
-    spec.require_filled()?;
-    let size = |axis: &Axis| if let Form::Fixed(size) = axis.0 { spec.value(size) } else { None };
-    let [batch, input, output] =
-        Kind::WRITTEN.map(|kind| spec.row(0, kind).iter().filter_map(size).collect::<Vec<_>>());
-    Shape::new(&batch, &input, &output).checked()
 }
 
 fn parse(text: &str, uses_names: bool) -> Result<Syntax, Error> {

@@ -1,32 +1,7 @@
 //! The parsed form of a spec: flat tables of `Copy` values, which refer to each other and to the text by position.
 
-use std::ops::Range;
-
 use crate::Kind;
-
-/// A range of bytes in the text of a spec, or of entries in one of the tables of a [`Syntax`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Span(pub u16, pub u16);
-
-impl Span {
-    pub(crate) fn new(range: Range<usize>) -> Span {
-        Span(range.start as u16, range.end as u16)
-    }
-
-    /// The same range, to index with.
-    pub fn range(self) -> Range<usize> {
-        self.0.into()..self.1.into()
-    }
-
-    pub(crate) fn covers(self, other: Span) -> bool {
-        self.0 <= other.0 && other.1 <= self.1
-    }
-
-    /// Whether a caret stands under this byte. An empty span gets one too.
-    pub(crate) fn marks(self, at: usize) -> bool {
-        at == self.0.into() || self.range().contains(&at)
-    }
-}
+pub use crate::span::Span;
 
 /// A number in a spec.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,0 +1,27 @@
+//! Places in a spec.
+
+use std::ops::Range;
+
+/// A range of bytes in the text of a spec, or of entries in one of the tables of a [`Syntax`](crate::syntax::Syntax).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Span(pub u16, pub u16);
+
+impl Span {
+    pub(crate) fn new(range: Range<usize>) -> Span {
+        Span(range.start as u16, range.end as u16)
+    }
+
+    /// The same range, to index with.
+    pub fn range(self) -> Range<usize> {
+        self.0.into()..self.1.into()
+    }
+
+    pub(crate) fn covers(self, other: Span) -> bool {
+        self.0 <= other.0 && other.1 <= self.1
+    }
+
+    /// Whether a caret stands under this byte. An empty span gets one too.
+    pub(crate) fn marks(self, at: usize) -> bool {
+        at == self.0.into() || self.range().contains(&at)
+    }
+}
