@@ -35,13 +35,13 @@ mod saved;
 
 pub use einfach_macros::{Tree, op, tensor};
 #[doc(hidden)]
-pub use einfach_runtime::__private;
+pub use einfach_runtime::macro_support as __private;
 pub use einfach_runtime::operations::*;
 pub use einfach_runtime::{
-    Argument, CellFunction, DType, Destination, Device, Direction, Einsum, Element, Error, ErrorKind,
-    Interface, IntoShape, IntoSpec, Jit, KernelProfile, Kind, NearestNeighbors, Operands, Options,
+    Argument, CellFunction, DType, Definition, Destination, Device, Direction, Einsum, Element, Error,
+    ErrorKind, Interface, IntoShape, IntoSpec, Jit, KernelProfile, Kind, NearestNeighbors, Operands, Options,
     ParseDTypeError, ParseDeviceError, ParseShapeError, Profile, Program, Result, Shape, Source, Static,
-    Tensor, Tree, TreeRef, Visitor, Workspace, bf16, control_depth, f16, lenient,
+    Tensor, Tree, TreeRef, Visitor, Weights, Workspace, bf16, cache, control_depth, f16, inference, lenient,
 };
 /// The version of `ndarray` whose arrays tensors are made from.
 pub use ndarray;
@@ -51,7 +51,7 @@ pub use self::saved::SavedProgram;
 
 /// What nearly every program uses: the macros, the operations and the main types.
 ///
-/// Its names are final, since a new one could clash with another glob import. Later ones go elsewhere in the crate.
+/// A new name here could clash with another glob import, so new families of operations have modules of their own.
 pub mod prelude {
     pub use einfach_runtime::operations::*;
     pub use ndarray::s;

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::Path;
 
-use einfach_runtime::__private::{Definition, Weights, unknown_name};
-
 use crate::files::disk::failure;
 use crate::files::safetensors::{load_with_metadata, save_with_metadata};
-use crate::{Argument, Device, Error, ErrorKind, Interface, Options, Program, Result, Tensor, Tree};
+use crate::{
+    Argument, Definition, Device, Error, ErrorKind, Interface, Options, Program, Result, Tensor, Tree,
+    Weights,
+};
 
 const VERSION: u64 = Definition::VERSION as u64;
 
@@ -58,11 +59,7 @@ impl SavedProgram {
         if self.entries.contains_key(name) {
             return Err(Error::new(ErrorKind::Argument, format!("two entry points are named `{name}`")));
         }
-        let mut weights = self.weights.clone();
-        let definition = Definition::trace(&mut weights, define)?;
-        definition.check(&weights)?;
-        self.entries.insert(name.to_owned(), definition);
-        self.weights = weights;
+        self.entries.insert(name.to_owned(), Definition::new(&mut self.weights, define)?);
         Ok(())
     }
 
@@ -71,8 +68,7 @@ impl SavedProgram {
         self.entries.keys().map(String::as_str)
     }
 
-    /// The inputs and outputs of an entry point. An output's axis that depends on a dynamic one, but is not just
-    /// that one, shows as `_`.
+    /// The inputs and outputs of an entry point: see [`Definition::arguments`].
     ///
     /// # Errors
     /// There is no such entry point.
@@ -87,8 +83,7 @@ impl SavedProgram {
     /// The device cannot hold them.
     #[track_caller]
     pub fn to(&self, device: &Device) -> Result<SavedProgram> {
-        let mut entries = self.entries.clone();
-        entries.values_mut().for_each(|definition| definition.move_to(device));
+        let entries = self.entries.iter().map(|(name, entry)| (name.clone(), entry.to(device))).collect();
         Ok(SavedProgram { entries, weights: Weights::new(&self.weights.tensors().to(device))? })
     }
 
@@ -98,7 +93,7 @@ impl SavedProgram {
     /// There is no such entry point, a size is missing or unknown, or the graph does not hold for these sizes.
     #[track_caller]
     pub fn compile(&self, entry: &str, sizes: &[(&str, usize)], options: Options) -> Result<Program> {
-        self.entry(entry)?.compile(&self.weights, sizes, &options)
+        self.entry(entry)?.compile(&self.weights, sizes, options)
     }
 
     /// Compiles an entry point for the sizes of `inputs`, and runs it once. For many runs, keep what
@@ -108,7 +103,7 @@ impl SavedProgram {
     /// As for [`compile`](SavedProgram::compile) and [`Program::call`].
     #[track_caller]
     pub fn call(&self, entry: &str, inputs: &[(&str, Tensor)]) -> Result<BTreeMap<String, Tensor>> {
-        self.compile(entry, &self.entry(entry)?.sizes_of(inputs)?, Options::new())?.call(inputs)
+        self.entry(entry)?.call(&self.weights, inputs)
     }
 
     /// Writes the graphs and the weights as one safetensors file, which replaces any other in one step.
@@ -118,9 +113,6 @@ impl SavedProgram {
     #[track_caller]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        if let Some(name) = self.entries.values().find_map(Definition::host_function) {
-            return Err(failure("save", path, format!("a file cannot hold the host function `{name}`")));
-        }
         let graphs = match serde_json::to_string(&self.entries) {
             Ok(graphs) => graphs,
             Err(cause) => return Err(failure("save", path, cause)),
@@ -185,10 +177,16 @@ impl SavedProgram {
 
     #[track_caller]
     fn entry(&self, name: &str) -> Result<&Definition> {
-        match self.entries.get(name) {
-            Some(definition) => Ok(definition),
-            None => Err(unknown_name("entry point", name, self.entries())),
+        if let Some(definition) = self.entries.get(name) {
+            return Ok(definition);
         }
+        let known =
+            Vec::from_iter(self.entries().map(|entry| format!("`{}`", entry.escape_debug()))).join(", ");
+        let known = if known.is_empty() { "none" } else { &known };
+        Err(Error::new(
+            ErrorKind::Argument,
+            format!("there is no entry point `{name}`; this program has {known}"),
+        ))
     }
 }
 

@@ -37,6 +37,8 @@ pub enum ErrorKind {
     File,
     /// A host function failed.
     Host,
+    /// einfach has a bug, which is no fault of the program.
+    Bug,
 }
 
 /// A mistake or a fault, with the file and line of the operation that met it.
@@ -62,6 +64,7 @@ struct Facts {
     notes: Vec<String>,
     location: At,
     related: Vec<At>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 #[derive(Clone)]
@@ -100,6 +103,7 @@ impl Error {
             notes: Vec::new(),
             location: Location::caller(),
             related: Vec::new(),
+            source: None,
         }))
     }
 
@@ -127,10 +131,27 @@ impl Error {
     }
 
     /// Adds a line of explanation, unless it is there already.
-    pub(crate) fn with_note(mut self, note: String) -> Error {
+    #[must_use]
+    pub fn with_note(mut self, note: impl Into<String>) -> Error {
+        let note = note.into();
         if !self.0.notes.contains(&note) {
             Arc::make_mut(&mut self.0).notes.push(note);
         }
+        self
+    }
+
+    /// Keeps the error that led to this one, for [`source`](std::error::Error::source).
+    ///
+    /// ```
+    /// use std::error::Error as _;
+    ///
+    /// let error = einfach::files::load_safetensors("no such file").unwrap_err();
+    /// let cause = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
+    /// assert_eq!(cause.map(std::io::Error::kind), Some(std::io::ErrorKind::NotFound));
+    /// ```
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+        Arc::make_mut(&mut self.0).source = Some(source.into().into());
         self
     }
 
@@ -230,7 +251,8 @@ impl From<einfach_kernels::Error> for Error {
     fn from(error: einfach_kernels::Error) -> Error {
         use einfach_kernels::Error::*;
         let kind = match error {
-            OutOfMemory { .. } | InvalidPlan(_) => ErrorKind::Limit,
+            OutOfMemory { .. } | Limit(_) => ErrorKind::Limit,
+            InvalidPlan(_) => ErrorKind::Bug,
             Option(_) | Argument(_) | Check { .. } | WorkspaceTooSmall { .. } => ErrorKind::Argument,
             Host { .. } => ErrorKind::Host,
             _ => ErrorKind::Device,
@@ -270,4 +292,12 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+// An error never changes, so a panic cannot leave it half changed.
+impl std::panic::UnwindSafe for Error {}
+impl std::panic::RefUnwindSafe for Error {}

@@ -1,5 +1,7 @@
 //! What a spec or a shape may not exceed. Within these, every index expression fits an `i64` with 7 bits to spare.
 
+use crate::{Error, ErrorKind};
+
 /// The bytes in the text of a spec, a declaration or a shape.
 pub const MAX_SPEC_BYTES: usize = 4096;
 
@@ -14,3 +16,12 @@ pub const MAX_CELLS: usize = 1 << 48;
 
 /// The cells that the windows of a spec may range over in one tensor, padding included.
 pub const MAX_PADDED_CELLS: usize = 1 << 56;
+
+/// Refuses dimensions that have more than [`MAX_CELLS`].
+pub fn check_cells(dims: &[usize]) -> Result<(), Error> {
+    if dims.iter().fold(1usize, |cells, &size| cells.saturating_mul(size.max(1))) > MAX_CELLS {
+        let message = format!("the dimensions {dims:?} are too large: a tensor has at most 2^48 cells");
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
+    Ok(())
+}

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::limits::{MAX_AXES, MAX_CELLS};
+use crate::limits::{MAX_AXES, check_cells};
 use crate::{Error, ErrorKind, Kind, Shape, words};
 
 /// The methods of [`Shape`] that users do not get: `einfach` exports the type, and not this trait.
@@ -38,11 +38,7 @@ impl ShapeRules for Shape {
             let message = format!("a tensor has at most {MAX_AXES} axes, and this one has {}", self.rank());
             return Err(Error::new(ErrorKind::Limit, message));
         }
-        if self.dims().iter().fold(1usize, |cells, &size| cells.saturating_mul(size.max(1))) > MAX_CELLS {
-            let message = format!("the shape `{self}` is too large: a tensor has at most 2^48 cells");
-            return Err(Error::new(ErrorKind::Limit, message));
-        }
-        Ok(())
+        check_cells(self.dims())
     }
 
     fn broadcast(&self, other: &Shape) -> Result<Shape, Error> {

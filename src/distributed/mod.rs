@@ -32,7 +32,6 @@ use ndarray::SliceInfoElem;
 
 use self::agreement::{Call, Disagreement, Intent};
 use self::part::{Part, in_messages};
-use crate::__private::filled;
 use crate::{Element, Error, ErrorKind, Result, Tensor, Tree};
 
 /// The most cells in one message. MPI counts them in an `i32`.
@@ -99,7 +98,7 @@ impl World {
         for tensor in batch.tensors() {
             shards.push(self.rows_of(&tensor).unwrap_or_else(Tensor::from));
         }
-        filled(batch, shards)
+        batch.with_tensors(shards)
     }
 
     /// Gives every rank the tree of rank 0. Each tensor stays on the device where this rank had it.
@@ -198,5 +197,5 @@ fn rebuilt<T: Tree>(like: &T, parts: Vec<Part>) -> Result<T> {
     for part in parts {
         tensors.push(part.into_tensor()?);
     }
-    filled(like, tensors).eval()
+    like.with_tensors(tensors).eval()
 }

@@ -2,7 +2,6 @@
 
 use bytemuck::Pod;
 
-use crate::__private::{data, from_bytes, is_closed};
 use crate::{DType, Device, Result, Shape, Tensor, Tree};
 
 /// A copy of the cells of one tensor of a tree, and what it takes to make a tensor like it.
@@ -15,7 +14,7 @@ pub(super) struct Part {
     pub bytes: Vec<u8>,
     device: Device,
     /// A weight from a file gets its kinds from its uses, and must stay free to.
-    is_closed: bool,
+    has_kinds: bool,
 }
 
 impl Part {
@@ -30,9 +29,9 @@ impl Part {
         });
         let mut parts = Vec::new();
         for ((tensor, name), dtype) in sent.collect::<Vec<_>>().eval()?.into_iter().zip(names).zip(dtypes) {
-            let (data, device, is_closed) = (data(&tensor)?, tensor.device()?, is_closed(&tensor));
-            let (shape, bytes) = (data.shape().clone(), data.dense_bytes()?.into_owned());
-            parts.push(Part { name, dtype, shape, sent: data.dtype(), bytes, device, is_closed });
+            let (shape, sent, bytes) = (tensor.shape()?, tensor.dtype()?, tensor.to_bytes()?.into_owned());
+            let (device, has_kinds) = (tensor.device()?, tensor.has_kinds());
+            parts.push(Part { name, dtype, shape, sent, bytes, device, has_kinds });
         }
         Ok(parts)
     }
@@ -40,11 +39,11 @@ impl Part {
     /// A tensor of these cells, with the type, kinds and device of the one that they came from.
     #[track_caller]
     pub fn into_tensor(self) -> Result<Tensor> {
-        let mut tensor = from_bytes(self.sent, self.shape.dims(), |bytes| {
+        let mut tensor = Tensor::from_bytes(self.sent, self.shape.dims(), |bytes| {
             bytes.copy_from_slice(&self.bytes);
             Ok(())
         })?;
-        if self.is_closed {
+        if self.has_kinds {
             tensor = tensor.with_shape(self.shape);
         }
         let tensor = tensor.to(&self.device);

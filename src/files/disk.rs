@@ -39,7 +39,7 @@ pub(super) fn read<T>(
     });
     match parsed {
         Ok(parsed) => Ok(parsed),
-        Err(cause) => Err(failure("load", path, cause)),
+        Err(cause) => Err(failure("load", path, &cause).with_source(cause)),
     }
 }
 
@@ -76,7 +76,7 @@ pub(super) fn write(
     };
     match replace(path, fill) {
         Ok(()) => Ok(()),
-        Err(cause) => Err(failure("save", path, cause)),
+        Err(cause) => Err(failure("save", path, &cause).with_source(cause)),
     }
 }
 

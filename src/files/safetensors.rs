@@ -14,7 +14,6 @@ use super::foreign::{self, Foreign, unreadable};
 use super::format::Format;
 use super::safetensors_header::{Entries, Part, SHAPES, TYPES, header_bytes, read_header};
 use super::stored::{Computed, Stored, inside};
-use crate::__private::{filled, is_closed};
 use crate::{Kind, Result, Shape, Tensor, Tree};
 
 /// Loads every tensor, by name. Those that [`save_safetensors`] wrote get back their kinds of axes.
@@ -142,14 +141,14 @@ pub fn restore_safetensors<T: Tree>(path: impl AsRef<Path>, like: &T) -> Result<
                 format!("`{name}` is {dtype}[{shape}] in the file, but {wanted_dtype}[{wanted}] in the tree");
             return Err(failure("load", path, cause));
         }
-        let has_kinds = is_closed(&model) || wanted.row(Kind::Output) != wanted.dims();
+        let has_kinds = model.has_kinds() || wanted.row(Kind::Output) != wanted.dims();
         let tensor = if has_kinds { tensor.with_shape(wanted) } else { tensor };
         restored.push(tensor.to(&model.device()?));
     }
     if let Some(name) = loaded.keys().next() {
         return Err(failure("load", path, format!("the tree has no tensor named `{}`", name.escape_debug())));
     }
-    Ok(filled(like, restored))
+    Ok(like.with_tensors(restored))
 }
 
 /// Computes a tree of tensors and saves it. Each tensor is named by its path in the tree, such as `layers.0.weight`.

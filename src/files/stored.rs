@@ -7,8 +7,7 @@ use std::path::Path;
 
 use super::disk::{failure, invalid};
 use super::foreign::Foreign;
-use crate::__private::{Data, ShapeRules, data, from_bytes, is_closed};
-use crate::{DType, Error, ErrorKind, Result, Shape, Tensor, Tree};
+use crate::{DType, Error, ErrorKind, Result, Shape, Tensor, Tree, zeros};
 
 /// How much is held at once, where cells have to be rearranged on their way.
 const CHUNK_BYTES: usize = 1 << 16;
@@ -29,8 +28,8 @@ pub(super) struct Stored<'a> {
 impl Stored<'_> {
     /// Reads the cells, which must take up the `available` bytes that `source` is known to hold.
     pub fn read(&self, source: &mut dyn Read, available: u64) -> io::Result<Tensor> {
-        let shape = Shape::output(self.dims);
-        shape.check_limits().map_err(invalid)?;
+        // A fill takes no memory, and has the limits of any tensor.
+        let shape = zeros(self.dims, self.dtype).shape().map_err(|error| invalid(error.message()))?;
         let needed = shape.cells() as u64 * self.dtype.size() as u64;
         if needed != available {
             let fault = if needed > available { "it is truncated" } else { "there is more after its cells" };
@@ -42,7 +41,7 @@ impl Stored<'_> {
         let fill = |bytes: &mut [u8]| {
             self.fill(source, bytes).map_err(|cause| Error::new(ErrorKind::File, cause.to_string()))
         };
-        from_bytes(self.dtype, self.dims, fill).map_err(|error| io::Error::other(error.message()))
+        Tensor::from_bytes(self.dtype, self.dims, fill).map_err(|error| io::Error::other(error.message()))
     }
 
     fn fill(&self, source: &mut dyn Read, bytes: &mut [u8]) -> io::Result<()> {
@@ -53,9 +52,6 @@ impl Stored<'_> {
         }
         if self.big_endian != cfg!(target_endian = "big") {
             swap_bytes(bytes, self.dtype);
-        }
-        if self.dtype == DType::Bool {
-            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
         Ok(())
     }
@@ -95,14 +91,14 @@ pub(super) struct Computed {
     pub shape: Shape,
     /// Whether the kinds of `shape` are settled, rather than left to its uses.
     pub has_kinds: bool,
-    data: Data,
+    tensor: Tensor,
 }
 
 impl Computed {
     #[track_caller]
     pub fn new(tensor: &Tensor) -> Result<Computed> {
-        let data = data(tensor)?;
-        Ok(Computed { dtype: data.dtype(), shape: data.shape().clone(), has_kinds: is_closed(tensor), data })
+        let tensor = tensor.clone().eval()?;
+        Ok(Computed { dtype: tensor.dtype()?, shape: tensor.shape()?, has_kinds: tensor.has_kinds(), tensor })
     }
 
     /// Computes the tensors of a tree together, for the file at `path`.
@@ -123,7 +119,7 @@ impl Computed {
 
     /// Writes the cells in row-major order, with the least significant byte first.
     pub fn write(&self, file: &mut impl Write) -> io::Result<()> {
-        let mut bytes = self.data.dense_bytes().map_err(|error| io::Error::other(error.message()))?;
+        let mut bytes = self.tensor.to_bytes().map_err(|error| io::Error::other(error.message()))?;
         if cfg!(target_endian = "big") {
             swap_bytes(Cow::to_mut(&mut bytes), self.dtype);
         }

@@ -1,7 +1,6 @@
 //! Losses. Each is a scalar in f32 or better. A prediction and its target have one shape: nothing broadcasts.
 
 use super::refused;
-use crate::__private::like;
 use crate::prelude::*;
 
 /// The label of a sample that a loss leaves out.
@@ -10,7 +9,7 @@ const IGNORED: i64 = -100;
 /// The prediction, in f32 or better.
 #[track_caller]
 fn matched(prediction: &Tensor, target: &Tensor) -> Tensor {
-    like(&prediction.widened(), target, "a prediction and its target must have one shape")
+    prediction.widened().shaped_like(target, "a prediction and its target must have one shape")
 }
 
 #[track_caller]

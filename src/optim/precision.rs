@@ -1,7 +1,6 @@
 //! Mixed precision: the model runs in a half type, and the optimiser keeps f32 master weights.
 
 use super::weights::{float_weights, map_weights};
-use crate::__private::shaped_like;
 use crate::nn::refused;
 use crate::precision::narrowed;
 use crate::prelude::*;
@@ -90,8 +89,9 @@ impl LossScale {
         let is_good = finite.reduce(|a, b| a & b).unwrap_or_else(|| true.into());
         let before = (opt.map(Tensor::clone), weights.map(Tensor::clone));
         let after = opt.update(weights, grads);
-        let (opt, weights) =
-            after.zip(&before, |new, old| select(is_good, new, shaped_like(&old.reshape(..), new)));
+        let (opt, weights) = after.zip(&before, |new, old| {
+            select(is_good, new, old.reshape(..).shaped_like(new, "a step keeps every shape"))
+        });
 
         let good_steps = select(is_good, self.good_steps + 1, 0);
         let grows = good_steps >= self.growth_interval;

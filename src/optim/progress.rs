@@ -1,7 +1,6 @@
 //! What every optimiser holds besides its memory of the weights: settings, a rate and a count.
 
 use super::weights::float_weights;
-use crate::__private::shaped_like;
 use crate::prelude::*;
 use crate::{Error, ErrorKind};
 
@@ -42,7 +41,8 @@ impl Progress {
         let mut progress = Self { rate: scalar(rate, rate_type), steps: scalar(0, DType::I32) };
         if let Some((_, weight)) = weights.first() {
             // This puts them on the weights' device, and computes no sum.
-            progress = progress.map(|scalar| shaped_like(scalar, &weight.sum()));
+            progress = progress
+                .map(|scalar| scalar.shaped_like(&weight.sum(), "the progress of an optimiser is scalars"));
         }
         progress.require_size("a rate", rate);
         progress
@@ -66,7 +66,9 @@ impl Progress {
     pub fn set_rate(&mut self, rate: Tensor) {
         let rate = rate.cast(self.rate_type());
         let holds = greater_equal(&rate, 0) & is_finite(&rate);
-        self.rate = shaped_like(&rate.require(holds, "a rate is finite and at least 0, not {}"), &self.rate);
+        self.rate = rate
+            .require(holds, "a rate is finite and at least 0, not {}")
+            .shaped_like(&self.rate, "a rate is a scalar");
     }
 
     pub fn rate_type(&self) -> DType {

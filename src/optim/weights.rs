@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::__private::shaped_like;
 use crate::precision::narrowed;
 use crate::prelude::*;
 use crate::{Error, ErrorKind};
@@ -57,8 +56,11 @@ pub(super) fn train<T: Tree, M: Tree>(
         };
         is_idle = false;
         // A weight from a file gets its kinds from the model, which the memory has never seen.
-        memory.visit_mut(&mut |tensor| *tensor = shaped_like(&tensor.reshape(..), weight));
-        narrowed(rule(name, memory, weight.widened(), shaped_like(grad, weight).widened()), weight)
+        memory.visit_mut(&mut |tensor| {
+            *tensor = tensor.reshape(..).shaped_like(weight, "an optimiser keeps the shape of a weight")
+        });
+        let grad = grad.shaped_like(weight, "a gradient has the shape of its weight");
+        narrowed(rule(name, memory, weight.widened(), grad.widened()), weight)
     });
     if !is_idle {
         return trained;

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
-use super::{Entry, Init, Params, missing};
-use crate::__private::{lock, parameter, shaped_like, solve_shapes, with_note};
-use crate::{DType, Error, ErrorKind, Key, Result, Tensor, Tree};
+use super::{Entry, Init, KEEPS_SHAPE, Params, lock, missing};
+use crate::{DType, Error, ErrorKind, Key, Result, Tensor, Tree, inference};
 
 /// What a model has asked for so far.
 pub(super) struct Inference {
@@ -33,9 +32,9 @@ impl Inference {
             request.again.push(Location::caller());
             return request.open.clone();
         }
-        let open = parameter(name, init.dtype(self.dtype));
+        let open = inference::parameter(name, init.dtype(self.dtype));
         if let Some(values) = init.given() {
-            self.constraints.push(shaped_like(&open, values));
+            self.constraints.push(open.shaped_like(values, "a parameter has the shape of its first values"));
         }
         self.requests.insert(
             name.into(),
@@ -47,7 +46,7 @@ impl Inference {
     #[track_caller]
     pub(super) fn set(&mut self, name: &str, value: &Tensor) {
         self.constraints.push(match self.requests.get(name) {
-            Some(request) => shaped_like(&request.open, value),
+            Some(request) => request.open.shaped_like(value, KEEPS_SHAPE),
             None => missing(name, self.requests.keys().map(|known| &**known)).into(),
         });
     }
@@ -91,7 +90,7 @@ impl Params {
         roots.append(&mut lock(&inference).constraints);
 
         let open: Vec<Tensor> = requests.values().map(|request| request.open.clone()).collect();
-        let shapes = solve_shapes(&roots, &open).map_err(|error| with_sharing(error, &requests))?;
+        let shapes = inference::shapes(&open, &roots).map_err(|error| with_sharing(error, &requests))?;
         let mut entries = BTreeMap::new();
         for ((name, Request { init, is_state, at, .. }), shape) in requests.into_iter().zip(shapes) {
             let tensor = init.draw(Key::new(seed).fold_in(digest(&name)), &shape, dtype);
@@ -116,8 +115,7 @@ fn with_sharing(error: Error, requests: &BTreeMap<Arc<str>, Request>) -> Error {
     if error.kind() != ErrorKind::Shape || names.is_empty() {
         return error;
     }
-    with_note(
-        error,
+    error.with_note(
         format!(
             "the model asks for {names} more than once, and a repeated name is shared; `p.scope(..)` gives a layer its own"
         ),

@@ -8,13 +8,14 @@ mod table;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Bound;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use self::infer::Inference;
 pub use self::init::Init;
-use crate::__private::{lock, shaped_like};
 use crate::files::foreign::Foreign;
 use crate::{Error, ErrorKind, Result, Static, Tensor, Tree, Visitor, control_depth, stop_gradient};
+
+const KEEPS_SHAPE: &str = "a statistic keeps its shape when it is set";
 
 /// The parameters of a model, and its running statistics, by name.
 ///
@@ -110,7 +111,7 @@ impl Params {
         } else if let Some(updates) = self.updates.upgrade() {
             let old = self.stored(&name);
             let new = match self.check_settable().and_then(|()| old.dtype()) {
-                Ok(dtype) => shaped_like(&stop_gradient(value).cast(dtype), &old),
+                Ok(dtype) => stop_gradient(value).cast(dtype).shaped_like(&old, KEEPS_SHAPE),
                 Err(error) => error.into(),
             };
             let mut updates = lock(&updates);
@@ -225,7 +226,7 @@ impl Params {
         match self.entries.get_key_value(name) {
             Some((name, entry)) => {
                 // So that an error about its shape gives its name.
-                crate::__private::name(&entry.tensor, name);
+                crate::inference::name_parameter(&entry.tensor, name);
                 self.current(entry).clone()
             }
             None => match self.foreign.get(name) {
@@ -263,6 +264,11 @@ impl Params {
         let is_state = self.entries.get(&name).map_or(is_state, |old| old.is_state);
         Arc::make_mut(&mut self.entries).insert(name, Entry { tensor, is_state });
     }
+}
+
+/// A model that panics leaves nothing half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The error for a name that is none of the `known` ones.

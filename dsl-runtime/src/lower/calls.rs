@@ -4,8 +4,8 @@ use einfach_kernels::DType;
 
 use super::{Lowered, Region, malformed};
 use crate::Result;
-use crate::graph::{ArrayType, Graph, Id};
-use crate::node::Call;
+use crate::tensor::Call;
+use einfach_compiler::graph::{ArrayType, Graph, Id};
 
 impl Region<'_> {
     pub(super) fn call(&mut self, at: usize, call: &Call) -> Result<Vec<Id>> {

@@ -4,9 +4,9 @@ use einfach_kernels::ir::Scalar;
 use rustc_hash::FxHashSet;
 
 use super::{Region, malformed};
-use crate::graph::Id;
-use crate::transform::NoGradient;
 use crate::{Error, ErrorKind, Result};
+use einfach_compiler::graph::Id;
+use einfach_compiler::transform::NoGradient;
 
 impl Region<'_> {
     pub(super) fn grad(&mut self, scalar: usize, targets: &[usize]) -> Result<Vec<Id>> {

@@ -7,12 +7,12 @@ use einfach_kernels::{Buffer, DType, Device};
 use einfach_shape_inference::Shape;
 
 use super::Region;
-use crate::data::Data;
 use crate::error::At;
-use crate::graph::{ArrayType, Graph, Id};
-use crate::node::HostFunction;
-use crate::types::Type;
+use crate::tensor::Data;
+use crate::tensor::HostFunction;
+use crate::tensor::Type;
 use crate::{Error, ErrorKind, Result, Tensor};
+use einfach_compiler::graph::{ArrayType, Graph, Id};
 
 impl Region<'_> {
     /// Calls `function` on `inputs`, which are like `arguments`, for tensors like `results`.
@@ -30,20 +30,22 @@ impl Region<'_> {
             (results.iter().map(describe).collect(), Arc::clone(&function.run));
         let types: Vec<ArrayType> =
             results.iter().map(|(ty, shape)| (ty.dtype(), shape.dims().to_vec())).collect();
+        let dtypes: Vec<DType> = types.iter().map(|(dtype, _)| *dtype).collect();
         let on_bytes = move |inputs: &[&[u8]], outputs: &mut [&mut [u8]]| -> Result<()> {
             let tensor = |(bytes, ((ty, shape), (dtype, _))): (&&[u8], &((Type, Shape), ArrayType))| {
                 let data = Data::dense(Buffer::from_bytes(&Device::cpu(), bytes)?, *dtype, shape.clone());
                 Ok(Tensor::closed(Data { is_untyped: !ty.is_typed(), ..data }, at))
             };
-            let returned = run(inputs.iter().zip(&arguments).map(tensor).collect::<Result<_>>()?)?;
-            for ((returned, (ty, shape)), output) in returned.iter().zip(&results).zip(outputs) {
-                let (data, dtype) = (returned.read_for(ty.dtype())?, ty.dtype());
+            let returned = run(inputs.iter().zip(&arguments).map(tensor).collect::<Result<_>>()?, &dtypes)?;
+            for (((data, &dtype), (_, shape)), output) in
+                returned.iter().zip(&dtypes).zip(&results).zip(outputs)
+            {
                 if (data.dtype, data.shape.dims()) != (dtype, shape.dims()) {
                     let message =
                         format!("it returned {}[{}] in place of {dtype}[{shape}]", data.dtype, data.shape);
                     return Err(Error::new(ErrorKind::Host, message));
                 }
-                output.copy_from_slice(&data.dense_bytes()?);
+                output.copy_from_slice(data.buffer.bytes().unwrap_or_default());
             }
             Ok(())
         };

@@ -3,16 +3,13 @@
 use einfach_kernels::DType;
 use einfach_kernels::ir::{Binary, Compare, Scalar};
 
-use crate::graph::{Graph, Id};
+use einfach_compiler::graph::{Graph, Id};
+
+use crate::tensor::misfit;
 
 /// The greatest magnitude of a cell of an integer type, or of bool.
 pub(crate) fn magnitude(dtype: DType) -> f64 {
     Scalar::highest(dtype).to_f64().max(-Scalar::lowest(dtype).to_f64())
-}
-
-/// The message of a check on a value that must fit in `dtype`.
-pub(crate) fn misfit(dtype: DType) -> String {
-    format!("the number {{}} does not fit in {dtype}; cast to a wider type")
 }
 
 /// Where the cells of `x` are past the range of `dtype`, unless their type has no such value.

@@ -14,20 +14,20 @@ mod specs;
 use std::collections::BinaryHeap;
 
 use einfach_kernels::Device;
-use einfach_kernels::ir::list;
 use einfach_shape_inference::Shape;
-use einfach_shape_inference::limits::MAX_CELLS;
+use einfach_shape_inference::limits::check_cells;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use integers::{fitted, magnitude, misfit, without_overflow};
+pub(crate) use integers::{fitted, magnitude, without_overflow};
 pub(crate) use operations::space;
+pub(crate) use specs::is_inside;
 
 use self::numbers::Makeup;
-use crate::graph::{self, Graph, Id};
-use crate::listing::Listing;
-use crate::node::Op;
-use crate::types::{Number, Type};
+use crate::tensor::Listing;
+use crate::tensor::Operation;
+use crate::tensor::{Number, Type};
 use crate::{Error, ErrorKind, Result, Tensor};
+use einfach_compiler::graph::{self, Graph, Id};
 
 /// How deep bodies may lie in each other. The passes recurse that far.
 const MAX_NESTING: usize = 32;
@@ -61,7 +61,7 @@ pub(crate) fn lower(
     }
     context.find_makeups();
     for at in (0..listing.len()).filter(|&at| is_live[at]) {
-        if let Op::Body { arguments } = *context.op(at) {
+        if let Operation::Body { arguments } = *context.operation(at) {
             let body = context.body(at, arguments)?;
             context.bodies.insert(at, body);
         }
@@ -81,8 +81,8 @@ pub(crate) fn lower(
 }
 
 pub(crate) fn has_no_value(tensor: &Tensor) -> Error {
-    let message = match tensor.op() {
-        Op::Parameter(name, _) => format!(
+    let message = match tensor.operation() {
+        Operation::Parameter(name, _) => format!(
             "the parameter `{name}` has no value while `Params::init` infers shapes, so nothing that depends on it can be read"
         ),
         _ => "this value depends on an argument of a function that is being traced, so it cannot be read, nor used \
@@ -104,14 +104,14 @@ struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    fn op(&self, at: usize) -> &'a Op {
-        self.listing.tensors[at].op()
+    fn operation(&self, at: usize) -> &'a Operation {
+        self.listing.tensors[at].operation()
     }
 
     /// The operands whose values a tensor needs.
     fn reads(&self, at: usize) -> &'a [usize] {
         let operands = self.listing.operands(at);
-        if self.given[at] { &[] } else { &operands[self.op(at).reads(operands.len())] }
+        if self.given[at] { &[] } else { &operands[self.operation(at).reads(operands.len())] }
     }
 
     /// As `reads`, but a body needs only what it captures.
@@ -132,9 +132,9 @@ impl<'a> Context<'a> {
             if last.replace(at) == Some(at) || self.literal(at).is_some() {
                 continue;
             }
-            let is_member = match self.op(at) {
-                Op::Bound(_) | Op::Argument | Op::Parameter(..) => false,
-                Op::Body { .. } => true,
+            let is_member = match self.operation(at) {
+                Operation::Bound(_) | Operation::Argument | Operation::Parameter(..) => false,
+                Operation::Body { .. } => true,
                 _ => !self.given[at] && inside(at),
             };
             if is_member {
@@ -220,20 +220,22 @@ impl<'a> Region<'a> {
         let (mut depth, mut checks) = (0, Vec::new());
         for at in members {
             let first_new = self.graph.nodes.len();
-            let lowered = match context.op(at) {
-                Op::Body { .. } => {
+            let lowered = match context.operation(at) {
+                Operation::Body { .. } => {
                     depth = depth.max(context.bodies[&at].depth + 1);
                     checks.extend(&context.bodies[&at].checks);
                     continue;
                 }
-                Op::Call(call) => self.call(at, call).map(|results| drop(self.results.insert(at, results))),
+                Operation::Call(call) => {
+                    self.call(at, call).map(|results| drop(self.results.insert(at, results)))
+                }
                 _ => self.operation(at).map(|id| {
                     let id = if context.is_target[at] { self.graph.identity(id) } else { id };
                     self.ids.insert(at, id);
                 }),
             };
             let lowered = lowered.and_then(|()| check_sizes(&self.graph.nodes[first_new..]));
-            lowered.map_err(|error| context.op(at).explain(error).at(self.tensor(at).node().at))?;
+            lowered.map_err(|error| context.operation(at).explain(error).at(self.tensor(at).node().at))?;
             checks.extend(self.graph.claim_checks(first_new, at).then_some(at));
         }
         for &at in results {
@@ -256,15 +258,11 @@ impl<'a> Region<'a> {
 
 /// Refuses arrays past the limit on cells. `vmap`, a gradient or a long spec can make one that is no user's tensor.
 fn check_sizes(nodes: &[graph::Node]) -> Result<()> {
-    nodes.iter().try_for_each(|node| match &node.op {
-        graph::Op::Call(call) => call.bodies().into_iter().try_for_each(|body| check_sizes(&body.nodes)),
-        _ if node.dims.iter().fold(1, |cells, &size| size.max(1).saturating_mul(cells)) > MAX_CELLS => {
-            let (dims, bits) = (list(&node.dims), MAX_CELLS.ilog2());
-            let message =
-                format!("an intermediate of [{dims}] is too large: a tensor has at most 2^{bits} cells");
-            Err(Error::new(ErrorKind::Limit, message))
+    nodes.iter().try_for_each(|node| match &node.primitive {
+        graph::Primitive::Call(call) => {
+            call.bodies().into_iter().try_for_each(|body| check_sizes(&body.nodes))
         }
-        _ => Ok(()),
+        _ => check_cells(&node.dims).map_err(|error| Error::from(error).context("in an intermediate")),
     })
 }
 

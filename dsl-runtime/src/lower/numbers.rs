@@ -3,10 +3,10 @@
 use einfach_kernels::DType;
 use einfach_kernels::ir::Scalar;
 
-use super::{Context, Region, fitted, misfit};
-use crate::graph::Id;
-use crate::node::Op;
-use crate::types::Type;
+use super::{Context, Region, fitted};
+use crate::tensor::Operation;
+use crate::tensor::{Type, misfit};
+use einfach_compiler::graph::Id;
 
 /// What a tensor is made of.
 #[derive(Clone, Copy, Default)]
@@ -21,15 +21,16 @@ impl Context<'_> {
     pub(super) fn find_makeups(&mut self) {
         for (at, tensor) in self.listing.tensors.iter().enumerate() {
             let mut parts = self.reads(at).iter().map(|&operand| self.makeups[operand]);
-            let is_size = matches!(tensor.op(), Op::Size { .. }) || parts.clone().any(|part| part.is_size);
+            let is_size = matches!(tensor.operation(), Operation::Size { .. })
+                || parts.clone().any(|part| part.is_size);
             let folds = matches!(
-                tensor.op(),
-                Op::Number(_)
-                    | Op::Size { .. }
-                    | Op::Pointwise(_)
-                    | Op::Declare { .. }
-                    | Op::Like(_)
-                    | Op::StopGradient
+                tensor.operation(),
+                Operation::Number(_)
+                    | Operation::Size { .. }
+                    | Operation::Pointwise(_)
+                    | Operation::Declare { .. }
+                    | Operation::Like(_)
+                    | Operation::StopGradient
             );
             let is_constant =
                 folds && !self.given[at] && !self.is_target[at] && parts.all(|part| part.is_constant);

@@ -8,11 +8,11 @@ use smallvec::SmallVec;
 use super::calls::adapted;
 use super::{Region, malformed};
 use crate::error::IntoError;
-use crate::graph::{Id, Semiring, Space, index_type};
-use crate::node::{Op, bind};
-use crate::pointwise::{self, Function, Given};
-use crate::types::Type;
+use crate::tensor::Type;
+use crate::tensor::pointwise::{self, Function, Given};
+use crate::tensor::{Operation, bind};
 use crate::{Error, ErrorKind, Result};
+use einfach_compiler::graph::{Id, Semiring, Space, index_type};
 
 /// A spec's product space as the graph takes it, for a result of `dims`.
 pub(crate) fn space(space: &inference::Space, dims: &[usize]) -> Space {
@@ -30,76 +30,85 @@ impl Region<'_> {
         let (operands, shape) = (self.context.listing.operands(at), self.shape(at));
         let (context, dims, dtype) = (self.context, shape.dims(), self.context.held(at));
         let shapes: SmallVec<[&Shape; 4]> = operands.iter().map(|&operand| self.shape(operand)).collect();
-        Ok(match self.context.op(at) {
-            Op::Number(number) => self.graph.fill(number.to_scalar(dtype), &[]),
-            Op::Offsets(_) => self.graph.map(dims, &[], |term, _| {
+        Ok(match self.context.operation(at) {
+            Operation::Number(number) => self.graph.fill(number.to_scalar(dtype), &[]),
+            Operation::Offsets(_) => self.graph.map(dims, &[], |term, _| {
                 let offset = Affine::row_major(&Affine::identity(dims.len()), dims);
                 let offset = term.index(offset, index_type(shape.cells()));
                 term.cast(offset, dtype)
             }),
-            Op::Pointwise(function) => self.pointwise(at, function)?,
-            Op::Cast(_) => self.wrapping_cast(operands[0], dtype),
-            Op::Split(_) | Op::Declare { .. } | Op::Like(_) | Op::On(_) => self.cast(operands[0], dtype),
-            Op::Require(message) => self.require(message, operands, shape, dtype),
-            Op::StopGradient => {
+            Operation::Pointwise(function) => self.pointwise(at, function)?,
+            Operation::Cast(_) => self.wrapping_cast(operands[0], dtype),
+            Operation::Split(_) | Operation::Declare { .. } | Operation::Like(_) | Operation::On(_) => {
+                self.cast(operands[0], dtype)
+            }
+            Operation::Require(message) => self.require(message, operands, shape, dtype),
+            Operation::StopGradient => {
                 let x = self.cast(operands[0], dtype);
                 self.graph.stop_gradient(x)
             }
-            Op::Spec(reduction, spec) => self.reduction(*reduction, spec, operands, shape, dtype)?,
-            Op::Einmap(spec, formula) => self.einmap(spec, formula, operands, shape, dtype)?,
-            Op::Apply => {
+            Operation::Spec(reduction, spec) => self.reduction(*reduction, spec, operands, shape, dtype)?,
+            Operation::Einmap(spec, expression) => self.einmap(spec, expression, operands, shape, dtype)?,
+            Operation::Apply => {
                 let space = space(&inference::Space::apply(shapes[0], shapes[1], shape), dims);
                 self.semiring(Semiring::SumProduct, &space, operands, dtype)
             }
-            Op::Stack(kind) => self.stack(*kind, operands, shape, dtype),
-            Op::Primitive(primitive) => {
+            Operation::Stack(kind) => self.stack(*kind, operands, shape, dtype),
+            Operation::Composite(composite) => {
                 let (wanted, _) =
-                    primitive.types(&self.types(operands)).map_err(|e| e.into_error(ErrorKind::Type))?;
+                    composite.types(&self.types(operands)).map_err(|e| e.into_error(ErrorKind::Type))?;
                 let cast = |(&operand, ty): (&usize, Type)| {
                     self.cast(operand, context.holding(if ty == Type::Integer { operand } else { at }, ty))
                 };
                 let ids: Vec<Id> = operands.iter().zip(wanted).map(cast).collect();
                 let shapes: Vec<Shape> = shapes.into_iter().cloned().collect();
-                primitive
+                composite
                     .lower(&mut self.graph, &ids, &shapes, shape)
                     .map_err(|e| e.into_error(ErrorKind::Shape))?
             }
-            Op::Stretch => {
+            Operation::Stretch => {
                 let x = self.cast(operands[0], dtype);
                 self.broadcast(x, shapes[0], shape)
             }
-            Op::Reshape | Op::Jacobian if shapes[0].cells() != shape.cells() => return Err(malformed()),
-            Op::Reshape | Op::Jacobian => {
+            Operation::Reshape | Operation::Jacobian if shapes[0].cells() != shape.cells() => {
+                return Err(malformed());
+            }
+            Operation::Reshape | Operation::Jacobian => {
                 let x = self.cast(operands[0], dtype);
                 self.graph.reshape(x, dims)
             }
-            Op::Size { label, shapes: declarations } => match bind(declarations, &shapes)?.size(label) {
+            Operation::Size { label, shapes: declarations } => match bind(declarations, &shapes)?.size(label)
+            {
                 Some(size) => self.graph.fill(Scalar::from_i128(dtype, size as i128), &[]),
                 None => {
                     return Err(Error::new(ErrorKind::Shape, format!("nothing fixes the size of `{label}`")));
                 }
             },
-            Op::Basis => self.graph.map(dims, &[], |term, _| {
+            Operation::Basis => self.graph.map(dims, &[], |term, _| {
                 let cell = Affine::row_major(&Affine::identity(dims.len())[1..], &dims[1..]);
                 let [which, cell] = [Affine::of_loop(0), cell].map(|at| term.index(at, DType::I32));
                 let is_one = term.compare(Compare::Eq, which, cell);
                 let wide = term.cast(is_one, dtype.arithmetic());
                 term.cast(wide, dtype)
             }),
-            Op::Print(label) => self.print(label, operands[0], dtype),
-            Op::Result(position, _) => {
+            Operation::Print(label) => self.print(label, operands[0], dtype),
+            Operation::Result(position, _) => {
                 let id = self.results.get(&operands[0]).and_then(|results| results.get(*position));
                 let id = *id.filter(|&&id| self.graph.dims(id) == dims).ok_or_else(malformed)?;
                 adapted(&mut self.graph, id, dtype)?
             }
-            Op::Data => {
+            Operation::Data => {
                 return Err(Error::new(
                     ErrorKind::Argument,
                     "this tensor gave its memory to a call that failed",
                 ));
             }
-            Op::Scope | Op::Bound(_) | Op::Body { .. } | Op::Call(_) => return Err(malformed()),
-            Op::Failed(_) | Op::Argument | Op::Parameter(..) => unreachable!("these are never computed"),
+            Operation::Scope | Operation::Bound(_) | Operation::Body { .. } | Operation::Call(_) => {
+                return Err(malformed());
+            }
+            Operation::Failed(_) | Operation::Argument | Operation::Parameter(..) => {
+                unreachable!("these are never computed")
+            }
         })
     }
 

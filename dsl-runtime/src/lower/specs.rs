@@ -1,17 +1,16 @@
 //! Lowering the operations that fold a term over the product space of a spec.
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Scalar, Var};
+use einfach_kernels::ir::{Affine, Binary, Bound, Compare, Fold, Scalar, Var};
 use einfach_shape_inference::{Shape, Spec};
 use smallvec::SmallVec;
 
 use super::{Region, fitted, magnitude, malformed, space, without_overflow};
 use crate::Result;
-use crate::formula::Formula;
-use crate::graph::{Graph, Id, Semiring, Space, Ties};
-use crate::node::{Reduction, sums};
-use crate::ops::is_inside;
-use crate::types::Type;
+use crate::tensor::Expression;
+use crate::tensor::Type;
+use crate::tensor::{Reduction, sums};
+use einfach_compiler::graph::{Graph, Id, Semiring, Space, Ties};
 
 impl Region<'_> {
     pub(super) fn reduction(
@@ -87,7 +86,7 @@ impl Region<'_> {
     pub(super) fn einmap(
         &mut self,
         spec: &Spec,
-        formula: &Formula,
+        expression: &Expression,
         operands: &[usize],
         shape: &Shape,
         dtype: DType,
@@ -102,11 +101,11 @@ impl Region<'_> {
         let cells: Vec<Id> = operands.iter().map(|&operand| self.held(operand)).collect();
         let sum = |graph: &mut Graph, wide: DType| {
             graph.fold(&space, &cells, Fold::Sum, |term, cells| {
-                let value = formula.emit(term, cells, dtype);
+                let value = expression.emit(term, cells, dtype);
                 term.cast(value, wide)
             })
         };
-        let term = formula.check(&self.types(operands)).map_err(|_| malformed())?;
+        let term = expression.check(&self.types(operands)).map_err(|_| malformed())?;
         let sum = match term.is_narrow() {
             true => without_overflow(&mut self.graph, magnitude(term.dtype()) * space.most_terms(), sum),
             false => sum(&mut self.graph, dtype.arithmetic()),
@@ -222,4 +221,11 @@ fn lie_apart(a: &Space, b: &Space) -> bool {
         ours.1 < theirs.0 || theirs.1 < ours.0
     };
     a.loops.contains(&0) || b.loops.contains(&0) || a.result.iter().zip(&b.result).any(are_apart)
+}
+
+/// Whether an index map stays inside an array at every point.
+pub(crate) fn is_inside(map: &[Affine], dims: &[usize], loops: &[usize]) -> bool {
+    let extent = |var| if let Var::Loop(index) = var { loops[index] } else { 1 };
+    let holds = |(index, &size): (&Affine, &usize)| Bound { index: index.clone(), size }.always_holds(extent);
+    loops.contains(&0) || map.iter().zip(dims).all(holds)
 }

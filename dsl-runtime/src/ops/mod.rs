@@ -1,67 +1,39 @@
-//! The operations around the notation, one family to a file.
+//! The operations of the language.
 //!
-//! A pointwise function is a row of a table, made by `define::functions`. Everything else is composed from
-//! other operations, or is a [`Primitive`], which is lowered to the graph once its shapes are known.
+//! One is a row of a table in `pointwise`, a composition of others on the public API, or a `composite`.
 
-mod activation;
-mod arithmetic;
-mod cell;
-mod creation;
-mod define;
-mod display;
-mod exponential;
-mod fill;
-mod halving;
-pub(crate) mod indexing;
-mod linalg;
-mod loss;
-mod masks;
-pub(crate) mod neighbors;
-mod norms;
-mod primitive;
-mod random;
-mod ranking;
-mod reduction;
-mod rows;
-mod slicing;
-mod softmax;
-mod trigonometry;
+pub(crate) mod composite;
+pub(crate) mod control;
+mod derivative;
+pub mod inference;
+mod notation;
+pub(crate) mod pointwise;
+mod shaping;
 
-pub use activation::*;
-pub use arithmetic::*;
-pub use creation::*;
-pub use exponential::*;
-pub use halving::*;
-pub(crate) use indexing::is_inside;
-pub use indexing::{put, put_add, take};
-pub use linalg::*;
-pub use loss::*;
-pub use masks::*;
-pub use norms::*;
-pub(crate) use primitive::Primitive;
-pub use random::*;
-pub use ranking::*;
-pub use reduction::*;
-pub use softmax::*;
-pub use trigonometry::*;
+pub use self::composite::indexing::lenient;
+pub use self::composite::neighbors::NearestNeighbors;
+pub use self::control::control_depth;
+pub use self::notation::CellFunction;
 
-use crate::pointwise::Function;
-
-/// Every pointwise function of the library, for loading by name.
-pub(crate) fn functions() -> impl Iterator<Item = &'static Function> {
-    let tables =
-        [activation::FUNCTIONS, arithmetic::FUNCTIONS, exponential::FUNCTIONS, trigonometry::FUNCTIONS];
-    tables.into_iter().flatten().copied()
-}
-
-/// The value of a `Result`, or else returns a tensor that carries its error. A closure would lose the caller's line.
-macro_rules! attempt {
-    ($result:expr) => {
-        match $result {
-            Ok(value) => value,
-            Err(error) => return $crate::Tensor::from($crate::Error::from(error)),
-        }
+/// Those that `einfach::prelude` has. A new family goes in a module of its own, as `lenient` does.
+pub mod prelude {
+    pub use super::composite::creation::*;
+    pub use super::composite::halving::*;
+    pub use super::composite::indexing::{put, put_add, take};
+    pub use super::composite::linalg::*;
+    pub use super::composite::loss::*;
+    pub use super::composite::masks::*;
+    pub use super::composite::norms::*;
+    pub use super::composite::random::*;
+    pub use super::composite::ranking::*;
+    pub use super::composite::reduction::*;
+    pub use super::composite::softmax::*;
+    pub use super::control::{checkpoint, cond, debug_print, host_function, scan, vmap, while_loop};
+    pub use super::derivative::custom_gradient;
+    pub use super::notation::{
+        concat, einmap, einmax, einmax_first, einmin, einmin_first, einsum, log_einsum, mean, min_plus,
+        min_plus_first, outer_sum, select_by, stack, tropical, tropical_first,
     };
+    pub use super::pointwise::*;
+    pub use super::shaping::{offsets, stretch};
 }
-
-use attempt;

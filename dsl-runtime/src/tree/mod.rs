@@ -1,5 +1,6 @@
 //! Trees: the containers of tensors that `jit`, `grad`, `eval` and the files take.
 
+pub(crate) mod calls;
 mod containers;
 mod visitor;
 
@@ -7,7 +8,8 @@ pub use containers::{Static, TreeRef};
 pub(crate) use visitor::Structure;
 pub use visitor::Visitor;
 
-use crate::{Device, Error, ErrorKind, Result, Tensor, derivative, eval};
+use crate::run::eval;
+use crate::{Device, Error, ErrorKind, Result, Tensor};
 
 /// A value that holds tensors: a tensor, a tuple, an array, a `Vec`, a map, an `Option`, a [`Static`], or a
 /// type with `#[derive(Tree)]`.
@@ -55,6 +57,17 @@ pub trait Tree: Sized {
         }
     }
 
+    /// A tree like this one, of `tensors` in order. If they are too many or too few, each carries an error.
+    #[track_caller]
+    fn with_tensors(&self, tensors: Vec<Tensor>) -> Self {
+        let (wanted, given) = (Visitor::over(self).tensors.len(), tensors.len());
+        if wanted != given {
+            let message = format!("the tree has {wanted} tensors, but {given} are given");
+            return failed(self, Error::new(ErrorKind::Argument, message));
+        }
+        filled(self, tensors)
+    }
+
     /// The tensors, in order.
     fn tensors(&self) -> Vec<Tensor> {
         Visitor::over(self).tensors.into_iter().cloned().collect()
@@ -87,7 +100,7 @@ pub trait Tree: Sized {
     /// ```
     #[track_caller]
     fn vjp<T: TreeRef>(&self, targets: T, cotangents: &Self) -> T::Owned {
-        derivative::vjp(self, &targets.to_tree(), cotangents)
+        calls::vjp(self, &targets.to_tree(), cotangents, std::panic::Location::caller())
     }
 
     /// How these results change as `targets` move along `tangents`.
@@ -101,7 +114,7 @@ pub trait Tree: Sized {
     /// ```
     #[track_caller]
     fn jvp<T: TreeRef>(&self, targets: T, tangents: T) -> Self {
-        derivative::jvp(self, &targets.to_tree(), &tangents.to_tree())
+        calls::jvp(self, &targets.to_tree(), &tangents.to_tree())
     }
 
     /// Computes every tensor in one program, and drops their history so that a loop does not grow.
@@ -112,7 +125,7 @@ pub trait Tree: Sized {
     /// The first mistake in the history of any tensor, or a fault of the device.
     #[track_caller]
     fn eval(mut self) -> Result<Self> {
-        eval::in_place(&mut self).map(|()| self)
+        eval::in_place(|f| self.visit_mut(f)).map(|()| self)
     }
 
     /// The tree on `device`. A tensor that is elsewhere is computed and copied, and starts a new history.
@@ -127,7 +140,7 @@ pub trait Tree: Sized {
 pub(crate) const SAME_TENSORS: &str = "the methods of a Tree meet the same tensors";
 
 /// A tree like `like`, of `tensors`.
-pub fn filled<T: Tree>(like: &T, tensors: impl IntoIterator<Item = Tensor>) -> T {
+pub(crate) fn filled<T: Tree>(like: &T, tensors: impl IntoIterator<Item = Tensor>) -> T {
     let mut tensors = tensors.into_iter();
     like.rebuild(&mut |_| tensors.next().expect(SAME_TENSORS))
 }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::Tree;
 use crate::Tensor;
-use crate::cache::Signature;
+use crate::memo::Signature;
 
 /// What [`Tree::visit`] shows a tree's parts to.
 pub struct Visitor<'a> {

@@ -1,14 +1,11 @@
-//! Running folds.
+//! Running sums.
 //!
-//! A strip of neighbouring columns goes down the folded axis together, so that memory is read along its rows.
+//! A strip of neighbouring columns goes down the summed axis together, so that memory is read along its rows.
 //! Sums of `f32` run in `f64`, where a long one would otherwise stop growing.
 
-use std::convert::identity;
-
 use super::Frame;
-use super::arithmetic::{greater, lesser};
 use crate::DType;
-use crate::ir::{Fold, Prefix};
+use crate::ir::Prefix;
 
 /// The columns of a strip.
 const STRIP: usize = 256;
@@ -19,16 +16,12 @@ const BLOCK_CELLS: usize = 8 << 10;
 ///
 /// `frame` belongs to a verified plan with this kernel.
 pub(super) unsafe fn run(prefix: &Prefix, frame: &Frame) {
-    macro_rules! fold {
+    macro_rules! sum {
         ($cell:ty as $total:ty, $add:expr) => {
-            match prefix.fold {
-                Fold::Sum => scan(prefix, frame, |cell: $cell| cell as $total, $add, |total| total as $cell),
-                Fold::Max => scan(prefix, frame, identity::<$cell>, greater, identity),
-                Fold::Min => scan(prefix, frame, identity::<$cell>, lesser, identity),
-            }
+            scan(prefix, frame, |cell: $cell| cell as $total, $add, |total| total as $cell)
         };
         ($integer:ty) => {
-            fold!($integer as $integer, <$integer>::wrapping_add)
+            sum!($integer as $integer, <$integer>::wrapping_add)
         };
     }
     if prefix.source.cells() == 0 {
@@ -37,21 +30,17 @@ pub(super) unsafe fn run(prefix: &Prefix, frame: &Frame) {
     // SAFETY: each arm names the type of the cells.
     unsafe {
         match prefix.source.dtype {
-            DType::Bool => {
-                let all = prefix.fold == Fold::Min;
-                scan(prefix, frame, |cell: u8| cell != 0, |a, b| if all { a & b } else { a | b }, u8::from);
-            }
-            DType::I8 => fold!(i8),
-            DType::I16 => fold!(i16),
-            DType::I32 => fold!(i32),
-            DType::I64 => fold!(i64),
-            DType::U8 => fold!(u8),
-            DType::U16 => fold!(u16),
-            DType::U32 => fold!(u32),
-            DType::U64 => fold!(u64),
-            DType::F32 => fold!(f32 as f64, |a, b| a + b),
-            DType::F64 => fold!(f64 as f64, |a, b| a + b),
-            DType::F16 | DType::BF16 => unreachable!("verification refuses half precision"),
+            DType::I8 => sum!(i8),
+            DType::I16 => sum!(i16),
+            DType::I32 => sum!(i32),
+            DType::I64 => sum!(i64),
+            DType::U8 => sum!(u8),
+            DType::U16 => sum!(u16),
+            DType::U32 => sum!(u32),
+            DType::U64 => sum!(u64),
+            DType::F32 => sum!(f32 as f64, |a, b| a + b),
+            DType::F64 => sum!(f64 as f64, |a, b| a + b),
+            DType::Bool | DType::F16 | DType::BF16 => unreachable!("verification refuses these"),
         }
     }
 }
@@ -60,7 +49,7 @@ unsafe fn scan<T: Copy, A: Copy + Default>(
     prefix: &Prefix,
     frame: &Frame,
     widen: impl Fn(T) -> A + Sync,
-    fold: impl Fn(A, A) -> A + Sync,
+    add: impl Fn(A, A) -> A + Sync,
     narrow: impl Fn(A) -> T + Sync,
 ) {
     let [outer, n, inner] = [0, 1, 2].map(|axis| prefix.source.dims[axis]);
@@ -78,7 +67,7 @@ unsafe fn scan<T: Copy, A: Copy + Default>(
                 // SAFETY: the cell lies in this strip of both dense views.
                 unsafe {
                     let cell = widen(*source.offset(row * step + column));
-                    *total = if row == 0 { cell } else { fold(*total, cell) };
+                    *total = if row == 0 { cell } else { add(*total, cell) };
                     *result.offset(row * step + column) = narrow(*total);
                 }
             };

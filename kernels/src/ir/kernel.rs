@@ -119,7 +119,7 @@ pub enum Kernel {
     ScatterAdd(Indexed),
     /// Ranks the cells of each row.
     Sort(Sort),
-    /// A running fold.
+    /// A running sum.
     Prefix(Prefix),
     /// A counted loop over kernels.
     Repeat(Repeat),
@@ -268,15 +268,13 @@ pub struct Sort {
     pub descending: bool,
 }
 
-/// An inclusive running fold along the middle axis of dense `[outer, n, inner]` views of one arithmetic type.
+/// An inclusive running sum along the middle axis of dense `[outer, n, inner]` views of one arithmetic type but bool.
 #[derive(Clone, Debug)]
 pub struct Prefix {
     /// The cells.
     pub source: View,
-    /// The running folds.
+    /// The running sums.
     pub result: View,
-    /// The fold.
-    pub fold: Fold,
     /// Whether it runs from the last cell to the first.
     pub reverse: bool,
 }

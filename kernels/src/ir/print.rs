@@ -128,13 +128,7 @@ impl Kernel {
             Kernel::ScatterAdd(this) => format!("scatter-add {}", indexed(this)),
             Kernel::Sort(this) => format!("sort {} of {:?} into {}", this.keys, this.keys.dims, this.order),
             Kernel::Prefix(this) => {
-                format!(
-                    "prefix {} {} of {:?} into {}",
-                    lowercase(this.fold),
-                    this.source,
-                    this.source.dims,
-                    this.result
-                )
+                format!("running sum {} of {:?} into {}", this.source, this.source.dims, this.result)
             }
             Kernel::Repeat(this) => {
                 format!("repeat {}{}", this.count, if this.parallel { " in parallel" } else { "" })

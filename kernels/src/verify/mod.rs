@@ -270,8 +270,11 @@ impl Verifier<'_> {
         self.dense(source, false)?;
         self.dense(result, true)?;
         let fits = source.dims.len() == 3 && source.dims == result.dims && source.dtype == result.dtype;
-        require(fits, "a running fold's result does not fit its source")?;
-        require(source.dtype == source.dtype.arithmetic(), "a running fold is in half precision")
+        require(fits, "a running sum's result does not fit its source")?;
+        require(
+            source.dtype == source.dtype.arithmetic() && source.dtype != DType::Bool,
+            "a running sum is of bools or in half precision",
+        )
     }
 
     fn host(&mut self, host: &Host) -> Checked {

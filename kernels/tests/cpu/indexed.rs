@@ -1,4 +1,4 @@
-//! Gather, scatter, sort and running folds.
+//! Gather, scatter, sort and running sums.
 
 use std::cmp::Ordering;
 
@@ -123,38 +123,39 @@ fn sorts_are_stable_with_nan_largest() {
     }
 }
 
-fn prefix(dtype: DType, dims: [usize; 3], fold: Fold, reverse: bool) -> Kernel {
+fn prefix(dtype: DType, dims: [usize; 3], reverse: bool) -> Kernel {
     let [source, result] =
         [Place::Input(0), Place::Output(0)].map(|place| View::dense(place, 0, dtype, &dims));
-    Kernel::Prefix(Prefix { source, result, fold, reverse })
+    Kernel::Prefix(Prefix { source, result, reverse })
 }
 
 #[test]
-fn running_folds_match_a_loop() {
+fn running_sums_match_a_loop() {
     for seed in 0..300 {
         let random = &mut Random::new(seed);
         let dims @ [outer, n, inner] =
             [random.pick(&[1, 2, 5]), random.pick(&[0, 1, 4, 50]), random.pick(&[1, 1, 3, 300])];
         let (dtype, reverse) = (random.pick(DType::ALL).arithmetic(), random.one_in(2));
-        let fold =
-            random.pick(&[Fold::Max, Fold::Min, Fold::Sum][..if dtype == DType::Bool { 2 } else { 3 }]);
-        let mut folds = cells(random, dtype, outer * n * inner, fold != Fold::Sum || !dtype.is_float());
-        let source = pack(folds.clone());
+        if dtype == DType::Bool {
+            continue;
+        }
+        let mut sums = cells(random, dtype, outer * n * inner, !dtype.is_float());
+        let source = pack(sums.clone());
         for (line, step) in (0..outer * inner).flat_map(|line| (1..n).map(move |step| (line, step))) {
             let at = |step: usize| {
                 (line / inner * n + if reverse { n - 1 - step } else { step }) * inner + line % inner
             };
-            folds[at(step)] = reference::binary(fold.binary(), folds[at(step - 1)], folds[at(step)]);
+            sums[at(step)] = reference::binary(Fold::Sum.binary(), sums[at(step - 1)], sums[at(step)]);
         }
         let output = vec![0; source.len()];
-        let found = run_kernel(prefix(dtype, dims, fold, reverse), &[source], output, random);
-        assert_same(&found, &pack(folds), dtype, &seed);
+        let found = run_kernel(prefix(dtype, dims, reverse), &[source], output, random);
+        assert_same(&found, &pack(sums), dtype, &seed);
     }
 }
 
 #[test]
 fn a_running_sum_keeps_growing() {
-    let kernel = prefix(DType::F32, [1, 5, 1], Fold::Sum, false);
+    let kernel = prefix(DType::F32, [1, 5, 1], false);
     let found =
         run_kernel(kernel, &[bytes(&[16777216f32, 1.0, 1.0, 1.0, 1.0])], vec![0; 20], &mut Random::new(0));
     assert_eq!(found[16..], bytes(&[16777220f32]));

@@ -1,11 +1,11 @@
-//! Running folds. A group scans one stretch of a few lines; the totals of the stretches are scanned first.
+//! Running sums. A group scans one stretch of a few lines; the totals of the stretches are scanned first.
 
 use super::arithmetic::fold;
 use super::cast::constant;
 use super::flat::{Cell, loops_of};
 use super::point::{Patch, Point};
 use super::{Generator, Refusal};
-use crate::ir::{Access, Affine, Nest, Prefix, Store, Term, View};
+use crate::ir::{Access, Affine, Fold, Nest, Prefix, Store, Term, View};
 use crate::vulkan::shader::{Form, Shader, Teamwork};
 
 /// The cells that one lane takes where several share a line.
@@ -15,7 +15,7 @@ const LONGEST_RUN: usize = 1024;
 
 impl Generator<'_> {
     pub(super) fn prefix(&mut self, prefix: &Prefix) -> Result<(), Refusal> {
-        let Prefix { source, result, fold: kind, reverse } = prefix;
+        let Prefix { source, result, reverse } = prefix;
         let (&[outer, n, inner], dtype) = (&source.dims[..], source.dtype) else {
             unreachable!("a verified prefix has three axes")
         };
@@ -48,9 +48,9 @@ impl Generator<'_> {
                 reads: vec![access(source, &along)],
                 bounds: Vec::new(),
                 term,
-                stores: vec![Store { access: target, value, fold: Some(*kind), accumulate: false }],
+                stores: vec![Store { access: target, value, fold: Some(Fold::Sum), accumulate: false }],
             })?;
-            self.prefix(&Prefix { source: totals, result: running.clone(), fold: *kind, reverse: false })?;
+            self.prefix(&Prefix { source: totals, result: running.clone(), reverse: false })?;
             earlier = Some(Cell::new(&access(&running, &(Affine::of_loop(1) + -1)), loops_of(&extents)));
         }
         let [source, result] =
@@ -64,12 +64,12 @@ impl Generator<'_> {
         let slot = thread / (neighbours * lanes) * neighbours + thread % neighbours;
         let job = shader.group() * per_group + slot.resize(index);
         let point = Point::origin(&shader, 4, Patch::default()).moved(&[0, 1, 2], &extents, job);
-        let neutral = constant(&shader, kind.neutral(dtype));
+        let neutral = constant(&shader, Fold::Sum.neutral(dtype));
         let scan = |start, stores: bool| {
             shader.repeat(shader.uint(run), run <= RUN, &[start], |step, total| {
                 let point = point.clone().moved(&[3], &extents, (lane * run + step).resize(index));
                 shader.choose(job.below(jobs) & point.meets(&source.bounds), total, || {
-                    let total = vec![fold(*kind, dtype, total[0], point.load(&source)[0])];
+                    let total = vec![fold(Fold::Sum, dtype, total[0], point.load(&source)[0])];
                     if stores {
                         point.store(&result, &total);
                     }
@@ -93,9 +93,9 @@ impl Generator<'_> {
             };
             let levels = shader.uint(lanes.ilog2() as usize);
             let inclusive = shader.repeat(levels, false, &[scan(neutral, false)], |level, total| {
-                vec![fold(*kind, dtype, from_lanes_back(shader.uint(1) << level, total[0]), total[0])]
+                vec![fold(Fold::Sum, dtype, from_lanes_back(shader.uint(1) << level, total[0]), total[0])]
             });
-            start = fold(*kind, dtype, start, from_lanes_back(shader.uint(1), inclusive[0]));
+            start = fold(Fold::Sum, dtype, start, from_lanes_back(shader.uint(1), inclusive[0]));
         }
         scan(start, true);
         self.launch(shader, jobs.div_ceil(per_group), 32 * run, earlier.iter().chain([&source]), [&result])

@@ -105,7 +105,7 @@ fn sorts_are_stable_with_nan_largest() {
 }
 
 #[test]
-fn running_folds_of_every_proportion() {
+fn running_sums_of_every_proportion() {
     let shapes = [
         [1, 5000, 1],
         [3, 7, 5],
@@ -119,8 +119,7 @@ fn running_folds_of_every_proportion() {
     for (number, dims) in shapes.into_iter().enumerate() {
         let (dtype, mut trial) = ([DType::F32, DType::I32, DType::I8][number % 3], Trial::new(number as u64));
         let (source, result) = (trial.input(dtype, &dims), trial.output(dtype, &dims));
-        let fold = [Fold::Sum, Fold::Max, Fold::Sum, Fold::Sum, Fold::Min][number % 5];
-        trial.kernels.push(Kernel::Prefix(Prefix { source, result, fold, reverse: number % 2 == 0 }));
+        trial.kernels.push(Kernel::Prefix(Prefix { source, result, reverse: number % 2 == 0 }));
         trial.check(in_turn(number));
     }
 }

@@ -1,0 +1,70 @@
+//! Recognising what a node of a simplified graph is: a fill, a view, a product.
+
+use einfach_kernels::DType;
+use einfach_kernels::ir::{self, Affine, Binary, Fold, Scalar, Term, Val};
+
+use crate::graph::{Contraction, Graph, Id};
+
+/// The constant or the index that each cell of a simplified node is, if it is no more.
+pub fn as_single_step(graph: &Graph, id: Id) -> Option<&ir::Op> {
+    let Contraction { loops, reads, bounds, term, write, .. } = graph.contraction(id)?;
+    let plain = reads.is_empty() && bounds.is_empty() && loops.len() == write.len() && term.instrs.len() == 1;
+    plain.then(|| &term.instrs[0].op)
+}
+
+/// The one value of a simplified node's cells, if it has only one.
+pub fn as_fill(graph: &Graph, id: Id) -> Option<Scalar> {
+    match as_single_step(graph, id)? {
+        ir::Op::Const(value) => Some(*value),
+        _ => None,
+    }
+}
+
+/// The array that a simplified node is a view of, and the index into it.
+pub fn as_view(graph: &Graph, id: Id) -> Option<(Id, &[Affine])> {
+    let (contraction, node) = (graph.contraction(id)?, graph.node(id));
+    let only_reads = *contraction.term.op(contraction.value) == ir::Op::Read(0);
+    (only_reads && contraction.is_pointwise(graph, &node.inputs, &node.dims))
+        .then(|| (node.inputs[0], &contraction.reads[0][..]))
+}
+
+/// The half-precision array that a node only widens.
+pub fn widened(graph: &Graph, id: Id) -> Option<Id> {
+    let (contraction, node) = (graph.contraction(id)?, graph.node(id));
+    let widens = contraction.term.instrs.len() == 2
+        && matches!(contraction.term.op(contraction.value), ir::Op::Cast(_))
+        && node.inputs.first().is_some_and(|&input| graph.dtype(input).arithmetic() == node.dtype);
+    (widens && contraction.is_pointwise(graph, &node.inputs, &node.dims)).then(|| node.inputs[0])
+}
+
+/// Whether a term and a fold are a semiring's, over two reads that may be widened.
+pub(super) fn is_semiring(term: &Term, value: Val, fold: Fold) -> bool {
+    let read = |value: Val| match *term.op(value) {
+        ir::Op::Cast(narrow) if term.dtype(narrow).arithmetic() == term.dtype(value) => term.op(narrow),
+        ref op => op,
+    };
+    let times = if fold == Fold::Sum { Binary::Mul } else { Binary::Add };
+    let ir::Op::Binary(op, a, b) = *term.op(value) else { return false };
+    op == times
+        && matches!(term.dtype(value), DType::F32 | DType::F64)
+        && matches!((read(a), read(b)), (ir::Op::Read(a), ir::Op::Read(b)) if a != b)
+}
+
+/// Whether each of two operands is reused along a kept loop, which is what makes packing pay.
+pub(super) fn reuses_both(a: &[Affine], b: &[Affine], kept: usize) -> bool {
+    let loops =
+        |index: &[Affine]| index.iter().flat_map(Affine::loops).map(|(index, _)| index).collect::<Vec<_>>();
+    let (a, b) = (loops(a), loops(b));
+    [(&a, &b), (&b, &a)]
+        .iter()
+        .all(|(own, other)| own.iter().any(|index| *index < kept && !other.contains(index)))
+}
+
+/// Whether a simplified node is for the microkernel.
+pub fn is_product(graph: &Graph, id: Id) -> bool {
+    graph.contraction(id).is_some_and(|Contraction { loops, reads, term, value, fold, write, .. }| {
+        loops.len() > write.len()
+            && is_semiring(term, *value, *fold)
+            && reuses_both(&reads[0], &reads[1], write.len())
+    })
+}

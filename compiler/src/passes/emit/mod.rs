@@ -1,0 +1,139 @@
+//! Turns a simplified graph into tasks over buffers: a kernel for each stored node, and a product where it can.
+//!
+//! An update, a carry and an output each start as a copy, so nothing here reasons about overwriting.
+//! `coalesce` removes the copies that nobody could notice.
+
+mod calls;
+mod nest;
+mod node;
+
+use einfach_kernels::ir::View;
+use rustc_hash::FxHashSet;
+
+use self::node::{kernels_of, stored};
+use super::checks::Checks;
+use super::common::draft::{Home, buffer, reshaped};
+use super::common::nests::copy;
+use super::common::outline::{Block, Outline, Step, Task};
+use super::fuse::Fusion;
+use crate::graph::{Graph, Id, Primitive};
+use crate::{Layout, Options};
+
+/// With `checks`, the last output of `graph` is their record, which only the host reads.
+pub(super) fn emit(graph: &Graph, fusion: &Fusion, checks: Option<Checks>, options: &Options) -> Outline {
+    let mut emitter = Emitter::default();
+    let draft = &mut emitter.outline.draft;
+    let mut argument = |home, id: Id, layout: Option<&Option<Layout>>| {
+        let view = draft.add(home, graph.dtype(id), graph.dims(id));
+        draft.buffers[buffer(&view)].layout = layout.cloned().flatten();
+        view
+    };
+    let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+    for (index, &id) in graph.inputs.iter().enumerate() {
+        let home = Home::Input { index, donated: options.donated.get(index) == Some(&true) };
+        inputs.push(argument(home, id, options.input_layouts.get(index)));
+    }
+    for (index, &id) in
+        graph.outputs[..graph.outputs.len() - usize::from(checks.is_some())].iter().enumerate()
+    {
+        outputs.push(argument(Home::Output { index, donor: None }, id, options.output_layouts.get(index)));
+    }
+
+    // Only contractions read through strides.
+    let (mut steps, uses, mut must_be_dense) = (Vec::new(), graph.uses(), vec![false; graph.nodes.len()]);
+    let readers = graph.ids().filter(|&id| uses[id.0] > 0 && graph.contraction(id).is_none());
+    readers.flat_map(|id| &graph.node(id).inputs).for_each(|input| must_be_dense[input.0] = true);
+    for (input, id) in inputs.iter_mut().zip(&graph.inputs) {
+        if must_be_dense[id.0] && emitter.outline.draft.buffers[buffer(input)].layout.is_some() {
+            *input = emitter.copied(input, &mut steps);
+        }
+    }
+    let results = emitter.block(graph, fusion, &inputs, checks, &mut steps);
+    emitter.assign(&results, &outputs, &mut steps);
+    Outline { steps, ..emitter.outline }
+}
+
+#[derive(Default)]
+struct Emitter {
+    outline: Outline,
+    /// The number of repeats around the kernels that are being made.
+    depth: usize,
+}
+
+impl Emitter {
+    fn copied(&mut self, view: &View, steps: &mut Vec<Step>) -> View {
+        let fresh = self.outline.draft.temporary(view.dtype, &view.dims);
+        steps.push(Step::Kernel(copy(view, &fresh)));
+        fresh
+    }
+
+    /// The work of a graph whose results go to `outputs`.
+    fn block_into(&mut self, graph: &Graph, fusion: &Fusion, inputs: &[View], outputs: &[View]) -> Vec<Step> {
+        let mut steps = Vec::new();
+        let results = self.block(graph, fusion, inputs, None, &mut steps);
+        self.assign(&results, outputs, &mut steps);
+        steps
+    }
+
+    /// Copies as if all at once.
+    fn assign(&mut self, from: &[View], to: &[View], steps: &mut Vec<Step>) {
+        let targets: FxHashSet<usize> = to.iter().map(buffer).collect();
+        let safe = |(from, to): (&View, &View)| {
+            if from != to && targets.contains(&buffer(from)) {
+                self.copied(from, steps)
+            } else {
+                from.clone()
+            }
+        };
+        let from: Vec<View> = from.iter().zip(to).map(safe).collect();
+        steps.extend(from.iter().zip(to).map(|(from, to)| Step::Kernel(copy(from, to))));
+    }
+
+    /// Adds the work of a graph to `steps`, and gives the views of its results.
+    fn block(
+        &mut self,
+        graph: &Graph,
+        fusion: &Fusion,
+        inputs: &[View],
+        checks: Option<Checks>,
+        steps: &mut Vec<Step>,
+    ) -> Vec<View> {
+        let uses = graph.uses();
+        let (mut views, mut tasks) = (vec![None; uses.len()], Vec::new());
+        graph.inputs.iter().zip(inputs).for_each(|(id, view)| views[id.0] = Some(view.clone()));
+        for id in graph.ids().filter(|&id| uses[id.0] > 0 && !fusion.is_inlined(id)) {
+            let node = graph.node(id);
+            match &node.primitive {
+                Primitive::Input | Primitive::Result(_) => {}
+                Primitive::Reshape | Primitive::Barrier => {
+                    views[id.0] = Some(reshaped(stored(&views, node.inputs[0]), &node.dims))
+                }
+                Primitive::Call(call) => {
+                    let inputs: Vec<View> =
+                        node.inputs.iter().map(|&input| stored(&views, input).clone()).collect();
+                    let ids = graph.results(id);
+                    let results: Vec<View> = ids
+                        .iter()
+                        .map(|&id| self.outline.draft.temporary(graph.dtype(id), graph.dims(id)))
+                        .collect();
+                    tasks.push(self.call(call, |body| fusion.body(id, body), &inputs, &results));
+                    ids.iter().zip(results).for_each(|(id, view)| views[id.0] = Some(view));
+                }
+                _ => {
+                    let result = self.outline.draft.temporary(node.dtype, &node.dims);
+                    tasks.extend(
+                        (!node.dims.contains(&0)).then(|| Task::new(kernels_of(graph, &views, id, &result))),
+                    );
+                    views[id.0] = Some(result);
+                }
+            }
+        }
+
+        let mut results: Vec<View> = graph.outputs.iter().map(|&id| stored(&views, id).clone()).collect();
+        tasks.extend(checks.and_then(|checks| Some(Task::new(vec![checks.into_kernel(results.pop()?)]))));
+        steps.push(Step::Block(self.outline.blocks.len()));
+        let needed = results.iter().map(buffer).collect();
+        self.outline.blocks.push(Block { phases: vec![tasks], results: needed, depth: self.depth });
+        results
+    }
+}

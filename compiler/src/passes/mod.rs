@@ -1,0 +1,95 @@
+//! The driver, which lists every pass.
+//!
+//! Each pass is a module, and `common` holds what they share. The work has four forms on its way: a [`Graph`], an
+//! outline of tasks, a draft whose buffers have no place yet, and a [`Plan`].
+
+mod checks;
+mod coalesce;
+mod common;
+mod donate;
+mod emit;
+mod epilogue;
+mod fuse;
+mod link;
+mod memory;
+mod merge;
+mod prelude;
+mod recompute;
+mod simplify;
+#[cfg(test)]
+mod tests;
+mod tile;
+
+use std::fmt::Display;
+
+use einfach_kernels::ir::Plan;
+
+use self::common::budget::Budget;
+use self::fuse::Fusion;
+use crate::Options;
+use crate::graph::Graph;
+
+/// The result of [`compile`].
+#[derive(Clone, Debug)]
+pub struct Compilation {
+    /// The kernels.
+    pub plan: Plan,
+    /// For each output, the donated input that must be passed as that output. Such an input itself is empty.
+    pub in_place: Vec<Option<usize>>,
+}
+
+/// The text of each stage, if it is asked for.
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    /// The name and the text of each stage.
+    pub stages: Vec<(&'static str, String)>,
+    recording: bool,
+}
+
+impl Trace {
+    /// A trace that keeps the stages.
+    pub fn recording() -> Trace {
+        Trace { stages: Vec::new(), recording: true }
+    }
+
+    /// Records a stage, and hands it on.
+    pub fn stage<T: Display>(&mut self, name: &'static str, stage: T) -> T {
+        if self.recording {
+            self.stages.push((name, stage.to_string()));
+        }
+        stage
+    }
+}
+
+/// Compiles a graph.
+pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compilation {
+    let budget = Budget::of(options.target);
+
+    let graph = trace.stage("graph", graph);
+    let graph = trace.stage("simplified", simplify::simplify(graph));
+    let (mut graph, checks) = match checks::collect(&graph) {
+        Some((graph, checks)) => (trace.stage("checked", simplify::simplify(&graph)), Some(checks)),
+        None => (graph, None),
+    };
+    let mut fusion = Fusion::default();
+    if options.optimize {
+        graph = recompute::recompute(graph, budget);
+        fusion = fuse::fuse(&graph);
+    }
+
+    let mut outline = emit::emit(&graph, &fusion, checks, options);
+    prelude::split(&mut outline, budget);
+    if options.optimize {
+        merge::merge(&mut outline);
+        tile::tile(&mut outline, budget);
+        epilogue::attach_epilogues(&mut outline);
+    }
+
+    let mut draft = trace.stage("fused", link::link(outline));
+    coalesce::coalesce(&mut draft);
+    donate::donate(&mut draft);
+
+    let compilation = memory::plan_memory(draft);
+    trace.stage("kernels", &compilation.plan);
+    compilation
+}

@@ -1,0 +1,11 @@
+//! The ways to compile once and run often: a function of trees, a program with named arguments, and one spec.
+
+mod einsum;
+mod jit;
+pub(crate) mod program;
+
+pub use self::einsum::Einsum;
+pub use self::jit::{Jit, jit};
+pub use self::program::{
+    Argument, Definition, Destination, Direction, Interface, Profile, Program, Source, Weights,
+};

@@ -1,9 +1,0 @@
-//! What several passes share.
-
-pub mod algebra;
-pub mod budget;
-pub mod draft;
-pub mod forms;
-pub mod lifetimes;
-pub mod nests;
-pub mod schedule;
