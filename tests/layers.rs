@@ -93,9 +93,8 @@ fn imports(root: &Path) -> Imports {
         for (file, words, depth) in files(source, &module, 1) {
             let prefixes = [vec!["crate", ":", ":"], ["super", ":", ":"].repeat(depth)];
             let starts = (0..words.len()).flat_map(|at| prefixes.iter().map(move |prefix| (at, prefix)));
-            let paths = starts.filter_map(|(at, prefix)| {
-                words[at..].iter().take(prefix.len()).eq(prefix).then(|| &words[at + prefix.len()..])
-            });
+            let starts = starts.filter(|&(at, prefix)| words[at..].iter().take(prefix.len()).eq(prefix));
+            let paths = starts.map(|(at, prefix)| &words[at + prefix.len()..]);
             let mut names: BTreeSet<&String> = paths.flat_map(heads).collect();
             if names.iter().any(|name| *name == "prelude") {
                 names.extend(words.iter().filter(|word| word.starts_with(char::is_uppercase)));
