@@ -1,6 +1,7 @@
 //! Runs and times whole programs on the tensors of a safetensors file, for comparison with other libraries.
 
 mod models;
+mod variations;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};

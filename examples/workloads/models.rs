@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use clap::ValueEnum;
 use einfach::prelude::*;
 
+use crate::variations;
+
 pub type Outputs = BTreeMap<String, Tensor>;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -28,6 +30,30 @@ pub enum Workload {
     Transformer,
     /// The partition function of a linear-chain CRF, with gradients
     Crf,
+    /// Attention with a learned bias, with gradients
+    AttnBias,
+    /// Attention in a sliding window, with gradients
+    AttnWindow,
+    /// Attention to padded sequences, with gradients
+    AttnPadded,
+    /// Attention with shared keys and rotary positions, with gradients
+    AttnGrouped,
+    /// A gated feed-forward block, with gradients
+    Swiglu,
+    /// Messages on a graph, with gradients
+    Messages,
+    /// Sums of rows of a table
+    EmbeddingBag,
+    /// The nearest points to each query
+    Nearest,
+    /// An LSTM, with gradients
+    Lstm,
+    /// A small differential equation
+    Lorenz,
+    /// A partial differential equation on a grid
+    Stencil,
+    /// Two convolutions with batch norm, with gradients
+    Residual,
 }
 
 impl Workload {
@@ -35,7 +61,7 @@ impl Workload {
     pub fn run(self, p: &Params) -> Outputs {
         let input = |name| p.param(name);
         match self {
-            Self::Gelu => Outputs::from([("y".into(), gelu_tanh(input("x") + input("b")))]),
+            Self::Gelu => only("y", gelu_tanh(input("x") + input("b"))),
             Self::Adamw => adamw(input("p"), input("g"), input("m"), input("v")),
             Self::LayerNorm => {
                 let y = norm(&input("x").rebatch(), input("gain"), input("bias"));
@@ -52,8 +78,32 @@ impl Workload {
                 with_gradients(cross_entropy(transformer(p, &input("x")), input("y")), p, &["x", "y"])
             }
             Self::Crf => with_gradients(log_partition(&input("emit"), &input("move")).mean(), p, &[]),
+            Self::AttnBias => weighted(variations::biased_attention(p), p, &[]),
+            Self::AttnWindow => weighted(variations::windowed_attention(p), p, &[]),
+            Self::AttnPadded => weighted(variations::padded_attention(p), p, &["lengths"]),
+            Self::AttnGrouped => {
+                weighted(variations::grouped_attention(&input("q"), &input("k"), &input("v")), p, &[])
+            }
+            Self::Swiglu => weighted(variations::swiglu(p, &input("x")), p, &[]),
+            Self::Messages => weighted(variations::messages(p, &input("x")), p, &["source", "target"]),
+            Self::EmbeddingBag => only("y", variations::embedding_bag(&input("table"), &input("ids"))),
+            Self::Nearest => only("distances", variations::nearest(&input("queries"), &input("points"))),
+            Self::Lstm => weighted(variations::lstm(p, &input("x")), p, &[]),
+            Self::Lorenz => only("path", variations::lorenz(&input("start"))),
+            Self::Stencil => only("u", variations::stencil(&input("u"))),
+            Self::Residual => weighted(variations::residual(p, &input("x")), p, &[]),
         }
     }
+}
+
+fn only(name: &str, output: Tensor) -> Outputs {
+    Outputs::from([(name.into(), output)])
+}
+
+/// As [`with_gradients`], where the loss is the sum of `y` times the input `weight`.
+fn weighted(y: Tensor, inputs: &Params, data: &[&str]) -> Outputs {
+    let loss = einsum("... | ... -> ...; ... | ... -> ... =>", (y, inputs.param("weight")));
+    with_gradients(loss, inputs, &[data, &["weight"]].concat())
 }
 
 /// The loss, and its gradient for every input but the `data`.
