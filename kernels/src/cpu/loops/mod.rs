@@ -16,8 +16,8 @@ mod space;
 mod tests;
 
 use super::{Frame, Needs, Setup};
+use crate::Error;
 use crate::ir::Nest;
-use crate::{Error, InstructionSet};
 use interpret::Interpreter;
 use schedule::Schedule;
 use shape::Machine;
@@ -49,10 +49,7 @@ enum Pass {
 
 impl Compiler {
     pub fn add(&mut self, nest: &Nest, setup: &Setup) -> CompiledNest {
-        let avx512 = setup.instruction_set == InstructionSet::Avx512;
-        let interpreted = setup.instruction_set == InstructionSet::Portable || !setup.generate_code;
-        let (lanes, registers) = if avx512 { (16, 32) } else { (8, 16) };
-        let machine = Machine { lanes, registers, interpreted, scales: avx512 || interpreted };
+        let machine = Machine::new(setup);
         let space = Space::new(nest, setup.counters, machine);
         let mut compiled = CompiledNest { passes: Vec::new(), partial_bytes: 0 };
         for piece in space.into_iter().flat_map(|space| peel::peel(space, machine)) {

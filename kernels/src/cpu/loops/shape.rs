@@ -1,7 +1,8 @@
 //! The patch of points that a nest computes at once: which loop the lanes run along, and what is unrolled.
 
 use super::space::{Space, Stream};
-use crate::DType;
+use crate::cpu::Setup;
+use crate::{DType, InstructionSet};
 
 /// What a nest is prepared for.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +14,18 @@ pub struct Machine {
     pub interpreted: bool,
     /// Whether it can run [`Step::Scale`](super::lane_term::Step::Scale). Generated AVX2 takes the basic steps.
     pub scales: bool,
+}
+
+impl Machine {
+    pub fn new(setup: &Setup) -> Machine {
+        let (lanes, registers, generates, scales) = match setup.instruction_set {
+            InstructionSet::Portable => (8, 16, false, false),
+            InstructionSet::Avx2 => (8, 16, true, false),
+            InstructionSet::Avx512 => (16, 32, true, true),
+        };
+        let interpreted = !(generates && setup.generate_code);
+        Machine { lanes, registers, interpreted, scales: scales || interpreted }
+    }
 }
 
 /// `rows` positions of one kept loop by `vectors` vectors along another loop.

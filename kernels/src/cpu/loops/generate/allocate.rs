@@ -3,12 +3,13 @@
 //! A value that has no pinned register takes a free one when an instruction needs it there. When none is free,
 //! the value whose next use is furthest off goes to the stack, unless it is in memory already.
 
+use super::assembler::{General, Location, Placed};
 use super::blueprint::Blueprint;
 use super::builder::SLOT;
 use super::control::Scalars;
-use super::encode::{Fields, Target};
 use super::homes::Homes;
-use super::instruction::{Address, Class, Form, Instruction, Item, Length, Listing, Opcode, Operand, Value};
+use super::instruction::{Address, Class, Form, Instruction, Item, Listing, Operand, Value};
+use super::target::{Describe, Encode, Opcode};
 
 /// The next use of a value that its stretch does not need again.
 const NEVER: usize = usize::MAX;
@@ -63,8 +64,8 @@ pub fn emit(blueprint: &Blueprint, listing: &Listing, code: &mut Vec<u8>) -> Opt
                 allocator.instruction(instruction, result);
             }
             Item::Prefetch(cursor, offset) => {
-                let target = allocator.scalars.target(Address::At(cursor, offset));
-                allocator.scalars.assembler.prefetch(target);
+                let line = allocator.scalars.locate(Address::At(cursor, offset));
+                allocator.scalars.assembler.general(General::Prefetch(line));
             }
             Item::Control(level, control) => {
                 allocator.scalars.control(level, control);
@@ -114,17 +115,18 @@ impl Allocator<'_> {
         self.values[value.index()].next_use == NEVER && !self.is_pinned(value)
     }
 
-    fn source(&mut self, value: Value) -> Target {
+    fn source(&mut self, value: Value) -> Location {
         match self.values[value.index()] {
-            Whereabouts { register: Some(register), .. } => Target::Register(register),
-            Whereabouts { memory, .. } => self.scalars.target(memory.expect("a live value is somewhere")),
+            Whereabouts { register: Some(register), .. } => Location::Register(register),
+            Whereabouts { memory, .. } => self.scalars.locate(memory.expect("a live value is somewhere")),
         }
     }
 
     fn copy_into(&mut self, register: u8, value: Value) {
-        let load = [Opcode::LOAD, Opcode::LOAD_MASK][self.class(value)];
         let source = self.source(value);
-        self.scalars.assembler.vector(load, Fields::new(register, source));
+        self.scalars
+            .assembler
+            .vector(Opcode::copy(self.classes[value.index()]), Placed::copy(register, source));
     }
 
     fn write_back(&mut self, value: Value) {
@@ -136,9 +138,8 @@ impl Allocator<'_> {
         let mut slot = || if self.homes.lives[value.index()].long { None } else { self.spare_slots.pop() };
         let memory = memory.or_else(|| slot().map(Address::Stack));
         let memory = memory.unwrap_or_else(|| Address::Stack(self.scalars.reserve(SLOT, SLOT)));
-        let (store, target) =
-            ([Opcode::STORE, Opcode::STORE_MASK][self.class(value)], self.scalars.target(memory));
-        self.scalars.assembler.vector(store, Fields::new(register, target));
+        let (store, slot) = (Opcode::store(self.classes[value.index()]), self.scalars.locate(memory));
+        self.scalars.assembler.vector(store, Placed::store(slot, register));
         (self.values[value.index()].memory, self.values[value.index()].stale) = (Some(memory), false);
     }
 
@@ -202,28 +203,6 @@ impl Allocator<'_> {
         })
     }
 
-    /// Of a multiply-add's three forms, picks one that overwrites a spent operand. That becomes `third`.
-    fn choose_fma(&self, mut instruction: Instruction, result: Value) -> Instruction {
-        let (Some(a), Operand::Value(b), Some(c)) =
-            (instruction.first, instruction.second, instruction.third)
-        else {
-            return instruction;
-        };
-        let reusable = |value| self.is_spent(value) && self.in_register(value);
-        if c != result
-            && !reusable(c)
-            && let Some((tied, other)) = [(a, b), (b, a)].into_iter().find(|pair| reusable(pair.0))
-        {
-            // 132 is `tied × second + first`, and 213 is `first × tied + second`.
-            let (byte, first, second) =
-                if self.in_register(other) { (0xa8, other, c) } else { (0x98, c, other) };
-            instruction.opcode = Opcode { byte, commutes: false, ..instruction.opcode };
-            (instruction.first, instruction.second, instruction.third) =
-                (Some(first), second.into(), Some(tied));
-        }
-        instruction
-    }
-
     fn instruction(&mut self, mut instruction: Instruction, result: Option<Value>) {
         if let (Form::Lazy, Operand::Memory(address), Some(result)) =
             (instruction.form, instruction.second, result)
@@ -238,11 +217,16 @@ impl Allocator<'_> {
                 self.locked[self.class(operand)] |= 1 << register;
             }
         }
-        if let (Form::Fma, Some(result)) = (instruction.form, result) {
-            instruction = self.choose_fma(instruction, result);
+        let reusable = |value| self.is_spent(value) && self.in_register(value);
+        if instruction.form == Form::Tied
+            && instruction.third != result
+            && !instruction.third.is_some_and(reusable)
+        {
+            instruction =
+                Opcode::retie(instruction, reusable, |value| self.in_register(value)).unwrap_or(instruction);
         }
         if let (Some(first), Operand::Value(second)) = (instruction.first, instruction.second)
-            && instruction.opcode.commutes
+            && instruction.opcode.commutes()
             && !self.in_register(first)
             && (self.in_register(second) || self.is_spent(first))
         {
@@ -252,7 +236,9 @@ impl Allocator<'_> {
         for operand in instruction.operands().filter(|&operand| Some(operand) != result) {
             self.retire_if_spent(operand);
         }
-        if let Some(result) = result.filter(|&result| !self.is_pinned(result)) {
+        if let Some((result, register)) = result.zip(register)
+            && !self.is_pinned(result)
+        {
             self.occupy(result, register);
             self.values[result.index()].stale = true;
             if self.homes.lives[result.index()].long {
@@ -274,59 +260,45 @@ impl Allocator<'_> {
     }
 
     /// Brings the operands into place and writes the instruction. Returns the register of its result.
-    fn encode(&mut self, instruction: Instruction, result: Option<Value>) -> u8 {
-        let Instruction { opcode, form, first, second, third, mask, mut immediate } = instruction;
-        let (mask, extra) = (mask.map(|mask| self.fetch(mask)), first.map_or(0, |first| self.fetch(first)));
+    fn encode(&mut self, instruction: Instruction, result: Option<Value>) -> Option<u8> {
+        let Instruction { opcode, form, first, second, third, mask } = instruction;
+        let [mask, first] = [mask, first].map(|operand| operand.map(|value| self.fetch(value)));
         match second {
-            Operand::Value(value) if form == Form::Extract || matches!(opcode.length, Length::Masks(_)) => {
-                _ = self.fetch(value)
-            }
-            Operand::Value(value) => self.fetch_if_shared(value),
+            Operand::Value(value) if opcode.reads_memory() => self.fetch_if_shared(value),
+            Operand::Value(value) => _ = self.fetch(value),
             Operand::Memory(_) => {}
         }
-        let register = match (form, third, result) {
-            (Form::Fma | Form::Merging, Some(tied), Some(result)) => {
+        let (third, result) = match (form, third, result) {
+            (Form::Tied, Some(tied), Some(result)) => {
                 let register = self.place(result, third.into_iter());
                 if self.values[tied.index()].register != Some(register) {
                     self.copy_into(register, tied);
                 }
-                register
+                (None, Some(register))
             }
-            (_, _, Some(result)) => {
-                immediate = immediate.or(third.map(|mask| self.fetch(mask) << 4));
-                self.place(result, instruction.operands())
-            }
-            (_, third, None) => self.fetch(third.expect("a store has a value")),
+            _ => (
+                third.map(|third| self.fetch(third)),
+                result.map(|result| self.place(result, instruction.operands())),
+            ),
         };
-        let mut fields = Fields {
-            extra,
-            mask: mask.unwrap_or(0),
-            zeroing: form == Form::Zeroing,
-            immediate,
-            ..Fields::new(register, Target::Register(0))
-        };
+        let placed = |second, mask| Placed { result, first, second, third, mask };
         match second {
             Operand::Value(value) => {
-                fields.target = self.source(value);
-                if let (Form::Extract, Target::Register(source)) = (form, fields.target) {
-                    (fields.register, fields.target) = (source, Target::Register(register));
-                }
-                self.scalars.assembler.vector(opcode, fields);
+                let source = self.source(value);
+                self.scalars.assembler.vector(opcode, placed(source, mask));
             }
             Operand::Memory(address) => {
-                if matches!(address, Address::Cells { .. }) {
-                    fields.mask = 0;
-                }
-                if form != Form::Store {
+                if result.is_some() {
                     self.scalars.move_cells(address, mask, true);
                 }
-                fields.target = self.scalars.target(address);
-                self.scalars.assembler.vector(opcode, fields);
-                if form == Form::Store {
+                let (memory, buffered) =
+                    (self.scalars.locate(address), matches!(address, Address::Cells { .. }));
+                self.scalars.assembler.vector(opcode, placed(memory, mask.filter(|_| !buffered)));
+                if result.is_none() {
                     self.scalars.move_cells(address, mask, false);
                 }
             }
         }
-        register
+        result
     }
 }

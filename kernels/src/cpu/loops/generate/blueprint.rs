@@ -7,9 +7,9 @@
 use super::super::lane_term::{LaneTerm, Step};
 use super::super::schedule::{BEYOND_CACHE, Schedule};
 use super::super::space::{Folding, Origin, Output, Space, Stream};
-use crate::DType;
 use crate::cpu::memory::LINE;
 use crate::ir::{Affine, Bound, Op, Val, Var};
+use crate::{DType, InstructionSet};
 
 /// A loop runs only where `cursor + coefficient × position >= 0`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,7 +63,8 @@ pub struct Port {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Blueprint {
-    pub avx512: bool,
+    pub set: InstructionSet,
+    pub lanes: usize,
     pub levels: Vec<Level>,
     pub first_folded: usize,
     pub vector_level: usize,
@@ -89,7 +90,7 @@ pub struct Start {
 }
 
 impl Blueprint {
-    pub fn new(schedule: &Schedule, avx512: bool) -> (Blueprint, Vec<Start>) {
+    pub fn new(schedule: &Schedule, set: InstructionSet) -> (Blueprint, Vec<Start>) {
         let Schedule { space, shape, order, .. } = schedule;
         let level = |&axis: &usize| Level {
             extent: space.axes[axis].extent,
@@ -129,7 +130,8 @@ impl Blueprint {
         let level_of =
             |axis| order.iter().position(|&other| other == axis).expect("unrolled loops are no tasks");
         let blueprint = Blueprint {
-            avx512,
+            set,
+            lanes: shape.lanes,
             levels: planner.levels,
             first_folded,
             vector_level: level_of(shape.vector_axis),

@@ -2,12 +2,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::instruction::{Address, Class, Form, Instruction, Item, Listing, Opcode, Value};
-use crate::DType;
+use super::instruction::{Address, Class, Form, Instruction, Item, Listing, Value};
+use super::target::{Arithmetic, Describe, Opcode};
 use crate::cpu::memory::LINE;
 use crate::ir::Scalar;
+use crate::{DType, InstructionSet};
 
-/// The bytes of an entry in the pool, and of a slot on the stack.
+/// The bytes of an entry in the pool, and of a slot on the stack. No register has more.
 pub const SLOT: usize = 64;
 
 /// The constants of all kernels, each a whole vector.
@@ -38,7 +39,9 @@ struct Scope {
 const CHANGING: usize = usize::MAX;
 
 pub struct Builder<'a> {
-    pub avx512: bool,
+    pub set: InstructionSet,
+    /// The 32-bit lanes of a register.
+    pub lanes: usize,
     pool: &'a mut Pool,
     /// The kernel's own scope, and one for each level that is entered.
     scopes: Vec<Scope>,
@@ -48,14 +51,9 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(avx512: bool, pool: &'a mut Pool) -> Builder<'a> {
+    pub fn new(set: InstructionSet, lanes: usize, pool: &'a mut Pool) -> Builder<'a> {
         let (classes, depths, splats) = Default::default();
-        Builder { avx512, pool, scopes: vec![Scope::default()], classes, depths, splats }
-    }
-
-    /// The 32-bit lanes of a vector.
-    pub fn lanes(&self) -> usize {
-        if self.avx512 { 16 } else { 8 }
+        Builder { set, lanes, pool, scopes: vec![Scope::default()], classes, depths, splats }
     }
 
     pub fn depth(&self) -> usize {
@@ -106,7 +104,16 @@ impl<'a> Builder<'a> {
             return known;
         }
         self.scopes[depth].items.push(Item::Vector(instruction, Some(next)));
-        self.value(instruction.opcode.result, depth)
+        self.value(instruction.opcode.result(), depth)
+    }
+
+    /// The result of an opcode on one value.
+    pub fn of_one(&mut self, opcode: Opcode, a: Value) -> Value {
+        self.compute(Instruction::of_one(opcode, a))
+    }
+
+    pub fn of_two(&mut self, opcode: Opcode, a: Value, b: Value) -> Value {
+        self.compute(Instruction::of_two(opcode, a, b))
     }
 
     pub fn store(&mut self, instruction: Instruction) {
@@ -121,10 +128,14 @@ impl<'a> Builder<'a> {
         }
     }
 
+    fn copy(&mut self, accumulator: Value, value: Value) {
+        self.push(Item::Vector(Instruction::of_one(Opcode::copy(Class::Vector), value), Some(accumulator)));
+    }
+
     /// A vector that can be [assigned](Builder::assign) to.
     pub fn accumulator(&mut self, start: Value) -> Value {
         let accumulator = self.value(Class::Vector, CHANGING);
-        self.push(Item::Vector(Instruction::of_one(Opcode::LOAD, start), Some(accumulator)));
+        self.copy(accumulator, start);
         accumulator
     }
 
@@ -132,24 +143,30 @@ impl<'a> Builder<'a> {
     pub fn assign(&mut self, accumulator: Value, value: Value) {
         let depth = self.depth();
         match self.scopes[depth].items.last_mut() {
-            Some(Item::Vector(_, Some(result))) if *result == value => *result = accumulator,
-            _ => self.push(Item::Vector(Instruction::of_one(Opcode::LOAD, value), Some(accumulator))),
+            // The copy of another tied operand would overwrite the accumulator before it is read.
+            Some(Item::Vector(last, Some(result)))
+                if *result == value && (last.form != Form::Tied || last.third == Some(accumulator)) =>
+            {
+                *result = accumulator
+            }
+            _ => self.copy(accumulator, value),
         }
     }
 
-    fn pooled(&mut self, load: Opcode, bytes: [u8; SLOT]) -> Value {
+    /// A constant with these bytes.
+    pub fn pooled(&mut self, class: Class, bytes: [u8; SLOT]) -> Value {
         let next = self.pool.0.len();
         let entry = *self.pool.0.entry(bytes).or_insert(next);
-        self.compute(Instruction::of_one(load, Address::Constant(entry)).in_form(Form::Lazy))
+        self.compute(Instruction::of_one(Opcode::copy(class), Address::Constant(entry)).lazy())
     }
 
     /// A constant whose lanes have `size` bytes each.
     pub fn table(&mut self, size: usize, lane: impl Fn(usize) -> u64) -> Value {
         let mut bytes = [0; SLOT];
-        for (position, cell) in bytes[..4 * self.lanes()].chunks_mut(size).enumerate() {
+        for (position, cell) in bytes[..4 * self.lanes].chunks_mut(size).enumerate() {
             cell.copy_from_slice(&lane(position).to_le_bytes()[..size]);
         }
-        self.pooled(Opcode::LOAD, bytes)
+        self.pooled(Class::Vector, bytes)
     }
 
     /// A constant with these bits in every lane.
@@ -164,7 +181,7 @@ impl<'a> Builder<'a> {
 
     pub fn scalar(&mut self, scalar: Scalar) -> Value {
         match scalar.dtype {
-            DType::Bool => self.first_lanes(if scalar.bits == 0 { 0 } else { self.lanes() }, false),
+            DType::Bool => self.first_lanes(if scalar.bits == 0 { 0 } else { self.lanes }, false),
             dtype => self.splat(scalar.bits, dtype.size() == 8),
         }
     }
@@ -172,16 +189,6 @@ impl<'a> Builder<'a> {
     /// The mask of the first `count` lanes.
     pub fn first_lanes(&mut self, count: usize, wide: bool) -> Value {
         self.mask((1 << count) - 1, wide)
-    }
-
-    /// The mask of the lanes whose bits are set.
-    pub fn mask(&mut self, bits: u32, wide: bool) -> Value {
-        if !self.avx512 {
-            return self.table(if wide { 8 } else { 4 }, |lane| u64::from(bits >> lane & 1).wrapping_neg());
-        }
-        let mut bytes = [0; SLOT];
-        bytes[..4].copy_from_slice(&bits.to_le_bytes());
-        self.pooled(Opcode::LOAD_MASK, bytes)
     }
 
     /// The kernel, without instructions whose results go unused.

@@ -1,20 +1,29 @@
 //! The scalar side of a kernel: its stack frame, its cursors and its loops.
 //!
-//! `rax`, `rcx` and `rdx` are scratch. The frame starts with a buffer for cells that move one by one, then holds
-//! the caller's stack pointer, a word for each cursor and level, and whatever else is asked for.
+//! The frame starts with a buffer for cells that move one by one. Then it holds a spare word, a word for each cursor
+//! and level, and whatever else is asked for.
 
+use super::assembler::Location::{self, Memory, Register};
+use super::assembler::{Assembler, Condition, General, StackFrame};
 use super::blueprint::{Blueprint, Clip, Traffic};
 use super::builder::SLOT;
-use super::encode::Target::{self, Memory, Register};
-use super::encode::{Arithmetic, Assembler, Condition, Fields, RAX, RCX, RDI, RDX, RSP};
-use super::homes::GENERAL;
-use super::instruction::{Address, Control, Opcode};
+use super::instruction::{Address, Control};
+use super::target::Encode;
 
-const PAGE: usize = 4096;
 /// The largest frame, since threads may have small stacks.
-const MOST_FRAME: usize = 16 * PAGE;
-const BUFFER: Target = Memory(RSP, 0);
-const CALLER: Target = Memory(RSP, SLOT as i32);
+const MOST_FRAME: usize = 64 << 10;
+
+/// The scratch registers while a level is entered: what a clip allows, and the positions that are left so far.
+const BOUND: u8 = Assembler::SCRATCH[0];
+const START: u8 = Assembler::SCRATCH[1];
+const END: u8 = Assembler::SCRATCH[2];
+/// And at other times: the lanes whose cells move, and an address that has no register of its own.
+const BITS: u8 = Assembler::SCRATCH[1];
+const POINTER: u8 = Assembler::SCRATCH[2];
+
+fn in_frame(position: usize) -> Location {
+    Memory(Assembler::STACK_POINTER, position as i32)
+}
 
 pub struct Scalars<'a> {
     pub assembler: Assembler<'a>,
@@ -31,9 +40,9 @@ pub struct Scalars<'a> {
 
 impl<'a> Scalars<'a> {
     pub fn new(blueprint: &'a Blueprint, general: &'a [Option<u8>], code: &'a mut Vec<u8>) -> Scalars<'a> {
-        code.resize(code.len().next_multiple_of(SLOT), 0xcc);
+        code.resize(code.len().next_multiple_of(SLOT), Assembler::PADDING);
         let (body, frame) = (code.len(), SLOT + 8 * (1 + general.len()));
-        let assembler = Assembler { code, avx512: blueprint.avx512 };
+        let assembler = Assembler { code, set: blueprint.set };
         Scalars { assembler, blueprint, general, body, frame, loops: Vec::new(), saved: Vec::new() }
     }
 
@@ -43,11 +52,20 @@ impl<'a> Scalars<'a> {
         self.frame - size
     }
 
-    fn word(at: usize) -> Target {
-        Memory(RSP, (SLOT + 8 * (1 + at)) as i32)
+    fn emit(&mut self, instruction: General) {
+        self.assembler.general(instruction);
     }
 
-    fn home(&self, at: usize) -> Target {
+    /// Aims a jump, if there is one, at the next instruction.
+    fn land(&mut self, jump: Option<usize>) {
+        jump.into_iter().for_each(|jump| self.assembler.aim(jump, self.assembler.code.len()));
+    }
+
+    fn word(at: usize) -> Location {
+        in_frame(SLOT + 8 * (1 + at))
+    }
+
+    fn home(&self, at: usize) -> Location {
         self.general[at].map_or(Scalars::word(at), Register)
     }
 
@@ -58,34 +76,34 @@ impl<'a> Scalars<'a> {
 
     fn advance(&mut self, level: usize, positions: i64) {
         for (cursor, step) in self.moved(level) {
-            self.assembler.with_number(Arithmetic::Add, self.home(cursor), step.wrapping_mul(positions));
+            self.emit(General::Add(self.home(cursor), step.wrapping_mul(positions)));
         }
     }
 
     /// The operand for an address, good until the next is asked for. For cells it is the buffer.
-    pub fn target(&mut self, address: Address) -> Target {
+    pub fn locate(&mut self, address: Address) -> Location {
         match address {
             Address::At(cursor, offset) => match (self.home(cursor), i32::try_from(offset)) {
                 (Register(base), Ok(offset)) => Memory(base, offset),
                 (home, near) => {
-                    self.assembler.copy(Register(RDX), home);
+                    self.emit(General::Copy(Register(POINTER), home));
                     if near.is_err() {
-                        self.assembler.with_number(Arithmetic::Add, Register(RDX), offset);
+                        self.emit(General::Add(Register(POINTER), offset));
                     }
-                    Memory(RDX, near.unwrap_or(0))
+                    Memory(POINTER, near.unwrap_or(0))
                 }
             },
-            Address::Cells { .. } => BUFFER,
-            Address::Constant(entry) => Target::Fixed(-(((entry + 1) * SLOT) as isize)),
+            Address::Cells { .. } => in_frame(0),
+            Address::Constant(entry) => Location::Fixed(-(((entry + 1) * SLOT) as isize)),
             Address::Cursor(at) => self.in_memory(at),
             Address::Left(level) => self.in_memory(self.blueprint.steps.len() + level),
-            Address::Stack(position) => Memory(RSP, position as i32),
+            Address::Stack(position) => in_frame(position),
         }
     }
 
-    fn in_memory(&mut self, at: usize) -> Target {
+    fn in_memory(&mut self, at: usize) -> Location {
         if self.general[at].is_some() {
-            self.assembler.copy(Scalars::word(at), self.home(at));
+            self.emit(General::Copy(Scalars::word(at), self.home(at)));
         }
         Scalars::word(at)
     }
@@ -93,26 +111,18 @@ impl<'a> Scalars<'a> {
     /// If `address` is cells, moves those in the `mask` register into the buffer or out of it.
     pub fn move_cells(&mut self, address: Address, mask: Option<u8>, inward: bool) {
         let Address::Cells { cursor, offset, stride, size, count } = address else { return };
+        let size = usize::from(size);
         if let Some(mask) = mask {
-            let to_bits = if self.blueprint.avx512 {
-                Opcode::masks(0x93, false)
-            } else {
-                Opcode::float(0x50, size == 8)
-            };
-            self.assembler.vector(to_bits, Fields::new(RCX, Register(mask)));
+            self.emit(General::BitsOfMask { bits: BITS, mask, wide: size == 8 });
         }
-        for lane in 0..count {
-            let skip = mask.map(|_| {
-                self.assembler.test(RCX, 1 << lane);
-                self.assembler.jump(Some(Condition::Zero))
-            });
+        for lane in 0..usize::from(count) {
+            let skip = mask.map(|_| self.assembler.jump(Condition::BitIsClear(BITS, lane)));
             let cell =
-                self.target(Address::At(cursor, offset.wrapping_add(stride.wrapping_mul(lane.into()))));
-            let buffered = Memory(RSP, (lane * size).into());
-            let (to, from) = if inward { (buffered, cell) } else { (cell, buffered) };
-            self.assembler.load_cell(size, RAX, from);
-            self.assembler.store_cell(size, to, RAX);
-            skip.into_iter().for_each(|skip| self.assembler.land(skip));
+                self.locate(Address::At(cursor, offset.wrapping_add(stride.wrapping_mul(lane as i64))));
+            let (to, from) =
+                if inward { (in_frame(lane * size), cell) } else { (cell, in_frame(lane * size)) };
+            self.emit(General::CopyCell(to, from, size));
+            self.land(skip);
         }
     }
 
@@ -123,109 +133,74 @@ impl<'a> Scalars<'a> {
             Control::Leave => {
                 let saved = self.saved.pop().expect("a level is entered");
                 for (at, (cursor, _)) in self.moved(level).enumerate() {
-                    self.assembler.copy(self.home(cursor), Memory(RSP, (saved + 8 * at) as i32));
+                    self.emit(General::Copy(self.home(cursor), in_frame(saved + 8 * at)));
                 }
             }
-            Control::Count(count) => self.assembler.set(left, count as i64),
+            Control::Count(count) => self.emit(General::Set(left, count as i64)),
             Control::Advance(positions) => self.advance(level, positions),
             Control::Top { unless_below, .. } => {
-                let skip = unless_below.map(|need| {
-                    self.assembler.with_number(Arithmetic::Compare, left, need as i64);
-                    self.assembler.jump(Some(Condition::Less))
-                });
+                let skip = unless_below.map(|need| self.assembler.jump(Condition::Below(left, need as i64)));
                 self.loops.push((self.assembler.code.len(), skip));
             }
             Control::Bottom { step, need } => {
                 let (top, skip) = self.loops.pop().expect("a loop is open");
-                self.advance(level, step as i64);
-                self.assembler.with_number(Arithmetic::Sub, left, step as i64);
-                if need > 1 {
-                    self.assembler.with_number(Arithmetic::Compare, left, need as i64);
-                }
-                let again = self.assembler.jump(Some(if need > 1 {
-                    Condition::GreaterOrEqual
-                } else {
-                    Condition::Greater
-                }));
+                let (step, need) = (step as i64, need as i64);
+                self.advance(level, step);
+                let again = self.assembler.jump(Condition::CountDown { left, step, need });
                 self.assembler.aim(again, top);
-                skip.into_iter().for_each(|skip| self.assembler.land(skip));
+                self.land(skip);
             }
         }
     }
 
-    /// Narrows the positions from `rcx` to below `rdx` by each clip in turn.
-    fn enter(&mut self, level: usize, left: Target) {
+    /// Narrows the positions from [`START`] to below [`END`] by each clip in turn.
+    fn enter(&mut self, level: usize, left: Location) {
+        use General::*;
         let saved = self.reserve(8 * self.moved(level).count(), 8);
         self.saved.push(saved);
         for (at, (cursor, _)) in self.moved(level).enumerate() {
-            self.assembler.copy(Memory(RSP, (saved + 8 * at) as i32), self.home(cursor));
+            self.emit(Copy(in_frame(saved + 8 * at), self.home(cursor)));
         }
         let this = &self.blueprint.levels[level];
-        self.assembler.set(Register(RCX), 0);
-        self.assembler.set(Register(RDX), this.extent as i64);
+        self.emit(Set(Register(START), 0));
+        self.emit(Set(Register(END), this.extent as i64));
         for &Clip { cursor, coefficient } in &this.clips {
-            self.assembler.copy(Register(RAX), self.home(cursor));
-            let assembler = &mut self.assembler;
-            if coefficient == 0 {
-                assembler.with_number(Arithmetic::Compare, Register(RAX), 0);
-                assembler.set(Register(RAX), 0);
-                assembler.copy_if(Condition::Less, RDX, Register(RAX));
-                continue;
-            }
-            assembler.divide_rax(coefficient.unsigned_abs());
-            let (end, condition) = if coefficient > 0 {
-                assembler.negate(RAX);
-                (RCX, Condition::Less)
-            } else {
-                assembler.with_number(Arithmetic::Add, Register(RAX), 1);
-                (RDX, Condition::Greater)
+            self.emit(Copy(Register(BOUND), self.home(cursor)));
+            let divide = Divide(coefficient.unsigned_abs());
+            let narrowing: &[General] = match coefficient {
+                0 => &[ClearIfNegative(END, BOUND)],
+                1.. => &[divide, Negate(BOUND), Max(START, BOUND)],
+                _ => &[divide, Add(Register(BOUND), 1), Min(END, BOUND)],
             };
-            assembler.with_register(Arithmetic::Compare, Register(end), RAX);
-            assembler.copy_if(condition, end, Register(RAX));
+            narrowing.iter().for_each(|&instruction| self.emit(instruction));
         }
         if this.clips.iter().any(|clip| clip.coefficient > 0) {
-            self.assembler.with_register(Arithmetic::Sub, Register(RDX), RCX);
+            self.emit(Subtract(END, START));
             for (cursor, step) in self.moved(level) {
-                self.assembler.set(Register(RAX), step);
-                self.assembler.multiply(RAX, Register(RCX));
-                self.assembler.with_register(Arithmetic::Add, self.home(cursor), RAX);
+                self.emit(AddProduct(self.home(cursor), START, step));
             }
         }
-        self.assembler.copy(left, Register(RDX));
+        self.emit(Copy(left, Register(END)));
     }
 
     /// Ends the kernel and returns its entry, unless its frame is too large.
     ///
     /// The prologue comes last, when the size of the frame is known, and jumps back to the body.
     pub fn finish(mut self) -> Option<usize> {
-        let preserved =
-            GENERAL[6..].iter().copied().filter(|&register| self.general.contains(&Some(register)));
-        if self.blueprint.outputs.iter().any(|(port, ..)| port.traffic == Traffic::Streaming) {
-            self.assembler.fence();
-        }
-        self.assembler.copy(Register(RSP), CALLER);
-        preserved.clone().rev().for_each(|register| self.assembler.pop(register));
-        self.assembler.leave();
-
+        let frame = StackFrame {
+            bytes: self.frame.next_multiple_of(SLOT),
+            spare: in_frame(SLOT),
+            homes: self.general,
+            streams: self.blueprint.outputs.iter().any(|(port, ..)| port.traffic == Traffic::Streaming),
+        };
+        self.assembler.epilogue(&frame);
         let entry = self.assembler.code.len();
-        preserved.for_each(|register| self.assembler.push(register));
-        self.assembler.copy(Register(RDX), Register(RSP));
-        self.assembler.with_number(Arithmetic::And, Register(RSP), -(SLOT as i64));
-        // Touch the stack at least once a page, so that the guard page below it is never stepped over.
-        let mut rest = self.frame.next_multiple_of(SLOT);
-        while rest > 0 {
-            let step = rest.min(PAGE / 2);
-            self.assembler.with_number(Arithmetic::Sub, Register(RSP), step as i64);
-            self.assembler.copy(BUFFER, Register(RDX));
-            rest -= step;
-        }
-        self.assembler.copy(CALLER, Register(RDX));
-        self.assembler.copy(Register(RDX), Register(RDI));
+        self.assembler.prologue(&frame, POINTER);
         for cursor in 0..self.blueprint.steps.len() {
-            self.assembler.copy(self.home(cursor), Memory(RDX, 8 * cursor as i32));
+            self.emit(General::Copy(self.home(cursor), Memory(POINTER, 8 * cursor as i32)));
         }
-        let jump = self.assembler.jump(None);
+        let jump = self.assembler.jump(Condition::Always);
         self.assembler.aim(jump, self.body);
-        (self.frame <= MOST_FRAME).then_some(entry)
+        (frame.bytes <= MOST_FRAME).then_some(entry)
     }
 }

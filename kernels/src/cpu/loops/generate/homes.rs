@@ -4,11 +4,10 @@
 //! register or memory, so that nothing has to be shuffled where loops meet. The most used come first, for as long as
 //! each stretch keeps enough registers for its own values.
 
+use super::assembler::Assembler;
 use super::blueprint::Blueprint;
 use super::instruction::{Address, Control, Form, Item, Listing, Operand};
-
-/// The general registers that are not the stack pointer or scratch.
-pub const GENERAL: [u8; 12] = [6, 7, 8, 9, 10, 11, 3, 5, 12, 13, 14, 15];
+use super::target::Encode;
 
 /// When a value is made and last needed, as positions in the listing.
 #[derive(Clone, Copy, Default)]
@@ -99,7 +98,7 @@ fn rank(weights: &[f32]) -> Vec<Option<u8>> {
     let mut order: Vec<usize> = (0..weights.len()).filter(|&at| weights[at] > 0.0).collect();
     order.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
     let mut registers = vec![None; weights.len()];
-    order.into_iter().zip(GENERAL).for_each(|(at, register)| registers[at] = Some(register));
+    order.into_iter().zip(Assembler::HOMES).for_each(|(at, &register)| registers[at] = Some(register));
     registers
 }
 
@@ -127,8 +126,7 @@ fn pin(
     stretch_of: &[usize],
     frequencies: &[f32],
 ) -> Vec<[u32; 2]> {
-    // Mask register 0 cannot mask.
-    let all = [if blueprint.avx512 { u32::MAX } else { 0xffff }, 0xfe];
+    let all = Assembler::registers(blueprint.set);
     let mut free = vec![all; frequencies.len()];
     let pressures = pressures(listing, lives, stretch_of, frequencies.len());
     let worthwhile =

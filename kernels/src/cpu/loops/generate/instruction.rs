@@ -1,5 +1,8 @@
 //! Vector instructions on numbered values, between lowering and register allocation.
 
+use super::target::Opcode;
+use crate::DType;
+
 /// A vector or a mask. Only accumulators are written more than once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Value(pub u32);
@@ -10,87 +13,39 @@ impl Value {
     }
 }
 
-/// A kind of register. Under AVX2, masks are vectors.
+/// One vector of points. Lanes of 64 bits take two registers, and so does a mask that came from them.
+#[derive(Clone, Copy, Debug)]
+pub enum Vector {
+    Narrow(Value),
+    Wide([Value; 2]),
+}
+
+impl Vector {
+    pub fn build(wide: bool, mut part: impl FnMut(usize) -> Value) -> Vector {
+        if wide { Vector::Wide([part(0), part(1)]) } else { Vector::Narrow(part(0)) }
+    }
+
+    pub fn parts(&self) -> &[Value] {
+        match self {
+            Vector::Narrow(value) => std::slice::from_ref(value),
+            Vector::Wide(values) => values,
+        }
+    }
+
+    pub fn is_wide(self) -> bool {
+        matches!(self, Vector::Wide(_))
+    }
+}
+
+pub fn is_wide(dtype: DType) -> bool {
+    dtype.size() == 8
+}
+
+/// A kind of register. Where masks have none of their own, they are vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
     Vector,
     Mask,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Map {
-    X0F = 1,
-    X0F38 = 2,
-    X0F3A = 3,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Prefix {
-    Plain = 0,
-    P66 = 1,
-    PF3 = 2,
-    PF2 = 3,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Length {
-    /// The operands are whole vectors.
-    Full,
-    /// An instruction on whole vectors, whose memory operand is smaller.
-    Partial,
-    /// 128 bits.
-    Short,
-    /// An instruction on mask registers, with this `L` bit. It has a VEX prefix even under AVX-512.
-    Masks(bool),
-}
-
-/// The fields that select an instruction, as the processor manuals list them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Opcode {
-    pub prefix: Prefix,
-    pub map: Map,
-    pub byte: u8,
-    pub w: bool,
-    pub length: Length,
-    pub result: Class,
-    pub commutes: bool,
-}
-
-impl Opcode {
-    pub const LOAD: Opcode = Opcode::float(0x10, false);
-    pub const STORE: Opcode = Opcode::float(0x11, false);
-    pub const LOAD_MASK: Opcode = Opcode::masks(0x90, false);
-    pub const STORE_MASK: Opcode = Opcode::masks(0x91, false);
-
-    pub const fn new(prefix: Prefix, map: Map, byte: u8, w: bool) -> Opcode {
-        Opcode { prefix, map, byte, w, length: Length::Full, result: Class::Vector, commutes: false }
-    }
-
-    /// One of the instructions that come in a `ps` and a `pd` form.
-    pub const fn float(byte: u8, wide: bool) -> Opcode {
-        Opcode::new(if wide { Prefix::P66 } else { Prefix::Plain }, Map::X0F, byte, wide)
-    }
-
-    /// An instruction with the prefix 66, as nearly all others have.
-    pub const fn packed(map: Map, byte: u8, w: bool) -> Opcode {
-        Opcode::new(Prefix::P66, map, byte, w)
-    }
-
-    pub const fn masks(byte: u8, l: bool) -> Opcode {
-        Opcode { length: Length::Masks(l), result: Class::Mask, ..Opcode::float(byte, false) }
-    }
-
-    pub const fn partial(self) -> Opcode {
-        Opcode { length: Length::Partial, ..self }
-    }
-
-    pub const fn short(self) -> Opcode {
-        Opcode { length: Length::Short, ..self }
-    }
-
-    pub const fn commuting(self) -> Opcode {
-        Opcode { commutes: true, ..self }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -127,24 +82,14 @@ impl From<Address> for Operand {
     }
 }
 
-/// How an instruction uses its operands.
+/// Where the result of an instruction may be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
-    /// A function of `first` and `second`.
+    /// In any register.
     Plain,
-    /// The same, but 0 outside the mask.
-    Zeroing,
-    /// The same, but `third` outside the mask.
-    Merging,
-    /// `first × second + third`.
-    Fma,
-    /// A function of all three, with `third` in the immediate byte.
-    Blend,
-    /// A function of `second`, encoded like a store into the result.
-    Extract,
-    /// Writes `third` to `second`.
-    Store,
-    /// The value is what `second` holds, and nothing will change that. So its users may read it from there.
+    /// In the register of `third`, which it overwrites, as a multiply-add does.
+    Tied,
+    /// In none: the value is what `second` holds, and nothing will change that. So its users may read it from there.
     Lazy,
 }
 
@@ -153,12 +98,12 @@ pub struct Instruction {
     pub opcode: Opcode,
     pub form: Form,
     pub first: Option<Value>,
-    /// The operand that may be in memory.
+    /// The only operand that can be an address.
     pub second: Operand,
+    /// An instruction that has no result writes this to `second`.
     pub third: Option<Value>,
-    /// An AVX-512 mask, or under either set, which of [`Address::Cells`] to move.
+    /// Which of [`Address::Cells`] to move, or else a mask for the opcode.
     pub mask: Option<Value>,
-    pub immediate: Option<u8>,
 }
 
 impl Instruction {
@@ -170,7 +115,6 @@ impl Instruction {
             second: operand.into(),
             third: None,
             mask: None,
-            immediate: None,
         }
     }
 
@@ -178,20 +122,20 @@ impl Instruction {
         Instruction { first: Some(first), ..Instruction::of_one(opcode, second) }
     }
 
-    pub fn with(self, immediate: u8) -> Instruction {
-        Instruction { immediate: Some(immediate), ..self }
+    pub fn and_third(self, third: Value) -> Instruction {
+        Instruction { third: Some(third), ..self }
     }
 
-    pub fn in_form(self, form: Form) -> Instruction {
-        Instruction { form, ..self }
+    pub fn tied_to(self, third: Value) -> Instruction {
+        Instruction { form: Form::Tied, ..self.and_third(third) }
     }
 
-    pub fn masked(self, form: Form, mask: Value) -> Instruction {
-        Instruction { form, mask: Some(mask), ..self }
+    pub fn masked(self, mask: Value) -> Instruction {
+        Instruction { mask: Some(mask), ..self }
     }
 
-    pub fn and_third(self, form: Form, third: Value) -> Instruction {
-        Instruction { form, third: Some(third), ..self }
+    pub fn lazy(self) -> Instruction {
+        Instruction { form: Form::Lazy, ..self }
     }
 
     pub fn operands(&self) -> impl Iterator<Item = Value> + use<> {

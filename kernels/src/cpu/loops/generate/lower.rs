@@ -4,12 +4,12 @@ use smallvec::SmallVec;
 
 use super::super::lane_term::Step;
 use super::super::space::Folding;
-use super::arithmetic::{Vector, is_wide};
 use super::blueprint::{Blueprint, Mask, Port, depth_of};
 use super::builder::{Builder, Pool};
-use super::instruction::{Address, Control, Form, Instruction, Item, Listing};
+use super::instruction::{Address, Control, Item, Listing, Vector, is_wide};
 use super::memory::{Cells, Lanes};
 use super::steps::INTERLEAVED;
+use super::target::{Arithmetic, Transfer};
 use crate::DType;
 use crate::ir::{Binary, Compare, Fold, Op, Scalar, Val};
 
@@ -33,8 +33,12 @@ struct Lowering<'a> {
 }
 
 pub fn lower(blueprint: &Blueprint, pool: &mut Pool) -> Listing {
-    let mut lowering =
-        Lowering { blueprint, builder: Builder::new(blueprint.avx512, pool), rows: 1, vectors: Vec::new() };
+    let mut lowering = Lowering {
+        blueprint,
+        builder: Builder::new(blueprint.set, blueprint.lanes, pool),
+        rows: 1,
+        vectors: Vec::new(),
+    };
     lowering.kept(0);
     lowering.builder.finish()
 }
@@ -43,10 +47,10 @@ impl<'a> Lowering<'a> {
     /// Lowers `body` for a patch of `size` positions along `level`. If `ragged`, fewer may be left.
     fn patch(&mut self, level: usize, size: usize, ragged: bool, body: &dyn Fn(&mut Self)) -> Vec<Item> {
         self.builder.open();
-        let lanes = self.builder.lanes();
+        let lanes = self.builder.lanes;
         if level == self.blueprint.vector_level {
             let mask = ragged.then(|| {
-                let left = self.builder.broadcast(level + 1, Address::Left(level), false);
+                let left = self.builder.broadcast(level + 1, Address::Left(level), DType::I32);
                 let positions = self.builder.table(4, |lane| lane as u64);
                 Vector::Narrow(self.builder.compare(Compare::Lt, false, DType::I32, positions, left))
             });
@@ -64,7 +68,7 @@ impl<'a> Lowering<'a> {
     /// Lowers the loop of `level`: whole patches first, and then what is left.
     fn each(&mut self, level: usize, body: &dyn Fn(&mut Self)) {
         let Blueprint { vector_level, row_level, vectors, rows, .. } = *self.blueprint;
-        let (extent, lanes) = (self.blueprint.levels[level].extent, self.builder.lanes());
+        let (extent, lanes) = (self.blueprint.levels[level].extent, self.builder.lanes);
         let step = match level {
             _ if level == vector_level => vectors * lanes,
             _ if Some(level) == row_level => rows,
@@ -146,7 +150,7 @@ impl<'a> Lowering<'a> {
                 this.folded(level + 1, &parts);
                 for (((_, folding), totals), parts) in this.foldings().zip(totals).zip(&parts) {
                     for (&total, &part) in totals.iter().flatten().zip(parts.iter().flatten()) {
-                        this.fold_in(folding, total, part, Lanes { count: this.builder.lanes(), mask: None });
+                        this.fold_in(folding, total, part, Lanes { count: this.builder.lanes, mask: None });
                     }
                 }
             }),
@@ -169,23 +173,21 @@ impl<'a> Lowering<'a> {
 
     fn fold_in(&mut self, folding: Folding, total: Vector, terms: Vector, lanes: Lanes) {
         let (op, dtype, builder) = (folding.fold.binary(), folding.neutral.dtype, &mut self.builder);
+        let wide = is_wide(dtype);
         for (part, (&total, &terms)) in total.parts().iter().zip(terms.parts()).enumerate() {
-            let mask = builder.mask_of(lanes, is_wide(dtype), part);
-            let updated = match (mask, builder.opcode(op, dtype)) {
-                (Some(mask), Some(add)) if builder.avx512 && op == Binary::Add => builder.compute(
-                    Instruction::of_two(add, total, terms)
-                        .masked(Form::Merging, mask)
-                        .and_third(Form::Merging, total),
-                ),
-                (Some(mask), _) => {
+            let updated = match builder.mask_of(lanes, wide, part) {
+                Some(mask) if op == Binary::Add => {
+                    builder.add_where(dtype, mask, total, terms).unwrap_or_else(|| {
+                        let terms = builder.keep(wide, mask, terms);
+                        builder.binary(op, dtype, terms, total)
+                    })
+                }
+                Some(mask) => {
                     let neutral = builder.scalar(folding.neutral);
-                    let terms = match op {
-                        Binary::Add => builder.keep(is_wide(dtype), mask, terms),
-                        _ => builder.select(is_wide(dtype), mask, terms, neutral),
-                    };
+                    let terms = builder.select(wide, mask, terms, neutral);
                     builder.binary(op, dtype, terms, total)
                 }
-                (None, _) => builder.binary(op, dtype, terms, total),
+                None => builder.binary(op, dtype, terms, total),
             };
             builder.assign(total, updated);
         }
@@ -219,7 +221,7 @@ impl<'a> Lowering<'a> {
         let steps = &self.blueprint.steps[cursor];
         let (down, across) =
             (self.blueprint.row_level.map_or(0, |level| steps[level]), steps[self.blueprint.vector_level]);
-        (down * spot.row as i64 + across * (spot.vector * self.builder.lanes()) as i64, across)
+        (down * spot.row as i64 + across * (spot.vector * self.builder.lanes) as i64, across)
     }
 
     fn cells(&self, port: &Port, spot: Spot) -> Cells {
@@ -237,13 +239,10 @@ impl<'a> Lowering<'a> {
     /// The value of a cursor in each lane.
     fn index(&mut self, cursor: usize, dtype: DType, spot: Spot) -> Vector {
         let ((offset, stride), builder) = (self.travel(cursor, spot), &mut self.builder);
-        let start = builder.broadcast(
-            depth_of(&self.blueprint.steps[cursor]),
-            Address::Cursor(cursor),
-            is_wide(dtype),
-        );
+        let start =
+            builder.broadcast(depth_of(&self.blueprint.steps[cursor]), Address::Cursor(cursor), dtype);
         Vector::build(is_wide(dtype), |part| {
-            let first = part * builder.lanes() / 2;
+            let first = part * builder.lanes / 2;
             let ramp = builder.table(dtype.size(), |lane| {
                 offset.wrapping_add(stride.wrapping_mul((first + lane) as i64)) as u64
             });
@@ -347,7 +346,7 @@ impl<'a> Lowering<'a> {
                 continue;
             };
             let (total, dtype) = (totals.next().expect("each fold has totals"), folding.neutral.dtype);
-            let whole = lanes.count == self.builder.lanes() && lanes.mask.is_none();
+            let whole = lanes.count == self.builder.lanes && lanes.mask.is_none();
             match term.op(result).filter(|_| folding.fold == Fold::Sum) {
                 Some(&Op::Binary(Binary::Mul, a, b)) if whole && dtype.is_float() => {
                     for (part, &total) in total.parts().iter().enumerate() {

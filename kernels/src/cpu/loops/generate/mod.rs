@@ -1,23 +1,25 @@
-//! The fast path: x86-64 machine code for AVX-512 and AVX2.
+//! The fast path: machine code.
 //!
 //! A schedule becomes a [`Blueprint`], which says nothing of where the arrays lie, so equal layers share their
-//! code. [`lower`] unrolls it into instructions on numbered values, with [`steps`], [`arithmetic`] and [`memory`]
-//! picking the instructions and [`builder`] hoisting and sharing them. [`homes`] decides what keeps a register across
-//! loops, [`allocate`] assigns the others, and [`control`] and [`encode`] write the bytes.
+//! code. [`lower`] unrolls it into [`instruction`]s on numbered values, through [`steps`] and [`memory`], and
+//! [`builder`] hoists and shares them. [`homes`] decides what keeps a register across loops, [`allocate`] assigns the
+//! others, and [`control`] runs the loops. Those two hand their instructions to the [`assembler`].
 //!
-//! The encoder is our own since the instructions here differ by three fields, which both instruction sets share.
+//! All that is shared by every instruction set. [`target`] says what one must supply, and [`x86`] supplies it.
 
 mod allocate;
-mod arithmetic;
+mod assembler;
 mod blueprint;
 mod builder;
+mod compose;
 mod control;
-mod encode;
 mod homes;
 mod instruction;
 mod lower;
 mod memory;
 mod steps;
+mod target;
+mod x86;
 
 use std::mem::MaybeUninit;
 use std::sync::LazyLock;
@@ -30,8 +32,10 @@ use crate::cpu::Frame;
 use crate::cpu::memory::LINE;
 use crate::ir::Var;
 use crate::{Error, InstructionSet};
+use assembler::Assembler;
 use blueprint::{Blueprint, Start, Traffic};
-use builder::Pool;
+use builder::{Builder, Pool};
+use target::{Arithmetic, Encode};
 
 /// The most cursors of a kernel, whose starts are passed on the stack.
 const MOST_CURSORS: usize = 256;
@@ -73,14 +77,10 @@ impl Generator {
     /// `None` if the interpreter must run this.
     pub fn add(&mut self, schedule: &Schedule, set: InstructionSet) -> Option<Call> {
         static PERMITTED: LazyLock<bool> = LazyLock::new(|| map_executable(1, |_| ()).is_ok());
-        let avx512 = set == InstructionSet::Avx512;
-        if set == InstructionSet::Portable
-            || !arithmetic::supports(&schedule.space.term, avx512)
-            || !*PERMITTED
-        {
+        if !Builder::supports(set, &schedule.space.term) || !*PERMITTED {
             return None;
         }
-        let (blueprint, starts) = Blueprint::new(schedule, avx512);
+        let (blueprint, starts) = Blueprint::new(schedule, set);
         if starts.len() > MOST_CURSORS || schedule.tasks.len() > MOST_TASK_LOOPS {
             return None;
         }
@@ -97,9 +97,8 @@ impl Generator {
         *self.entries.entry(blueprint).or_insert_with_key(|blueprint| {
             let listing = lower::lower(blueprint, &mut self.pool);
             let start = self.code.len();
-            // Constants are addressed relative to the instruction, within 2 GiB.
-            let in_reach = start + self.pool.bytes() < 1 << 30;
-            let entry = allocate::emit(blueprint, &listing, &mut self.code).filter(|_| in_reach);
+            let entry = allocate::emit(blueprint, &listing, &mut self.code);
+            let entry = entry.filter(|_| self.pool.bytes() + self.code.len() <= Assembler::REACH);
             if entry.is_none() {
                 self.code.truncate(start);
             }
@@ -152,14 +151,9 @@ impl Call {
             _ => self.entry,
         };
         let entry = memory[mapping.code_start + entry..].as_ptr();
-        // The convention is that of System V on every system, Windows included.
-        // SAFETY: a kernel of this signature starts there. It reads as many cursors as there are starts, and touches
+        // SAFETY: a kernel starts there. It reads as many cursors as there are starts, and touches
         // only cells whose points meet the limits and guards, which lie in verified views.
-        unsafe {
-            std::mem::transmute::<*const u8, unsafe extern "sysv64" fn(*const i64)>(entry)(
-                cursors.as_ptr().cast(),
-            )
-        }
+        unsafe { Assembler::call(entry, cursors.as_ptr().cast()) }
     }
 }
 

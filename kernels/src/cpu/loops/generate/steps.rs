@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use super::super::lane_term::{LaneTerm, Step};
-use super::arithmetic::{Vector, is_wide};
 use super::builder::Builder;
-use super::instruction::{Form, Instruction, Value};
+use super::instruction::{Value, Vector, is_wide};
+use super::target::Arithmetic;
 use crate::DType;
 use crate::ir::{Binary, Op, Scalar, Val};
 
@@ -17,6 +17,21 @@ impl Builder<'_> {
     pub fn zip(&mut self, a: Vector, b: Vector, f: impl Fn(&mut Builder, Value, Value) -> Value) -> Vector {
         let b = self.mask_as(b, a.is_wide());
         Vector::build(a.is_wide(), |part| f(self, a.parts()[part], b.parts()[part]))
+    }
+
+    /// The same mask for lanes of the given width.
+    pub fn mask_as(&mut self, mask: Vector, wide: bool) -> Vector {
+        if mask.is_wide() == wide { mask } else { self.resize_mask(mask) }
+    }
+
+    /// The fold of the lanes of `value`, in every lane.
+    pub fn fold_lanes(&mut self, op: Binary, dtype: DType, mut value: Value) -> Value {
+        let mut bytes = 2 * self.lanes;
+        while bytes >= dtype.size() {
+            let swapped = self.swap(value, bytes);
+            (value, bytes) = (self.binary(op, dtype, swapped, value), bytes / 2);
+        }
+        value
     }
 
     /// Takes all of `xs` through each coefficient in turn, so that none waits for its own last step.
@@ -41,9 +56,11 @@ impl Builder<'_> {
         dtype: DType,
         value: &dyn Fn(Val) -> Vector,
     ) -> Vector {
+        if let Some(vector) = self.shortcut(term, step, dtype, value) {
+            return vector;
+        }
         let wide = is_wide(dtype);
         let part = |operand: Val, part: usize| value(operand).parts()[part];
-        let is_number = |operand| term.as_const(operand).is_some_and(|scalar| !scalar.to_f64().is_nan());
         match *step {
             Step::Basic(Op::Const(scalar)) => Vector::build(wide, |_| self.scalar(scalar)),
             Step::Basic(Op::Unary(op, a)) => match term.op(a) {
@@ -51,15 +68,6 @@ impl Builder<'_> {
                     .zip(value(a), value(b), |builder, x, y| builder.compare(op, true, term.dtype(a), x, y)),
                 _ => self.zip(value(a), value(a), |builder, a, _| builder.unary(op, dtype, a)),
             },
-            Step::Basic(Op::Binary(op @ (Binary::Max | Binary::Min), a, b))
-                if dtype.is_float() && (is_number(a) || is_number(b)) =>
-            {
-                let (constant, other) = if is_number(a) { (a, b) } else { (b, a) };
-                let opcode = self.opcode(op, dtype).expect("floats have both");
-                self.zip(value(constant), value(other), |builder, a, b| {
-                    builder.compute(Instruction::of_two(opcode, a, b))
-                })
-            }
             Step::Basic(Op::Binary(op, a, b)) => {
                 self.zip(value(a), value(b), |builder, a, b| builder.binary(op, dtype, a, b))
             }
@@ -70,21 +78,6 @@ impl Builder<'_> {
                 Vector::build(wide, |at| self.fma(wide, part(a, at), part(b, at), part(c, at)))
             }
             Step::Basic(Op::Select(condition, a, b)) if term.is_zero(b) => {
-                if let (Some(&Op::Binary(Binary::Mul, x, y)), true) = (term.op(a), self.avx512) {
-                    // Gradients are full of these, and a mask on the product saves an instruction.
-                    let (mask, times) =
-                        (self.mask_as(value(condition), wide), self.opcode(Binary::Mul, dtype));
-                    let times = |at| {
-                        Instruction::of_two(
-                            times.expect("AVX-512 multiplies every type"),
-                            part(x, at),
-                            part(y, at),
-                        )
-                    };
-                    return Vector::build(wide, |at| {
-                        self.compute(times(at).masked(Form::Zeroing, mask.parts()[at]))
-                    });
-                }
                 self.zip(value(a), value(condition), |builder, a, mask| builder.keep(wide, mask, a))
             }
             Step::Basic(Op::Select(condition, a, b)) => {
@@ -93,10 +86,7 @@ impl Builder<'_> {
             }
             Step::Basic(Op::Cast(a)) => self.cast(value(a), term.dtype(a), dtype),
             Step::Basic(Op::Bitcast(a)) => value(a),
-            Step::Scale([x, n, live]) => {
-                let live = self.mask_as(value(live), wide);
-                Vector::build(wide, |at| self.scale(wide, part(x, at), part(n, at), live.parts()[at]))
-            }
+            Step::Scale(_) => unreachable!("an instruction set that scales has a shortcut"),
             Step::RoundToHalf(a) => Vector::Narrow(self.round_to_half(part(a, 0))),
             Step::Basic(Op::Read(_) | Op::Index(_)) | Step::Polynomial(..) => {
                 unreachable!("the caller lowers these")
