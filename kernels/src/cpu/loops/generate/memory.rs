@@ -63,12 +63,10 @@ impl Part {
 }
 
 impl Builder<'_> {
+    /// The lanes that are in both masks.
     pub fn both(&mut self, a: Option<Vector>, b: Vector) -> Vector {
         let Some(a) = a else { return b };
-        let a = self.mask_as(a, b.is_wide());
-        Vector::build(b.is_wide(), |part| {
-            self.binary(Binary::And, DType::Bool, a.parts()[part], b.parts()[part])
-        })
+        self.zip(b, a, |builder, b, a| builder.binary(Binary::And, DType::Bool, a, b))
     }
 
     /// The lanes of a register.

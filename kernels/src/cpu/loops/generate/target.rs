@@ -119,7 +119,8 @@ pub trait Describe {
 /// encoder goes through the first of [`SCRATCH`](Encode::SCRATCH) or through a register that is in none of these lists.
 pub trait Encode {
     const STACK_POINTER: u8;
-    /// General registers for short use. The first keeps its value only through instructions that name it.
+    /// General registers for short use. The first keeps its value only through instructions that name it, and
+    /// hold no number beyond a byte.
     const SCRATCH: [u8; 3];
     /// The general registers for cursors and counts, those that a kernel need not preserve first.
     const HOMES: &'static [u8];

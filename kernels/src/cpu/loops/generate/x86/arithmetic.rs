@@ -1,6 +1,5 @@
 //! The instructions that compute with registers.
 
-use super::super::super::lane_term::{LaneTerm, Step};
 use super::super::builder::{Builder, SLOT};
 use super::super::instruction::{Class, Instruction, Value, Vector, is_wide};
 use super::super::target::Arithmetic;
@@ -10,6 +9,7 @@ use super::opcode::Opcode;
 use super::opcode::Prefix::P66;
 use crate::DType::{self, Bool, F32, F64, I32, I64, U32, U64};
 use crate::InstructionSet;
+use crate::cpu::loops::lane_term::{LaneTerm, Step};
 use crate::ir::{Binary, Compare, Op, Unary, Val};
 
 /// The predicate of `vcmpps` that holds where an operand is NaN.

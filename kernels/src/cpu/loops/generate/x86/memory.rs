@@ -3,7 +3,6 @@
 //! Cells that are far apart move one by one through the stack. The gather instructions are no faster than
 //! that on many processors, and cover neither small cells nor, under AVX2, stores.
 
-use super::super::super::shape::is_near;
 use super::super::blueprint::Traffic;
 use super::super::builder::Builder;
 use super::super::instruction::{Address, Instruction, Value, is_wide};
@@ -13,6 +12,7 @@ use super::convert::{FROM_HALF, TO_HALF};
 use super::opcode::Map::{X0F, X0F3A, X0F38};
 use super::opcode::{Opcode, Prefix};
 use crate::DType;
+use crate::cpu::loops::shape::is_near;
 
 const PERMUTE: Opcode = Opcode::packed(X0F38, 0x36, false);
 

@@ -10,6 +10,8 @@ mod encode;
 mod general;
 mod memory;
 mod opcode;
+#[cfg(test)]
+mod tests;
 
 pub use opcode::Opcode;
 
