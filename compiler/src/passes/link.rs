@@ -1,29 +1,29 @@
-//! Puts the kernels of each block where the block runs.
+//! Puts the kernels of each section where the section runs.
 
 use einfach_kernels::ir::Kernel;
 
 use super::common::draft::Draft;
-use super::common::outline::{Block, Outline, Step};
+use super::common::outline::{Outline, Section, Step};
 
-pub(super) fn link(Outline { draft, mut blocks, steps }: Outline) -> Draft {
+pub(super) fn link(Outline { draft, mut sections, steps }: Outline) -> Draft {
     let mut kernels = Vec::new();
-    append(steps, &mut blocks, &mut kernels);
+    append(steps, &mut sections, &mut kernels);
     Draft { kernels, ..draft }
 }
 
-fn append(steps: Vec<Step>, blocks: &mut [Block], kernels: &mut Vec<Kernel>) {
+fn append(steps: Vec<Step>, sections: &mut [Section], kernels: &mut Vec<Kernel>) {
     for step in steps {
         match step {
             Step::Kernel(kernel) => kernels.push(kernel),
-            Step::Block(block) => {
-                for task in std::mem::take(&mut blocks[block].phases).into_iter().flatten() {
+            Step::Section(section) => {
+                for task in std::mem::take(&mut sections[section].phases).into_iter().flatten() {
                     kernels.extend(task.kernels);
-                    append(task.steps, blocks, kernels);
+                    append(task.steps, sections, kernels);
                 }
             }
             Step::Control(mut kernel, bodies) => {
                 for (body, steps) in kernel.bodies_mut().into_iter().zip(bodies) {
-                    append(steps, blocks, body);
+                    append(steps, sections, body);
                 }
                 kernels.push(kernel);
             }

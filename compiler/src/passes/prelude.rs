@@ -12,9 +12,9 @@ use super::common::draft::Draft;
 use super::common::outline::{Outline, Task, count_readers};
 
 pub(super) fn split(outline: &mut Outline, budget: Budget) {
-    for block in &mut outline.blocks {
-        let phases = std::mem::take(&mut block.phases).into_iter();
-        block.phases = phases.flat_map(|tasks| first_and_rest(tasks, &outline.draft, budget)).collect();
+    for section in &mut outline.sections {
+        let phases = std::mem::take(&mut section.phases).into_iter();
+        section.phases = phases.flat_map(|tasks| first_and_rest(tasks, &outline.draft, budget)).collect();
     }
 }
 

@@ -1,4 +1,4 @@
-//! A graph's work as blocks of tasks, which passes may reorder and join. Each body of control flow is a block.
+//! A graph's work as sections of tasks, which passes may reorder and join. Each body of control flow is a section.
 
 use einfach_kernels::ir::Kernel;
 use rustc_hash::FxHashMap;
@@ -10,16 +10,16 @@ use super::nests::as_copy;
 pub struct Outline {
     /// The buffers. It has no kernels yet.
     pub draft: Draft,
-    pub blocks: Vec<Block>,
+    pub sections: Vec<Section>,
     /// The whole work.
     pub steps: Vec<Step>,
 }
 
 /// The tasks of one graph.
-pub struct Block {
+pub struct Section {
     /// They run in order, and no task leaves its phase.
     pub phases: Vec<Vec<Task>>,
-    /// The buffers that are read after the block.
+    /// The buffers that are read after the section.
     pub results: Vec<usize>,
     /// The number of repeats around it.
     pub depth: usize,
@@ -28,13 +28,13 @@ pub struct Block {
 /// Work whose order is settled.
 pub enum Step {
     Kernel(Kernel),
-    /// The block of this number.
-    Block(usize),
+    /// The section of this number.
+    Section(usize),
     /// A loop or a branch that is still empty, and what goes in each of its bodies.
     Control(Kernel, Vec<Vec<Step>>),
 }
 
-/// Work that runs together. No other task of its block writes a buffer that this one writes.
+/// Work that runs together. No other task of its section writes a buffer that this one writes.
 #[derive(Default)]
 pub struct Task {
     pub kernels: Vec<Kernel>,
@@ -58,7 +58,7 @@ pub struct Surroundings<'a> {
 impl Outline {
     /// Replaces the tasks of each phase by what `pass` makes of them.
     pub fn rewrite(&mut self, pass: impl Fn(Vec<Task>, Surroundings) -> Vec<Task>) {
-        for Block { phases, results, depth } in &mut self.blocks {
+        for Section { phases, results, depth } in &mut self.sections {
             let mut results = results.clone();
             for tasks in phases.iter_mut().rev() {
                 let around = Surroundings { results: &results, depth: *depth, draft: &mut self.draft };
@@ -77,10 +77,10 @@ impl Task {
         Task { kernels, updates, ..task.tidied() }
     }
 
-    /// A loop or a branch, whose bodies are among `blocks`.
-    pub fn control(mut steps: Vec<Step>, blocks: &[Block]) -> Task {
+    /// A loop or a branch, whose bodies are among `sections`.
+    pub fn control(mut steps: Vec<Step>, sections: &[Section]) -> Task {
         let mut task = Task::default();
-        task.note_steps(&mut steps, blocks);
+        task.note_steps(&mut steps, sections);
         let updates = copied(
             steps.iter().map_while(|step| if let Step::Kernel(kernel) = step { Some(kernel) } else { None }),
         );
@@ -93,19 +93,19 @@ impl Task {
         });
     }
 
-    fn note_steps(&mut self, steps: &mut [Step], blocks: &[Block]) {
+    fn note_steps(&mut self, steps: &mut [Step], sections: &[Section]) {
         for step in steps {
             match step {
                 Step::Kernel(kernel) => self.note_kernel(kernel),
-                Step::Block(block) => {
-                    for task in blocks[*block].phases.iter().flatten() {
+                Step::Section(section) => {
+                    for task in sections[*section].phases.iter().flatten() {
                         self.reads.extend(&task.reads);
                         self.writes.extend(&task.writes);
                     }
                 }
                 Step::Control(kernel, bodies) => {
                     self.note_kernel(kernel);
-                    bodies.iter_mut().for_each(|body| self.note_steps(body, blocks));
+                    bodies.iter_mut().for_each(|body| self.note_steps(body, sections));
                 }
             }
         }

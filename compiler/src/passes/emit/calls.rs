@@ -28,7 +28,7 @@ impl Emitter {
             }
             Call::Cond { then, otherwise } => {
                 let branches = [(then, 0), (otherwise, 1)]
-                    .map(|(branch, number)| self.block_into(branch, fusion(number), &inputs[1..], results));
+                    .map(|(branch, number)| self.section_into(branch, fusion(number), &inputs[1..], results));
                 let choice = Kernel::If { flag: inputs[0].clone(), then: Vec::new(), otherwise: Vec::new() };
                 work.push(Step::Control(choice, branches.into()));
             }
@@ -36,9 +36,9 @@ impl Emitter {
                 self.assign(&inputs[..results.len()], results, &mut work);
                 let arguments = [results, &inputs[results.len()..]].concat();
                 let flag = [self.outline.draft.temporary(DType::Bool, test.dims(test.outputs[0]))];
-                work.extend(self.block_into(test, fusion(0), &arguments, &flag));
-                let mut round = self.block_into(body, fusion(1), &arguments, results);
-                round.extend(self.block_into(test, fusion(0), &arguments, &flag));
+                work.extend(self.section_into(test, fusion(0), &arguments, &flag));
+                let mut round = self.section_into(body, fusion(1), &arguments, results);
+                round.extend(self.section_into(test, fusion(0), &arguments, &flag));
                 let [flag] = flag;
                 work.push(Step::Control(Kernel::While { flag, body: Vec::new() }, vec![round]));
             }
@@ -56,7 +56,7 @@ impl Emitter {
                 }
             }
         }
-        Task::control(work, &self.outline.blocks)
+        Task::control(work, &self.outline.sections)
     }
 
     /// One step of a scan. `arguments` are its carries and constants.
@@ -83,7 +83,7 @@ impl Emitter {
             arguments.push(view);
         }
         self.depth += 1;
-        let results = self.block(body, fusion, &arguments, None, &mut work);
+        let results = self.section(body, fusion, &arguments, None, &mut work);
         self.depth -= 1;
         let (next, items) = results.split_at(carries.len());
         work.extend(

@@ -14,7 +14,7 @@ use self::node::{kernels_of, stored};
 use super::checks::Checks;
 use super::common::draft::{Home, buffer, reshaped};
 use super::common::nests::copy;
-use super::common::outline::{Block, Outline, Step, Task};
+use super::common::outline::{Outline, Section, Step, Task};
 use super::fuse::Fusion;
 use crate::graph::{Graph, Id, Primitive};
 use crate::{Layout, Options};
@@ -48,7 +48,7 @@ pub(super) fn emit(graph: &Graph, fusion: &Fusion, checks: Option<Checks>, optio
             *input = emitter.copied(input, &mut steps);
         }
     }
-    let results = emitter.block(graph, fusion, &inputs, checks, &mut steps);
+    let results = emitter.section(graph, fusion, &inputs, checks, &mut steps);
     emitter.assign(&results, &outputs, &mut steps);
     Outline { steps, ..emitter.outline }
 }
@@ -68,9 +68,15 @@ impl Emitter {
     }
 
     /// The work of a graph whose results go to `outputs`.
-    fn block_into(&mut self, graph: &Graph, fusion: &Fusion, inputs: &[View], outputs: &[View]) -> Vec<Step> {
+    fn section_into(
+        &mut self,
+        graph: &Graph,
+        fusion: &Fusion,
+        inputs: &[View],
+        outputs: &[View],
+    ) -> Vec<Step> {
         let mut steps = Vec::new();
-        let results = self.block(graph, fusion, inputs, None, &mut steps);
+        let results = self.section(graph, fusion, inputs, None, &mut steps);
         self.assign(&results, outputs, &mut steps);
         steps
     }
@@ -90,7 +96,7 @@ impl Emitter {
     }
 
     /// Adds the work of a graph to `steps`, and gives the views of its results.
-    fn block(
+    fn section(
         &mut self,
         graph: &Graph,
         fusion: &Fusion,
@@ -131,9 +137,9 @@ impl Emitter {
 
         let mut results: Vec<View> = graph.outputs.iter().map(|&id| stored(&views, id).clone()).collect();
         tasks.extend(checks.and_then(|checks| Some(Task::new(vec![checks.into_kernel(results.pop()?)]))));
-        steps.push(Step::Block(self.outline.blocks.len()));
+        steps.push(Step::Section(self.outline.sections.len()));
         let needed = results.iter().map(buffer).collect();
-        self.outline.blocks.push(Block { phases: vec![tasks], results: needed, depth: self.depth });
+        self.outline.sections.push(Section { phases: vec![tasks], results: needed, depth: self.depth });
         results
     }
 }
