@@ -8,5 +8,5 @@ mod order;
 mod passes;
 pub mod transform;
 
-pub use self::options::{Layout, Options, Target};
+pub use self::options::{Layout, Options};
 pub use self::passes::{Compilation, Trace, compile};

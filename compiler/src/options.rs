@@ -1,17 +1,7 @@
 //! What a caller tells the compiler.
 
-/// The kind of device that a plan is for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Target {
-    /// A few threads with caches of their own.
-    #[default]
-    Cpu,
-    /// A device on which only large kernels are fast.
-    Gpu,
-    /// A device with caches so small that the graphs of tests are tiled.
-    #[cfg(test)]
-    Toy,
-}
+use einfach_kernels::InstructionSet;
+use einfach_kernels::cost::Machine;
 
 /// Where an array's cells lie in its memory.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,12 +13,12 @@ pub struct Layout {
 }
 
 /// How to compile. The lists may be short: what is missing is not donated, and dense.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug)]
 pub struct Options {
     /// Whether to fuse. Without it every contraction is a kernel of its own.
     pub optimize: bool,
-    /// The kind of device.
-    pub target: Target,
+    /// What the plan is for. The default is one typical processor, whichever this is.
+    pub machine: Machine,
     /// The inputs whose memory an output may take.
     pub donated: Vec<bool>,
     /// The layout of each input that is not dense.
@@ -40,6 +30,12 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Options {
         let (donated, input_layouts, output_layouts) = Default::default();
-        Options { optimize: true, target: Target::Cpu, donated, input_layouts, output_layouts }
+        Options {
+            optimize: true,
+            machine: Machine::typical(InstructionSet::Avx512),
+            donated,
+            input_layouts,
+            output_layouts,
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::buffer::Storage;
+use crate::cost::Machine;
 use crate::device::Backend;
 use crate::ir::Plan;
 #[cfg(feature = "vulkan")]
@@ -13,6 +14,7 @@ use crate::{Buffer, Device, Error, Input, KernelProfile, Options, Output, cpu, p
 pub struct Executable {
     plan: Plan,
     device: Device,
+    options: Options,
     compiled: Compiled,
 }
 
@@ -47,12 +49,20 @@ impl Executable {
             #[cfg(feature = "vulkan")]
             Backend::Vulkan(gpu) => Compiled::Vulkan(Box::new(vulkan::Executable::new(&plan, gpu)?)),
         };
-        Ok(Executable { plan, device: device.clone(), compiled })
+        Ok(Executable { plan, device: device.clone(), options: *options, compiled })
     }
 
     /// What this was compiled from.
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// The text of the plan, with the time that the cost model expects of one call of each kernel.
+    pub fn explain(&self) -> Result<String, Error> {
+        let (machine, threads) = self.options.machine(&self.device)?;
+        let expected = profile::expected(&self.plan.kernels, &machine, threads);
+        let remarks = expected.iter().map(|kernel| format!("  (about {:.1} µs)", kernel.time / 1e3));
+        Ok(self.plan.annotated(remarks.collect()).to_string())
     }
 
     /// Where it runs.
@@ -100,7 +110,8 @@ impl Executable {
             workspace,
             Some(&mut measured),
         )?;
-        Ok(profile::report(&self.plan.kernels, &mut measured.into_iter()))
+        let (machine, threads) = self.options.machine(&self.device)?;
+        Ok(profile::report(&self.plan.kernels, &machine, threads, &mut measured.into_iter()))
     }
 
     /// `measured` receives the calls and the time of each kernel, each before its body.
@@ -135,6 +146,17 @@ impl Executable {
                 self.device
             ))),
         }
+    }
+}
+
+impl Options {
+    /// What the cost model knows of a device under these options, and the threads that share its kernels.
+    pub fn machine(&self, device: &Device) -> Result<(Machine, usize), Error> {
+        if !device.is_cpu() {
+            return Ok((Machine::GPU, 1));
+        }
+        let choices = self.resolve()?;
+        Ok((Machine::processor(choices.instruction_set), choices.threads))
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod argument;
 mod buffer;
+pub mod cost;
 mod cpu;
 mod device;
 mod dtype;

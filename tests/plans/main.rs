@@ -1,11 +1,11 @@
 //! The kernels of typical programs, so that a lost fusion shows in a diff. `UPDATE_EXPECT=1` writes them anew.
 
 use einfach::prelude::*;
-use einfach::{Program, nn};
+use einfach::{Options, Program, nn};
 
 /// Compares the plan from inputs of these shapes with its snapshot. Labels and positions are marked `i32`.
 fn check<const N: usize, R: Tree>(name: &str, shapes: [&str; N], function: impl FnOnce([Tensor; N]) -> R) {
-    let program = Program::new(|io| {
+    let program = Program::with_options(Options::new().portable(true), |io| {
         let inputs = std::array::from_fn(|at| match shapes[at].strip_prefix("i32 ") {
             Some(shape) => io.input(&format!("x{at}"), shape, DType::I32),
             None => io.input(&format!("x{at}"), shapes[at], DType::F32),
@@ -17,7 +17,8 @@ fn check<const N: usize, R: Tree>(name: &str, shapes: [&str; N], function: impl 
     let stages = program.unwrap().explain();
     let (_, plan) = stages.split_once("== kernels ==\n").unwrap();
     // The steps of terms and the places of arrays change too often to be worth reading.
-    let titles = plan.lines().filter(|line| !line.contains(" = ") && !line.contains(" <<= "));
+    let lines = plan.lines().map(|line| line.split("  (about").next().unwrap());
+    let titles = lines.filter(|line| !line.contains(" = ") && !line.contains(" <<= "));
     let titles =
         titles.map(|line| line.split([':', '"', '@']).next().unwrap().trim_end_matches("work").trim_end());
     let outline = Vec::from_iter(titles.filter(|line| *line != "workspace")).join("\n");

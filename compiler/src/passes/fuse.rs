@@ -2,17 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use einfach_kernels::ir::{self, Binary, Unary};
+use einfach_kernels::cost::Machine;
 
 use super::common::forms::{as_view, is_product, widened};
 use crate::graph::{Graph, Id, Primitive, cells};
 
 /// A term that has grown to this many steps is stored, so that kernels stay quick to compile.
 const MOST_STEPS: usize = 128;
-/// Work up to this cost is cheaper to repeat in each reader than to store.
-const CHEAP: usize = 6;
-/// An array of this many cells, and this many times larger than what it is made from, is worth repeating more for.
-const BLOATED: (usize, f64) = (1 << 20, 16.0);
 
 /// The choice for a graph and its bodies. The default stores every node.
 #[derive(Default)]
@@ -33,44 +29,36 @@ impl Fusion {
     }
 }
 
-pub(super) fn fuse(graph: &Graph) -> Fusion {
+pub(super) fn fuse(graph: &Graph, machine: &Machine) -> Fusion {
     let (uses, mut bodies) = (graph.uses(), BTreeMap::new());
     for id in graph.ids().filter(|id| uses[id.0] > 0) {
         if let Primitive::Call(call) = &graph.node(id).primitive {
             bodies.extend(
-                call.bodies().into_iter().enumerate().map(|(number, body)| ((id, number), fuse(body))),
+                call.bodies()
+                    .into_iter()
+                    .enumerate()
+                    .map(|(number, body)| ((id, number), fuse(body, machine))),
             );
         }
     }
-    Fusion { is_inlined: choose_inlined(graph, &uses), bodies }
+    Fusion { is_inlined: choose_inlined(graph, &uses, machine), bodies }
 }
 
 /// What it takes to compute one cell of a node from stored arrays.
 #[derive(Clone, Copy, Default)]
 struct Effort {
     steps: usize,
-    /// In additions, roughly.
-    cost: usize,
-    /// The cells of the stored arrays, for each cell of the node.
+    /// The time of the arithmetic.
+    time: f64,
+    /// The bytes of the stored arrays, for each cell of the node.
     traffic: f64,
     /// Of those arrays, the first to be updated in place.
     updated: Option<Id>,
 }
 
-fn cost(op: &ir::Op) -> usize {
-    use Unary::{Abs, Ceil, Floor, Neg, Not, Round, Sqrt, Trunc};
-    match op {
-        ir::Op::Read(_) | ir::Op::Const(_) | ir::Op::Index(_) => 0,
-        ir::Op::Unary(Sqrt, _) | ir::Op::Binary(Binary::Div, ..) => 4,
-        ir::Op::Unary(Neg | Abs | Not | Floor | Ceil | Round | Trunc, _) => 1,
-        ir::Op::Unary(..) | ir::Op::Binary(Binary::Pow | Binary::Rem, ..) => 16,
-        _ => 1,
-    }
-}
-
-/// For each node, whether a reader needs it in memory, and whether one reads its cells several times each.
-fn demands(graph: &Graph, uses: &[usize]) -> (Vec<bool>, Vec<bool>) {
-    let (mut demanded, mut reused) = (vec![false; uses.len()], vec![false; uses.len()]);
+/// For each node, whether a reader needs it in memory, and the number of points that read it.
+fn demands(graph: &Graph, uses: &[usize]) -> (Vec<bool>, Vec<f64>) {
+    let (mut demanded, mut points) = (vec![false; uses.len()], vec![0.0; uses.len()]);
     graph.outputs.iter().for_each(|output| demanded[output.0] = true);
     for id in graph.ids().filter(|id| uses[id.0] > 0) {
         let (node, product) = (graph.node(id), is_product(graph, id));
@@ -78,10 +66,13 @@ fn demands(graph: &Graph, uses: &[usize]) -> (Vec<bool>, Vec<bool>) {
             let stored = match &node.primitive {
                 Primitive::Contract(_) if product => widened(graph, input).unwrap_or(input),
                 Primitive::Contract(contraction) => {
-                    reused[input.0] |= cells(&contraction.loops) > graph.cells(input);
+                    points[input.0] += cells(&contraction.loops) as f64;
                     continue;
                 }
-                Primitive::Scatter { .. } if node.inputs.len() == 2 && position == 1 => continue,
+                Primitive::Scatter { .. } if node.inputs.len() == 2 && position == 1 => {
+                    points[input.0] += graph.cells(input) as f64;
+                    continue;
+                }
                 Primitive::Gather(_) | Primitive::Scatter { .. } if position > 0 => {
                     as_view(graph, input).map_or(input, |view| view.0)
                 }
@@ -90,7 +81,7 @@ fn demands(graph: &Graph, uses: &[usize]) -> (Vec<bool>, Vec<bool>) {
             demanded[stored.0] = true;
         }
     }
-    (demanded, reused)
+    (demanded, points)
 }
 
 /// For each node, the last node that reads it. An output has none.
@@ -104,8 +95,8 @@ fn last_readers(graph: &Graph, uses: &[usize]) -> Vec<Option<Id>> {
 }
 
 /// For each node, whether it is computed inside its readers.
-fn choose_inlined(graph: &Graph, uses: &[usize]) -> Vec<bool> {
-    let (demanded, reused) = demands(graph, uses);
+fn choose_inlined(graph: &Graph, uses: &[usize], machine: &Machine) -> Vec<bool> {
+    let (demanded, points) = demands(graph, uses);
     let last_reader = last_readers(graph, uses);
     let ends_as_table = |id: &Id| {
         let last = last_reader[id.0].map(|reader| graph.node(reader));
@@ -119,29 +110,21 @@ fn choose_inlined(graph: &Graph, uses: &[usize]) -> Vec<bool> {
         else {
             continue;
         };
-        let instrs = &contraction.term.instrs;
-        let mut effort = Effort {
-            steps: instrs.len(),
-            cost: instrs.iter().map(|instr| cost(&instr.op)).sum(),
-            ..Effort::default()
-        };
+        let (steps, time) = (contraction.term.instrs.len(), machine.term(&contraction.term));
+        let mut effort = Effort { steps, time, ..Effort::default() };
         for &input in &node.inputs {
-            let stored =
-                Effort { traffic: 1.0, updated: Some(input).filter(ends_as_table), ..Effort::default() };
+            let traffic = graph.dtype(input).size() as f64;
+            let stored = Effort { traffic, updated: Some(input).filter(ends_as_table), ..Effort::default() };
             let inner = efforts[input.0].unwrap_or(stored);
             effort.updated =
                 effort.updated.into_iter().chain(inner.updated).min_by_key(|table| last_reader[table.0]);
             effort.steps += inner.steps;
-            effort.cost += inner.cost;
+            effort.time += inner.time;
             effort.traffic += inner.traffic * (graph.cells(input) as f64 / graph.cells(id) as f64).min(1.0);
         }
         let only_moves = as_view(graph, id).is_some() || widened(graph, id).is_some();
-        let free = (only_moves && efforts[node.inputs[0].0].is_none())
-            || (effort.cost <= CHEAP && effort.traffic == 0.0);
-        let bloated =
-            graph.cells(id) >= BLOATED.0 && effort.traffic * BLOATED.1 <= 1.0 && effort.cost <= 4 * CHEAP;
-        let repeatable = bloated || (effort.cost <= CHEAP && effort.traffic < 1.5);
-        let worthwhile = !reused[id.0] && (uses[id.0] == 1 || repeatable);
+        let free = only_moves && efforts[node.inputs[0].0].is_none();
+        let worthwhile = is_cheaper_inlined(machine, &effort, graph, id, points[id.0], uses[id.0]);
         // Reading a table during or after its update would force a copy of all of it.
         let too_late = effort.updated.is_some_and(|table| {
             last_reader[id.0] >= last_reader[table.0] && graph.cells(id) < graph.cells(table)
@@ -150,4 +133,28 @@ fn choose_inlined(graph: &Graph, uses: &[usize]) -> Vec<bool> {
             Some(effort).filter(|_| effort.steps <= MOST_STEPS && !too_late && (free || worthwhile));
     }
     efforts.iter().map(Option::is_some).collect()
+}
+
+/// Whether computing a node at each of the `points` of its `readers` takes less time than storing and loading it.
+fn is_cheaper_inlined(
+    machine: &Machine,
+    effort: &Effort,
+    graph: &Graph,
+    id: Id,
+    points: f64,
+    readers: usize,
+) -> bool {
+    // A narrow cell is widened to a lane, so it moves no faster.
+    let (cells, bytes) = (graph.cells(id) as f64, (graph.cells(id) * graph.dtype(id).size().max(4)) as f64);
+    let (sources, in_cache) = (cells * effort.traffic, machine.byte_times[1]);
+    // Tiling keeps in cache what is made from as much as it is. What is made from little would be whole in memory.
+    let (byte_time, holding) = match 2.0 * sources < bytes {
+        true => (machine.byte_time(bytes).max(in_cache), machine.holding(bytes, sources)),
+        false => (in_cache, 0.0),
+    };
+    let stored =
+        cells * effort.time + sources * in_cache + (1 + readers) as f64 * bytes * byte_time + holding;
+    let inlined = points * effort.time + readers as f64 * sources * in_cache;
+    let is_free = sources == 0.0 && effort.time <= 2.0 * 4.0 * in_cache;
+    is_free || inlined <= stored && (points <= readers as f64 * cells || holding > stored / 2.0)
 }

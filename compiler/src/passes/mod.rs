@@ -24,7 +24,6 @@ use std::fmt::Display;
 
 use einfach_kernels::ir::Plan;
 
-use self::common::budget::Budget;
 use self::fuse::Fusion;
 use crate::Options;
 use crate::graph::Graph;
@@ -63,7 +62,7 @@ impl Trace {
 
 /// Compiles a graph.
 pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compilation {
-    let budget = Budget::of(options.target);
+    let machine = &options.machine;
 
     let graph = trace.stage("graph", graph);
     let graph = trace.stage("simplified", simplify::simplify(graph));
@@ -73,15 +72,15 @@ pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compilati
     };
     let mut fusion = Fusion::default();
     if options.optimize {
-        graph = recompute::recompute(graph, budget);
-        fusion = fuse::fuse(&graph);
+        graph = recompute::recompute(graph, machine);
+        fusion = fuse::fuse(&graph, machine);
     }
 
     let mut outline = emit::emit(&graph, &fusion, checks, options);
-    prelude::split(&mut outline, budget);
+    prelude::split(&mut outline, machine);
     if options.optimize {
         merge::merge(&mut outline);
-        tile::tile(&mut outline, budget);
+        tile::tile(&mut outline, machine);
         epilogue::attach_epilogues(&mut outline);
     }
 
@@ -89,7 +88,5 @@ pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compilati
     coalesce::coalesce(&mut draft);
     donate::donate(&mut draft);
 
-    let compilation = memory::plan_memory(draft);
-    trace.stage("kernels", &compilation.plan);
-    compilation
+    memory::plan_memory(draft)
 }

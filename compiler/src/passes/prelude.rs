@@ -7,25 +7,25 @@
 use einfach_kernels::ir::Kernel;
 use rustc_hash::FxHashSet;
 
-use super::common::budget::Budget;
-use super::common::draft::Draft;
+use super::common::draft::{Draft, least_tiled};
 use super::common::outline::{Outline, Task, count_readers};
+use einfach_kernels::cost::Machine;
 
-pub(super) fn split(outline: &mut Outline, budget: Budget) {
+pub(super) fn split(outline: &mut Outline, machine: &Machine) {
     for section in &mut outline.sections {
         let phases = std::mem::take(&mut section.phases).into_iter();
-        section.phases = phases.flat_map(|tasks| first_and_rest(tasks, &outline.draft, budget)).collect();
+        section.phases = phases.flat_map(|tasks| first_and_rest(tasks, &outline.draft, machine)).collect();
     }
 }
 
-fn first_and_rest(tasks: Vec<Task>, draft: &Draft, budget: Budget) -> [Vec<Task>; 2] {
+fn first_and_rest(tasks: Vec<Task>, draft: &Draft, machine: &Machine) -> [Vec<Task>; 2] {
     let readers = count_readers(&tasks, &[]);
     // The buffers that are large, or follow from a large one.
     let mut heavy: FxHashSet<usize> = FxHashSet::default();
     let mut is_first = Vec::with_capacity(tasks.len());
     for task in &tasks {
         let is_large =
-            |buffer: &usize| draft.buffers[*buffer].bytes() >= budget.least_array || heavy.contains(buffer);
+            |buffer: &usize| draft.buffers[*buffer].bytes() > least_tiled(machine) || heavy.contains(buffer);
         let is_heavy = task.reads.iter().chain(&task.writes).any(is_large);
         heavy.extend(task.writes.iter().filter(|_| is_heavy));
         let is_scalar = matches!(&task.kernels[..], [Kernel::Nest(nest)] if nest.kept == 0);

@@ -14,7 +14,7 @@ use crate::memo::{Cache, Signature};
 use crate::tensor::Data;
 use crate::{Options, Result};
 use einfach_compiler::graph::Graph;
-use einfach_compiler::{self as compiler, Target, Trace};
+use einfach_compiler::{self as compiler, Trace};
 
 /// How many ways of donating and laying out its inputs one graph stays compiled for.
 const MAX_VARIANTS: usize = 8;
@@ -26,10 +26,10 @@ pub(crate) fn plan(
     options: &Options,
     mut choices: compiler::Options,
     trace: &mut Trace,
-) -> compiler::Compilation {
+) -> Result<compiler::Compilation> {
     choices.optimize = options.optimizes();
-    choices.target = if device.is_cpu() { Target::Cpu } else { Target::Gpu };
-    compiler::compile(graph, &choices, trace)
+    choices.machine = options.machine(device)?;
+    Ok(compiler::compile(graph, &choices, trace))
 }
 
 /// Compiles `graph`, and says which of its outputs are updates of inputs.
@@ -40,7 +40,7 @@ pub(crate) fn compile(
     choices: compiler::Options,
 ) -> Result<(Executable, Vec<Option<usize>>)> {
     let compiler::Compilation { plan, in_place } =
-        plan(graph, device, options, choices, &mut Trace::default());
+        plan(graph, device, options, choices, &mut Trace::default())?;
     Ok((Executable::new(plan, device, &options.for_kernels())?, in_place))
 }
 

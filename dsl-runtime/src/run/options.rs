@@ -1,5 +1,10 @@
 //! The choices that a caller has in compiling.
 
+use einfach_kernels::Device;
+use einfach_kernels::cost::Machine;
+
+use crate::Result;
+
 /// How a [`Jit`](crate::Jit) or a [`Program`](crate::Program) is compiled.
 ///
 /// ```
@@ -10,13 +15,14 @@
 pub struct Options {
     threads: Option<usize>,
     optimize: bool,
+    portable: bool,
     pub(crate) cache_capacity: usize,
 }
 
 impl Options {
     /// The defaults: every core, and every optimisation.
     pub const fn new() -> Options {
-        Options { threads: None, optimize: true, cache_capacity: 64 }
+        Options { threads: None, optimize: true, portable: false, cache_capacity: 64 }
     }
 
     /// The most CPU threads that a run uses, the caller's included. Results do not depend on it.
@@ -33,6 +39,20 @@ impl Options {
     /// compiled code. It forgets the one that was used longest ago. The default is 64.
     pub const fn cache_capacity(self, cache_capacity: usize) -> Options {
         Options { cache_capacity, ..self }
+    }
+
+    /// Whether work is fused and tiled for one typical processor, rather than for the caches of this one. Then every
+    /// machine gets the same plan.
+    pub const fn portable(self, portable: bool) -> Options {
+        Options { portable, ..self }
+    }
+
+    /// What the cost model knows of a device.
+    pub(crate) fn machine(&self, device: &Device) -> Result<Machine> {
+        if self.portable && device.is_cpu() {
+            return Ok(einfach_compiler::Options::default().machine);
+        }
+        Ok(self.for_kernels().machine(device)?.0)
     }
 
     pub(crate) fn optimizes(&self) -> bool {

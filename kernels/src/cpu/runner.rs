@@ -58,7 +58,7 @@ impl Runner<'_> {
 
     #[inline(always)]
     unsafe fn perform(&self, action: &Action, frame: &Frame) -> Result<(), Error> {
-        // SAFETY: everything called here asks for what the caller of `run` promised. A flag is one verified byte.
+        // SAFETY: everything called here asks for what the caller of `run` promised. A flag and a let's cell are verified.
         unsafe {
             match action {
                 Action::Nest(nest) => nest.run(self.code, frame),
@@ -66,7 +66,13 @@ impl Runner<'_> {
                 Action::Indexed(indexed) => indexed.run(frame),
                 Action::Sort(this) => sort::run(this, frame),
                 Action::Prefix(this) => prefix::run(this, frame),
-                Action::Repeat { count, body } => return self.rounds(&[*count], 0..*count, body, frame),
+                Action::Repeat { rounds, body } => {
+                    return self.rounds(&[rounds.extent], 0..frame.extent(rounds), body, frame);
+                }
+                Action::Let { cell, count, body } => {
+                    let value = ((*frame.origin(cell).cast::<i32>()).max(0) as usize).min(count - 1);
+                    return self.rounds(&[*count], value..value + 1, body, frame);
+                }
                 Action::Parallel(parallel) => return self.share(parallel, frame),
                 Action::If { flag, then, otherwise } => {
                     return self.run(if *frame.origin(flag) != 0 { then } else { otherwise }, frame);

@@ -4,15 +4,15 @@ use super::indexed::{CompiledIndexed, Transfer};
 use super::loops::{CompiledNest, Compiler};
 use super::product::CompiledProduct;
 use super::{Needs, Setup, sort};
-use crate::ir::{Host, Kernel, Prefix, Repeat, Sort, View};
+use crate::cost::Machine;
+use crate::ir::{Host, Kernel, Let, Loop, Prefix, Repeat, Sort, View};
 use crate::options::Choices;
-use crate::profile;
 use crate::verify::GREATEST;
 
 /// The most blocks that the rounds of a parallel repeat are handed out in.
 const MOST_BLOCKS: usize = 1024;
-/// The least work that is worth a block, in the units of [`work`].
-const BLOCK_WORK: f64 = 100e3;
+/// The least work that is worth a block, in nanoseconds.
+const BLOCK_TIME: f64 = 2e3;
 
 pub(super) struct Step {
     /// The position in the plan's listing.
@@ -26,7 +26,8 @@ pub(super) enum Action {
     Indexed(Box<CompiledIndexed>),
     Sort(Box<Sort>),
     Prefix(Box<Prefix>),
-    Repeat { count: usize, body: Vec<Step> },
+    Repeat { rounds: Loop, body: Vec<Step> },
+    Let { cell: View, count: usize, body: Vec<Step> },
     Parallel(Parallel),
     If { flag: View, then: Vec<Step>, otherwise: Vec<Step> },
     While { flag: View, body: Vec<Step> },
@@ -87,6 +88,12 @@ impl Preparer {
             Kernel::Sort(sort) => Action::Sort(Box::new(sort.clone())),
             Kernel::Prefix(prefix) => Action::Prefix(Box::new(prefix.clone())),
             Kernel::Repeat(repeat) => self.repeat(repeat, number),
+            &Kernel::Let(Let { ref cell, count, ref body }) => {
+                self.counters.push(count);
+                let body = self.steps(body);
+                self.counters.pop();
+                Action::Let { cell: cell.clone(), count, body }
+            }
             Kernel::If { flag, then, otherwise } => {
                 Action::If { flag: flag.clone(), then: self.steps(then), otherwise: self.steps(otherwise) }
             }
@@ -126,22 +133,15 @@ impl Preparer {
         self.counters.truncate(depth);
         (self.in_parallel, self.serial) = outside;
         if !shareable {
-            return Action::Repeat { count: repeat.count, body: steps };
+            return Action::Repeat {
+                rounds: Loop { extent: repeat.count, limit: repeat.limit.clone() },
+                body: steps,
+            };
         }
-        let worthwhile = (BLOCK_WORK / work(body).max(1.0)).ceil() as usize;
+        let worthwhile = (BLOCK_TIME
+            / Machine::typical(self.choices.instruction_set).time_of_all(body).max(1.0))
+        .ceil() as usize;
         let rounds_per_block = worthwhile.max(rounds.div_ceil(MOST_BLOCKS)).max(1);
         Action::Parallel(Parallel { number, counts, rounds, rounds_per_block, body: steps })
     }
-}
-
-/// A rough cost of one round, in arithmetic operations.
-fn work(kernels: &[Kernel]) -> f64 {
-    let each = kernels.iter().map(|kernel| match kernel {
-        Kernel::Repeat(repeat) => repeat.count as f64 * work(&repeat.body),
-        _ => {
-            let (flops, bytes) = profile::cost(kernel);
-            flops + bytes + 2e3
-        }
-    });
-    each.sum()
 }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 pub enum Var {
     /// The position of a loop of the kernel itself.
     Loop(usize),
-    /// The counter of an enclosing [`Repeat`](super::Repeat); the outermost is 0. Known only at run time.
+    /// The counter of an enclosing [`Repeat`](super::Repeat) or [`Let`](super::Let); the outermost is 0. Known only at run time.
     Counter(usize),
 }
 

@@ -123,6 +123,8 @@ pub enum Kernel {
     Prefix(Prefix),
     /// A counted loop over kernels.
     Repeat(Repeat),
+    /// Kernels that see a number from memory as one more counter.
+    Let(Let),
     /// Runs one of two lists of kernels.
     If {
         /// One bool.
@@ -181,6 +183,7 @@ pub struct Store {
 
 impl Nest {
     /// The conditions on a point that can fail, each once. `counters` holds the counts of the enclosing repeats.
+    /// A counter past those may be any length.
     pub fn guards(&self, counters: &[usize]) -> Vec<Bound> {
         let all = self.reads.iter().flat_map(Access::bounds).chain(self.bounds.iter().cloned());
         self.fallible(all, counters)
@@ -190,7 +193,7 @@ impl Nest {
     pub fn fallible(&self, bounds: impl Iterator<Item = Bound>, counters: &[usize]) -> Vec<Bound> {
         let extent = |var| match var {
             Var::Loop(index) => self.loops[index].extent,
-            Var::Counter(depth) => counters[depth],
+            Var::Counter(depth) => counters.get(depth).copied().unwrap_or(Let::GREATEST_COUNT),
         };
         let mut fallible: Vec<Bound> = bounds.filter(|bound| !bound.always_holds(extent)).collect();
         fallible.sort();
@@ -284,11 +287,30 @@ pub struct Prefix {
 pub struct Repeat {
     /// The number of rounds.
     pub count: usize,
+    /// As in [`Loop`], of the counters outside it. A parallel repeat has none.
+    pub limit: Option<Affine>,
     /// Whether the rounds are independent: none writes what another touches, but for [`Place::Scratch`].
-    /// Such a body holds only nests, products and repeats.
+    /// Such a body holds only nests, products, repeats and lets.
     pub parallel: bool,
     /// The kernels.
     pub body: Vec<Kernel>,
+}
+
+/// Kernels that run once, and see a cell as [`Var::Counter`] of their depth. So a loop can stop at a length that is
+/// known only at run time.
+#[derive(Clone, Debug)]
+pub struct Let {
+    /// One `i32`, which the body does not write.
+    pub cell: View,
+    /// The cell is clamped to `0..count`, which is not empty.
+    pub count: usize,
+    /// The kernels.
+    pub body: Vec<Kernel>,
+}
+
+impl Let {
+    /// One more than the greatest number that a cell can hold.
+    pub const GREATEST_COUNT: usize = 1 << 31;
 }
 
 /// A function from the bytes of dense inputs to the bytes of dense outputs, each aligned for its type.

@@ -9,7 +9,7 @@ mod walk;
 
 pub use affine::{Affine, Bound, Var};
 pub use kernel::{
-    Access, Host, HostFn, Indexed, Kernel, Loop, Nest, Place, Plan, Prefix, Product, Repeat, Sort, Stop,
+    Access, Host, HostFn, Indexed, Kernel, Let, Loop, Nest, Place, Plan, Prefix, Product, Repeat, Sort, Stop,
     Store, View,
 };
 pub use print::list;

@@ -131,8 +131,13 @@ impl Kernel {
                 format!("running sum {} of {:?} into {}", this.source, this.source.dims, this.result)
             }
             Kernel::Repeat(this) => {
-                format!("repeat {}{}", this.count, if this.parallel { " in parallel" } else { "" })
+                let count = this
+                    .limit
+                    .as_ref()
+                    .map_or(this.count.to_string(), |limit| format!("min({}, {limit})", this.count));
+                format!("repeat {count}{}", if this.parallel { " in parallel" } else { "" })
             }
+            Kernel::Let(this) => format!("let a counter below {} be {}", this.count, this.cell),
             Kernel::If { flag, .. } => format!("if {flag}"),
             Kernel::While { flag, .. } => format!("while {flag}"),
             Kernel::Host(this) => {
@@ -141,11 +146,12 @@ impl Kernel {
         }
     }
 
-    fn print(&self, f: &mut Formatter<'_>, pad: &str) -> fmt::Result {
-        writeln!(f, "{pad}{}", self.title())?;
+    /// `remarks` has the end of each kernel's first line, in turn.
+    fn print(&self, f: &mut Formatter<'_>, pad: &str, remarks: &mut Remarks) -> fmt::Result {
+        writeln!(f, "{pad}{}{}", self.title(), remarks.next().unwrap_or_default())?;
         let inner = format!("{pad}  ");
-        let block = |f: &mut Formatter<'_>, body: &[Kernel]| {
-            body.iter().try_for_each(|kernel| kernel.print(f, &inner))
+        let mut block = |f: &mut Formatter<'_>, body: &[Kernel]| {
+            body.iter().try_for_each(|kernel| kernel.print(f, &inner, remarks))
         };
         match self {
             Kernel::Nest(this) => nest(f, this, pad),
@@ -156,26 +162,37 @@ impl Kernel {
                 writeln!(f, "{inner}{} {sign} {fold} {a} {times} {b}", this.result)?;
                 this.epilogue.iter().try_for_each(|epilogue| nest(f, epilogue, pad))
             }
-            Kernel::Repeat(super::Repeat { body, .. }) | Kernel::While { body, .. } => block(f, body),
             Kernel::If { then, otherwise, .. } => {
                 block(f, then)?;
                 writeln!(f, "{pad}else")?;
                 block(f, otherwise)
             }
-            _ => Ok(()),
+            _ => self.bodies().into_iter().try_for_each(|body| block(f, body)),
         }
     }
 }
 
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.print(f, "")
+        self.print(f, "", &mut std::iter::empty())
+    }
+}
+
+type Remarks<'a> = dyn Iterator<Item = String> + 'a;
+
+impl Plan {
+    /// The listing, with one of `remarks` after the first line of each kernel.
+    pub fn annotated(&self, remarks: Vec<String>) -> impl Display {
+        fmt::from_fn(move |f| {
+            let remarks = &mut remarks.iter().cloned();
+            self.kernels.iter().try_for_each(|kernel| kernel.print(f, "", remarks))?;
+            writeln!(f, "workspace: {} bytes, and {} for each thread's tiles", self.workspace, self.scratch)
+        })
     }
 }
 
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.kernels.iter().try_for_each(|kernel| kernel.fmt(f))?;
-        writeln!(f, "workspace: {} bytes, and {} for each thread's tiles", self.workspace, self.scratch)
+        self.annotated(Vec::new()).fmt(f)
     }
 }

@@ -1,6 +1,6 @@
 //! Visiting the parts of a kernel.
 
-use super::{Access, Affine, Indexed, Kernel, Nest, Op, View};
+use super::{Access, Affine, Indexed, Kernel, Let, Nest, Op, Product, View};
 
 impl Nest {
     /// Every read, then every store.
@@ -15,12 +15,17 @@ impl Nest {
 
     /// Replaces loop `i` by `loops[i]` in every index expression.
     pub fn compose(&mut self, loops: &[Affine]) {
-        let compose = |index: &mut Affine| *index = index.compose(loops);
-        self.accesses_mut().flat_map(|access| &mut access.index).for_each(compose);
-        self.bounds.iter_mut().for_each(|bound| compose(&mut bound.index));
+        self.visit_indices(&mut |index| *index = index.compose(loops));
+    }
+
+    /// Visits every index expression, the limits of loops included.
+    pub fn visit_indices(&mut self, visit: &mut dyn FnMut(&mut Affine)) {
+        self.loops.iter_mut().flat_map(|each| &mut each.limit).for_each(&mut *visit);
+        self.accesses_mut().flat_map(|access| &mut access.index).for_each(&mut *visit);
+        self.bounds.iter_mut().for_each(|bound| visit(&mut bound.index));
         for instr in &mut self.term.instrs {
             if let Op::Index(index) = &mut instr.op {
-                compose(index);
+                visit(index);
             }
         }
     }
@@ -41,10 +46,45 @@ impl Indexed {
 
 impl Kernel {
     /// The lists of kernels inside this one.
+    pub fn bodies(&self) -> Vec<&[Kernel]> {
+        match self {
+            Kernel::Repeat(repeat) => vec![&repeat.body],
+            Kernel::While { body, .. } | Kernel::Let(Let { body, .. }) => vec![body],
+            Kernel::If { then, otherwise, .. } => vec![then, otherwise],
+            _ => Vec::new(),
+        }
+    }
+
+    /// Visits each index expression of this kernel, but not of those inside it.
+    pub fn visit_own_indices(&mut self, visit: &mut dyn FnMut(&mut Affine)) {
+        match self {
+            Kernel::Nest(nest) => nest.visit_indices(visit),
+            Kernel::Product(product) => {
+                let Product { loops, operands, bounds, result, epilogue, .. } = &mut **product;
+                loops.iter_mut().flat_map(|each| &mut each.limit).for_each(&mut *visit);
+                operands
+                    .iter_mut()
+                    .chain([result])
+                    .flat_map(|access| &mut access.index)
+                    .for_each(&mut *visit);
+                bounds.iter_mut().for_each(|bound| visit(&mut bound.index));
+                epilogue.iter_mut().for_each(|epilogue| epilogue.visit_indices(visit));
+            }
+            Kernel::Gather(indexed) | Kernel::Scatter(indexed) | Kernel::ScatterAdd(indexed) => {
+                let positions = indexed.positions.iter_mut().map(|(_, position)| position);
+                let accesses = positions.chain([&mut indexed.table, &mut indexed.cells]);
+                accesses.flat_map(|access| &mut access.index).for_each(visit);
+            }
+            Kernel::Repeat(repeat) => repeat.limit.iter_mut().for_each(visit),
+            _ => {}
+        }
+    }
+
+    /// As [`bodies`](Kernel::bodies).
     pub fn bodies_mut(&mut self) -> Vec<&mut Vec<Kernel>> {
         match self {
             Kernel::Repeat(repeat) => vec![&mut repeat.body],
-            Kernel::While { body, .. } => vec![body],
+            Kernel::While { body, .. } | Kernel::Let(Let { body, .. }) => vec![body],
             Kernel::If { then, otherwise, .. } => vec![then, otherwise],
             _ => Vec::new(),
         }
@@ -67,6 +107,7 @@ impl Kernel {
                 visit(result, true);
             }
             Kernel::Repeat(_) => {}
+            Kernel::Let(this) => visit(&mut this.cell, false),
             Kernel::If { flag, .. } | Kernel::While { flag, .. } => visit(flag, false),
             Kernel::Host(host) => {
                 host.inputs.iter_mut().for_each(|input| visit(input, false));

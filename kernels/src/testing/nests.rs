@@ -194,7 +194,9 @@ impl Case {
 
     /// The nest in its repeats.
     pub fn plan(&self) -> Plan {
-        let repeat = |kernel, &count| Kernel::Repeat(Repeat { count, parallel: false, body: vec![kernel] });
+        let repeat = |kernel, &count| {
+            Kernel::Repeat(Repeat { count, limit: None, parallel: false, body: vec![kernel] })
+        };
         let kernels = vec![self.counts.iter().rev().fold(Kernel::Nest(self.nest.clone()), repeat)];
         let sizes = |blocks: &[Vec<u8>]| blocks.iter().map(Vec::len).collect();
         Plan {

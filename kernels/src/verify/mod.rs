@@ -11,7 +11,7 @@ use std::ops::Range;
 use crate::DType;
 use crate::Error::{self, InvalidPlan, Limit};
 use crate::ir::{
-    Access, Affine, Host, Indexed, Kernel, Loop, Nest, Place, Plan, Prefix, Product, Sort, Var, View,
+    Access, Affine, Host, Indexed, Kernel, Let, Loop, Nest, Place, Plan, Prefix, Product, Sort, Var, View,
 };
 
 /// The deepest that kernels nest.
@@ -74,8 +74,12 @@ impl Verifier<'_> {
     }
 
     fn kernel(&mut self, kernel: &Kernel) -> Checked {
-        let pure = matches!(kernel, Kernel::Nest(_) | Kernel::Product(_) | Kernel::Repeat(_));
-        require(pure || !self.parallel, "a parallel repeat holds more than nests, products and repeats")?;
+        let pure =
+            matches!(kernel, Kernel::Nest(_) | Kernel::Product(_) | Kernel::Repeat(_) | Kernel::Let(_));
+        require(
+            pure || !self.parallel,
+            "a parallel repeat holds more than nests, products, repeats and lets",
+        )?;
         match kernel {
             Kernel::Nest(nest) => self.nest(nest),
             Kernel::Product(product) => self.product(product),
@@ -85,12 +89,23 @@ impl Verifier<'_> {
             Kernel::Prefix(prefix) => self.prefix(prefix),
             Kernel::Repeat(repeat) => {
                 check_size(repeat.count as u128, "a repeat has too many rounds")?;
+                repeat.limit.iter().try_for_each(|limit| self.affine(limit, &[]).map(drop))?;
+                require(!repeat.parallel || repeat.limit.is_none(), "a parallel repeat has a limit")?;
                 let parallel = self.parallel;
                 self.parallel |= repeat.parallel;
                 self.counters.push(repeat.count);
                 self.kernels(&repeat.body)?;
                 self.counters.pop();
                 self.parallel = parallel;
+                Ok(())
+            }
+            Kernel::Let(Let { cell, count, body }) => {
+                self.view(cell, false)?;
+                require(cell.dtype == DType::I32 && cell.cells() == 1, "a let's cell is not one i32")?;
+                require((1..=Let::GREATEST_COUNT).contains(count), "a let's count is out of range")?;
+                self.counters.push(*count);
+                self.kernels(body)?;
+                self.counters.pop();
                 Ok(())
             }
             Kernel::If { flag, then, otherwise } => {

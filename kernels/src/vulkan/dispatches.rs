@@ -9,7 +9,9 @@ use super::generate::{ALIGNMENT, Refusal, Touch, generate};
 use super::limits::Limits;
 use super::shader::{Address, Code, FIRST_COUNTER, PUSH_WORDS};
 use crate::DType;
-use crate::ir::{Access, Affine, Compare, Host, Kernel, Nest, Place, Plan, Scalar, Store, Term, View};
+use crate::ir::{
+    Access, Affine, Compare, Host, Kernel, Let, Nest, Place, Plan, Repeat, Scalar, Store, Term, View,
+};
 
 /// The size of a dispatch in three dimensions, and then the first of them for when its branch is taken.
 pub type Gate = [u32; 4];
@@ -92,6 +94,8 @@ struct Preparer<'a> {
     dispatches: Dispatches,
     numbers: FxHashMap<Code, usize>,
     counts: Vec<usize>,
+    /// For each counter, its cell if it is a let's.
+    cells: Vec<Option<View>>,
     gates: Place,
     is_gated: bool,
     /// Where partial results start in the workspace.
@@ -112,6 +116,7 @@ impl Dispatches {
             dispatches: Dispatches { scratch, workspace: free, ..Dispatches::default() },
             numbers: FxHashMap::default(),
             counts: Vec::new(),
+            cells: Vec::new(),
             gates: Place::Output(plan.outputs.len()),
             is_gated: false,
             free,
@@ -136,18 +141,14 @@ impl Preparer<'_> {
         let (number, stalls) = (self.dispatches.kernels, stalls(kernel));
         self.dispatches.kernels += 1;
         let action = match kernel {
+            // Rounds are recorded before the device knows any limit.
+            Kernel::Repeat(Repeat { limit: Some(_), .. }) => return Err("runs no repeat with a limit".into()),
             Kernel::Repeat(repeat) => {
-                const DEEPEST: usize = PUSH_WORDS - FIRST_COUNTER;
-                if self.counts.len() == DEEPEST || repeat.count > u32::MAX as usize {
-                    return Err(format!(
-                        "runs loops of at most {} rounds, nested at most {DEEPEST} deep",
-                        u32::MAX
-                    ));
-                }
-                self.counts.push(repeat.count);
-                let body = self.steps(&repeat.body)?;
-                self.counts.pop();
-                Action::Repeat { count: repeat.count, body }
+                Action::Repeat { count: repeat.count, body: self.counted(repeat.count, None, &repeat.body)? }
+            }
+            // Each shader of the body loads the cell for itself.
+            Kernel::Let(Let { cell, count, body }) => {
+                Action::Repeat { count: 1, body: self.counted(*count, Some(cell.clone()), body)? }
             }
             Kernel::If { flag, then, otherwise } => {
                 let (was_gated, first) = (self.is_gated, self.dispatches.gates.len());
@@ -175,11 +176,25 @@ impl Preparer<'_> {
         Ok(Step { number, stalls, dispatches, action })
     }
 
+    /// The steps of a body that has one more counter, which is in `cell` or else counts rounds.
+    fn counted(&mut self, count: usize, cell: Option<View>, body: &[Kernel]) -> Result<Vec<Step>, Refusal> {
+        const DEEPEST: usize = PUSH_WORDS - FIRST_COUNTER;
+        if self.counts.len() == DEEPEST || count > u32::MAX as usize {
+            return Err(format!("runs loops of at most {} rounds, nested at most {DEEPEST} deep", u32::MAX));
+        }
+        self.counts.push(count);
+        self.cells.push(cell);
+        let body = self.steps(body);
+        self.counts.pop();
+        self.cells.pop();
+        body
+    }
+
     fn tasks(&mut self, kernel: &Kernel) -> Result<Vec<Task>, Refusal> {
         if self.counts.contains(&0) {
             return Ok(Vec::new());
         }
-        let (launches, workspace) = generate(kernel, &self.counts, self.limits, self.free)?;
+        let (launches, workspace) = generate(kernel, &self.counts, &self.cells, self.limits, self.free)?;
         let dispatches = &mut self.dispatches;
         dispatches.workspace = dispatches.workspace.max(workspace);
         let tasks = launches.into_iter().map(|launch| {
@@ -237,10 +252,6 @@ pub fn dispatch_count(steps: &[Step]) -> usize {
 }
 
 fn stalls(kernel: &Kernel) -> bool {
-    match kernel {
-        Kernel::While { .. } | Kernel::Host(_) => true,
-        Kernel::Repeat(repeat) => repeat.body.iter().any(stalls),
-        Kernel::If { then, otherwise, .. } => then.iter().chain(otherwise).any(stalls),
-        _ => false,
-    }
+    matches!(kernel, Kernel::While { .. } | Kernel::Host(_))
+        || kernel.bodies().into_iter().flatten().any(stalls)
 }

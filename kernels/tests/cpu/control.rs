@@ -50,7 +50,7 @@ pub fn cubes() -> Plan {
     (one.result.view.place, two.operands[0].view.place) = (Place::Scratch, Place::Scratch);
     (two.operands[1], two.result) = (one.operands[1].clone(), of_round(Place::Output(0), &two.result));
     let body = [one, two].map(|product| Kernel::Product(Box::new(product))).to_vec();
-    let repeat = |body, &count| vec![Kernel::Repeat(Repeat { count, parallel: true, body })];
+    let repeat = |body, &count| vec![Kernel::Repeat(Repeat { count, limit: None, parallel: true, body })];
     let (kernels, size) = (TILES[..2].iter().rev().fold(body, repeat), 4 * TILES.iter().product::<usize>());
     Plan { inputs: vec![size], outputs: vec![size], workspace: 0, scratch: 4 * 40 * 40, kernels }
 }
@@ -87,7 +87,7 @@ fn parallel_rounds_see_the_scratch_of_the_one_round_around_them() {
     second.operands[0].view.place = Place::Scratch;
     second.result.view = View::dense(Place::Output(0), 0, DType::F32, &[ROUNDS, 96, 96]);
     second.result.index.insert(0, Var::Counter(1).into());
-    let repeat = |count, body| Kernel::Repeat(Repeat { count, parallel: true, body });
+    let repeat = |count, body| Kernel::Repeat(Repeat { count, limit: None, parallel: true, body });
     let [first, second] = [first, second].map(|product| Kernel::Product(Box::new(product)));
     let kernels = vec![repeat(1, vec![first, repeat(ROUNDS, vec![second])])];
     let plan = Plan { scratch: plan.outputs[0], outputs: vec![ROUNDS * plan.outputs[0]], kernels, ..plan };

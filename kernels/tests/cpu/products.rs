@@ -48,7 +48,7 @@ fn check(product: &Product, rounds: usize, special: bool, random: &mut Random, l
     let plan = Plan {
         inputs: start.inputs.iter().map(Vec::len).collect(),
         outputs: start.outputs.iter().map(Vec::len).collect(),
-        kernels: vec![Kernel::Repeat(Repeat { count: rounds, parallel: false, body })],
+        kernels: vec![Kernel::Repeat(Repeat { count: rounds, limit: None, parallel: false, body })],
         ..Plan::default()
     };
     for set in InstructionSet::available() {

@@ -5,6 +5,7 @@
 use std::fmt;
 
 use einfach_kernels::DType;
+use einfach_kernels::cost::Machine;
 use einfach_kernels::ir::{Kernel, Place, View, list};
 
 use super::nests::as_copy;
@@ -98,6 +99,11 @@ impl fmt::Display for Draft {
         }
         self.kernels.iter().try_for_each(|kernel| f.write_str(&kernel.to_string().replace("work@", "#")))
     }
+}
+
+/// The size up to which an array is about as quick to pass on whole as in tiles.
+pub fn least_tiled(machine: &Machine) -> usize {
+    2 * machine.caches[0]
 }
 
 /// The number of a view's buffer.

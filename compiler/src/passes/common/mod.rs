@@ -1,7 +1,6 @@
 //! What several passes share.
 
 pub mod algebra;
-pub mod budget;
 pub mod draft;
 pub mod forms;
 pub mod groups;

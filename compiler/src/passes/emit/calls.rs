@@ -51,7 +51,7 @@ impl Emitter {
                     let sequences = &inputs[carries + constants..];
                     let round =
                         self.round(body, fusion(0), &step, fixed, sequences, results.split_at(carries));
-                    let repeat = Repeat { count: steps, parallel: false, body: Vec::new() };
+                    let repeat = Repeat { count: steps, limit: None, parallel: false, body: Vec::new() };
                     work.push(Step::Control(Kernel::Repeat(repeat), vec![round]));
                 }
             }

@@ -3,13 +3,20 @@
 mod generate;
 mod meaning;
 
+use einfach_kernels::cost::Machine;
 use einfach_kernels::ir::Scalar;
 use einfach_kernels::{Buffer, DType, Device, Executable};
 
 use self::generate::{Random, random_graph};
 use self::meaning::{Array, evaluate, points};
 use crate::graph::{Graph, Id};
-use crate::{Layout, Options, Target, Trace, compile};
+use crate::{Layout, Options, Trace, compile};
+
+/// A machine whose caches are so small and so precious that the graphs of tests are tiled.
+fn toy() -> Machine {
+    let (caches, byte_times) = ([128, 2048, 2048], [0.001, 0.1, 1.0, 1.0]);
+    Machine { caches, byte_times, start_time: 0.0, run: 2, ..Options::default().machine }
+}
 
 fn arguments(graph: &Graph, random: &mut Random) -> Vec<Array> {
     let mut number = || Scalar::from_f64(DType::F64, random.below(2001) as f64 / 1000.0 - 1.0);
@@ -90,7 +97,7 @@ fn compiled_graphs_mean_what_they_meant() {
             output_layouts: layouts(&graph.outputs),
             donated: graph.inputs.iter().map(|_| random.one_in(2)).collect(),
             optimize: !random.one_in(8),
-            target: Target::Toy,
+            machine: toy(),
         };
         let (results, plan) = run(&graph, &arguments, &options);
         for (number, (got, wanted)) in results.iter().zip(evaluate(&graph, &arguments)).enumerate() {

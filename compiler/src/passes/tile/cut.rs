@@ -73,7 +73,12 @@ impl Cutter<'_> {
 
         let repeated = |axes: &[Axis], body| {
             axes.iter().rev().fold(body, |body, axis| {
-                vec![Kernel::Repeat(Repeat { count: axis.rounds(), parallel: axis.parallel, body })]
+                vec![Kernel::Repeat(Repeat {
+                    count: axis.rounds(),
+                    limit: None,
+                    parallel: axis.parallel,
+                    body,
+                })]
             })
         };
         let sequence = repeated(sequential, members.into_iter().map(Member::into_kernel).collect());

@@ -6,6 +6,7 @@
 
 mod chain;
 mod cut;
+mod estimate;
 mod labels;
 mod masks;
 mod stage;
@@ -13,13 +14,14 @@ mod tiling;
 
 use einfach_kernels::ir::{Access, Kernel};
 
-use self::chain::{Member, accesses, largest, names, sharers};
+use self::chain::{Member, accesses, largest, sharers};
 use self::cut::Cutter;
-use self::tiling::Tiling;
-use super::common::budget::Budget;
-use super::common::draft::bytes;
+use self::estimate::Estimator;
+use self::tiling::product_tile;
+use super::common::draft::{Home, bytes, least_tiled};
 use super::common::groups::group;
 use super::common::outline::{Outline, Surroundings, Task, count_readers};
+use einfach_kernels::cost::Machine;
 
 /// The most kernels in a chain.
 const MOST_MEMBERS: usize = 40;
@@ -27,46 +29,55 @@ const MOST_MEMBERS: usize = 40;
 enum Group {
     Chain {
         members: Vec<Member>,
-        /// That of its [`Tiling`]. A single kernel has none.
+        /// What it takes in tiles, or whole if it is one kernel.
+        time: f64,
+        /// That of its tiling. A single kernel has none.
         grain: Option<usize>,
     },
     Other(Task),
 }
 
-pub(super) fn tile(outline: &mut Outline, budget: Budget) {
-    outline.rewrite(|tasks, around| tile_tasks(tasks, around, budget));
+pub(super) fn tile(outline: &mut Outline, machine: &Machine) {
+    outline.rewrite(|tasks, around| tile_tasks(tasks, around, machine));
 }
 
 fn tile_tasks(
     tasks: Vec<Task>,
     Surroundings { results, depth, draft }: Surroundings,
-    budget: Budget,
+    machine: &Machine,
 ) -> Vec<Task> {
     if !tasks
         .iter()
         .flat_map(|task| &task.reads)
-        .any(|&read| draft.buffers[read].bytes() >= budget.least_array)
+        .any(|&read| draft.buffers[read].bytes() > least_tiled(machine))
     {
         return tasks;
     }
     let readers = count_readers(&tasks, results);
+    let inputs = draft.buffers.iter().take_while(|buffer| matches!(buffer.home, Home::Input { .. }));
+    let estimator =
+        Estimator { machine, readers: &readers, data: inputs.map(|input| input.bytes() as f64).sum() };
     let start = |task: Task| {
         let member = match &task.kernels[..] {
             [Kernel::Nest(nest)] => Member { nest: nest.clone(), is_product: false },
             [Kernel::Product(product)] => Member { nest: product.to_nest(), is_product: true },
             _ => return Group::Other(task),
         };
-        Group::Chain { members: vec![member], grain: None }
+        let members = vec![member];
+        Group::Chain { time: estimator.whole(&members), members, grain: None }
     };
     let mut tiled = Vec::new();
-    for group in group(tasks, start, |first, second| join(first, second, budget)) {
+    for group in group(tasks, start, |first, second| join(first, second, &estimator)) {
         match group {
             Group::Other(task) => tiled.push(task),
-            Group::Chain { members, .. } => match passes_on_much(&members)
-                .then(|| Tiling::of(&members, budget))
-                .flatten()
+            Group::Chain { members, time, .. } => match (passes_on_much(&members)
+                && time < estimator.whole(&members))
+            .then(|| estimator.best_tiling(&members))
+            .flatten()
             {
-                Some(tiling) => tiled.push(Task::new(Cutter { tiling, draft, depth }.cut(members, &readers))),
+                Some((tiling, _)) => {
+                    tiled.push(Task::new(Cutter { tiling, draft, depth }.cut(members, &readers)))
+                }
                 None => tiled.extend(members.into_iter().map(|member| Task::new(vec![member.into_kernel()]))),
             },
         }
@@ -90,37 +101,31 @@ fn passes_on_much(members: &[Member]) -> bool {
     major(members, members).any(|access| is_shared(members, access))
 }
 
-/// Each tile packs a product's other operand again, which pays only if what the chain passes on is much larger.
-fn product_gains(members: &[Member], product: &Member) -> bool {
-    let nest = &product.nest;
-    let batched = (0..nest.kept).any(|index| nest.accesses().all(|access| names(access, index)));
-    major(std::slice::from_ref(product), members).any(|shared| {
-        let smaller =
-            |other: &&Access| other.view.cells() <= shared.view.cells() / if batched { 2 } else { 4 };
-        is_shared(members, shared) && nest.accesses().filter(smaller).count() == 2
-    })
-}
-
-fn join(first: &Group, second: &Group, budget: Budget) -> Option<Group> {
-    let (Group::Chain { members: first, grain: a }, Group::Chain { members: second, grain: b }) =
-        (first, second)
+fn join(first: &Group, second: &Group, estimator: &Estimator) -> Option<Group> {
+    let machine = estimator.machine;
+    let (
+        Group::Chain { members: first, time: a, grain: grain_a },
+        Group::Chain { members: second, time: b, grain: grain_b },
+    ) = (first, second)
     else {
         return None;
     };
     let whole = bytes(&largest(first).1.view).max(bytes(&largest(second).1.view));
-    if whole < budget.least_array || first.len() + second.len() > MOST_MEMBERS {
+    if whole <= least_tiled(machine) || first.len() + second.len() > MOST_MEMBERS {
         return None;
     }
     let members = [&first[..], second].concat();
     // Work on the small arrays between the passes, such as a value for each row, comes along if it spoils nothing.
     let light = [first, second].iter().any(|side| major(side, &members).next().is_none());
     let linked = major(first, &members).any(|access| sharers(second, access).next().is_some());
-    let gain =
-        members.iter().filter(|member| member.is_product).all(|product| product_gains(&members, product));
-    if !(light || linked) || !gain {
+    if !(light || linked) {
         return None;
     }
-    let grain = Tiling::of(&members, budget)?.grain;
-    let allowed = a.max(b).filter(|_| light).unwrap_or(whole / 8);
-    (grain <= allowed.max(budget.product_tile)).then_some(Group::Chain { members, grain: Some(grain) })
+    let (tiling, time) = estimator.best_tiling(&members)?;
+    let pays = match light {
+        // It gains nothing until the next pass has joined.
+        true => tiling.grain <= grain_a.max(grain_b).unwrap_or(whole / 8).max(product_tile(machine)),
+        false => time <= a + b,
+    };
+    pays.then_some(Group::Chain { members, time, grain: Some(tiling.grain) })
 }

@@ -5,11 +5,8 @@ use einfach_kernels::ir::Access;
 use super::chain::{Member, largest, names, sharers};
 use super::labels::Labels;
 use crate::passes::common::algebra;
-use crate::passes::common::budget::Budget;
 use crate::passes::common::draft::bytes;
-
-/// The number of independent tiles that keeps a few threads evenly busy.
-const ENOUGH_ROUNDS: usize = 8;
+use einfach_kernels::cost::Machine;
 
 /// Loops, one of each member, that have the same label.
 pub(super) struct Axis {
@@ -40,7 +37,8 @@ pub(super) struct Tiling {
 }
 
 impl Tiling {
-    pub fn of(members: &[Member], budget: Budget) -> Option<Tiling> {
+    /// A tile of nests alone fills `scale` first-level caches.
+    pub fn of(members: &[Member], machine: &Machine, scale: usize) -> Option<Tiling> {
         let (owner, largest) = largest(members);
         let (most, whole) = (largest.view.cells(), bytes(&largest.view));
         let labels = Labels::of(members, most)?;
@@ -51,7 +49,7 @@ impl Tiling {
             if let Some(loops) =
                 loops.filter(|loops| !labels.shifted[label] && completes_in_tiles(members, loops))
             {
-                let least = if wants_length(members, &loops, most) { budget.least_length } else { 1 };
+                let least = if wants_length(members, &loops, most) { machine.run } else { 1 };
                 algebra::intern(&mut candidates, (loops, least));
             }
         }
@@ -59,8 +57,9 @@ impl Tiling {
         // Cut the outer axes first, and those that may be cut finely before the others.
         candidates.sort_by_key(|(_, least)| *least);
         let has_product = members.iter().any(|member| member.is_product);
-        let wanted =
-            (if has_product { budget.product_tile } else { budget.nest_tile }).min(whole / ENOUGH_ROUNDS);
+        let enough_rounds = 2 * machine.threads;
+        let wanted = (if has_product { product_tile(machine) } else { scale << machine.caches[0].ilog2() })
+            .min(whole / enough_rounds);
         let mut tiling = Tiling { labels, axes: Vec::new(), grain: whole, most };
         for (loops, least) in candidates {
             let extent = members[owner].nest.loops[loops[owner]].extent;
@@ -86,14 +85,12 @@ impl Tiling {
         // Tiles that run in order on one thread can share a copy of the operands that they all use.
         if let [outer @ .., last] = &mut tiling.axes[..]
             && has_product
-            && outer.iter().map(Axis::rounds).product::<usize>() >= 2 * ENOUGH_ROUNDS
+            && outer.iter().map(Axis::rounds).product::<usize>() >= 2 * enough_rounds
             && is_reused_along(members, &last.loops)
         {
             last.parallel = false;
         }
-        let rounds: usize = tiling.axes.iter().filter(|axis| axis.parallel).map(Axis::rounds).product();
-        let pays = rounds >= ENOUGH_ROUNDS / 2 || (has_product && whole >= budget.huge_array);
-        (pays && !tiling.axes.is_empty()).then_some(tiling)
+        (!tiling.axes.is_empty()).then_some(tiling)
     }
 
     /// The positions in `axes` of those that a member's store folds.
@@ -108,6 +105,11 @@ impl Tiling {
             self.folded_axes(member, store).iter().map(|&axis| self.axes[axis].rounds()).product();
         store.view.cells().saturating_mul(rounds) <= self.most / 6
     }
+}
+
+/// The bytes of a tile in a chain with products. It shares its cache with the other tiles, and with what they pack.
+pub(super) fn product_tile(machine: &Machine) -> usize {
+    machine.caches[1] / 8
 }
 
 /// Whether every result that the chain itself reads is complete within one tile of these loops.

@@ -13,13 +13,17 @@ use crate::tensor::solve;
 use crate::{Result, Tensor};
 use einfach_compiler::Trace;
 
+const COMPILED: &str = "the graph was compiled";
+
 impl Program {
-    /// Each stage of the compilation, from the tensors with their solved shapes to the kernels.
-    /// The text is for people, and may change between versions.
+    /// Each stage of the compilation, from the tensors with their solved shapes to the kernels, each with the time
+    /// that it is expected to take. The text is for people, and may change between versions.
     pub fn explain(&self) -> String {
         let (_, graph, options) = &self.source;
         let mut trace = Trace::recording();
-        plan(graph, self.executable.device(), options, choices(self.inputs, &self.weights), &mut trace);
+        plan(graph, self.executable.device(), options, choices(self.inputs, &self.weights), &mut trace)
+            .expect(COMPILED);
+        trace.stages.push(("kernels", self.executable.explain().expect(COMPILED)));
         let arguments: String = self.arguments.iter().map(|argument| format!("{argument}\n")).collect();
         let own = [
             ("arguments", arguments),
@@ -85,8 +89,8 @@ impl Program {
     }
 
     fn with_listing(&self, show: impl FnOnce(&Listing, &[Shape]) -> String) -> String {
-        let listing = Listing::of_values(&self.source.0).expect("the graph was compiled");
-        show(&listing, &solve::shapes(&listing).expect("the graph was compiled"))
+        let listing = Listing::of_values(&self.source.0).expect(COMPILED);
+        show(&listing, &solve::shapes(&listing).expect(COMPILED))
     }
 }
 
@@ -101,7 +105,8 @@ fn escape(text: &str) -> String {
     escaped.collect()
 }
 
-/// The time, arithmetic and memory traffic of each kernel in one run of a [`Program`]. It prints as a table.
+/// The time, arithmetic and memory traffic of each kernel in one run of a [`Program`], and the time that the
+/// compiler expected. It prints as a table.
 #[derive(Clone, Debug)]
 pub struct Profile(Vec<KernelProfile>);
 
@@ -119,14 +124,19 @@ impl Profile {
 
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:>11} {:>7} {:>9} {:>12} {:>7}  kernel", "µs", "calls", "GFLOP/s", "bytes", "GB/s")?;
-        for KernelProfile { title, depth, calls, time, flops, bytes, .. } in &self.0 {
+        writeln!(
+            f,
+            "{:>11} {:>11} {:>7} {:>9} {:>12} {:>7}  kernel",
+            "µs", "expected", "calls", "GFLOP/s", "bytes", "GB/s"
+        )?;
+        for KernelProfile { title, depth, calls, time, flops, bytes, estimate, .. } in &self.0 {
             let [speed, traffic] =
                 [flops, bytes].map(|&amount| amount as f64 / time.as_nanos().max(1) as f64);
-            let (micros, indent) = (time.as_secs_f64() * 1e6, "  ".repeat(*depth));
+            let [micros, expected] = [time, estimate].map(|time| time.as_secs_f64() * 1e6);
+            let indent = "  ".repeat(*depth);
             writeln!(
                 f,
-                "{micros:>11.1} {calls:>7} {speed:>9.1} {bytes:>12} {traffic:>7.1}  {indent}{title}"
+                "{micros:>11.1} {expected:>11.1} {calls:>7} {speed:>9.1} {bytes:>12} {traffic:>7.1}  {indent}{title}"
             )?;
         }
         write!(f, "{:>11.1} in all", self.time().as_secs_f64() * 1e6)

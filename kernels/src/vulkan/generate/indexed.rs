@@ -13,7 +13,7 @@ use super::point::{Patch, Point};
 use super::{Generator, Refusal};
 use crate::DType;
 use crate::ir::{Access, Fold, Indexed, Nest, Sort, Store, Term, Var};
-use crate::vulkan::shader::{Form, Shader, Teamwork, Value};
+use crate::vulkan::shader::{Form, Teamwork, Value};
 
 /// The most cells that one invocation adds. What a target receives beyond that goes through partial sums.
 const CHUNK: usize = 64;
@@ -251,7 +251,7 @@ impl Generator<'_> {
         writes: impl IntoIterator<Item = &'c Cell>,
         body: impl for<'s> FnOnce(Value<'s>),
     ) -> Result<(), Refusal> {
-        let shader = Shader::new(self.limits, form);
+        let shader = self.shader(form);
         let number = shader.invocation();
         shader.when(number.below(count), || body(number));
         self.launch(shader, count.div_ceil(form.threads), 64, reads, writes)

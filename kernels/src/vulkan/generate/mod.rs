@@ -15,9 +15,10 @@ mod sort;
 
 use std::ops::Range;
 
+use self::access::load_one;
 use self::flat::Cell;
 use super::limits::Limits;
-use super::shader::{Address, Code, Shader, Ty};
+use super::shader::{Address, Code, Form, Shader, Ty};
 use crate::DType;
 use crate::ir::{Kernel, Place, View};
 
@@ -51,6 +52,8 @@ pub struct Generator<'a> {
     limits: &'a Limits,
     /// The counts of the enclosing repeats.
     counts: &'a [usize],
+    /// For each counter, its cell if it is a let's.
+    cells: &'a [Option<View>],
     /// The first byte of the workspace that is free for partial results.
     free: usize,
     launches: Vec<Launch>,
@@ -61,10 +64,11 @@ pub struct Generator<'a> {
 pub fn generate(
     kernel: &Kernel,
     counts: &[usize],
+    cells: &[Option<View>],
     limits: &Limits,
     free: usize,
 ) -> Result<(Vec<Launch>, usize), Refusal> {
-    let mut generator = Generator { limits, counts, free, launches: Vec::new() };
+    let mut generator = Generator { limits, counts, cells, free, launches: Vec::new() };
     match kernel {
         Kernel::Nest(nest) => generator.nest(nest)?,
         Kernel::Product(product) => generator.product(product)?,
@@ -73,14 +77,29 @@ pub fn generate(
         Kernel::ScatterAdd(indexed) => generator.scatter(indexed, true)?,
         Kernel::Sort(sort) => generator.sort(sort)?,
         Kernel::Prefix(prefix) => generator.prefix(prefix)?,
-        Kernel::Repeat(_) | Kernel::If { .. } | Kernel::While { .. } | Kernel::Host(_) => {
+        Kernel::Repeat(_) | Kernel::Let(_) | Kernel::If { .. } | Kernel::While { .. } | Kernel::Host(_) => {
             unreachable!("the list of dispatches handles control flow and the host")
         }
     }
     Ok((generator.launches, generator.free))
 }
 
-impl Generator<'_> {
+impl<'a> Generator<'a> {
+    /// A shader that has loaded the counters which are in memory.
+    fn shader(&self, form: Form) -> Shader<'a> {
+        let shader = Shader::new(self.limits, form);
+        for (depth, cell) in self.cells.iter().enumerate() {
+            if let Some(cell) = cell.as_ref().map(Cell::whole) {
+                let value = load_one(&cell, shader.index(cell.address.offset as usize));
+                shader.set_counter(
+                    depth,
+                    value.is_negative().select(shader.uint(0), value.min(self.counts[depth] - 1)),
+                );
+            }
+        }
+        shader
+    }
+
     /// A dense array that lives until the kernel ends.
     fn temporary(&mut self, dtype: DType, dims: &[usize]) -> View {
         let view = View::dense(Place::Workspace, self.free.next_multiple_of(ALIGNMENT), dtype, dims);
@@ -105,8 +124,9 @@ impl Generator<'_> {
             .map_err(|_| format!("cannot run a kernel of {groups} groups; the limit is {}", u32::MAX))?;
         let touch =
             |writes| move |cell: &Cell| Touch { place: cell.place, bytes: cell.bytes.clone(), writes };
-        let touches =
+        let mut touches: Vec<Touch> =
             reads.into_iter().map(touch(false)).chain(writes.into_iter().map(touch(true))).collect();
+        touches.extend(self.cells.iter().flatten().map(|cell| touch(false)(&Cell::whole(cell))));
         self.launches.push(Launch { code, addresses, touches, groups, work });
         Ok(())
     }

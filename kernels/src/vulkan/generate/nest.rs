@@ -86,7 +86,7 @@ impl Generator<'_> {
         let threads = self.limits.group_size();
         let shuffles = self.limits.shuffles && lanes > 1 && spacing < self.limits.subgroup;
         let teamwork = if shuffles { Teamwork::Shuffles } else { Teamwork::None };
-        let shader = Shader::new(self.limits, Form { threads, index: self.index_type_of(&flat), teamwork });
+        let shader = self.shader(Form { threads, index: self.index_type_of(&flat), teamwork });
         let (thread, group) = (shader.thread().resize(shader.form.index), shader.group());
         let (lane, slot) = match spacing {
             1 => (thread % lanes, thread / lanes),

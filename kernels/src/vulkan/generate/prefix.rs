@@ -6,7 +6,7 @@ use super::flat::{Cell, loops_of};
 use super::point::{Patch, Point};
 use super::{Generator, Refusal};
 use crate::ir::{Access, Affine, Fold, Nest, Prefix, Store, Term, View};
-use crate::vulkan::shader::{Form, Shader, Teamwork};
+use crate::vulkan::shader::{Form, Teamwork};
 
 /// The cells that one lane takes where several share a line.
 const RUN: usize = 8;
@@ -58,7 +58,7 @@ impl Generator<'_> {
 
         let (jobs, per_group) = (lines * stretches, threads / lanes);
         let index = self.index_type(&[jobs * extents[3]], [&source, &result]);
-        let shader = Shader::new(self.limits, Form { threads, index, teamwork: Teamwork::None });
+        let shader = self.shader(Form { threads, index, teamwork: Teamwork::None });
         let thread = shader.thread();
         let lane = thread / neighbours % lanes;
         let slot = thread / (neighbours * lanes) * neighbours + thread % neighbours;

@@ -12,7 +12,7 @@ use super::{Generator, Refusal};
 use crate::DType;
 use crate::ir::{Bound, Fold, Product};
 use crate::vulkan::limits::Limits;
-use crate::vulkan::shader::{Form, Shader, Teamwork, Value};
+use crate::vulkan::shader::{Form, Teamwork, Value};
 
 /// A product with no more rows or columns than this is bound by memory, and runs as fused loops.
 const THIN: usize = 8;
@@ -92,7 +92,7 @@ impl Generator<'_> {
 
         let (flat, threads) = (&matrices.flat, block.threads);
         let teamwork = if cooperation.is_some() { Teamwork::Matrices } else { Teamwork::None };
-        let shader = Shader::new(self.limits, Form { threads, index: self.index_type_of(flat), teamwork });
+        let shader = self.shader(Form { threads, index: self.index_type_of(flat), teamwork });
         let [down, across] = [0, 1].map(|side| matrices.sides[side].axis.size.div_ceil(block.sizes[side]));
         let group = shader.group();
         let corner = [group / across % down * block.sizes[0], group % across * block.sizes[1]];

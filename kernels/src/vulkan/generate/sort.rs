@@ -9,7 +9,7 @@ use super::flat::Cell;
 use super::{Generator, Refusal};
 use crate::DType;
 use crate::ir::Sort;
-use crate::vulkan::shader::{Form, Shader, Teamwork, Ty, Value};
+use crate::vulkan::shader::{Form, Teamwork, Ty, Value};
 
 /// Sorted runs of each row, as `[rows, count, kept]`.
 struct Runs {
@@ -82,7 +82,7 @@ impl Generator<'_> {
         let (source, threads, slots) =
             (Cell::whole(&sort.keys), self.limits.group_size(), rows * runs.count * width);
         let index = self.index_type(&[slots], runs.cells().chain([&source]));
-        let shader = Shader::new(self.limits, Form { threads, index, teamwork: Teamwork::None });
+        let shader = self.shader(Form { threads, index, teamwork: Teamwork::None });
         let (slot, thread) = (shader.invocation(), shader.thread());
         let (row, position) = (slot / (runs.count * width), slot % (runs.count * width));
         // Padding is the greatest key and stands last, where a stable sort leaves it.
@@ -116,7 +116,7 @@ impl Generator<'_> {
         let (threads, slots) = (self.limits.group_size(), rows * runs.count * runs.kept);
         let keys = runs.keys.as_ref().expect("there are several runs");
         let index = self.index_type(&[slots, n + 2 * runs.width], runs.cells().chain(merged.cells()));
-        let shader = Shader::new(self.limits, Form { threads, index, teamwork: Teamwork::None });
+        let shader = self.shader(Form { threads, index, teamwork: Teamwork::None });
         let slot = shader.invocation();
         let (row, run, rank) =
             (slot / (runs.count * runs.kept), slot / runs.kept % runs.count, slot % runs.kept);

@@ -84,6 +84,8 @@ struct State {
     capabilities: Vec<Capability>,
     globals: Vec<Word>,
     built_ins: FxHashMap<BuiltIn, Word>,
+    /// The value of each counter that is a let's, by its depth.
+    counters: FxHashMap<usize, (Word, Option<u64>)>,
     /// The entries of the table, and the value that each is loaded as.
     addresses: Vec<(Address, Word)>,
     function: Word,
@@ -204,9 +206,18 @@ impl<'l> Shader<'l> {
         self.group() * self.form.threads + self.thread().resize(self.form.index)
     }
 
-    /// The round of an enclosing repeat.
+    /// The round of an enclosing repeat, or what a let has [set](Shader::set_counter).
     pub fn counter(&self, depth: usize) -> Value<'_> {
-        self.push_constant(FIRST_COUNTER + depth)
+        let set = self.state.borrow().counters.get(&depth).copied();
+        match set {
+            Some((id, known)) => Value { id, known, ..self.uint(0) },
+            None => self.push_constant(FIRST_COUNTER + depth),
+        }
+    }
+
+    /// `value` is a `u32` that was computed before any branch.
+    pub fn set_counter(&self, depth: usize, value: Value<'_>) {
+        self.state.borrow_mut().counters.insert(depth, (value.id, value.known));
     }
 
     /// A constant with these bits, of which those beyond the type's width are ignored.

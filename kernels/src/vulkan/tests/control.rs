@@ -25,7 +25,7 @@ fn set_flag(flag: &View, x: &View, op: Binary, number: f64, bound: f64) -> Kerne
 }
 
 fn repeat(count: usize, body: Vec<Kernel>) -> Kernel {
-    Kernel::Repeat(Repeat { count, parallel: false, body })
+    Kernel::Repeat(Repeat { count, limit: None, parallel: false, body })
 }
 
 fn flags(trial: &mut Trial) -> [View; 2] {
@@ -119,6 +119,7 @@ fn rounds_of_a_parallel_repeat_share_the_scratch() {
     );
     trial.kernels.push(Kernel::Repeat(Repeat {
         count: 5,
+        limit: None,
         parallel: true,
         body: vec![Kernel::Nest(square), Kernel::Nest(sum)],
     }));

@@ -104,7 +104,7 @@ fn half_precision_uses_cooperative_matrices_where_there_are_any() {
         }
         for (_, gpu) in devices() {
             let (launches, _) =
-                generate(&Kernel::Product(Box::new(product.clone())), &[], &gpu.limits, 0).unwrap();
+                generate(&Kernel::Product(Box::new(product.clone())), &[], &[], &gpu.limits, 0).unwrap();
             assert_eq!(launches[0].code.full_subgroups, gpu.limits.matrix.is_some());
         }
         check(trial, product, devices());
@@ -130,7 +130,7 @@ fn shaders_for_large_gpus_are_valid() {
             let [a, b] = [0, 1].map(|input| View::dense(Place::Input(input), 0, dtype, &[4096; 2]));
             let result = at(&View::dense(Place::Output(0), 0, DType::F32, &[4096; 2]), &[0, 1]);
             let product = product(&[4096; 3], 2, [at(&a, &[0, 2]), at(&b, &[2, 1])], Fold::Sum, result);
-            let (launches, _) = generate(&Kernel::Product(Box::new(product)), &[], &limits, 0).unwrap();
+            let (launches, _) = generate(&Kernel::Product(Box::new(product)), &[], &[], &limits, 0).unwrap();
             assert!(
                 launches.len() == 1 && launches[0].groups <= 4096,
                 "the blocks are large, and the depth is whole"
@@ -196,6 +196,7 @@ fn bounds_and_limits_skip_terms() {
         product.loops[1 + number] = Loop { limit, ..product.loops[1 + number] };
         trial.kernels.push(Kernel::Repeat(Repeat {
             count: 3,
+            limit: None,
             parallel: false,
             body: vec![Kernel::Product(Box::new(product))],
         }));

@@ -1,0 +1,106 @@
+//! What a chain costs, whole or in tiles.
+
+use einfach_kernels::cost::{Machine, touched};
+use einfach_kernels::ir::Access;
+use rustc_hash::FxHashMap;
+
+use super::chain::{Member, names, sharers};
+use super::tiling::{Axis, Tiling};
+use crate::passes::common::draft::{buffer, bytes};
+
+/// How many times a product moves an operand that it packs.
+const PACKING: f64 = 2.0;
+/// What a product loses at the edges of a tile that is one run long.
+const EDGE: f64 = 0.06;
+/// How many times longer a product takes to start than a nest, and a kernel that wakes other threads.
+const PRODUCT_START: f64 = 8.0;
+const SHARED_START: f64 = 25.0;
+
+/// What the estimates of the chains of one section share.
+pub(super) struct Estimator<'a> {
+    pub machine: &'a Machine,
+    /// How many tasks read each buffer.
+    pub readers: &'a FxHashMap<usize, usize>,
+    /// The bytes of the plan's inputs.
+    pub data: f64,
+}
+
+impl Estimator<'_> {
+    /// The time of kernels that run one after another.
+    pub fn whole(&self, members: &[Member]) -> f64 {
+        let time = |member: &Member| {
+            let moves = member.nest.accesses().map(|access| self.in_memory(member, access));
+            let time = self.machine.arithmetic(&member.nest, member.is_product) + moves.sum::<f64>();
+            time.min(time / self.machine.threads as f64 + self.waking())
+        };
+        members.iter().map(time).sum()
+    }
+
+    /// The quickest way to cut a chain, and its time. Larger tiles are tried where small ones would have to run in order.
+    pub fn best_tiling(&self, members: &[Member]) -> Option<(Tiling, f64)> {
+        let timed = |scale| Tiling::of(members, self.machine, scale).map(|it| (self.tiled(members, &it), it));
+        let finest = timed(1)?;
+        let may_gain = !finest.1.axes[0].parallel && !members.iter().any(|member| member.is_product);
+        let coarser = [4, 16].into_iter().filter(|_| may_gain).filter_map(timed);
+        let (time, tiling) = coarser.fold(finest, |best, next| if next.0 < best.0 { next } else { best });
+        Some((tiling, time))
+    }
+
+    /// The time of a chain in tiles, less the price of the memory that this saves.
+    fn tiled(&self, members: &[Member], tiling: &Tiling) -> f64 {
+        let machine = self.machine;
+        let rounds = |counts: &dyn Fn(&Axis) -> bool| {
+            tiling.axes.iter().filter(|axis| counts(axis)).map(|axis| axis.rounds() as f64).product::<f64>()
+        };
+        let (all, independent) = (rounds(&|_| true), rounds(&|axis| axis.parallel));
+        let in_tile = machine.byte_time(1.5 * tiling.grain as f64);
+        let (mut time, mut starts, mut holding) = (0.0, 0.0, 0.0);
+        for (number, member) in members.iter().enumerate() {
+            let is_reused_along =
+                |axis: &&Axis| member.nest.accesses().any(|it| !names(it, axis.loops[number]));
+            let edges = tiling.axes.iter().filter(|axis| member.is_product && is_reused_along(axis));
+            let edges: f64 = edges.map(|axis| machine.run as f64 * EDGE / axis.tile as f64).sum();
+            time += machine.arithmetic(&member.nest, member.is_product) * (1.0 + edges);
+            starts += machine.start_time * if member.is_product { PRODUCT_START } else { 1.0 };
+            for (position, access) in member.nest.accesses().enumerate() {
+                let size = touched(access, &member.nest.loops);
+                let cached = if position >= member.nest.reads.len() {
+                    let kept = self.share_of_readers(members, access);
+                    holding += kept * machine.holding(size, self.data);
+                    kept
+                } else {
+                    f64::from(sharers(&members[..number], access).next().is_some())
+                };
+                time += cached * size * in_tile + (1.0 - cached) * self.in_memory(member, access);
+                // What is the same along a cut axis is visited again in each round of it.
+                let visits = rounds(&|axis| !names(access, axis.loops[number]));
+                let again = size * (visits - 1.0) * machine.byte_time(size * visits / all);
+                time += again * if member.is_product { PACKING } else { 1.0 };
+            }
+        }
+        let threads = machine.threads as f64;
+        let shared = match independent > 1.0 || machine.is_gpu {
+            true => (time + all * starts) / independent.min(threads) + self.waking(),
+            false => time / threads + all * members.len() as f64 * self.waking(),
+        };
+        shared - holding * (1.0 - independent.min(threads) / all) / threads
+    }
+
+    /// How many of the readers of a result are in a chain, from 0 to 1. The others may yet join it.
+    fn share_of_readers(&self, members: &[Member], result: &Access) -> f64 {
+        let reads = |member: &&Member| {
+            member.nest.reads.iter().any(|read| buffer(&read.view) == buffer(&result.view))
+        };
+        let all = self.readers.get(&buffer(&result.view)).copied().unwrap_or(1);
+        members.iter().filter(reads).count() as f64 / all as f64
+    }
+
+    /// The time of an access to an array that is whole, and shares the caches with others of its size.
+    fn in_memory(&self, member: &Member, access: &Access) -> f64 {
+        touched(access, &member.nest.loops) * self.machine.byte_time(4.0 * bytes(&access.view) as f64)
+    }
+
+    fn waking(&self) -> f64 {
+        self.machine.start_time * if self.machine.is_gpu { 1.0 } else { SHARED_START }
+    }
+}
