@@ -53,6 +53,14 @@ impl<'t> Operand<'t> for i64 {
 }
 
 impl<'t> Cell<'t> {
+    pub(crate) fn new(term: &'t RefCell<Term>, value: Val) -> Cell<'t> {
+        Cell { term, value }
+    }
+
+    pub(crate) fn value(self) -> Val {
+        self.value
+    }
+
     fn then(self, step: impl FnOnce(&mut Term) -> Val) -> Cell<'t> {
         Cell { term: self.term, value: step(&mut self.term.borrow_mut()) }
     }
@@ -97,7 +105,7 @@ impl<'t> Cell<'t> {
         self.then(|term| term.binary(op, self.value, other.value))
     }
 
-    fn compare(self, op: Compare, other: impl Operand<'t>) -> Cell<'t> {
+    pub(crate) fn compare(self, op: Compare, other: impl Operand<'t>) -> Cell<'t> {
         let other = other.beside(self);
         self.then(|term| term.compare(op, self.value, other.value))
     }

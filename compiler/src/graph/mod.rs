@@ -8,6 +8,7 @@ pub mod cell;
 mod check;
 mod contraction;
 mod control;
+pub mod length;
 mod log_semiring;
 mod print;
 mod semiring;

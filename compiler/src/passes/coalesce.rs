@@ -11,7 +11,7 @@ use super::common::nests::as_copy;
 
 pub(super) fn coalesce(draft: &mut Draft) {
     let mut lifetimes = Lifetimes::of(draft);
-    let Draft { kernels, buffers } = draft;
+    let Draft { kernels, buffers, .. } = draft;
     let (mut copies, mut must_be_dense) = (Vec::new(), vec![false; buffers.len()]);
     let mut last_host = None;
     each_kernel(kernels, &mut |kernel| {

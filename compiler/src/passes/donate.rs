@@ -25,7 +25,7 @@ fn works_in_place(nest: &Nest, input: usize, output: usize) -> bool {
 
 /// Pairs each output with a donated input of its type that is dead when the output is first written.
 pub(super) fn donate(draft: &mut Draft) {
-    let Draft { kernels, buffers } = draft;
+    let Draft { kernels, buffers, .. } = draft;
     let mut is_free: Vec<bool> = buffers.iter().map(Buffer::is_donor).collect();
     for buffer in buffers.iter() {
         if let Home::Output { donor: Some(input), .. } = buffer.home {

@@ -10,6 +10,7 @@ mod donate;
 mod emit;
 mod epilogue;
 mod fuse;
+mod lengths;
 mod link;
 mod memory;
 mod merge;
@@ -19,6 +20,7 @@ mod simplify;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod windows;
 
 use std::fmt::Display;
 
@@ -80,7 +82,9 @@ pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compilati
     prelude::split(&mut outline, machine);
     if options.optimize {
         merge::merge(&mut outline);
+        lengths::stop_at_lengths(&mut outline, machine);
         tile::tile(&mut outline, machine);
+        windows::skip_outside_windows(&mut outline, machine);
         epilogue::attach_epilogues(&mut outline);
     }
 

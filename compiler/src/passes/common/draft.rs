@@ -8,6 +8,8 @@ use einfach_kernels::DType;
 use einfach_kernels::cost::Machine;
 use einfach_kernels::ir::{Kernel, Place, View, list};
 
+use rustc_hash::FxHashMap;
+
 use super::nests::as_copy;
 use crate::Layout;
 use crate::graph::cells;
@@ -32,6 +34,8 @@ pub struct Buffer {
     pub dims: Vec<usize>,
     /// Only an argument has one, and only views with `dims` may then see the buffer.
     pub layout: Option<Layout>,
+    /// Whether it holds one tile, which nothing reads after the round that wrote it.
+    pub is_tile: bool,
 }
 
 impl Buffer {
@@ -50,11 +54,13 @@ impl Buffer {
 pub struct Draft {
     pub kernels: Vec<Kernel>,
     pub buffers: Vec<Buffer>,
+    /// For each buffer that is a [length](crate::graph::length), the greatest that it holds.
+    pub lengths: FxHashMap<usize, usize>,
 }
 
 impl Draft {
     pub fn add(&mut self, home: Home, dtype: DType, dims: &[usize]) -> View {
-        self.buffers.push(Buffer { home, dtype, dims: dims.to_vec(), layout: None });
+        self.buffers.push(Buffer { home, dtype, dims: dims.to_vec(), layout: None, is_tile: false });
         View::dense(Place::Workspace, self.buffers.len() - 1, dtype, dims)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use einfach_kernels::ir::Kernel;
+use einfach_kernels::ir::{Kernel, Let};
 
 use super::draft::{Draft, buffer};
 
@@ -47,6 +47,10 @@ impl Lifetimes {
                 self.scopes.push(Scope { times: start..start, outer: scope });
                 self.record(body, Some(inner));
                 self.scopes[inner].times.end = self.scope_at.len();
+            }
+            // A device may read the cell again for each kernel of the body.
+            if let Kernel::Let(Let { cell, .. }) = kernel {
+                self.touches[buffer(cell)].insert(self.scope_at.len() - 1);
             }
         }
     }

@@ -1,9 +1,11 @@
 //! What several passes share.
 
 pub mod algebra;
+pub mod chain;
 pub mod draft;
 pub mod forms;
 pub mod groups;
 pub mod lifetimes;
+pub mod masks;
 pub mod nests;
 pub mod outline;

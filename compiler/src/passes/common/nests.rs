@@ -1,6 +1,6 @@
 //! Making, recognising and comparing nests.
 
-use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Op, Product, Scalar, Store, Term, View};
+use einfach_kernels::ir::{Access, Affine, Kernel, Loop, Nest, Op, Product, Scalar, Store, Term, View};
 
 use super::forms::{is_semiring, reuses_both};
 
@@ -42,7 +42,7 @@ pub fn as_copy(kernel: &Kernel) -> Option<(&View, &View)> {
     let ([from], [to], [_]) = (&nest.reads[..], &nest.stores[..], &nest.term.instrs[..]) else { return None };
     let to = Some(&to.access).filter(|_| to.fold.is_none() && nest.bounds.is_empty())?;
     let is_whole = |access: &Access| {
-        access.view.dims.iter().eq(nest.loops.iter().map(|each| &each.extent))
+        access.view.dims.iter().map(|&size| Loop::from(size)).eq(nest.loops.iter().cloned())
             && access.index == Affine::identity(nest.loops.len())
     };
     (is_whole(from) && is_whole(to)).then_some((&from.view, &to.view))

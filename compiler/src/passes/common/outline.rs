@@ -4,7 +4,9 @@ use einfach_kernels::ir::Kernel;
 use rustc_hash::FxHashMap;
 
 use super::draft::{Draft, buffer};
+use super::lifetimes::each_kernel;
 use super::nests::as_copy;
+use crate::graph::length::lengths_in;
 
 #[derive(Default)]
 pub struct Outline {
@@ -87,7 +89,14 @@ impl Task {
         Task { steps, updates, ..task.tidied() }
     }
 
+    pub fn only_kernel(&self) -> Option<&Kernel> {
+        if let [kernel] = &self.kernels[..] { Some(kernel) } else { None }
+    }
+
     fn note_kernel(&mut self, kernel: &mut Kernel) {
+        each_kernel(std::slice::from_mut(kernel), &mut |inner| {
+            inner.visit_own_indices(&mut |index| self.reads.extend(lengths_in(index)))
+        });
         kernel.visit_views(&mut |view, written| {
             if written { &mut self.writes } else { &mut self.reads }.push(buffer(view))
         });

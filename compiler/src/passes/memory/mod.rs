@@ -24,7 +24,7 @@ fn spanned_bytes(argument: &Buffer) -> usize {
 
 pub(super) fn plan_memory(mut draft: Draft) -> Compilation {
     let lifetimes = Lifetimes::of(&mut draft);
-    let Draft { mut kernels, buffers } = draft;
+    let Draft { mut kernels, buffers, .. } = draft;
     let (mut plan, mut in_place, mut events) = (Plan::default(), Vec::new(), Vec::new());
     for (number, buffer) in buffers.iter().enumerate() {
         match buffer.home {

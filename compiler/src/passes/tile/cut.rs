@@ -3,10 +3,9 @@
 use einfach_kernels::ir::{Access, Affine, Kernel, Op, Repeat, Store, Var, View};
 use rustc_hash::FxHashMap;
 
-use super::chain::Member;
-use super::masks;
 use super::stage::{Staging, stage};
 use super::tiling::{Axis, Tiling};
+use crate::passes::common::chain::Member;
 use crate::passes::common::draft::{Draft, Home, buffer};
 use crate::passes::common::nests::{fill, store_each, whole};
 
@@ -25,8 +24,6 @@ impl Cutter<'_> {
     /// `readers` counts the tasks that read each buffer.
     pub fn cut(mut self, mut members: Vec<Member>, readers: &FxHashMap<usize, usize>) -> Vec<Kernel> {
         let tiles = self.tile_buffers(&members, readers);
-        let limits =
-            masks::limits(&members, &self.tiling, self.depth, |view| tiles.contains_key(&buffer(view)));
         let mut after = Vec::new();
         for (number, Member { nest, .. }) in members.iter_mut().enumerate() {
             let own: Vec<Access> = nest.accesses().cloned().collect();
@@ -34,8 +31,12 @@ impl Cutter<'_> {
             for (position, axis) in self.tiling.axes.iter().enumerate() {
                 let (index, start) = (axis.loops[number], self.counter(position) * axis.tile as i64);
                 nest.loops[index].extent = axis.tile;
-                nest.loops[index].limit =
-                    (!axis.extent.is_multiple_of(axis.tile)).then(|| -start.clone() + axis.extent as i64);
+                let is_ragged = !axis.extent.is_multiple_of(axis.tile);
+                let end = nest.loops[index]
+                    .limit
+                    .take()
+                    .or(is_ragged.then(|| Affine::constant(axis.extent as i64)));
+                nest.loops[index].limit = end.map(|end| end - start.clone());
                 points[index] = start + Affine::of_loop(index);
             }
             nest.compose(&points);
@@ -50,9 +51,6 @@ impl Cutter<'_> {
             }
             nest.stores.iter_mut().for_each(|store| self.fold_across_tiles(number, store, &mut after));
         }
-        limits
-            .into_iter()
-            .for_each(|(member, index, limit)| members[member].nest.loops[index].limit = Some(limit));
 
         let axes = &self.tiling.axes;
         let (parallel, sequential) = axes.split_at(axes.partition_point(|axis| axis.parallel));
@@ -107,10 +105,9 @@ impl Cutter<'_> {
                         .iter()
                         .zip(&access.view.dims)
                         .map(|(index, &size)| cut(index).map_or(size, |axis| axis.tile));
-                    tiles.insert(
-                        buffer(&access.view),
-                        self.draft.tile(home, access.view.dtype, &sizes.collect::<Vec<_>>()),
-                    );
+                    let tile = self.draft.tile(home, access.view.dtype, &sizes.collect::<Vec<_>>());
+                    self.draft.buffers[buffer(&tile)].is_tile = true;
+                    tiles.insert(buffer(&access.view), tile);
                 }
             }
         }

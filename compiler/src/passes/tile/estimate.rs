@@ -4,8 +4,8 @@ use einfach_kernels::cost::{Machine, touched};
 use einfach_kernels::ir::Access;
 use rustc_hash::FxHashMap;
 
-use super::chain::{Member, names, sharers};
 use super::tiling::{Axis, Tiling};
+use crate::passes::common::chain::{Member, names, sharers};
 use crate::passes::common::draft::{buffer, bytes};
 
 /// How many times a product moves an operand that it packs.

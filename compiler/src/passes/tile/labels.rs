@@ -2,7 +2,7 @@
 
 use einfach_kernels::ir::Access;
 
-use super::chain::{Member, sharers};
+use crate::passes::common::chain::{Member, sharers};
 
 /// Which loops of the members stand for the same label.
 pub(super) struct Labels {

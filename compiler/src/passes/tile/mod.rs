@@ -4,23 +4,21 @@
 //! Softmax, normalisation, attention and their gradients all come out of this one rule. This file finds the chains,
 //! `tiling` their tiles, and `cut` makes the kernels.
 
-mod chain;
 mod cut;
 mod estimate;
 mod labels;
-mod masks;
 mod stage;
 mod tiling;
 
-use einfach_kernels::ir::{Access, Kernel};
+use einfach_kernels::ir::Access;
 
-use self::chain::{Member, accesses, largest, sharers};
 use self::cut::Cutter;
 use self::estimate::Estimator;
 use self::tiling::product_tile;
 use super::common::draft::{Home, bytes, least_tiled};
 use super::common::groups::group;
 use super::common::outline::{Outline, Surroundings, Task, count_readers};
+use crate::passes::common::chain::{Member, accesses, largest, sharers};
 use einfach_kernels::cost::Machine;
 
 /// The most kernels in a chain.
@@ -58,11 +56,7 @@ fn tile_tasks(
     let estimator =
         Estimator { machine, readers: &readers, data: inputs.map(|input| input.bytes() as f64).sum() };
     let start = |task: Task| {
-        let member = match &task.kernels[..] {
-            [Kernel::Nest(nest)] => Member { nest: nest.clone(), is_product: false },
-            [Kernel::Product(product)] => Member { nest: product.to_nest(), is_product: true },
-            _ => return Group::Other(task),
-        };
+        let Some(member) = task.only_kernel().and_then(Member::of) else { return Group::Other(task) };
         let members = vec![member];
         Group::Chain { time: estimator.whole(&members), members, grain: None }
     };

@@ -5,7 +5,7 @@
 
 use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Var, View};
 
-use super::chain::Member;
+use crate::passes::common::chain::Member;
 use crate::passes::common::draft::{Draft, Home, buffer, bytes};
 use crate::passes::common::nests::{copy_cells, fill, whole};
 

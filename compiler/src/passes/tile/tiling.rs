@@ -2,9 +2,9 @@
 
 use einfach_kernels::ir::Access;
 
-use super::chain::{Member, largest, names, sharers};
 use super::labels::Labels;
 use crate::passes::common::algebra;
+use crate::passes::common::chain::{Member, largest, names, sharers};
 use crate::passes::common::draft::bytes;
 use einfach_kernels::cost::Machine;
 
@@ -27,7 +27,6 @@ impl Axis {
 
 /// How a chain is cut into tiles.
 pub(super) struct Tiling {
-    pub labels: Labels,
     /// The axes that are cut, the parallel ones first.
     pub axes: Vec<Axis>,
     /// The bytes of the largest array in one tile.
@@ -60,7 +59,7 @@ impl Tiling {
         let enough_rounds = 2 * machine.threads;
         let wanted = (if has_product { product_tile(machine) } else { scale << machine.caches[0].ilog2() })
             .min(whole / enough_rounds);
-        let mut tiling = Tiling { labels, axes: Vec::new(), grain: whole, most };
+        let mut tiling = Tiling { axes: Vec::new(), grain: whole, most };
         for (loops, least) in candidates {
             let extent = members[owner].nest.loops[loops[owner]].extent;
             let slice = (tiling.grain / extent).max(1);
