@@ -40,6 +40,9 @@ pub struct Work {
     pub time: f64,
 }
 
+/// The least work that repays waking another thread.
+pub(crate) const LEAST_SHARED: f64 = 4e3;
+
 /// The cycles of a processor in a nanosecond.
 const CLOCK: f64 = 3.3;
 
@@ -142,7 +145,8 @@ impl Machine {
             }
             Kernel::Sort(sort) => {
                 let [keys, ranked] = [&sort.keys, &sort.order].map(|view| view.cells() as f64);
-                let comparisons = keys + 8.0 * ranked * (sort.keys.dims[1] as f64 + 1.0).log2();
+                let comparisons =
+                    keys / 2.0 + 8.0 * ranked * (sort.flattened().keys.dims[1] as f64 + 1.0).log2();
                 moving(0.0, whole(&sort.keys) + whole(&sort.order), comparisons * cycle)
             }
             Kernel::Prefix(prefix) => {

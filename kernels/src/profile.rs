@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::cost::Machine;
+use crate::cost::{LEAST_SHARED, Machine};
 use crate::ir::Kernel;
 
 /// The cost of one kernel in one run. A profile lists kernels as a plan prints them: each before its body.
@@ -52,8 +52,6 @@ pub(crate) struct Expected<'a> {
 
 /// Each kernel before its body.
 pub(crate) fn expected<'a>(kernels: &'a [Kernel], machine: &Machine, threads: usize) -> Vec<Expected<'a>> {
-    /// The least work that threads share, in nanoseconds.
-    const SHARE: f64 = 4e3;
     let mut all = Vec::new();
     for kernel in kernels {
         let (rounds, is_parallel) = match kernel {
@@ -67,7 +65,7 @@ pub(crate) fn expected<'a>(kernels: &'a [Kernel], machine: &Machine, threads: us
         let mut time =
             machine.work(kernel).time + rounds as f64 * bodies.iter().map(own_time).fold(0.0, f64::max);
         if is_parallel || bodies.is_empty() {
-            time /= (time / SHARE).clamp(1.0, threads as f64);
+            time /= (time / LEAST_SHARED).clamp(1.0, threads as f64);
         }
         all.push(Expected { kernel, depth: 0, time });
         all.extend(bodies.into_iter().flatten().map(|inner| Expected { depth: inner.depth + 1, ..inner }));

@@ -1,7 +1,7 @@
 //! The contraction: the primitive that products, windows, views and pointwise work all are.
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{Affine, Bound, Fold, Op, Term, Val, Var};
+use einfach_kernels::ir::{Affine, Bound, Fold, Let, Op, Term, Val, Var};
 
 use super::{Graph, Id};
 
@@ -29,6 +29,8 @@ pub struct Contraction {
     pub reads: Vec<Vec<Affine>>,
     /// Further conditions on a point.
     pub bounds: Vec<Bound>,
+    /// Cells whose points fail one of these need not be computed, and may hold anything. See [`below`](super::length::below).
+    pub wanted: Vec<Bound>,
     /// The computation at a point.
     pub term: Term,
     /// The value of `term` that is folded.
@@ -52,7 +54,18 @@ impl Contraction {
     /// A sum with no term yet.
     pub fn new(loops: Vec<usize>, reads: Vec<Vec<Affine>>, write: Vec<Affine>) -> Contraction {
         let (bounds, term, fold, ties) = (Vec::new(), Term::default(), Fold::Sum, Ties::All);
-        Contraction { loops, reads, bounds, term, value: Val(0), fold, write, ties, partial: false }
+        Contraction {
+            loops,
+            reads,
+            bounds,
+            wanted: Vec::new(),
+            term,
+            value: Val(0),
+            fold,
+            write,
+            ties,
+            partial: false,
+        }
     }
 
     /// A copy of the cells at `index` of one input.
@@ -66,7 +79,7 @@ impl Contraction {
     pub fn extent(&self, var: Var) -> usize {
         match var {
             Var::Loop(index) => self.loops[index],
-            Var::Counter(_) => unreachable!("only kernels have counters"),
+            Var::Counter(_) => Let::GREATEST_COUNT,
         }
     }
 
@@ -91,6 +104,13 @@ impl Contraction {
             && self.reads.iter().zip(inputs).all(unguarded)
     }
 
+    /// Whether pointwise work reads each cell of an input at its own place.
+    pub fn reads_in_place(&self, graph: &Graph, inputs: &[Id], read: usize) -> bool {
+        let in_place =
+            |(axis, index): (usize, &Affine)| self.loops[axis] == 1 || index.as_loop() == Some(axis);
+        graph.dims(inputs[read]) == self.loops && self.reads[read].iter().enumerate().all(in_place)
+    }
+
     /// Every index expression but those of the write.
     pub fn expressions(&self) -> impl Iterator<Item = &Affine> {
         let in_term = self.term.instrs.iter().filter_map(|instr| match &instr.op {
@@ -106,7 +126,7 @@ impl Contraction {
             Op::Index(index) => Some(index),
             _ => None,
         });
-        let in_bounds = self.bounds.iter_mut().map(|bound| &mut bound.index);
+        let in_bounds = self.bounds.iter_mut().chain(&mut self.wanted).map(|bound| &mut bound.index);
         for index in self.reads.iter_mut().flatten().chain(&mut self.write).chain(in_bounds).chain(in_term) {
             *index = index.compose(old);
         }

@@ -108,7 +108,14 @@ impl Graph {
         // The gradient needs the carries before each step, so they are the last results. Unread, they cost nothing.
         let wanted = body.outputs.len();
         body.outputs.extend_from_slice(&body.inputs[..carries.len()]);
-        let call = Call::Scan { body, carries: carries.len(), constants: constants.len(), steps, reverse };
+        let call = Call::Scan {
+            body,
+            carries: carries.len(),
+            constants: constants.len(),
+            steps,
+            limit: None,
+            reverse,
+        };
         let mut results = self.call(call, [carries, constants, sequences].concat());
         results.truncate(wanted);
         results

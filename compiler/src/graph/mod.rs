@@ -111,6 +111,8 @@ pub enum Call {
         constants: usize,
         /// The length of the sequences.
         steps: usize,
+        /// The steps that run, if a [`length`] says so. The other items of its results hold anything.
+        limit: Option<Affine>,
         /// Whether it starts from their end.
         reverse: bool,
     },

@@ -99,9 +99,15 @@ impl Checks {
             _ if !call.bodies().into_iter().any(has_checks) => {
                 [vec![record], graph.call(Arc::clone(call), inputs.to_vec())].concat()
             }
-            &Call::Scan { ref body, carries, constants, steps, reverse } => {
-                let scan =
-                    Call::Scan { body: self.body(body), carries: carries + 1, constants, steps, reverse };
+            &Call::Scan { ref body, carries, constants, steps, ref limit, reverse } => {
+                let scan = Call::Scan {
+                    body: self.body(body),
+                    carries: carries + 1,
+                    constants,
+                    steps,
+                    limit: limit.clone(),
+                    reverse,
+                };
                 graph.call(scan, arguments.to_vec())
             }
             Call::Cond { then, otherwise } => graph.cond(

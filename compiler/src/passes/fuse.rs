@@ -1,19 +1,24 @@
 //! Decides which nodes of a simplified graph are computed inside their readers. The others are stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use einfach_kernels::cost::Machine;
 
+use super::common::assembly::Assembly;
 use super::common::forms::{as_view, is_product, widened};
 use crate::graph::{Graph, Id, Primitive, cells};
 
 /// A term that has grown to this many steps is stored, so that kernels stay quick to compile.
 const MOST_STEPS: usize = 128;
+/// What cutting a reader in one more piece costs, in starts of a kernel. It is also one more to compile, and joins no others.
+const PIECE_STARTS: f64 = 8.0;
 
 /// The choice for a graph and its bodies. The default stores every node.
 #[derive(Default)]
 pub(super) struct Fusion {
     is_inlined: Vec<bool>,
+    /// The last node of each assembly. Its other updates count as inlined.
+    assemblies: BTreeMap<Id, Assembly>,
     bodies: BTreeMap<(Id, usize), Fusion>,
 }
 
@@ -22,9 +27,14 @@ impl Fusion {
         self.is_inlined.get(id.0) == Some(&true)
     }
 
+    pub fn assembly(&self, id: Id) -> Option<&Assembly> {
+        self.assemblies.get(&id)
+    }
+
     /// The choice for the body of this number of a call.
     pub fn body(&self, call: Id, number: usize) -> &Fusion {
-        static NONE: Fusion = Fusion { is_inlined: Vec::new(), bodies: BTreeMap::new() };
+        static NONE: Fusion =
+            Fusion { is_inlined: Vec::new(), assemblies: BTreeMap::new(), bodies: BTreeMap::new() };
         self.bodies.get(&(call, number)).unwrap_or(&NONE)
     }
 }
@@ -41,7 +51,24 @@ pub(super) fn fuse(graph: &Graph, machine: &Machine) -> Fusion {
             );
         }
     }
-    Fusion { is_inlined: choose_inlined(graph, &uses, machine), bodies }
+    let assemblies = assemblies(graph, &uses);
+    let mut is_inlined = choose_inlined(graph, &uses, &assemblies, machine);
+    assemblies.values().flat_map(|assembly| &assembly.steps).for_each(|step| is_inlined[step.0] = true);
+    Fusion { is_inlined, assemblies, bodies }
+}
+
+fn assemblies(graph: &Graph, uses: &[usize]) -> BTreeMap<Id, Assembly> {
+    let mut is_updated = vec![false; uses.len()];
+    let live = || graph.ids().filter(|id| uses[id.0] > 0);
+    for node in
+        live().map(|id| graph.node(id)).filter(|node| matches!(node.primitive, Primitive::Scatter { .. }))
+    {
+        is_updated[node.inputs[0].0] = true;
+    }
+    live()
+        .filter(|id| !is_updated[id.0])
+        .filter_map(|id| Some((id, Assembly::of(graph, uses, id)?)))
+        .collect()
 }
 
 /// What it takes to compute one cell of a node from stored arrays.
@@ -57,7 +84,9 @@ struct Effort {
 }
 
 /// For each node, whether a reader needs it in memory, and the number of points that read it.
-fn demands(graph: &Graph, uses: &[usize]) -> (Vec<bool>, Vec<f64>) {
+fn demands(graph: &Graph, uses: &[usize], assemblies: &BTreeMap<Id, Assembly>) -> (Vec<bool>, Vec<f64>) {
+    let assembled: BTreeSet<Id> =
+        assemblies.iter().flat_map(|(&id, it)| it.steps.iter().copied().chain([id])).collect();
     let (mut demanded, mut points) = (vec![false; uses.len()], vec![0.0; uses.len()]);
     graph.outputs.iter().for_each(|output| demanded[output.0] = true);
     for id in graph.ids().filter(|id| uses[id.0] > 0) {
@@ -69,6 +98,7 @@ fn demands(graph: &Graph, uses: &[usize]) -> (Vec<bool>, Vec<f64>) {
                     points[input.0] += cells(&contraction.loops) as f64;
                     continue;
                 }
+                Primitive::Scatter { .. } if position == 0 && assembled.contains(&id) => continue,
                 Primitive::Scatter { .. } if node.inputs.len() == 2 && position == 1 => {
                     points[input.0] += graph.cells(input) as f64;
                     continue;
@@ -95,8 +125,13 @@ fn last_readers(graph: &Graph, uses: &[usize]) -> Vec<Option<Id>> {
 }
 
 /// For each node, whether it is computed inside its readers.
-fn choose_inlined(graph: &Graph, uses: &[usize], machine: &Machine) -> Vec<bool> {
-    let (demanded, points) = demands(graph, uses);
+fn choose_inlined(
+    graph: &Graph,
+    uses: &[usize],
+    assemblies: &BTreeMap<Id, Assembly>,
+    machine: &Machine,
+) -> Vec<bool> {
+    let (demanded, points) = demands(graph, uses, assemblies);
     let last_reader = last_readers(graph, uses);
     let ends_as_table = |id: &Id| {
         let last = last_reader[id.0].map(|reader| graph.node(reader));
@@ -105,6 +140,17 @@ fn choose_inlined(graph: &Graph, uses: &[usize], machine: &Machine) -> Vec<bool>
     let mut efforts: Vec<Option<Effort>> = vec![None; uses.len()];
     for id in graph.ids().filter(|id| uses[id.0] > 0 && !demanded[id.0]) {
         let node = graph.node(id);
+        if let Some(assembly) = assemblies.get(&id) {
+            // A reader runs once for each part, and reads only that one.
+            let stored = Effort { traffic: node.dtype.size() as f64, ..Effort::default() };
+            let parts = assembly.parts.iter().map(|part| efforts[part.cells.0].unwrap_or(stored));
+            let effort = parts.max_by(|a, b| a.time.total_cmp(&b.time)).unwrap_or(stored);
+            let saved = graph.bytes(id) as f64 * machine.byte_times[1];
+            let pays = saved > PIECE_STARTS * assembly.parts.len() as f64 * machine.start_time
+                && is_cheaper_inlined(machine, &effort, graph, id, points[id.0], uses[id.0]);
+            efforts[id.0] = Some(Effort { steps: effort.steps + 1, ..effort }).filter(|_| pays);
+            continue;
+        }
         let Some(contraction) =
             graph.contraction(id).filter(|this| this.is_pointwise(graph, &node.inputs, &node.dims))
         else {
@@ -155,6 +201,6 @@ fn is_cheaper_inlined(
     let stored =
         cells * effort.time + sources * in_cache + (1 + readers) as f64 * bytes * byte_time + holding;
     let inlined = points * effort.time + readers as f64 * sources * in_cache;
-    let is_free = sources == 0.0 && effort.time <= 2.0 * 4.0 * in_cache;
+    let is_free = 64.0 * sources <= bytes && effort.time <= 2.0 * 4.0 * in_cache;
     is_free || inlined <= stored && (points <= readers as f64 * cells || holding > stored / 2.0)
 }

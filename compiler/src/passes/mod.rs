@@ -10,12 +10,14 @@ mod donate;
 mod emit;
 mod epilogue;
 mod fuse;
+mod items;
 mod lengths;
 mod link;
 mod memory;
 mod merge;
 mod prelude;
 mod recompute;
+mod scans;
 mod simplify;
 #[cfg(test)]
 mod tests;
@@ -74,6 +76,9 @@ pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compilati
     };
     let mut fusion = Fusion::default();
     if options.optimize {
+        if let Some(split) = scans::split_scans(&graph, machine) {
+            graph = trace.stage("split", simplify::simplify(&split));
+        }
         graph = recompute::recompute(graph, machine);
         fusion = fuse::fuse(&graph, machine);
     }
@@ -90,6 +95,7 @@ pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compilati
 
     let mut draft = trace.stage("fused", link::link(outline));
     coalesce::coalesce(&mut draft);
+    items::use_items_in_place(&mut draft);
     donate::donate(&mut draft);
 
     memory::plan_memory(draft)

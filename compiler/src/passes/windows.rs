@@ -44,11 +44,12 @@ fn tile_body<'a>(kernels: &'a mut [Kernel], counts: &mut Vec<usize>) -> Option<&
 
 /// Gives the kernels that must run before all the tiles, if it has found a window.
 fn narrow(body: &mut Vec<Kernel>, mut sites: Sites, machine: &Machine) -> Option<Vec<Kernel>> {
-    let members: Vec<Option<Member>> = body.iter().map(Member::of).collect();
+    let members: Vec<Option<Member>> =
+        body.iter().map(|kernel| Member::of(kernel).map(Some)).collect::<Option<_>>()?;
     let is_local = |view: &View| sites.draft.buffers[buffer(view)].is_tile;
     let search = Search { members: &members, is_local: &is_local, may_fill: true, machine };
     let skip = (0..members.len()).find_map(|seed| search.skip(seed, |_| true))?;
-    let members: Vec<Member> = members.into_iter().collect::<Option<_>>()?;
+    let members: Vec<Member> = members.into_iter().flatten().collect();
     let window = skip.window(&mut sites)?;
     let Sites { draft, counts, .. } = sites;
 

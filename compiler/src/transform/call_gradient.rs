@@ -100,7 +100,7 @@ impl Graph {
 
     /// A scan the other way, which carries the cotangents of the carries and the sums for the constants.
     fn scan_vjp(&mut self, id: Id, call: &Call, cotangents: &[Option<Id>], wanted: &[bool]) -> Cotangents {
-        let &Call::Scan { ref body, carries, constants, steps, reverse } = call else {
+        let &Call::Scan { ref body, carries, constants, steps, reverse, .. } = call else {
             unreachable!("a scan")
         };
         let (inputs, results, fixed) = (self.node(id).inputs.clone(), self.results(id), carries + constants);

@@ -1,9 +1,9 @@
 //! The gradients of gather and scatter, which are each other's but for positions that repeat or are out of range.
 
-use einfach_kernels::DType;
-use einfach_kernels::ir::{Affine, Binary, Compare, Scalar};
+use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Scalar, Var};
 
-use crate::graph::{Graph, Id};
+use crate::graph::cell::map;
+use crate::graph::{Contraction, Graph, Id, cells, index_type};
 
 impl Graph {
     /// The cotangent of a gather's table, in its arithmetic type.
@@ -29,6 +29,58 @@ impl Graph {
         // This comes after the cells are read, so that it can clear their place without a copy of the table.
         let of_table = if add { cotangent } else { self.scatter(cotangent, index, positions, zeros, false) };
         vec![Some(of_table), of_cells]
+    }
+
+    /// For each point of a scatter, its rank among those that may share its target, and that of the last which does.
+    /// A point whose position is out of range shares it with no point that is in range.
+    pub(crate) fn last_writers(
+        &mut self,
+        index: &[Option<Affine>],
+        positions: &[Id],
+        table: &[usize],
+    ) -> (Id, Id) {
+        let dims = self.dims(positions[0]).to_vec();
+        let is_free =
+            |&axis: &usize| index.iter().flatten().all(|index| index.coefficient(Var::Loop(axis)) == 0);
+        let free: Vec<usize> = (0..dims.len()).filter(is_free).collect();
+        let extents: Vec<usize> = free.iter().map(|&axis| dims[axis]).collect();
+        let (rivals, dtype) = (cells(&extents), index_type(cells(&extents)));
+        let ranks = self.map(&dims, &[], |term, _| {
+            term.index(Affine::row_major(&Affine::of_loops(&free), &extents), dtype)
+        });
+        if rivals == 1 {
+            return (ranks, ranks);
+        }
+        let places = index.iter().zip(table).filter(|(axis, _)| axis.is_none()).map(|(_, &size)| size);
+        if rivals.saturating_mul(rivals) / 4 > cells(&Vec::from_iter(places)) {
+            let nobody = self.fill(Scalar::from_i128(dtype, -1), table);
+            let writers = self.scatter(nobody, index.to_vec(), positions, ranks, false);
+            let mut last = self.gather(writers, index.to_vec(), positions, &dims);
+            for (&position, clamped) in positions.iter().zip(self.clamped(index, positions, table)) {
+                let is_inside =
+                    map(self, &dims, [position, clamped], |[position, clamped]| position.eq(clamped));
+                last = self.select(is_inside, last, ranks);
+            }
+            return (ranks, last);
+        }
+        // A few points are compared in pairs, which takes no table.
+        let (own, mut rival) = (Affine::identity(dims.len()), Affine::identity(dims.len()));
+        free.iter()
+            .enumerate()
+            .for_each(|(number, &axis)| rival[axis] = Affine::of_loop(dims.len() + number));
+        let reads =
+            positions.iter().flat_map(|_| [own.clone(), rival.clone()]).chain([rival.clone()]).collect();
+        let inputs: Vec<Id> = positions.iter().flat_map(|&position| [position; 2]).chain([ranks]).collect();
+        let pairs =
+            Contraction { fold: Fold::Max, ..Contraction::new([&dims[..], &extents].concat(), reads, own) };
+        let last = self.contract_with(pairs, &inputs, &dims, |term, cells| {
+            let nobody = term.constant(Scalar::from_i128(dtype, -1));
+            cells.chunks_exact(2).fold(cells[cells.len() - 1], |rank, pair| {
+                let is_same = term.compare(Compare::Eq, pair[0], pair[1]);
+                term.select(is_same, rank, nobody)
+            })
+        });
+        (ranks, last)
     }
 
     /// The positions that a gather really reads.
@@ -60,11 +112,7 @@ impl Graph {
         let mut must_agree: Vec<(Id, Id)> =
             positions.iter().copied().zip(self.clamped(&index, positions, &table)).collect();
         if !add && !positions.is_empty() {
-            let rank = Affine::row_major(&Affine::identity(dims.len()), &dims);
-            let ranks = self.map(&dims, &[], |term, _| term.index(rank, DType::I64));
-            let nobody = self.fill(Scalar::from_i128(DType::I64, -1), &table);
-            let writers = self.scatter(nobody, index.clone(), positions, ranks, false);
-            must_agree.push((ranks, self.gather(writers, index, positions, &dims)));
+            must_agree.push(self.last_writers(&index, positions, &table));
         }
         for (a, b) in must_agree {
             let agree = self.map(&dims, &[a, b], |term, cells| term.compare(Compare::Eq, cells[0], cells[1]));

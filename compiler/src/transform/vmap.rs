@@ -136,12 +136,13 @@ impl Graph {
             (ids[position], batched[position]) = (self.with_batch(inputs[position], size), true);
         }
         match call {
-            &Call::Scan { ref body, carries, constants, steps, reverse } => {
+            &Call::Scan { ref body, carries, constants, steps, reverse, .. } => {
                 for position in (carries + constants..ids.len()).filter(|&position| batched[position]) {
                     ids[position] = self.swap_leading(ids[position]);
                 }
                 let body = batched_function(body, &batched, size);
-                let results = self.call(Call::Scan { body, carries, constants, steps, reverse }, ids);
+                let results =
+                    self.call(Call::Scan { body, carries, constants, steps, limit: None, reverse }, ids);
                 let batch_first =
                     |(position, result)| if position < carries { result } else { self.swap_leading(result) };
                 results.into_iter().enumerate().map(batch_first).collect()

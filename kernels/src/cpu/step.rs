@@ -85,7 +85,7 @@ impl Preparer {
             Kernel::Gather(this) => indexed(this, Transfer::Gather),
             Kernel::Scatter(this) => indexed(this, Transfer::Scatter),
             Kernel::ScatterAdd(this) => indexed(this, Transfer::ScatterAdd),
-            Kernel::Sort(sort) => Action::Sort(Box::new(sort.clone())),
+            Kernel::Sort(sort) => Action::Sort(Box::new(sort.flattened())),
             Kernel::Prefix(prefix) => Action::Prefix(Box::new(prefix.clone())),
             Kernel::Repeat(repeat) => self.repeat(repeat, number),
             &Kernel::Let(Let { ref cell, count, ref body }) => {

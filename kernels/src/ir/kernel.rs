@@ -263,12 +263,31 @@ pub struct Indexed {
 /// A stable ranking of each row. NaN is the largest value, and the lower index wins a tie in either direction.
 #[derive(Clone, Debug)]
 pub struct Sort {
-    /// Dense, `[rows, n]`.
+    /// Dense, `[rows.., n]`.
     pub keys: View,
-    /// Dense `i64`, `[rows, k]` with `k <= n`: the positions of the first `k` keys in order.
+    /// Dense `i64`, `[rows.., k]` with `k <= n`: the positions of the first `k` keys in order.
     pub order: View,
+    /// Dense, `[rows.., k]`: those keys.
+    pub values: Option<View>,
     /// Whether the largest comes first.
     pub descending: bool,
+}
+
+impl Sort {
+    /// The same sort, with one axis of rows.
+    pub(crate) fn flattened(&self) -> Sort {
+        let flat = |view: &View| {
+            let (rows, row) = view.dims.split_at(view.dims.len() - 1);
+            let rows = rows.iter().fold(1, |rows: usize, &size| rows.saturating_mul(size));
+            View::dense(view.place, view.start, view.dtype, &[rows, row[0]])
+        };
+        Sort {
+            keys: flat(&self.keys),
+            order: flat(&self.order),
+            values: self.values.as_ref().map(flat),
+            ..*self
+        }
+    }
 }
 
 /// An inclusive running sum along the middle axis of dense `[outer, n, inner]` views of one arithmetic type but bool.
@@ -290,7 +309,7 @@ pub struct Repeat {
     /// As in [`Loop`], of the counters outside it. A parallel repeat has none.
     pub limit: Option<Affine>,
     /// Whether the rounds are independent: none writes what another touches, but for [`Place::Scratch`].
-    /// Such a body holds only nests, products, repeats and lets.
+    /// Such a body holds only nests, products, sorts, repeats and lets.
     pub parallel: bool,
     /// The kernels.
     pub body: Vec<Kernel>,

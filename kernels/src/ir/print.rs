@@ -126,7 +126,10 @@ impl Kernel {
             Kernel::Gather(this) => format!("gather {}", indexed(this)),
             Kernel::Scatter(this) => format!("scatter {}", indexed(this)),
             Kernel::ScatterAdd(this) => format!("scatter-add {}", indexed(this)),
-            Kernel::Sort(this) => format!("sort {} of {:?} into {}", this.keys, this.keys.dims, this.order),
+            Kernel::Sort(this) => {
+                let results = list([&this.order].into_iter().chain(&this.values));
+                format!("sort {} of {:?} into {results}", this.keys, this.keys.dims)
+            }
             Kernel::Prefix(this) => {
                 format!("running sum {} of {:?} into {}", this.source, this.source.dims, this.result)
             }

@@ -55,6 +55,22 @@ impl Kernel {
         }
     }
 
+    /// The accesses of a nest or a product.
+    pub fn accesses_mut(&mut self) -> Vec<&mut Access> {
+        match self {
+            Kernel::Nest(nest) => nest.accesses_mut().collect(),
+            Kernel::Product(product) => {
+                let Product { operands, result, epilogue, .. } = &mut **product;
+                operands
+                    .iter_mut()
+                    .chain([result])
+                    .chain(epilogue.iter_mut().flat_map(Nest::accesses_mut))
+                    .collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     /// Visits each index expression of this kernel, but not of those inside it.
     pub fn visit_own_indices(&mut self, visit: &mut dyn FnMut(&mut Affine)) {
         match self {
@@ -101,8 +117,11 @@ impl Kernel {
             }
             Kernel::Gather(indexed) => indexed.visit_views(true, visit),
             Kernel::Scatter(indexed) | Kernel::ScatterAdd(indexed) => indexed.visit_views(false, visit),
-            Kernel::Sort(super::Sort { keys: source, order: result, .. })
-            | Kernel::Prefix(super::Prefix { source, result, .. }) => {
+            Kernel::Sort(sort) => {
+                visit(&mut sort.keys, false);
+                [&mut sort.order].into_iter().chain(&mut sort.values).for_each(|result| visit(result, true));
+            }
+            Kernel::Prefix(super::Prefix { source, result, .. }) => {
                 visit(source, false);
                 visit(result, true);
             }

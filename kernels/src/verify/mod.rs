@@ -74,11 +74,13 @@ impl Verifier<'_> {
     }
 
     fn kernel(&mut self, kernel: &Kernel) -> Checked {
-        let pure =
-            matches!(kernel, Kernel::Nest(_) | Kernel::Product(_) | Kernel::Repeat(_) | Kernel::Let(_));
+        let pure = matches!(
+            kernel,
+            Kernel::Nest(_) | Kernel::Product(_) | Kernel::Sort(_) | Kernel::Repeat(_) | Kernel::Let(_)
+        );
         require(
             pure || !self.parallel,
-            "a parallel repeat holds more than nests, products, repeats and lets",
+            "a parallel repeat holds more than nests, products, sorts, repeats and lets",
         )?;
         match kernel {
             Kernel::Nest(nest) => self.nest(nest),
@@ -273,12 +275,16 @@ impl Verifier<'_> {
         require(bounds.all(|bound| bound.always_holds(extent)), "a gather or scatter leaves its views")
     }
 
-    fn sort(&mut self, Sort { keys, order, .. }: &Sort) -> Checked {
+    fn sort(&mut self, Sort { keys, order, values, .. }: &Sort) -> Checked {
         self.dense(keys, false)?;
         self.dense(order, true)?;
-        let fits =
-            matches!((&keys.dims[..], &order.dims[..]), ([rows, n], [same, k]) if rows == same && k <= n);
-        require(fits && order.dtype == DType::I64, "a sort's order does not fit its keys")
+        let rows = (keys.dims.split_last(), order.dims.split_last());
+        let fits = matches!(rows, (Some((n, rows)), Some((k, same))) if rows == same && k <= n);
+        require(fits && order.dtype == DType::I64, "a sort's order does not fit its keys")?;
+        values.iter().try_for_each(|values| {
+            self.dense(values, true)?;
+            require((values.dtype, &values.dims) == (keys.dtype, &order.dims), "a sort's values do not fit")
+        })
     }
 
     fn prefix(&mut self, Prefix { source, result, .. }: &Prefix) -> Checked {

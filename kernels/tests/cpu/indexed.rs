@@ -117,7 +117,12 @@ fn sorts_are_stable_with_nan_largest() {
         });
         let expected = bytes(&expected.collect::<Vec<_>>());
         let order = View::dense(Place::Output(0), 0, DType::I64, &[rows, k]);
-        let sort = Sort { keys: View::dense(Place::Input(0), 0, dtype, &[rows, n]), order, descending };
+        let sort = Sort {
+            keys: View::dense(Place::Input(0), 0, dtype, &[rows, n]),
+            order,
+            values: None,
+            descending,
+        };
         let found = run_kernel(Kernel::Sort(sort), &[pack(keys)], vec![9; expected.len()], random);
         assert_same(&found, &expected, DType::I64, &seed);
     }

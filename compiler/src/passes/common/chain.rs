@@ -1,31 +1,72 @@
 //! The kernels of a chain, and the arrays that they touch.
 
-use einfach_kernels::ir::{Access, Kernel, Nest};
+use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Sort, Store, Val, View};
 
 use super::draft::buffer;
-use super::nests::to_kernel;
+use super::nests::{to_kernel, whole};
 
-/// A kernel of a chain.
+/// A kernel of a chain, as loops and accesses.
 #[derive(Clone)]
 pub struct Member {
     pub nest: Nest,
-    pub is_product: bool,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Nest,
+    Product,
+    /// Its loops are the rows, the rank and the keys of a row. It reads the keys, and stores their order and perhaps
+    /// their values.
+    Sort {
+        descending: bool,
+    },
 }
 
 impl Member {
     /// The kernel, if it is a nest or a product without an epilogue.
     pub fn of(kernel: &Kernel) -> Option<Member> {
         match kernel {
-            Kernel::Nest(nest) => Some(Member { nest: nest.clone(), is_product: false }),
+            Kernel::Nest(nest) => Some(Member { nest: nest.clone(), kind: Kind::Nest }),
             Kernel::Product(product) if product.epilogue.is_none() => {
-                Some(Member { nest: product.to_nest(), is_product: true })
+                Some(Member { nest: product.to_nest(), kind: Kind::Product })
             }
             _ => None,
         }
     }
 
+    pub fn of_sort(Sort { keys, order, values, descending }: &Sort) -> Member {
+        let rows = keys.dims.len() - 1;
+        let loops = order.dims.iter().chain(&keys.dims[rows..]).map(|&extent| extent.into()).collect();
+        let index = (0..rows).chain([rows + 1]).map(Affine::of_loop).collect();
+        let store = |view: &View| Store { access: whole(view), value: Val(0), fold: None, accumulate: false };
+        let (reads, stores) =
+            (vec![Access { view: keys.clone(), index }], [order].into_iter().chain(values).map(store));
+        let nest = Nest { loops, kept: rows + 1, reads, stores: stores.collect(), ..Nest::default() };
+        Member { nest, kind: Kind::Sort { descending: *descending } }
+    }
+
+    pub fn is_product(&self) -> bool {
+        self.kind == Kind::Product
+    }
+
+    pub fn is_sort(&self) -> bool {
+        matches!(self.kind, Kind::Sort { .. })
+    }
+
+    /// A sort takes the whole of each of its views.
     pub fn into_kernel(self) -> Kernel {
-        if self.is_product { to_kernel(self.nest) } else { Kernel::Nest(self.nest) }
+        match self.kind {
+            Kind::Nest => Kernel::Nest(self.nest),
+            Kind::Product => to_kernel(self.nest),
+            Kind::Sort { descending } => {
+                let mut views = self.nest.accesses().map(|access| access.view.clone());
+                let (Some(keys), Some(order)) = (views.next(), views.next()) else {
+                    unreachable!("it has both")
+                };
+                Kernel::Sort(Sort { keys, order, values: views.next(), descending })
+            }
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use einfach_kernels::DType;
 use einfach_kernels::ir::{self, Affine, Binary, Fold, Scalar, Term, Val};
 
-use crate::graph::{Contraction, Graph, Id};
+use crate::graph::{Contraction, Graph, Id, Primitive};
 
 /// The constant or the index that each cell of a simplified node is, if it is no more.
 pub fn as_single_step(graph: &Graph, id: Id) -> Option<&ir::Op> {
@@ -26,6 +26,18 @@ pub fn as_view(graph: &Graph, id: Id) -> Option<(Id, &[Affine])> {
     let only_reads = *contraction.term.op(contraction.value) == ir::Op::Read(0);
     (only_reads && contraction.is_pointwise(graph, &node.inputs, &node.dims))
         .then(|| (node.inputs[0], &contraction.reads[0][..]))
+}
+
+/// The argsort whose first keys a node is, in their order.
+pub fn as_ranked(graph: &Graph, id: Id) -> Option<Id> {
+    let node = graph.node(id);
+    let (Primitive::Gather(index), &[keys, order]) = (&node.primitive, &node.inputs[..]) else { return None };
+    let (last, rows) = index.split_last()?;
+    let by_rows =
+        last.is_none() && rows.iter().cloned().eq(Affine::identity(rows.len()).into_iter().map(Some));
+    let sort = graph.node(order);
+    (by_rows && matches!(sort.primitive, Primitive::Argsort { .. }) && sort.inputs[0] == keys)
+        .then_some(order)
 }
 
 /// The half-precision array that a node only widens.

@@ -1,6 +1,7 @@
 //! What several passes share.
 
 pub mod algebra;
+pub mod assembly;
 pub mod chain;
 pub mod draft;
 pub mod forms;

@@ -4,7 +4,8 @@ use einfach_kernels::DType;
 use einfach_kernels::ir::{Access, Affine, Host, Kernel, Repeat, Var, View};
 
 use super::Emitter;
-use crate::graph::{Call, Graph};
+use crate::graph::{Call, Graph, Id, Primitive};
+use crate::passes::common::forms::is_product;
 use crate::passes::common::nests::{copy_cells, whole};
 use crate::passes::common::outline::{Step, Task};
 use crate::passes::fuse::Fusion;
@@ -42,57 +43,98 @@ impl Emitter {
                 let [flag] = flag;
                 work.push(Step::Control(Kernel::While { flag, body: Vec::new() }, vec![round]));
             }
-            &Call::Scan { ref body, carries, constants, steps, reverse } => {
+            &Call::Scan { ref body, carries, constants, steps, ref limit, reverse } => {
                 self.assign(&inputs[..carries], &results[..carries], &mut work);
-                if steps > 0 {
-                    let counter = Affine::from(Var::Counter(self.depth));
-                    let step = if reverse { -counter + (steps as i64 - 1) } else { counter };
-                    let fixed = [&results[..carries], &inputs[carries..][..constants]].concat();
-                    let sequences = &inputs[carries + constants..];
-                    let round =
-                        self.round(body, fusion(0), &step, fixed, sequences, results.split_at(carries));
-                    let repeat = Repeat { count: steps, limit: None, parallel: false, body: Vec::new() };
+                let (carried, stacked) = results.split_at(carries);
+                let (constants, sequences) = inputs[carries..].split_at(constants);
+                let scan = Scan { body, fusion: fusion(0), constants, sequences, stacked };
+                let length = limit.clone().unwrap_or(Affine::constant(steps as i64));
+                let step = |count: Affine| if reverse { length.clone() - count + -1 } else { count };
+                // A second step can write the carry in place, where the first could only be copied there.
+                let together =
+                    if limit.is_none() && steps >= 4 && shifts_large_carry(body, carries, self.least_shifted)
+                    {
+                        2
+                    } else {
+                        1
+                    };
+                let first = Affine::from(Var::Counter(self.depth)) * together as i64;
+                if steps >= together {
+                    self.depth += 1;
+                    let each = (0..together).map(|next| step(first.clone() + next as i64));
+                    let round = self.steps_of(&scan, each, carried);
+                    self.depth -= 1;
+                    let repeat = Repeat {
+                        count: steps / together,
+                        limit: limit.clone(),
+                        parallel: false,
+                        body: Vec::new(),
+                    };
                     work.push(Step::Control(Kernel::Repeat(repeat), vec![round]));
                 }
+                let left =
+                    (steps / together * together..steps).map(|count| step(Affine::constant(count as i64)));
+                work.extend(self.steps_of(&scan, left, carried));
             }
         }
         Task::control(work, &self.outline.sections)
     }
 
-    /// One step of a scan. `arguments` are its carries and constants.
-    fn round(
+    /// The steps of a scan that have these numbers, from and to the `carried` views.
+    fn steps_of(
         &mut self,
-        body: &Graph,
-        fusion: &Fusion,
-        step: &Affine,
-        mut arguments: Vec<View>,
-        sequences: &[View],
-        (carries, stacked): (&[View], &[View]),
+        scan: &Scan,
+        numbers: impl Iterator<Item = Affine>,
+        carried: &[View],
     ) -> Vec<Step> {
-        let item = |sequence: &View| {
-            let index =
-                std::iter::once(step.clone()).chain(Affine::identity(sequence.dims.len() - 1)).collect();
-            Access { view: sequence.clone(), index }
-        };
-        let (mut work, uses) = (Vec::new(), body.uses());
-        for sequence in sequences {
-            let view = self.outline.draft.temporary(sequence.dtype, &sequence.dims[1..]);
-            if uses[body.inputs[arguments.len()].0] > 0 {
-                work.push(Step::Kernel(copy_cells(&view.dims, item(sequence), whole(&view))));
+        let (mut work, mut carries, uses) = (Vec::new(), carried.to_vec(), scan.body.uses());
+        for number in numbers {
+            let item = |sequence: &View| {
+                let index = std::iter::once(number.clone()).chain(Affine::identity(sequence.dims.len() - 1));
+                Access { view: sequence.clone(), index: index.collect() }
+            };
+            let mut arguments = [&carries, scan.constants].concat();
+            for sequence in scan.sequences {
+                let view = self.outline.draft.temporary(sequence.dtype, &sequence.dims[1..]);
+                if uses[scan.body.inputs[arguments.len()].0] > 0 {
+                    work.push(Step::Kernel(copy_cells(&view.dims, item(sequence), whole(&view))));
+                }
+                arguments.push(view);
             }
-            arguments.push(view);
+            carries = self.section(scan.body, scan.fusion, &arguments, None, &mut work);
+            let items = carries.split_off(carried.len());
+            let stack = |(view, sequence): (&View, _)| copy_cells(&view.dims, whole(view), item(sequence));
+            work.extend(items.iter().zip(scan.stacked).map(stack).map(Step::Kernel));
         }
-        self.depth += 1;
-        let results = self.section(body, fusion, &arguments, None, &mut work);
-        self.depth -= 1;
-        let (next, items) = results.split_at(carries.len());
-        work.extend(
-            items
-                .iter()
-                .zip(stacked)
-                .map(|(view, sequence)| Step::Kernel(copy_cells(&view.dims, whole(view), item(sequence)))),
-        );
-        self.assign(next, carries, &mut work);
+        if carries != carried {
+            self.assign(&carries, carried, &mut work);
+        }
         work
     }
+}
+
+struct Scan<'a> {
+    body: &'a Graph,
+    fusion: &'a Fusion,
+    constants: &'a [View],
+    sequences: &'a [View],
+    stacked: &'a [View],
+}
+
+/// Whether a body is loops alone, and reads a carry of over `least_bytes` at other cells than it computes, as a stencil does.
+fn shifts_large_carry(body: &Graph, carries: usize, least_bytes: usize) -> bool {
+    let uses = body.uses();
+    let live = || body.ids().filter(|id| uses[id.0] > 0);
+    let is_large_carry =
+        |input: &Id| body.inputs[..carries].contains(input) && body.bytes(*input) > least_bytes;
+    let shifts = |id: Id| {
+        let reads =
+            body.contraction(id).into_iter().flat_map(|it| it.reads.iter().zip(&body.node(id).inputs));
+        reads
+            .filter(|(_, input)| is_large_carry(input))
+            .flat_map(|(index, _)| index)
+            .any(|it| it.offset != 0 || it.terms().len() > 1)
+    };
+    live().any(shifts)
+        && !live().any(|id| is_product(body, id) || matches!(body.node(id).primitive, Primitive::Call(_)))
 }

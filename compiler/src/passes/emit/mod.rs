@@ -8,11 +8,13 @@ mod nest;
 mod node;
 
 use einfach_kernels::ir::View;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::nest::Sources;
 use self::node::{kernels_of, stored};
 use super::checks::Checks;
 use super::common::draft::{Home, buffer, reshaped};
+use super::common::forms::as_ranked;
 use super::common::nests::copy;
 use super::common::outline::{Outline, Section, Step, Task};
 use super::fuse::Fusion;
@@ -21,7 +23,7 @@ use crate::{Layout, Options};
 
 /// With `checks`, the last output of `graph` is their record, which only the host reads.
 pub(super) fn emit(graph: &Graph, fusion: &Fusion, checks: Option<Checks>, options: &Options) -> Outline {
-    let mut emitter = Emitter::default();
+    let mut emitter = Emitter { least_shifted: options.machine.caches[0] / 2, ..Emitter::default() };
     let draft = &mut emitter.outline.draft;
     let mut argument = |home, id: Id, layout: Option<&Option<Layout>>| {
         let view = draft.add(home, graph.dtype(id), graph.dims(id));
@@ -58,6 +60,8 @@ struct Emitter {
     outline: Outline,
     /// The number of repeats around the kernels that are being made.
     depth: usize,
+    /// The bytes past which copying a carry is worth the code of a second step.
+    least_shifted: usize,
 }
 
 impl Emitter {
@@ -95,6 +99,31 @@ impl Emitter {
         steps.extend(from.iter().zip(to).map(|(from, to)| Step::Kernel(copy(from, to))));
     }
 
+    /// Adds the task of a node that has one result, after those of any assemblies that it cannot read part by part.
+    /// `values` is the node that has the keys of an argsort in their order.
+    fn store(
+        &mut self,
+        graph: &Graph,
+        fusion: &Fusion,
+        id: Id,
+        values: Option<Id>,
+        views: &mut [Option<View>],
+        tasks: &mut Vec<Task>,
+    ) {
+        let mut temporary = |id: Id| self.outline.draft.temporary(graph.dtype(id), graph.dims(id));
+        let (result, ranked) = (temporary(id), values.map(temporary));
+        if !result.dims.contains(&0) {
+            loop {
+                match kernels_of(Sources { graph, fusion, views }, id, &result, ranked.clone()) {
+                    Ok(kernels) => break tasks.push(Task::new(kernels)),
+                    Err(assembly) => self.store(graph, fusion, assembly, None, views, tasks),
+                }
+            }
+        }
+        views[id.0] = Some(result);
+        values.into_iter().for_each(|id| views[id.0] = ranked.clone());
+    }
+
     /// Adds the work of a graph to `steps`, and gives the views of its results.
     fn section(
         &mut self,
@@ -106,6 +135,8 @@ impl Emitter {
     ) -> Vec<View> {
         let uses = graph.uses();
         let (mut views, mut tasks) = (vec![None; uses.len()], Vec::new());
+        let live = graph.ids().filter(|id| uses[id.0] > 0);
+        let ranked: FxHashMap<Id, Id> = live.filter_map(|id| Some((as_ranked(graph, id)?, id))).collect();
         graph.inputs.iter().zip(inputs).for_each(|(id, view)| views[id.0] = Some(view.clone()));
         for id in graph.ids().filter(|&id| uses[id.0] > 0 && !fusion.is_inlined(id)) {
             let node = graph.node(id);
@@ -125,13 +156,9 @@ impl Emitter {
                     tasks.push(self.call(call, |body| fusion.body(id, body), &inputs, &results));
                     ids.iter().zip(results).for_each(|(id, view)| views[id.0] = Some(view));
                 }
-                _ => {
-                    let result = self.outline.draft.temporary(node.dtype, &node.dims);
-                    tasks.extend(
-                        (!node.dims.contains(&0)).then(|| Task::new(kernels_of(graph, &views, id, &result))),
-                    );
-                    views[id.0] = Some(result);
-                }
+                // The sort has given it.
+                Primitive::Gather(_) if views[id.0].is_some() => {}
+                _ => self.store(graph, fusion, id, ranked.get(&id).copied(), &mut views, &mut tasks),
             }
         }
 

@@ -1,50 +1,88 @@
 //! Builds one nest from a stored node and the contractions that `fuse` has inlined into it.
 
-use einfach_kernels::DType;
-use einfach_kernels::ir::{self, Access, Affine, Binary, Nest, Store, Term, Val, View};
+use std::ops::Range;
 
+use einfach_kernels::DType;
+use einfach_kernels::ir::{self, Access, Affine, Binary, Let, Nest, Scalar, Store, Term, Val, Var, View};
+
+use crate::graph::length::as_limit;
 use crate::graph::{Graph, Id};
 use crate::passes::common::algebra;
+use crate::passes::common::assembly::Assembly;
 use crate::passes::common::nests::prune;
+use crate::passes::fuse::Fusion;
+
+/// What emitting one graph knows.
+#[derive(Clone, Copy)]
+pub(super) struct Sources<'a> {
+    pub graph: &'a Graph,
+    pub fusion: &'a Fusion,
+    /// The view of each stored node.
+    pub views: &'a [Option<View>],
+}
+
+/// A nest reads several parts of an assembly that is not stored.
+pub(super) struct Straddle {
+    pub assembly: Id,
+    /// A loop, and the position in it where the next part begins, if there is such a loop.
+    pub seam: Option<(usize, usize)>,
+}
 
 pub(super) struct NestBuilder<'a> {
-    graph: &'a Graph,
-    /// The view of each stored node.
-    views: &'a [Option<View>],
+    sources: Sources<'a>,
+    /// The part of each loop that the nest runs over.
+    ranges: &'a [Range<usize>],
     reads: Vec<Access>,
     /// The cells of inlined nodes that the term has already.
     known: Vec<(Id, Vec<Affine>, Val)>,
+    straddle: Option<Straddle>,
 }
 
 impl<'a> NestBuilder<'a> {
-    pub fn new(graph: &'a Graph, views: &'a [Option<View>]) -> Self {
-        NestBuilder { graph, views, reads: Vec::new(), known: Vec::new() }
+    pub fn new(sources: Sources<'a>, ranges: &'a [Range<usize>]) -> Self {
+        NestBuilder { sources, ranges, reads: Vec::new(), known: Vec::new(), straddle: None }
+    }
+
+    /// Each of the node's loops, in terms of the nest's.
+    fn point(&self) -> Vec<Affine> {
+        self.ranges
+            .iter()
+            .enumerate()
+            .map(|(index, range)| Affine::of_loop(index) + range.start as i64)
+            .collect()
     }
 
     /// The nest that computes the contraction `id` into `result`.
-    pub fn contraction(mut self, id: Id, result: Access) -> Nest {
-        let (graph, mut term) = (self.graph, Term::default());
+    pub fn contraction(mut self, id: Id, result: Access) -> Result<Nest, Straddle> {
+        let (graph, mut term) = (self.sources.graph, Term::default());
         let (contraction, node) = (graph.contraction(id).expect("the node is a contraction"), graph.node(id));
-        let value = self.evaluate(&mut term, id, &Affine::identity(contraction.loops.len()));
+        let value = self.evaluate(&mut term, id, &self.point());
         let fold =
             Some(contraction.fold).filter(|_| !contraction.is_pointwise(graph, &node.inputs, &node.dims));
-        let store = Store { access: result, value, fold, accumulate: false };
-        let mut nest = self.finish(&contraction.loops, node.dims.len(), term, store);
+        let store = Store { access: self.shifted(result), value, fold, accumulate: false };
+        let mut nest = self.finish(id, node.dims.len(), term, store)?;
 
         let reads = node.inputs.iter().zip(&contraction.reads);
         let guards = reads.flat_map(|(&input, index)| contraction.guards(index, graph.dims(input)));
         let implied = nest.guards(&[]);
-        nest.bounds = guards
-            .chain(contraction.bounds.iter().cloned())
-            .filter(|bound| !implied.contains(bound))
-            .collect();
-        nest
+        let bounds =
+            guards.chain(contraction.bounds.iter().cloned()).filter(|bound| !implied.contains(bound));
+        for bound in bounds.collect::<Vec<_>>() {
+            match as_limit(&bound)
+                .filter(|(index, _)| *index >= nest.kept && nest.loops[*index].limit.is_none())
+            {
+                Some((index, end)) => nest.loops[index].limit = Some(end),
+                None => nest.bounds.push(bound),
+            }
+        }
+        Ok(nest)
     }
 
     /// The nest that puts each cell of `id` at `result`, or adds it there.
-    pub fn placement(mut self, id: Id, result: Access, add: bool) -> Nest {
-        let (dims, mut term) = (self.graph.dims(id), Term::default());
-        let mut value = self.cell(&mut term, id, Affine::identity(dims.len()));
+    pub fn placement(mut self, id: Id, result: Access, add: bool) -> Result<Nest, Straddle> {
+        let result = self.shifted(result);
+        let (dims, mut term) = (self.sources.graph.dims(id), Term::default());
+        let mut value = self.cell(&mut term, id, self.point());
         if add {
             let dtype = result.view.dtype;
             let old = term.read(algebra::intern(&mut self.reads, result.clone()), dtype);
@@ -52,18 +90,30 @@ impl<'a> NestBuilder<'a> {
             let sum = term.binary(if dtype == DType::Bool { Binary::Or } else { Binary::Add }, old, new);
             value = term.cast(sum, dtype);
         }
-        self.finish(dims, dims.len(), term, Store { access: result, value, fold: None, accumulate: false })
+        self.finish(id, dims.len(), term, Store { access: result, value, fold: None, accumulate: false })
     }
 
-    fn finish(self, loops: &[usize], kept: usize, term: Term, store: Store) -> Nest {
-        let loops = loops.iter().map(|&extent| extent.into()).collect();
+    fn shifted(&self, Access { view, index }: Access) -> Access {
+        let point = self.point();
+        Access { view, index: index.iter().map(|index| index.compose(&point)).collect() }
+    }
+
+    /// `id` is the node whose cells are its kept loops.
+    fn finish(self, id: Id, kept: usize, term: Term, store: Store) -> Result<Nest, Straddle> {
+        self.straddle.map_or(Ok(()), Err)?;
+        let loops = self.ranges.iter().map(|range| range.len().into()).collect();
         let mut nest = Nest { loops, kept, reads: self.reads, bounds: Vec::new(), term, stores: vec![store] };
+        let wanted =
+            self.sources.graph.contraction(id).into_iter().flat_map(|contraction| &contraction.wanted);
+        for (index, end) in wanted.filter_map(as_limit).filter(|(index, _)| *index < kept) {
+            nest.loops[index].limit = Some(end + -(self.ranges[index].start as i64));
+        }
         prune(&mut nest);
-        nest
+        Ok(nest)
     }
 
     fn cell(&mut self, term: &mut Term, id: Id, index: Vec<Affine>) -> Val {
-        if let Some(view) = &self.views[id.0] {
+        if let Some(view) = &self.sources.views[id.0] {
             let read = algebra::intern(&mut self.reads, Access { view: view.clone(), index });
             return algebra::add(term, ir::Op::Read(read), view.dtype);
         }
@@ -71,14 +121,50 @@ impl<'a> NestBuilder<'a> {
             return known.2;
         }
         // `MOST_STEPS` bounds the depth of this recursion.
-        let value = self.evaluate(term, id, &index);
+        let value = match self.sources.fusion.assembly(id) {
+            Some(assembly) => self.assembled(term, id, assembly, &index),
+            None => self.evaluate(term, id, &index),
+        };
         self.known.push((id, index, value));
         value
     }
 
+    /// The cell of an assembly, if all the nest's points find it in one part.
+    fn assembled(&mut self, term: &mut Term, id: Id, assembly: &Assembly, index: &[Affine]) -> Val {
+        let (graph, ranges) = (self.sources.graph, self.ranges);
+        let extent = |var| if let Var::Loop(index) = var { ranges[index].len() } else { Let::GREATEST_COUNT };
+        let reach: Vec<(i128, i128)> = index.iter().map(|index| index.range(extent)).collect();
+        let meets = |(span, &(least, greatest)): (&Range<i64>, &(i128, i128))| {
+            least < span.end.into() && greatest >= span.start.into()
+        };
+        let Some(part) = assembly.parts.iter().find(|part| part.spans.iter().zip(&reach).all(meets)) else {
+            // Without a rest, these points are all padding, and are skipped.
+            return algebra::constant(term, assembly.rest.unwrap_or(Scalar::lowest(graph.dtype(id))));
+        };
+        let edges =
+            part.spans.iter().enumerate().flat_map(|(axis, span)| [(axis, span.start), (axis, span.end)]);
+        let mut crossed =
+            edges.filter(|&(axis, edge)| (reach[axis].0 + 1..=reach[axis].1).contains(&edge.into()));
+        if let Some((axis, edge)) = crossed.next() {
+            let seam = match *index[axis].terms() {
+                [(Var::Loop(own), step)] => {
+                    let distance =
+                        if step > 0 { edge - index[axis].offset } else { index[axis].offset - edge + 1 };
+                    Some((
+                        own,
+                        ranges[own].start + distance.unsigned_abs().div_ceil(step.unsigned_abs()) as usize,
+                    ))
+                }
+                _ => None,
+            };
+            self.straddle.get_or_insert(Straddle { assembly: id, seam });
+        }
+        self.cell(term, part.cells, part.own_index(index, graph.dims(part.cells).len()))
+    }
+
     /// The term of the contraction `id` at a point.
     fn evaluate(&mut self, term: &mut Term, id: Id, point: &[Affine]) -> Val {
-        let graph = self.graph;
+        let graph = self.sources.graph;
         let contraction = graph.contraction(id).expect("only contractions are inlined");
         let read = |term: &mut Term, read: usize| {
             let index = contraction.reads[read].iter().map(|index| index.compose(point)).collect();

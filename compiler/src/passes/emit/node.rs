@@ -1,19 +1,70 @@
 //! The kernels of the operations that have one result.
 
-use einfach_kernels::ir::{Access, Affine, Fold, Indexed, Kernel, Prefix, Sort, View};
+use einfach_kernels::ir::{Access, Affine, Fold, Indexed, Kernel, Nest, Prefix, Sort, View};
 
-use super::nest::NestBuilder;
-use crate::graph::{Graph, Id, Primitive, cells};
+use super::nest::{NestBuilder, Sources, Straddle};
+use crate::graph::{Id, Primitive, cells};
 use crate::passes::common::draft::reshaped;
 use crate::passes::common::forms::as_view;
 use crate::passes::common::nests::{copy, fill, to_kernel, whole};
+
+/// The most pieces that pointwise work is cut into, at the seams of the assemblies that it reads.
+const MOST_PIECES: usize = 32;
 
 pub(super) fn stored(views: &[Option<View>], id: Id) -> &View {
     views[id.0].as_ref().expect("what a kernel needs whole is stored")
 }
 
-/// The kernels of a stored node that has one result.
-pub(super) fn kernels_of(graph: &Graph, views: &[Option<View>], id: Id, result: &View) -> Vec<Kernel> {
+/// The nests that `build` makes of `loops`, which are cut as far as they must be. The error is an assembly that must be
+/// stored first, since they cannot be.
+fn pieces(
+    sources: Sources,
+    loops: &[usize],
+    may_cut: bool,
+    build: impl Fn(NestBuilder) -> Result<Nest, Straddle>,
+) -> Result<Vec<Nest>, Id> {
+    let (mut nests, mut pending) = (Vec::new(), vec![Vec::from_iter(loops.iter().map(|&extent| 0..extent))]);
+    while let Some(mut ranges) = pending.pop() {
+        match build(NestBuilder::new(sources, &ranges)) {
+            Ok(nest) => nests.push(nest),
+            Err(Straddle { seam: Some((index, at)), .. })
+                if may_cut && nests.len() + pending.len() + 2 <= MOST_PIECES =>
+            {
+                let mut later = ranges.clone();
+                (ranges[index].end, later[index].start) = (at, at);
+                pending.extend([later, ranges]);
+            }
+            Err(Straddle { assembly, .. }) => return Err(assembly),
+        }
+    }
+    Ok(nests)
+}
+
+/// The kernels of a stored node that has one result, or an assembly that must be stored before it. The kernel of an
+/// argsort also writes `values`.
+pub(super) fn kernels_of(
+    sources: Sources,
+    id: Id,
+    result: &View,
+    values: Option<View>,
+) -> Result<Vec<Kernel>, Id> {
+    let Sources { graph, fusion, views } = sources;
+    let placed = |cells: Id, at: Access, add: bool| {
+        let nests =
+            pieces(sources, graph.dims(cells), true, |builder| builder.placement(cells, at.clone(), add))?;
+        Ok::<_, Id>(nests.into_iter().map(Kernel::Nest))
+    };
+    if let Some(assembly) = fusion.assembly(id) {
+        let mut kernels = Vec::from_iter(assembly.rest.map(|rest| fill(result, rest)));
+        for part in &assembly.parts {
+            kernels.extend(placed(
+                part.cells,
+                Access { view: result.clone(), index: part.index.clone() },
+                false,
+            )?);
+        }
+        return Ok(kernels);
+    }
     let node = graph.node(id);
     let first = || stored(views, node.inputs[0]);
     let access = |id: Id| match (&views[id.0], as_view(graph, id)) {
@@ -29,15 +80,22 @@ pub(super) fn kernels_of(graph: &Graph, views: &[Option<View>], id: Id, result: 
     let positions = |index: &[Option<Affine>], ids: &[Id]| {
         (0..index.len()).filter(|&axis| index[axis].is_none()).zip(ids.iter().map(|&id| access(id))).collect()
     };
-    match &node.primitive {
+    Ok(match &node.primitive {
         Primitive::Contract(contraction) => {
-            let mut nest = NestBuilder::new(graph, views).contraction(id, whole(result));
+            let may_cut = contraction.is_pointwise(graph, &node.inputs, &node.dims);
+            let mut nests = pieces(sources, &contraction.loops, may_cut, |builder| {
+                builder.contraction(id, whole(result))
+            })?;
+            if nests.len() > 1 {
+                return Ok(nests.into_iter().map(Kernel::Nest).collect());
+            }
+            let mut nest = nests.swap_remove(0);
             let is_padded_copy = nest.stores[0].fold == Some(Fold::Sum)
                 && nest.kept == nest.loops.len()
                 && contraction.term.instrs.len() == 1
                 && node.dtype.is_float();
             if !is_padded_copy {
-                return vec![to_kernel(nest)];
+                return Ok(vec![to_kernel(nest)]);
             }
             // A sum of one term would lose the sign of a zero.
             nest.stores[0].fold = None;
@@ -49,21 +107,18 @@ pub(super) fn kernels_of(graph: &Graph, views: &[Option<View>], id: Id, result: 
         }
         Primitive::Scatter { index, add } => {
             let (table, cells) = (in_table(result, index), node.inputs[1]);
-            let update = if node.inputs.len() == 2 {
-                Kernel::Nest(NestBuilder::new(graph, views).placement(cells, table, *add))
+            let mut kernels = vec![copy(first(), result)];
+            if node.inputs.len() == 2 {
+                kernels.extend(placed(cells, table, *add)?);
             } else {
                 let (loops, positions) = (graph.dims(cells).to_vec(), positions(index, &node.inputs[2..]));
                 let indexed = Indexed { loops, table, positions, cells: access(cells) };
-                if *add { Kernel::ScatterAdd(indexed) } else { Kernel::Scatter(indexed) }
-            };
-            vec![copy(first(), result), update]
+                kernels.push(if *add { Kernel::ScatterAdd(indexed) } else { Kernel::Scatter(indexed) });
+            }
+            kernels
         }
         &Primitive::Argsort { descending } => {
-            let [keys, order] = [first(), result].map(|view| {
-                let (rows, row) = view.dims.split_at(view.dims.len() - 1);
-                reshaped(view, &[cells(rows), row[0]])
-            });
-            vec![Kernel::Sort(Sort { keys, order, descending })]
+            vec![Kernel::Sort(Sort { keys: first().clone(), order: result.clone(), values, descending })]
         }
         &Primitive::Prefix { axis, reverse } => {
             let dims = [cells(&node.dims[..axis]), node.dims[axis], cells(&node.dims[axis + 1..])];
@@ -79,5 +134,5 @@ pub(super) fn kernels_of(graph: &Graph, views: &[Option<View>], id: Id, result: 
         | Primitive::Result(_) => {
             unreachable!("these have no kernel")
         }
-    }
+    })
 }

@@ -8,6 +8,7 @@ mod absorb;
 mod gather_form;
 mod hoist;
 mod reshapes;
+mod sparse;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use einfach_kernels::ir::{self, Affine, Binary, Fold, Scalar, Val};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::gather_form::{Placement, to_gather_form};
+use self::sparse::Sparse;
 use super::common::algebra;
 use super::common::forms::as_fill;
 use crate::graph::{Call, Contraction, Graph, Id, Node, Primitive, Ties, cells, chosen};
@@ -57,6 +59,8 @@ struct Simplifier {
     reshapes: FxHashMap<(Id, Vec<usize>), Id>,
     /// The tables of the scatters so far.
     updated: FxHashSet<Id>,
+    /// The nodes that are 0 but for a few rows.
+    sparse: FxHashMap<Id, Sparse>,
 }
 
 impl Simplifier {
@@ -111,7 +115,7 @@ impl Simplifier {
                 let [then, otherwise] = bodies;
                 self.graph.cond(flag, then, otherwise, &inputs)
             }
-            &Call::Scan { ref body, carries, constants, steps, reverse } => {
+            &Call::Scan { ref body, carries, constants, steps, ref limit, reverse } => {
                 let body = specialize(body, &fills(carries..carries + constants), &outputs(body));
                 let (invariants, body) = hoist::split_invariants(&body, carries, constants);
                 let hoisted = self.inline(&invariants, &inputs[carries..][..constants], &invariants.outputs);
@@ -121,7 +125,10 @@ impl Simplifier {
                 let constants =
                     is_kept[carries..][..constants + hoisted.len()].iter().filter(|&&kept| kept).count();
                 let [body] = body;
-                self.graph.call(Call::Scan { body, carries, constants, steps, reverse }, inputs)
+                self.graph.call(
+                    Call::Scan { body, carries, constants, steps, limit: limit.clone(), reverse },
+                    inputs,
+                )
             }
             Call::While { test, body } => {
                 let fills = fills(body.outputs.len()..inputs.len());
@@ -238,6 +245,9 @@ impl Simplifier {
             if contraction.term.instrs.len() == 1 {
                 return self.share(contraction, inputs);
             }
+            if let Some(sparse) = self.on_few_rows(&contraction, &inputs) {
+                return sparse;
+            }
         }
         if (0..rank).all(|axis| named[axis] || dims[axis] == 1) {
             return self.share(contraction, inputs);
@@ -272,11 +282,8 @@ impl Simplifier {
     /// summand. That keeps the gradient of many slices linear in its size.
     fn pointwise_shortcut(&mut self, contraction: &Contraction, inputs: &[Id]) -> Option<Id> {
         let whole = |value: Val| match *contraction.term.op(value) {
-            ir::Op::Read(read) if self.graph.dims(inputs[read]) == contraction.loops => {
-                let in_place = |(axis, index): (usize, &Affine)| {
-                    contraction.loops[axis] == 1 || index.as_loop() == Some(axis)
-                };
-                contraction.reads[read].iter().enumerate().all(in_place).then_some(inputs[read])
+            ir::Op::Read(read) => {
+                contraction.reads_in_place(&self.graph, inputs, read).then_some(inputs[read])
             }
             _ => None,
         };

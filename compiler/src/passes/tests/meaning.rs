@@ -135,7 +135,7 @@ fn call(call: &Call, mut inputs: Vec<Array>) -> Vec<Array> {
             }
             inputs[..body.outputs.len()].to_vec()
         }
-        &Call::Scan { ref body, carries, constants, steps, reverse } => {
+        &Call::Scan { ref body, carries, constants, steps, reverse, .. } => {
             let (sequences, mut items) = (inputs.split_off(carries + constants), vec![Vec::new(); steps]);
             for step in (0..steps).map(|step| if reverse { steps - 1 - step } else { step }) {
                 let item =

@@ -5,9 +5,9 @@ use rustc_hash::FxHashMap;
 
 use super::stage::{Staging, stage};
 use super::tiling::{Axis, Tiling};
-use crate::passes::common::chain::Member;
+use crate::passes::common::chain::{Member, names, sharers};
 use crate::passes::common::draft::{Draft, Home, buffer};
-use crate::passes::common::nests::{fill, store_each, whole};
+use crate::passes::common::nests::{copy_cells, fill, store_each, whole};
 
 pub(super) struct Cutter<'a> {
     pub tiling: Tiling,
@@ -19,6 +19,35 @@ pub(super) struct Cutter<'a> {
 impl Cutter<'_> {
     fn counter(&self, axis: usize) -> Affine {
         Var::Counter(self.depth + axis).into()
+    }
+
+    fn home(&self) -> Home {
+        if self.tiling.axes[0].parallel { Home::Scratch } else { Home::Workspace }
+    }
+
+    /// The kernels of a member that has been cut. A sort takes only whole arrays, so its parts of others are copied.
+    fn kernels(&mut self, mut member: Member) -> Vec<Kernel> {
+        let (mut before, mut after, loops) = (Vec::new(), Vec::new(), member.nest.loops.clone());
+        let (home, is_sort) = (self.home(), member.is_sort());
+        for (position, access) in member.nest.accesses_mut().enumerate().filter(|_| is_sort) {
+            if self.draft.buffers[buffer(&access.view)].is_tile {
+                continue;
+            }
+            let own: Vec<usize> = (0..loops.len()).filter(|&index| names(access, index)).collect();
+            let dims: Vec<usize> = own.iter().map(|&index| loops[index].extent).collect();
+            let axis = |index| Affine::of_loop(own.iter().take_while(|&&it| it != index).count());
+            let axes: Vec<Affine> = (0..loops.len()).map(axis).collect();
+            let part = Access {
+                view: access.view.clone(),
+                index: access.index.iter().map(|it| it.compose(&axes)).collect(),
+            };
+            access.view = self.draft.add(home, part.view.dtype, &dims);
+            match position {
+                0 => before.push(copy_cells(&dims, part, whole(&access.view))),
+                _ => after.push(copy_cells(&dims, whole(&access.view), part)),
+            }
+        }
+        [before, vec![member.into_kernel()], after].concat()
     }
 
     /// `readers` counts the tasks that read each buffer.
@@ -53,22 +82,24 @@ impl Cutter<'_> {
         }
 
         let axes = &self.tiling.axes;
-        let (parallel, sequential) = axes.split_at(axes.partition_point(|axis| axis.parallel));
+        let independent = axes.partition_point(|axis| axis.parallel);
         let mut staging = Staging::default();
-        if !parallel.is_empty() && !sequential.is_empty() {
+        if (1..axes.len()).contains(&independent) {
             let counts: Vec<usize> =
                 std::iter::repeat_n(1, self.depth).chain(axes.iter().map(Axis::rounds)).collect();
-            staging = stage(&mut members, &counts, self.depth + parallel.len(), self.draft);
+            staging = stage(&mut members, &counts, self.depth + independent, self.draft);
         }
         let totals = members.iter().flat_map(|member| &member.nest.stores).filter(|store| store.accumulate);
         let shared =
             totals.filter(|store| self.draft.buffers[buffer(&store.access.view)].home != Home::Scratch);
-        let before = shared
+        let before: Vec<Kernel> = shared
             .filter_map(|Store { access, fold, .. }| {
                 Some(fill(&access.view, (*fold)?.neutral(access.view.dtype)))
             })
             .collect();
 
+        let body = members.into_iter().flat_map(|member| self.kernels(member)).collect();
+        let (parallel, sequential) = self.tiling.axes.split_at(independent);
         let repeated = |axes: &[Axis], body| {
             axes.iter().rev().fold(body, |body, axis| {
                 vec![Kernel::Repeat(Repeat {
@@ -79,7 +110,7 @@ impl Cutter<'_> {
                 })]
             })
         };
-        let sequence = repeated(sequential, members.into_iter().map(Member::into_kernel).collect());
+        let sequence = repeated(sequential, body);
         [before, repeated(parallel, [staging.before, sequence, staging.after].concat()), after].concat()
     }
 
@@ -89,7 +120,7 @@ impl Cutter<'_> {
         members: &[Member],
         readers: &FxHashMap<usize, usize>,
     ) -> FxHashMap<usize, View> {
-        let home = if self.tiling.axes[0].parallel { Home::Scratch } else { Home::Workspace };
+        let home = self.home();
         let mut tiles = FxHashMap::default();
         for (number, member) in members.iter().enumerate() {
             for Store { access, .. } in &member.nest.stores {
@@ -105,7 +136,13 @@ impl Cutter<'_> {
                         .iter()
                         .zip(&access.view.dims)
                         .map(|(index, &size)| cut(index).map_or(size, |axis| axis.tile));
-                    let tile = self.draft.tile(home, access.view.dtype, &sizes.collect::<Vec<_>>());
+                    let (dtype, dims) = (access.view.dtype, sizes.collect::<Vec<_>>());
+                    let is_sorted = sharers(members, access).any(|(sharer, _)| members[sharer].is_sort());
+                    let tile = if is_sorted {
+                        self.draft.add(home, dtype, &dims)
+                    } else {
+                        self.draft.tile(home, dtype, &dims)
+                    };
                     self.draft.buffers[buffer(&tile)].is_tile = true;
                     tiles.insert(buffer(&access.view), tile);
                 }

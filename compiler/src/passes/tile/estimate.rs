@@ -30,7 +30,7 @@ impl Estimator<'_> {
     pub fn whole(&self, members: &[Member]) -> f64 {
         let time = |member: &Member| {
             let moves = member.nest.accesses().map(|access| self.in_memory(member, access));
-            let time = self.machine.arithmetic(&member.nest, member.is_product) + moves.sum::<f64>();
+            let time = self.arithmetic(member) + moves.sum::<f64>();
             time.min(time / self.machine.threads as f64 + self.waking())
         };
         members.iter().map(time).sum()
@@ -40,7 +40,7 @@ impl Estimator<'_> {
     pub fn best_tiling(&self, members: &[Member]) -> Option<(Tiling, f64)> {
         let timed = |scale| Tiling::of(members, self.machine, scale).map(|it| (self.tiled(members, &it), it));
         let finest = timed(1)?;
-        let may_gain = !finest.1.axes[0].parallel && !members.iter().any(|member| member.is_product);
+        let may_gain = !finest.1.axes[0].parallel && !members.iter().any(|member| member.is_product());
         let coarser = [4, 16].into_iter().filter(|_| may_gain).filter_map(timed);
         let (time, tiling) = coarser.fold(finest, |best, next| if next.0 < best.0 { next } else { best });
         Some((tiling, time))
@@ -58,10 +58,10 @@ impl Estimator<'_> {
         for (number, member) in members.iter().enumerate() {
             let is_reused_along =
                 |axis: &&Axis| member.nest.accesses().any(|it| !names(it, axis.loops[number]));
-            let edges = tiling.axes.iter().filter(|axis| member.is_product && is_reused_along(axis));
+            let edges = tiling.axes.iter().filter(|axis| member.is_product() && is_reused_along(axis));
             let edges: f64 = edges.map(|axis| machine.run as f64 * EDGE / axis.tile as f64).sum();
-            time += machine.arithmetic(&member.nest, member.is_product) * (1.0 + edges);
-            starts += machine.start_time * if member.is_product { PRODUCT_START } else { 1.0 };
+            time += self.arithmetic(member) * (1.0 + edges);
+            starts += machine.start_time * if member.is_product() { PRODUCT_START } else { 1.0 };
             for (position, access) in member.nest.accesses().enumerate() {
                 let size = touched(access, &member.nest.loops);
                 let cached = if position >= member.nest.reads.len() {
@@ -75,7 +75,7 @@ impl Estimator<'_> {
                 // What is the same along a cut axis is visited again in each round of it.
                 let visits = rounds(&|axis| !names(access, axis.loops[number]));
                 let again = size * (visits - 1.0) * machine.byte_time(size * visits / all);
-                time += again * if member.is_product { PACKING } else { 1.0 };
+                time += again * if member.is_product() { PACKING } else { 1.0 };
             }
         }
         let threads = machine.threads as f64;
@@ -98,6 +98,13 @@ impl Estimator<'_> {
     /// The time of an access to an array that is whole, and shares the caches with others of its size.
     fn in_memory(&self, member: &Member, access: &Access) -> f64 {
         touched(access, &member.nest.loops) * self.machine.byte_time(4.0 * bytes(&access.view) as f64)
+    }
+
+    fn arithmetic(&self, member: &Member) -> f64 {
+        match member.is_sort() {
+            true => self.machine.time(&member.clone().into_kernel()),
+            false => self.machine.arithmetic(&member.nest, member.is_product()),
+        }
     }
 
     fn waking(&self) -> f64 {

@@ -10,12 +10,13 @@ mod labels;
 mod stage;
 mod tiling;
 
-use einfach_kernels::ir::Access;
+use einfach_kernels::ir::{Access, Kernel};
+use rustc_hash::FxHashMap;
 
 use self::cut::Cutter;
 use self::estimate::Estimator;
 use self::tiling::product_tile;
-use super::common::draft::{Home, bytes, least_tiled};
+use super::common::draft::{Home, buffer, bytes, least_tiled};
 use super::common::groups::group;
 use super::common::outline::{Outline, Surroundings, Task, count_readers};
 use crate::passes::common::chain::{Member, accesses, largest, sharers};
@@ -56,12 +57,17 @@ fn tile_tasks(
     let estimator =
         Estimator { machine, readers: &readers, data: inputs.map(|input| input.bytes() as f64).sum() };
     let start = |task: Task| {
-        let Some(member) = task.only_kernel().and_then(Member::of) else { return Group::Other(task) };
+        let member = match task.only_kernel() {
+            Some(Kernel::Sort(sort)) if !machine.is_gpu => Some(Member::of_sort(sort)),
+            kernel => kernel.and_then(Member::of),
+        };
+        let Some(member) = member else { return Group::Other(task) };
         let members = vec![member];
         Group::Chain { time: estimator.whole(&members), members, grain: None }
     };
+    let upstream = cells_upstream(&tasks);
     let mut tiled = Vec::new();
-    for group in group(tasks, start, |first, second| join(first, second, &estimator)) {
+    for group in group(tasks, start, |first, second| join(first, second, &estimator, &upstream)) {
         match group {
             Group::Other(task) => tiled.push(task),
             Group::Chain { members, time, .. } => match (passes_on_much(&members)
@@ -77,6 +83,17 @@ fn tile_tasks(
         }
     }
     tiled
+}
+
+/// For each buffer that a task writes, the cells of the largest array that its computation passes through.
+fn cells_upstream(tasks: &[Task]) -> FxHashMap<usize, usize> {
+    let mut upstream = FxHashMap::default();
+    for task in tasks {
+        let own = task.only_kernel().and_then(Member::of).map(|member| largest(&[member]).1.view.cells());
+        let most = task.reads.iter().filter_map(|read| upstream.get(read).copied()).chain(own).max();
+        upstream.extend(task.writes.iter().map(|&written| (written, most.unwrap_or(0))));
+    }
+    upstream
 }
 
 /// The accesses to arrays that have over half the cells of the largest in `chain`.
@@ -95,7 +112,12 @@ fn passes_on_much(members: &[Member]) -> bool {
     major(members, members).any(|access| is_shared(members, access))
 }
 
-fn join(first: &Group, second: &Group, estimator: &Estimator) -> Option<Group> {
+fn join(
+    first: &Group,
+    second: &Group,
+    estimator: &Estimator,
+    upstream: &FxHashMap<usize, usize>,
+) -> Option<Group> {
     let machine = estimator.machine;
     let (
         Group::Chain { members: first, time: a, grain: grain_a },
@@ -110,9 +132,15 @@ fn join(first: &Group, second: &Group, estimator: &Estimator) -> Option<Group> {
     }
     let members = [&first[..], second].concat();
     // Work on the small arrays between the passes, such as a value for each row, comes along if it spoils nothing.
-    let light = [first, second].iter().any(|side| major(side, &members).next().is_none());
+    let is_light = |side: &[Member]| major(side, &members).next().is_none();
+    let light = is_light(first) || is_light(second);
+    // What only leads to the passes can run before them, and leaves more axes to cut.
+    let most = largest(&members).1.view.cells();
+    let leads = accesses(first).all(|(_, access)| {
+        upstream.get(&buffer(&access.view)).map_or(access.view.cells(), |&cells| cells) <= most / 2
+    });
     let linked = major(first, &members).any(|access| sharers(second, access).next().is_some());
-    if !(light || linked) {
+    if leads || !(light || linked) {
         return None;
     }
     let (tiling, time) = estimator.best_tiling(&members)?;

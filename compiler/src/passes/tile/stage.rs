@@ -76,7 +76,7 @@ pub(super) fn stage(
     let stores = members.iter().flat_map(|member| &member.nest.stores);
     let written: Vec<usize> = stores.map(|store| buffer(&store.access.view)).collect();
     let mut staging = Staging::default();
-    for Member { nest, .. } in members.iter_mut().filter(|member| member.is_product) {
+    for Member { nest, .. } in members.iter_mut().filter(|member| member.is_product()) {
         let part = |nest: &Nest, access: &Access, innermost| {
             Part::of(nest, access, sequential, innermost)
                 .filter(|_| nest.fallible(access.bounds(), counts).is_empty())

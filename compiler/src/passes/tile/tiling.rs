@@ -45,9 +45,11 @@ impl Tiling {
         for label in largest.index.iter().filter_map(|axis| Some(labels.of_loop[owner][axis.as_loop()?])) {
             let loops: Option<Vec<usize>> =
                 (0..members.len()).map(|member| labels.loop_of(member, label)).collect();
-            if let Some(loops) =
-                loops.filter(|loops| !labels.shifted[label] && completes_in_tiles(members, loops))
-            {
+            if let Some(loops) = loops.filter(|loops| {
+                !labels.shifted[label]
+                    && sorts_whole_rows(members, loops)
+                    && completes_in_tiles(members, loops)
+            }) {
                 let least = if wants_length(members, &loops, most) { machine.run } else { 1 };
                 algebra::intern(&mut candidates, (loops, least));
             }
@@ -55,7 +57,7 @@ impl Tiling {
 
         // Cut the outer axes first, and those that may be cut finely before the others.
         candidates.sort_by_key(|(_, least)| *least);
-        let has_product = members.iter().any(|member| member.is_product);
+        let has_product = members.iter().any(|member| member.is_product());
         let enough_rounds = 2 * machine.threads;
         let wanted = (if has_product { product_tile(machine) } else { scale << machine.caches[0].ilog2() })
             .min(whole / enough_rounds);
@@ -111,6 +113,10 @@ pub(super) fn product_tile(machine: &Machine) -> usize {
     machine.caches[1] / 8
 }
 
+fn sorts_whole_rows(members: &[Member], loops: &[usize]) -> bool {
+    members.iter().zip(loops).all(|(member, &index)| !member.is_sort() || index + 1 < member.nest.kept)
+}
+
 /// Whether every result that the chain itself reads is complete within one tile of these loops.
 fn completes_in_tiles(members: &[Member], loops: &[usize]) -> bool {
     members.iter().zip(loops).all(|(member, &index)| {
@@ -125,7 +131,7 @@ fn completes_in_tiles(members: &[Member], loops: &[usize]) -> bool {
 /// Whether a product has an array that is the same all along these loops.
 fn is_reused_along(members: &[Member], loops: &[usize]) -> bool {
     let lacks = |member: &Member, index| member.nest.accesses().any(|access| !names(access, index));
-    members.iter().zip(loops).any(|(member, &index)| member.is_product && lacks(member, index))
+    members.iter().zip(loops).any(|(member, &index)| member.is_product() && lacks(member, index))
 }
 
 /// Whether a short tile along these loops would be slow.

@@ -16,8 +16,8 @@ mod space;
 mod tests;
 
 use super::{Frame, Needs, Setup};
-use crate::Error;
-use crate::ir::Nest;
+use crate::ir::{Kernel, Loop, Nest};
+use crate::{Error, cost};
 use interpret::Interpreter;
 use schedule::Schedule;
 use shape::Machine;
@@ -39,6 +39,9 @@ pub(crate) struct Code {
 pub(crate) struct CompiledNest {
     passes: Vec<Pass>,
     partial_bytes: usize,
+    /// The loops that may stop early, and the nanoseconds that it takes if none does.
+    limited: Vec<Loop>,
+    time: f64,
 }
 
 enum Pass {
@@ -51,7 +54,11 @@ impl Compiler {
     pub fn add(&mut self, nest: &Nest, setup: &Setup) -> CompiledNest {
         let machine = Machine::new(setup);
         let space = Space::new(nest, setup.counters, machine);
-        let mut compiled = CompiledNest { passes: Vec::new(), partial_bytes: 0 };
+        let limited: Vec<Loop> =
+            nest.loops.iter().filter(|each| each.limit.is_some() && !setup.serial).cloned().collect();
+        let time = || cost::Machine::typical(setup.instruction_set).time(&Kernel::Nest(nest.clone()));
+        let time = if limited.is_empty() { f64::INFINITY } else { time() };
+        let mut compiled = CompiledNest { passes: Vec::new(), partial_bytes: 0, limited, time };
         for piece in space.into_iter().flat_map(|space| peel::peel(space, machine)) {
             let (schedules, bytes) = schedule::plan(piece, machine, setup.serial);
             compiled.passes.extend(schedules.into_iter().map(|schedule| self.pass(schedule, setup)));
@@ -94,6 +101,9 @@ impl CompiledNest {
     /// compiler that made this.
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
     pub unsafe fn run(&self, code: &Code, frame: &Frame) {
+        let share = |each: &Loop| frame.extent(each) as f64 / each.extent as f64;
+        let is_short = self.time * self.limited.iter().map(share).product::<f64>() < cost::LEAST_SHARED;
+        let frame = &Frame { threads: if is_short { 1 } else { frame.threads }, ..*frame };
         for pass in &self.passes {
             match pass {
                 #[cfg(target_arch = "x86_64")]

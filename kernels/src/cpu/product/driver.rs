@@ -91,10 +91,17 @@ impl Driver {
         Cut::new(columns, least.next_multiple_of(parts), self.machine.panel())
     }
 
-    fn tasks(&self, [batch, rows, depth, columns]: [usize; 4], threads: usize) -> Tasks {
+    /// The estimate for a run whose loops may have stopped early.
+    fn cycles(&self, sizes: [usize; 4]) -> f64 {
+        let all: f64 =
+            self.layout.sizes().iter().chain([&self.layout.batch[C].most()]).map(|&it| it as f64).product();
+        self.layout.cycles * sizes.iter().map(|&size| size as f64).product::<f64>() / all
+    }
+
+    fn tasks(&self, sizes @ [batch, rows, depth, columns]: [usize; 4], threads: usize) -> Tasks {
         let layout = &self.layout;
         let depth = Cut { parts: self.splits, ..Cut::new(depth, self.splits, 16) };
-        let wanted = ((layout.cycles / WORTH_A_TASK) as usize).clamp(1, threads * TASKS_PER_THREAD);
+        let wanted = ((self.cycles(sizes) / WORTH_A_TASK) as usize).clamp(1, threads * TASKS_PER_THREAD);
         let matrices = self.splits * batch;
         // Threads that share a matrix form the grid that gives each the least of A and B to read.
         let sharing = if matrices >= 2 * threads { 1 } else { threads.min(wanted) };
@@ -125,7 +132,8 @@ impl Driver {
         // SAFETY: a thread has one worker at a time.
         let worker =
             |frame: &Frame| unsafe { Worker::new(layout, &self.machine, job.clipped, frame.private) };
-        if self.splits == 1 && (frame.threads == 1 || layout.cycles < WORTH_SHARING) {
+        let sizes = [batch, rows, depth, columns];
+        if self.splits == 1 && (frame.threads == 1 || self.cycles(sizes) < WORTH_SHARING) {
             let (worker, columns) = (&mut worker(frame), self.cut_columns(columns, 1));
             for at in 0..columns.parts {
                 // SAFETY: the caller's promise.
@@ -133,7 +141,7 @@ impl Driver {
             }
             return;
         }
-        let tasks = self.tasks([batch, rows, depth, columns], frame.threads);
+        let tasks = self.tasks(sizes, frame.threads);
         let cuts = [tasks.pieces, tasks.columns, tasks.bands, tasks.batch, tasks.depth];
         let split_size = batch * rows * columns * self.machine.cell;
         frame.share(cuts.iter().map(|cut| cut.parts).product(), |frame, numbers| {

@@ -168,7 +168,7 @@ impl Generator<'_> {
             store_dense(&targets, number, inside.select(address, address.with_bits(u64::MAX)));
         })?;
         let queue = Queue { length, targets, order: Some(Cell::whole(&order)), sums: None };
-        self.sort(&Sort { keys, order, descending: false })?;
+        self.sort(&Sort { keys, order, values: None, descending: false })?;
         Ok(queue)
     }
 

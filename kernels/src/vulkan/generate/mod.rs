@@ -75,7 +75,7 @@ pub fn generate(
         Kernel::Gather(indexed) => generator.gather(indexed)?,
         Kernel::Scatter(indexed) => generator.scatter(indexed, false)?,
         Kernel::ScatterAdd(indexed) => generator.scatter(indexed, true)?,
-        Kernel::Sort(sort) => generator.sort(sort)?,
+        Kernel::Sort(sort) => generator.sort_with_values(&sort.flattened())?,
         Kernel::Prefix(prefix) => generator.prefix(prefix)?,
         Kernel::Repeat(_) | Kernel::Let(_) | Kernel::If { .. } | Kernel::While { .. } | Kernel::Host(_) => {
             unreachable!("the list of dispatches handles control flow and the host")

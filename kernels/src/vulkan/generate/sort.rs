@@ -8,7 +8,7 @@ use super::cast::{cast, register_type};
 use super::flat::Cell;
 use super::{Generator, Refusal};
 use crate::DType;
-use crate::ir::Sort;
+use crate::ir::{Access, Affine, Indexed, Sort, View};
 use crate::vulkan::shader::{Form, Teamwork, Ty, Value};
 
 /// Sorted runs of each row, as `[rows, count, kept]`.
@@ -38,7 +38,19 @@ impl Runs {
 }
 
 impl Generator<'_> {
-    /// As [`Sort`] says, but the order may be `u32` too.
+    pub(super) fn sort_with_values(&mut self, sort: &Sort) -> Result<(), Refusal> {
+        self.sort(sort)?;
+        let Some(values) = sort.values.as_ref().filter(|values| values.cells() > 0) else { return Ok(()) };
+        let whole = |view: &View| Access { view: view.clone(), index: Affine::identity(2) };
+        self.gather(&Indexed {
+            loops: values.dims.clone(),
+            table: Access { view: sort.keys.clone(), index: vec![Affine::of_loop(0), Affine::default()] },
+            positions: vec![(1, whole(&sort.order))],
+            cells: whole(values),
+        })
+    }
+
+    /// The order of a [`Sort`] with one axis of rows. It may be `u32` too.
     pub(super) fn sort(&mut self, sort: &Sort) -> Result<(), Refusal> {
         let (n, threads) = (sort.keys.dims[1], self.limits.group_size());
         if sort.order.cells() == 0 {

@@ -97,7 +97,7 @@ fn sorts_are_stable_with_nan_largest() {
             false => random.scalar(dtype, true),
         });
         let order = trial.output(DType::I64, &[rows, k]);
-        trial.kernels.push(Kernel::Sort(Sort { keys, order, descending: number % 2 == 1 }));
+        trial.kernels.push(Kernel::Sort(Sort { keys, order, values: None, descending: number % 2 == 1 }));
         if in_turn(number).iter().all(|(_, gpu)| gpu.limits.int64 && dtypes(gpu).contains(&dtype)) {
             trial.check(in_turn(number));
         }

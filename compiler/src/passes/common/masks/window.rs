@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use einfach_kernels::DType;
 use einfach_kernels::cost::{Machine, touched};
 use einfach_kernels::ir::{
-    Access, Affine, Binary, Fold, Kernel, Loop, Nest, Op, Scalar, Store, Term, Val, Var, View,
+    Access, Affine, Binary, Bound, Fold, Kernel, Let, Loop, Nest, Op, Scalar, Store, Term, Val, Var, View,
 };
 
 use super::Skip;
@@ -69,11 +69,18 @@ impl Skip {
         let stores =
             vec![folding(&start, moved[ends[1].0], Fold::Min), folding(&end, moved[ends[2].0], Fold::Max)];
         let loops = vec![extent.div_ceil(BLOCK).into()];
-        let mut nest = Nest { loops, reads, term: folded, stores, ..Nest::default() };
+        let mut nest =
+            Nest { loops, reads, bounds: within(&self.column), term: folded, stores, ..Nest::default() };
         prune(&mut nest);
         kernels.push(Kernel::Nest(nest));
         Some(Window { kernels, start, end })
     }
+}
+
+/// The condition that the block of loop 0 starts before the limit of a column, if it has one.
+fn within(column: &Loop) -> Vec<Bound> {
+    let left = column.limit.iter().map(|limit| limit.clone() - Affine::of_loop(0) * BLOCK as i64 + -1);
+    left.map(|index| Bound { index, size: Let::GREATEST_COUNT }).collect()
 }
 
 fn folding(view: &View, value: Val, fold: Fold) -> Store {
@@ -165,6 +172,7 @@ impl<'t> Builder<'_, '_, 't> {
         let mut nest = Nest { kept, reads: vec![access.clone()], ..Nest::default() };
         nest.compose(&points);
         nest.loops = extents.map(Loop::from).collect();
+        nest.bounds = if kept == 1 { within(&loops[0]) } else { Vec::new() };
         let (cell, wide) = (nest.term.read(0, dtype), if dtype.size() < 4 { DType::I32 } else { dtype });
         let cell = nest.term.cast(cell, wide);
         let [least, greatest] = [Fold::Min, Fold::Max].map(|fold| {
