@@ -1,4 +1,4 @@
-//! The names that the macro recognises. A new name would change what callers' code means, so the list is final.
+//! The operations that the macro recognises. One outside the prelude is listed as `module::name`.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -115,8 +115,8 @@ pub static FAMILIES: &[Family] = {
         family("top_k", &[Spec, Operand, Plain], Rule::Across),
         family("in_top_k", &[Spec, Operand, Operand, Plain], Rule::Across),
         family("categorical categorical_probs", &[Spec, Key, Operand], Rule::Across),
-        family("take", &[Spec, Operand, Operands], Rule::Take),
-        family("put put_add", &[Spec, Operand, Operands, Operand], Rule::Put),
+        family("take lenient::take", &[Spec, Operand, Operands], Rule::Take),
+        family("put put_add lenient::put lenient::put_add", &[Spec, Operand, Operands, Operand], Rule::Put),
         family("stack", &[Plain, List], Rule::Stack),
         family("dim", &[Label], Rule::Scalar),
         family("cross_entropy", &[Operand, Operand], Rule::Scalar),
@@ -143,10 +143,18 @@ pub struct Operation {
 }
 
 impl Operation {
-    /// Recognises a call by its bare name. With arguments that the operation cannot take, it is somebody else's.
+    /// Recognises a call by its bare name, or its module and name. With arguments that the operation cannot take, it is somebody else's.
     pub fn of(call: &ExprCall) -> Option<Self> {
         let Expr::Path(callee) = &*call.func else { return None };
-        let name = callee.path.get_ident().filter(|_| callee.qself.is_none())?.to_string();
+        let names = Vec::from_iter(callee.path.segments.iter().map(|segment| segment.ident.to_string()));
+        let name = match &names[..] {
+            _ if callee.qself.is_some() || callee.path.segments.iter().any(|it| !it.arguments.is_none()) => {
+                return None;
+            }
+            [root, module, name] if root == "einfach" => format!("{module}::{name}"),
+            _ if callee.path.leading_colon.is_some() => return None,
+            _ => names.join("::"),
+        };
         Self::named(name, call)
     }
 

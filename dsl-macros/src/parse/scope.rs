@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use syn::{Ident, Item, Stmt, UseTree};
 
+use super::names::family_of;
 use super::steps::Value;
 
 /// What the macro can tell of an expression's result.
@@ -61,6 +62,9 @@ impl Scope {
     pub fn bind_item(&mut self, item: &Item) {
         match item {
             Item::Fn(function) => self.bind(&function.sig.ident, Found::Unknown),
+            Item::Mod(module) if family_of(&module.ident.to_string()).is_none() => {
+                self.bind(&module.ident, Found::Unknown)
+            }
             Item::Use(import) => self.bind_import(&import.tree),
             _ => {}
         }

@@ -126,7 +126,7 @@ impl Reader {
         let is_label = |argument: &Expr| {
             as_ident(argument).is_some_and(|name| self.scope.get(name).is_none() || self.has_label(name))
         };
-        as_ident(&call.func).is_some_and(|name| self.scope.get(name).is_some())
+        matches!(&*call.func, Expr::Path(callee) if self.scope.get(&callee.path.segments[0].ident).is_some())
             || (operation.slots == [Slot::Label] && !is_label(&call.args[0]))
     }
 
