@@ -21,6 +21,8 @@ pub struct Options {
     pub machine: Machine,
     /// The inputs whose memory an output may take.
     pub donated: Vec<bool>,
+    /// For each input that is a [length](crate::graph::length), the greatest that it holds.
+    pub lengths: Vec<Option<usize>>,
     /// The layout of each input that is not dense.
     pub input_layouts: Vec<Option<Layout>>,
     /// The layout of each output that is not dense.
@@ -29,11 +31,12 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Options {
-        let (donated, input_layouts, output_layouts) = Default::default();
+        let (donated, lengths, input_layouts, output_layouts) = Default::default();
         Options {
             optimize: true,
             machine: Machine::typical(InstructionSet::Avx512),
             donated,
+            lengths,
             input_layouts,
             output_layouts,
         }

@@ -189,9 +189,11 @@ fn a_captured_tensor_may_have_been_read_whatever_made_it() -> Result<()> {
 
 #[test]
 fn a_function_keeps_the_traces_that_were_used_last_until_they_are_cleared() {
-    let total = jit(|x: Tensor| x.sum()).with_options(einfach::Options::new().cache_capacity(2));
-    let traces_after = |length: usize| {
-        assert_eq!(total.call(Tensor::from(vec![1; length])).unwrap().item::<i32>().unwrap(), length as i32);
+    let total =
+        jit(|(x, _): (Tensor, Static<i32>)| x.sum()).with_options(einfach::Options::new().cache_capacity(2));
+    let traces_after = |length: i32| {
+        let ones = Tensor::from(vec![1; length as usize]);
+        assert_eq!(total.call((ones, Static(length))).unwrap().item::<i32>().unwrap(), length);
         total.traces()
     };
     assert_eq!([2, 3, 2, 4, 2, 3].map(traces_after), [1, 2, 2, 3, 3, 4]);

@@ -7,6 +7,7 @@ mod derivatives;
 mod devices;
 mod histories;
 mod jit;
+mod lengths;
 mod program;
 mod saved;
 mod tensors;

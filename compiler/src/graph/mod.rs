@@ -14,6 +14,7 @@ mod print;
 mod semiring;
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use einfach_kernels::DType;
@@ -28,7 +29,7 @@ pub use semiring::{Semiring, Space};
 pub struct Id(pub usize);
 
 /// A function from arrays to arrays.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Graph {
     /// The nodes; `Id(i)` is node `i`.
     pub nodes: Vec<Node>,
@@ -39,7 +40,7 @@ pub struct Graph {
 }
 
 /// One operation and the type of its array.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Node {
     /// The operation.
     pub primitive: Primitive,
@@ -55,7 +56,7 @@ pub struct Node {
 pub type ArrayType = (DType, Vec<usize>);
 
 /// The primitives.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Primitive {
     /// An argument.
     Input,
@@ -99,7 +100,7 @@ pub enum Primitive {
 }
 
 /// The operations that have several results.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Call {
     /// Takes carries, constants and sequences; gives carries and sequences.
     Scan {
@@ -150,6 +151,13 @@ pub struct HostCall {
     pub function: Arc<HostFn>,
     /// The types of its results.
     pub results: Vec<ArrayType>,
+}
+
+/// A function is known by its address.
+impl Hash for HostCall {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (Arc::as_ptr(&self.function).addr(), &self.results).hash(state);
+    }
 }
 
 impl fmt::Debug for HostCall {
@@ -215,6 +223,13 @@ impl Graph {
             Primitive::Contract(contraction) => Some(contraction),
             _ => None,
         }
+    }
+
+    /// Its calls, without those in their bodies.
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.nodes
+            .iter()
+            .filter_map(|node| if let Primitive::Call(call) = &node.primitive { Some(&**call) } else { None })
     }
 
     /// The results of a call.

@@ -1,7 +1,9 @@
-//! Transformations that turn graph into more graph, and therefore compose: gradients and batching.
+//! Transformations that turn graph into more graph, and therefore compose: gradients, batching, and lengths that
+//! change.
 
 mod call_gradient;
 mod contraction_gradient;
+pub mod elastic;
 mod indexed_gradient;
 mod slopes;
 mod vjp;

@@ -3,13 +3,15 @@
 use std::fmt;
 use std::hash::Hash;
 use std::panic::Location;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
+use einfach_shape_inference::{Kind, Shape};
 use smallvec::SmallVec;
 
+use super::lengths::{Call, Forecast, Lengths, Line, Replay};
 use crate::error::{At, hear_leftover};
-use crate::memo::Cache;
+use crate::memo::{Cache, lock};
 use crate::ops::control::within_control;
 use crate::run::constants;
 use crate::run::eval;
@@ -18,12 +20,12 @@ use crate::run::{Computation, Prepared, Sites, Workspaces, captured};
 use crate::tensor::Data;
 use crate::tensor::Listing;
 use crate::tensor::Type;
-use crate::tensor::{Ancestry, CONCRETE, Operation, Sources, next_serial};
+use crate::tensor::{Ancestry, Answers, CONCRETE, Operation, Sources, next_serial};
 use crate::tree::{SAME_TENSORS, Structure, TreeRef, filled};
 use crate::{Options, Program, Result, Tensor, Tree, Visitor};
 
-/// Compiles `function` once for each combination of shapes, element types and [`Static`](crate::Static) values
-/// that it is called with. The tensors that it captures become constants.
+/// Compiles `function` for the shapes, element types and [`Static`](crate::Static) values that it is called with.
+/// Shapes that differ in their lengths share a few programs. The tensors that it captures become constants.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -49,12 +51,35 @@ pub struct Jit<A, R> {
     function: Box<dyn Fn(A) -> R + Send + Sync>,
     options: Options,
     cache: Cache<Structure, Arc<Trace<R>>>,
+    families: Cache<Structure, Arc<Mutex<Family<R>>>>,
     traces: AtomicUsize,
+    programs: AtomicUsize,
     workspaces: Workspaces,
 }
 
+/// What is known of arguments that differ only in the sizes of their axes.
+struct Family<R> {
+    lengths: Lengths,
+    line: Line,
+    forecasts: Vec<(Forecast, Arc<Traced<R>>)>,
+    /// The forecasts that have been tried. Each costs a few traces, so a function that defeats them is left alone.
+    attempts: usize,
+}
+
+const MOST_FORECASTS: usize = 12;
+
 struct Trace<R> {
-    computation: Computation,
+    work: Work,
+    traced: Arc<Traced<R>>,
+}
+
+enum Work {
+    Exact(Computation),
+    Elastic(Call),
+}
+
+/// The part of a trace that its lengths do not change.
+struct Traced<R> {
     constants: Vec<Data>,
     /// The result without its tensors.
     outline: R,
@@ -69,7 +94,16 @@ type Inputs = SmallVec<[Option<Data>; 4]>;
 impl<A: Tree, R: Tree> Jit<A, R> {
     fn new(function: Box<dyn Fn(A) -> R + Send + Sync>, options: Options) -> Jit<A, R> {
         let (cache, workspaces) = (Cache::new(options.cache_capacity), Workspaces::default());
-        Jit { function, options, cache, traces: AtomicUsize::new(0), workspaces }
+        let families = Cache::new(options.cache_capacity);
+        Jit {
+            function,
+            options,
+            cache,
+            families,
+            traces: AtomicUsize::new(0),
+            programs: AtomicUsize::new(0),
+            workspaces,
+        }
     }
 
     /// The same function, compiled with other options.
@@ -83,9 +117,15 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         self.traces.load(Ordering::Relaxed)
     }
 
+    /// How many programs its traces have needed. On the CPU, many lengths share one.
+    pub fn programs(&self) -> usize {
+        self.programs.load(Ordering::Relaxed)
+    }
+
     /// Forgets every trace, and frees the memory that waits for the next call.
     pub fn clear_cache(&self) {
         self.cache.clear();
+        self.families.clear();
         self.workspaces.clear();
     }
 
@@ -109,7 +149,7 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         let Some(trace) = self.trace(key, || (&arguments).to_tree(), at)? else {
             return Ok((self.function)(arguments));
         };
-        let (mut inputs, (captured, are_sources)) = (Inputs::new(), &trace.sources);
+        let (mut inputs, (captured, are_sources)) = (Inputs::new(), &trace.traced.sources);
         let mut sources = captured.clone();
         arguments.visit_mut(&mut |tensor| {
             match histories.get(inputs.len()) {
@@ -121,7 +161,7 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         });
         drop(arguments);
         let results = self.run(&trace, &mut inputs, sources.finish(at), at)?;
-        Ok(filled(&trace.outline, results))
+        Ok(filled(&trace.traced.outline, results))
     }
 
     /// The compiled form of the function for arguments like these, to explain, profile or serve.
@@ -145,10 +185,55 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         if let Some(trace) = self.cache.get(&key) {
             return Ok(Some(trace));
         }
-        let (arguments, start) = (arguments(), next_serial());
-        let stand_ins = stand_ins(&arguments, |ty| ty, at);
+        let arguments = arguments();
+        let (family, sizes) = self.family(&arguments);
+        let foreseen = lock(&family)
+            .forecasts
+            .iter()
+            .find_map(|(it, traced)| Some((it.call(&sizes)?, Arc::clone(traced))));
+        let trace = match foreseen {
+            Some((call, traced)) => Some(Trace { work: Work::Elastic(call?), traced }),
+            None => self.run_function(&arguments, &family, &sizes, at)?,
+        };
+        Ok(trace.map(Arc::new).inspect(|trace| self.cache.insert(key, Arc::clone(trace), 1)))
+    }
+
+    /// The family of computed arguments, and the sizes of all their axes.
+    fn family(&self, arguments: &A) -> (Arc<Mutex<Family<R>>>, Vec<usize>) {
+        let (Visitor { tensors, mut structure, .. }, mut sizes) = (Visitor::over(arguments), Vec::new());
+        for (tensor, shape) in tensors.iter().filter_map(|tensor| Some((tensor, tensor.known().shape()?))) {
+            let (ranks, device) =
+                (Kind::WRITTEN.map(|kind| shape.row(kind).len()), tensor.data().map(Data::device));
+            (ranks, tensor.has_kinds(), tensor.ty(), device).hash(&mut structure.outline);
+            sizes.extend(shape.dims());
+        }
+        let family = self.families.get(&structure).unwrap_or_else(|| {
+            let lengths = Lengths::new(&self.options);
+            let family = Arc::new(Mutex::new(Family {
+                lengths,
+                line: Line::default(),
+                forecasts: Vec::new(),
+                attempts: 0,
+            }));
+            self.families.insert(structure, Arc::clone(&family), 1);
+            family
+        });
+        (family, sizes)
+    }
+
+    /// As [`trace`](Jit::trace), for what is not known yet.
+    fn run_function(
+        &self,
+        arguments: &A,
+        family: &Mutex<Family<R>>,
+        sizes: &[usize],
+        at: At,
+    ) -> Result<Option<Trace<R>>> {
+        let start = next_serial();
+        let (stand_ins, answers) = (stand_ins(arguments, |ty| ty, at), Answers::since(start));
         let inputs = stand_ins.tensors();
         let results = within_control(|| (self.function)(stand_ins));
+        let answers = answers.take();
         let roots = results.tensors();
         if roots.iter().any(|root| root.node().trace < start) {
             return Ok(None);
@@ -164,19 +249,32 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         let constants = captured(&listing, &prepared.captures).map(|data| data.to(&device));
         let constants = constants.collect::<Result<_>>().map_err(|error| error.at(at))?;
         let shapes = prepared.results(&listing);
-        let computation = Computation::new(prepared.graph, shapes, device, self.options.clone());
-        let are_wrapped = roots.iter().map(|root| root.node().is_wrapped).collect();
-        let trace = Arc::new(Trace {
-            computation,
+        let traced = Arc::new(Traced {
             constants,
             outline: results.map(|_| Tensor::vacant()),
-            are_wrapped,
+            are_wrapped: roots.iter().map(|root| root.node().is_wrapped).collect(),
             sites: Sites::new(&listing, &prepared.checks),
             sources: Sources::of_trace(&roots, &inputs, start),
         });
         self.traces.fetch_add(1, Ordering::Relaxed);
-        self.cache.insert(key, Arc::clone(&trace), 1);
-        Ok(Some(trace))
+
+        let family = &mut *lock(family);
+        family.line.add(sizes);
+        let fit = device.is_cpu().then(|| family.lengths.fit(&prepared.graph, &shapes)).flatten();
+        self.programs.fetch_add(fit.as_ref().is_none_or(|fit| fit.is_new).into(), Ordering::Relaxed);
+        let Some(fit) = fit else {
+            let computation = Computation::new(prepared.graph, shapes, device, self.options.clone());
+            return Ok(Some(Trace { work: Work::Exact(computation), traced }));
+        };
+        let shapes: Vec<Shape> = shapes.into_iter().map(|result| result.0).collect();
+        let work = Work::Elastic(fit.call(shapes.clone())?);
+        if family.attempts < MOST_FORECASTS {
+            family.attempts += 1;
+            let replay = Replay { inputs: &inputs, roots: &roots, answers: &answers, start };
+            let forecast = Forecast::new(&replay, &family.line, sizes, fit, shapes);
+            family.forecasts.extend(forecast.map(|forecast| (forecast, Arc::clone(&traced))));
+        }
+        Ok(Some(Trace { work, traced }))
     }
 
     fn run<'t>(
@@ -186,11 +284,15 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         ancestry: Option<Arc<Ancestry>>,
         at: At,
     ) -> Result<impl Iterator<Item = Tensor> + use<'t, A, R>> {
-        inputs.extend(trace.constants.iter().cloned().map(Some));
-        let results = trace.computation.run(inputs, Some(&self.workspaces), &trace.sites, at)?;
+        let Trace { work, traced } = trace;
+        inputs.extend(traced.constants.iter().cloned().map(Some));
+        let results = match work {
+            Work::Exact(computation) => computation.run(inputs, Some(&self.workspaces), &traced.sites, at)?,
+            Work::Elastic(call) => call.run(inputs, &self.workspaces, &traced.sites, at)?,
+        };
         Ok(results
             .into_iter()
-            .zip(&trace.are_wrapped)
+            .zip(&traced.are_wrapped)
             .map(move |(data, &is_wrapped)| Tensor::computed(data, is_wrapped, at).descended_from(&ancestry)))
     }
 }
@@ -231,8 +333,8 @@ impl<S: Tree, I: Tree, O: Tree> Jit<(S, I), (S, O)> {
         drop(input);
         match self.run(&trace, &mut inputs, None, at) {
             Ok(mut results) => {
-                *state = filled(&trace.outline.0, &mut results);
-                Ok(filled(&trace.outline.1, results))
+                *state = filled(&trace.traced.outline.0, &mut results);
+                Ok(filled(&trace.traced.outline.1, results))
             }
             Err(error) => {
                 let mut lent = inputs.into_iter();

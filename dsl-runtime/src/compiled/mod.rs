@@ -2,6 +2,7 @@
 
 mod einsum;
 mod jit;
+mod lengths;
 pub(crate) mod program;
 
 pub use self::einsum::Einsum;

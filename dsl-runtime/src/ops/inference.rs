@@ -28,5 +28,6 @@ pub fn name_parameter(tensor: &Tensor, name: &str) {
 /// # Errors
 /// The first mistake in that graph, or a size that nothing fixes.
 pub fn shapes(wanted: &[Tensor], uses: &[Tensor]) -> Result<Vec<Shape>> {
+    wanted.iter().chain(uses).for_each(|tensor| crate::tensor::Answers::note(tensor, None));
     solve::shapes_among(wanted, uses)
 }

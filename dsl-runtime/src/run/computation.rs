@@ -53,6 +53,8 @@ pub(crate) struct Computation {
     results: Vec<(Source, Shape, bool)>,
     /// The inputs that have the size of some output, and so are worth donating.
     reusable: Vec<bool>,
+    /// See [`compiler::Options::lengths`].
+    pub lengths: Vec<Option<usize>>,
     variants: Cache<Signature, Arc<Variant>>,
 }
 
@@ -89,7 +91,15 @@ impl Computation {
         }
         let sizes: FxHashSet<usize> = graph.outputs.iter().map(|&id| graph.bytes(id)).collect();
         let reusable = graph.inputs.iter().map(|&id| sizes.contains(&graph.bytes(id))).collect();
-        Computation { graph, device, options, results, reusable, variants: Cache::new(MAX_VARIANTS) }
+        Computation {
+            graph,
+            device,
+            options,
+            results,
+            reusable,
+            lengths: Vec::new(),
+            variants: Cache::new(MAX_VARIANTS),
+        }
     }
 
     /// Runs the graph for the line `caller`. An input whose buffer nobody else holds may be taken for a result.
@@ -100,6 +110,17 @@ impl Computation {
         workspaces: Option<&Workspaces>,
         sites: &Sites,
         caller: At,
+    ) -> Result<SmallVec<[Data; 2]>> {
+        self.run_blaming(inputs, workspaces, caller, |error| sites.blame(error, caller))
+    }
+
+    /// As [`run`](Computation::run). `blame` gives the error of a run that has failed.
+    pub fn run_blaming(
+        &self,
+        inputs: &mut [Option<Data>],
+        workspaces: Option<&Workspaces>,
+        caller: At,
+        blame: impl FnOnce(einfach_kernels::Error) -> crate::Error,
     ) -> Result<SmallVec<[Data; 2]>> {
         for data in inputs.iter_mut().flatten().filter(|data| data.is_untyped || !self.device.is_cpu()) {
             *data = data.to(&self.device).map_err(|error| error.at(caller))?;
@@ -115,8 +136,7 @@ impl Computation {
             return Ok(passed_on);
         }
         let variant = self.variant(inputs).map_err(|error| error.at(caller))?;
-        let outputs =
-            self.execute(&variant, inputs, workspaces).map_err(|error| sites.blame(error, caller))?;
+        let outputs = self.execute(&variant, inputs, workspaces).map_err(blame)?;
         let outputs: SmallVec<[Arc<Buffer>; 4]> = outputs.into_iter().map(Arc::new).collect();
         let mut passed_on = passed_on.into_iter();
         let result = |&(source, ref shape, is_untyped): &(Source, Shape, bool)| match source {
@@ -196,7 +216,12 @@ impl Computation {
             return Ok(variant);
         }
         let input_layouts = inputs.iter().flatten().map(|data| data.layout.as_deref().cloned()).collect();
-        let choices = compiler::Options { donated: donated.to_vec(), input_layouts, ..Default::default() };
+        let choices = compiler::Options {
+            donated: donated.to_vec(),
+            lengths: self.lengths.clone(),
+            input_layouts,
+            ..Default::default()
+        };
         let (executable, in_place) = compile(&self.graph, &self.device, &self.options, choices)?;
         let variant = Arc::new(Variant { executable, in_place, empty: Buffer::zeroed(&self.device, 0)? });
         self.variants.insert(key, Arc::clone(&variant), 1);

@@ -14,7 +14,7 @@ use crate::tensor::Data;
 use crate::tensor::Listing;
 use crate::tensor::Type;
 use crate::tensor::solve;
-use crate::tensor::{CONCRETE, Operation, Value};
+use crate::tensor::{Answers, CONCRETE, Operation, Value};
 use crate::{Device, Error, ErrorKind, Result, Tensor};
 
 impl Tensor {
@@ -23,6 +23,12 @@ impl Tensor {
     /// # Errors
     /// The first mistake in the history, or a size that nothing fixes.
     pub fn shape(&self) -> Result<Shape> {
+        let shape = self.solved_shape();
+        Answers::note(self, shape.as_ref().ok());
+        shape
+    }
+
+    pub(crate) fn solved_shape(&self) -> Result<Shape> {
         if let Some(shape) = self.known().shape().or(self.data().map(|data| &data.shape)) {
             return Ok(shape.clone());
         }

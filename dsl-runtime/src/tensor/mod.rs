@@ -3,6 +3,7 @@
 //! A node knows its type at once, and its shape at once if its operands know theirs. The rest is left to the solver.
 
 mod ancestry;
+mod answers;
 mod checking;
 pub(crate) mod composite;
 mod data;
@@ -26,6 +27,7 @@ use einfach_shape_inference::{Kind, Shape, ShapeRules};
 use smallvec::SmallVec;
 
 pub(crate) use self::ancestry::{Ancestry, Lineage, Sources};
+pub(crate) use self::answers::{Answer, Answers};
 pub(crate) use self::data::{Data, byte_size};
 pub(crate) use self::expression::Expression;
 pub(crate) use self::listing::Listing;
@@ -164,7 +166,10 @@ impl Tensor {
         let checked = operation.result_type(&operands).and_then(|ty| Ok((ty, operation.known(&operands)?)));
         let (ty, known) = match checked {
             Ok(checked) => checked,
-            Err(error) => return with_names(operation.explain(error), &operands).at(at).into(),
+            Err(error) => {
+                operands.iter().for_each(|operand| Answers::note(operand, None));
+                return with_names(operation.explain(error), &operands).at(at).into();
+            }
         };
         let serial = next_serial();
         let inherited = operands.iter().map(|operand| operand.0.trace).min().unwrap_or(CONCRETE);

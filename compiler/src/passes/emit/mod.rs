@@ -25,6 +25,9 @@ use crate::{Layout, Options};
 pub(super) fn emit(graph: &Graph, fusion: &Fusion, checks: Option<Checks>, options: &Options) -> Outline {
     let mut emitter = Emitter { least_shifted: options.machine.caches[0] / 2, ..Emitter::default() };
     let draft = &mut emitter.outline.draft;
+    draft
+        .lengths
+        .extend(options.lengths.iter().enumerate().filter_map(|(input, most)| Some((input, (*most)?))));
     let mut argument = |home, id: Id, layout: Option<&Option<Layout>>| {
         let view = draft.add(home, graph.dtype(id), graph.dims(id));
         draft.buffers[buffer(&view)].layout = layout.cloned().flatten();

@@ -92,7 +92,7 @@ pub(super) fn kernels_of(
             let mut nest = nests.swap_remove(0);
             let is_padded_copy = nest.stores[0].fold == Some(Fold::Sum)
                 && nest.kept == nest.loops.len()
-                && contraction.term.instrs.len() == 1
+                && (contraction.term.instrs.len() == 1 || node.dtype != node.dtype.arithmetic())
                 && node.dtype.is_float();
             if !is_padded_copy {
                 return Ok(vec![to_kernel(nest)]);

@@ -3,7 +3,7 @@
 use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, Binary, Compare, Scalar, Unary};
 
-use crate::graph::{Graph, Id, Semiring, Space, Ties, cells};
+use crate::graph::{Contraction, Graph, Id, Semiring, Space, Ties, cells};
 
 pub struct Random(pub u64);
 
@@ -43,9 +43,17 @@ struct Generator<'a> {
     closed: bool,
 }
 
+/// The size of each label.
+pub fn random_sizes(random: &mut Random) -> Vec<usize> {
+    [&[1, 2, 4][..], &[2, 3], &[8, 13, 16], &[8, 16, 17, 40]].map(|choices| random.pick(choices)).to_vec()
+}
+
 pub fn random_graph(random: &mut Random) -> Graph {
-    let sizes =
-        [&[1, 2, 4][..], &[2, 3], &[8, 13, 16], &[8, 16, 17]].map(|choices| random.pick(choices)).to_vec();
+    let sizes = random_sizes(random);
+    graph_of_sizes(random, sizes)
+}
+
+pub fn graph_of_sizes(random: &mut Random, sizes: Vec<usize>) -> Graph {
     let mut generator =
         Generator { graph: Graph::default(), random, sizes, values: Vec::new(), closed: false };
     let first = generator.input(&[0, 2, 3]);
@@ -154,6 +162,7 @@ impl Generator<'_> {
         let [key, value] = [key, value].map(|array| self.fitted(&array, &[0, 3, 1]));
         let mut scores = self.contract(Semiring::SumProduct, &[&query, &key], &[0, 2, 3]);
         let (diagonal, strict) = (self.random.below(3) as i64, self.random.one_in(2));
+        let band = self.random.one_in(2).then(|| 1 + self.random.below(6) as i64);
         scores.id = self.graph.map(&self.dims(&scores.labels), &[scores.id], |term, cells| {
             let [row, column] = [Affine::of_loop(1) + diagonal, Affine::of_loop(2)]
                 .map(|index| term.index(index, DType::I32));
@@ -164,7 +173,16 @@ impl Generator<'_> {
                 (Compare::Le, column, row, cells[0], hidden)
             };
             let holds = term.compare(compare, a, b);
-            term.select(holds, then, otherwise)
+            let masked = term.select(holds, then, otherwise);
+            // The first column stays open, so that no row is empty.
+            band.map_or(masked, |band| {
+                let [first, zero] =
+                    [Affine::of_loop(1) + -band, Affine::default()].map(|it| term.index(it, DType::I32));
+                let [is_early, is_later] =
+                    [(column, first), (zero, column)].map(|(a, b)| term.compare(Compare::Lt, a, b));
+                let is_outside = term.binary(Binary::And, is_early, is_later);
+                term.select(is_outside, hidden, masked)
+            })
         });
         let weights = self.softmax(&scores, 3);
         self.contract(Semiring::SumProduct, &[&weights, &value], &[0, 2, 1])
@@ -207,6 +225,34 @@ impl Generator<'_> {
             }
         };
         Value { id, ..x.clone() }
+    }
+
+    /// `x` plus itself rolled along an axis, put together from two parts.
+    fn rolled(&mut self, x: &Value, axis: usize) -> Value {
+        let (dims, shift) = (self.dims(&x.labels), 1);
+        let mut id = self.graph.zeros(DType::F64, &dims);
+        for (from, to, length) in [(0, shift, dims[axis] - shift), (dims[axis] - shift, 0, shift)] {
+            let (mut part, [mut read, mut write]) =
+                (dims.clone(), [(); 2].map(|()| Affine::identity(dims.len())));
+            (part[axis], read[axis], write[axis]) =
+                (length, Affine::of_loop(axis) + from as i64, Affine::of_loop(axis) + to as i64);
+            let cells = self.graph.view(x.id, &part, read);
+            id = self.graph.scatter(id, write.into_iter().map(Some).collect(), &[], cells, false);
+        }
+        self.binary(Binary::Add, x, &Value { id, ..x.clone() })
+    }
+
+    /// The sum of the two greatest or least cells along the last axis.
+    fn ranked(&mut self, x: &Value) -> Value {
+        let (mut dims, rows) = (self.dims(&x.labels), &x.labels[..x.labels.len() - 1]);
+        dims[rows.len()] = dims[rows.len()].min(2);
+        let order = self.graph.argsort(x.id, dims[rows.len()], self.random.one_in(2));
+        let index = Affine::identity(rows.len()).into_iter().map(Some).chain([None]).collect();
+        let best = self.graph.gather(x.id, index, &[order], &dims);
+        let total =
+            Contraction::new(dims.clone(), vec![Affine::identity(dims.len())], Affine::identity(rows.len()));
+        let id = self.graph.contract_with(total, &[best], &dims[..rows.len()], |_, cells| cells[0]);
+        Value { id, labels: rows.to_vec() }
     }
 
     /// A body from values like `arguments` to values like the first `results` of them.
@@ -284,7 +330,7 @@ impl Generator<'_> {
             let x =
                 if self.random.one_in(4) { self.other() } else { self.values[self.values.len() - 1].clone() };
             let axis = self.random.below(x.labels.len().max(1));
-            let next = match self.random.below(13) {
+            let next = match self.random.below(15) {
                 0 | 1 => {
                     let (op, y) = (self.random.pick(&[Binary::Add, Binary::Sub, Binary::Mul]), self.other());
                     self.binary(op, &x, &y)
@@ -312,6 +358,8 @@ impl Generator<'_> {
                         .map(&[cells(&dims)], &[flat], |term, cells| term.unary(Unary::Atan, cells[0]));
                     Value { id: self.graph.reshape(bent, &dims), labels }
                 }
+                11 if !x.labels.is_empty() => self.rolled(&x, axis),
+                12 if !x.labels.is_empty() => self.ranked(&x),
                 _ => self.unary(Unary::Atan, &x),
             };
             // Keeps the numbers small, so that rounding stays small too.

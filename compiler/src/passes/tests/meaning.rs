@@ -119,6 +119,17 @@ fn primitive(graph: &Graph, node: &Node, inputs: &[Array]) -> Array {
             }
             result
         }
+        &Primitive::Argsort { descending } => {
+            let (last, sign) = (node.dims.len() - 1, if descending { -1.0 } else { 1.0 });
+            let first = |row: &[Scalar]| {
+                let mut order: Vec<usize> = (0..row.len()).collect();
+                order.sort_by(|&a, &b| {
+                    (sign * row[a].to_f64()).partial_cmp(&(sign * row[b].to_f64())).unwrap()
+                });
+                order.into_iter().take(node.dims[last]).map(|at| Scalar::from_i128(node.dtype, at as i128))
+            };
+            inputs[0].chunks(graph.dims(node.inputs[0])[last]).flat_map(first).collect()
+        }
         op => unreachable!("the generator makes no {op:?}"),
     }
 }

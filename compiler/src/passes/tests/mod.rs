@@ -1,6 +1,7 @@
 //! Whatever the passes do, a compiled graph gives what the graph means.
 
 mod generate;
+mod lengths;
 mod meaning;
 
 use einfach_kernels::cost::Machine;
@@ -98,6 +99,7 @@ fn compiled_graphs_mean_what_they_meant() {
             donated: graph.inputs.iter().map(|_| random.one_in(2)).collect(),
             optimize: !random.one_in(8),
             machine: toy(),
+            lengths: Vec::new(),
         };
         let (results, plan) = run(&graph, &arguments, &options);
         for (number, (got, wanted)) in results.iter().zip(evaluate(&graph, &arguments)).enumerate() {
@@ -108,7 +110,9 @@ fn compiled_graphs_mean_what_they_meant() {
         }
         plans += &plan;
     }
-    for feature in ["in parallel", "tile@", "<<=", "product", "min(", "while", "scatter-add"] {
+    for feature in
+        ["in parallel", "tile@", "<<=", "product", "min(", "while", "scatter-add", "let a counter", "sort"]
+    {
         assert!(plans.contains(feature), "no plan has {feature:?}");
     }
 }
