@@ -97,8 +97,8 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         lock(&self.state).shrink_to(0);
     }
 
-    pub fn len(&self) -> usize {
-        lock(&self.state).entries.len()
+    pub fn sum(&self, count: impl Fn(&V) -> usize) -> usize {
+        lock(&self.state).entries.values().map(|entry| count(&entry.value)).sum()
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, Binary, Scalar, Term, Val};
 
-use super::{Contraction, Graph, Id, Primitive};
+use super::{Contraction, Graph, Id, Primitive, index_type};
 
 impl Graph {
     /// Appends an argument.
@@ -139,6 +139,30 @@ impl Graph {
     ) -> Id {
         let (dtype, dims) = self.array_type(table);
         self.push(Primitive::Scatter { index, add }, [&[table, cells], positions].concat(), dtype, &dims)
+    }
+
+    /// The index and the positions of a gather or a scatter of cells of `dims`, in a table that `index` stays inside.
+    /// The scalars of `offsets` take the place of its own.
+    pub fn shifted(
+        &mut self,
+        index: Vec<Affine>,
+        offsets: &[Option<Id>],
+        table: &[usize],
+        dims: &[usize],
+    ) -> (Vec<Option<Affine>>, Vec<Id>) {
+        let (mut index, mut positions): (Vec<_>, Vec<Id>) =
+            (index.into_iter().map(Some).collect(), Vec::new());
+        for ((axis, &offset), &size) in index.iter_mut().zip(offsets).zip(table) {
+            let Some((offset, own)) = offset.and_then(|offset| Some((offset, axis.take()?))) else {
+                continue;
+            };
+            let (steps, dtype) = (own.clone() + -own.offset, index_type(size));
+            positions.push(self.map(dims, &[offset], |term, cells| {
+                let (steps, first) = (term.index(steps, dtype), term.cast(cells[0], dtype));
+                term.binary(Binary::Add, steps, first)
+            }));
+        }
+        (index, positions)
     }
 
     /// The `i64` positions of the first `count` cells in order, along the last axis.

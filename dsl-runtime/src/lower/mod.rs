@@ -13,7 +13,7 @@ mod specs;
 
 use std::collections::BinaryHeap;
 
-use einfach_kernels::Device;
+use einfach_kernels::{DType, Device};
 use einfach_shape_inference::Shape;
 use einfach_shape_inference::limits::check_cells;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -32,6 +32,29 @@ use einfach_compiler::graph::{self, Graph, Id};
 /// How deep bodies may lie in each other. The passes recurse that far.
 const MAX_NESTING: usize = 32;
 
+/// A number or an offset that a graph captures, in place of holding it as a constant.
+#[derive(Clone, Copy)]
+pub(crate) struct Literal {
+    /// The position of the tensor that it is, or is a part of.
+    pub at: usize,
+    /// The number of an offset, or of a step of a function of cells.
+    pub part: Option<usize>,
+    pub dtype: DType,
+}
+
+/// What the caller has decided of a graph's numbers and offsets.
+#[derive(Default)]
+pub(crate) struct Supplied {
+    pub captured: Vec<Literal>,
+    /// By position, the values of scalars that follow from numbers alone.
+    pub folded: FxHashMap<usize, Number>,
+}
+
+/// What stands for one of `literals` among the captures. The parts of tensors are numbered on from the tensors.
+pub(crate) fn capture_of(listing: &Listing, literals: &[Literal], index: usize) -> usize {
+    if literals[index].part.is_some() { listing.len() + index } else { literals[index].at }
+}
+
 /// A graph, and the listed tensors that are its inputs after the arguments.
 pub(crate) struct Lowered {
     pub graph: Graph,
@@ -45,12 +68,22 @@ pub(crate) struct Lowered {
 pub(crate) fn lower(
     listing: &Listing,
     shapes: &[Shape],
-    given: &[bool],
+    mut given: Vec<bool>,
     arguments: &[Tensor],
+    Supplied { captured: literals, folded }: &Supplied,
     device: &Device,
 ) -> Result<Lowered> {
     let (is_target, makeups, bodies) = (vec![false; listing.len()], Vec::new(), FxHashMap::default());
-    let mut context = Context { listing, shapes, given, device, is_target, makeups, bodies };
+    let mut parts = FxHashMap::<usize, Vec<usize>>::default();
+    for (index, literal) in literals.iter().enumerate() {
+        match literal.part {
+            Some(_) => parts.entry(literal.at).or_default().push(capture_of(listing, literals, index)),
+            None => given[literal.at] = true,
+        }
+    }
+    let given = &given[..];
+    let mut context =
+        Context { listing, shapes, given, literals, folded, parts, device, is_target, makeups, bodies };
     let mut is_live = vec![false; listing.len()];
     listing.roots.iter().for_each(|&root| is_live[root] = true);
     for at in (0..listing.len()).rev() {
@@ -74,7 +107,7 @@ pub(crate) fn lower(
         region.ids.extend(listing.position(argument).map(|at| (at, input)));
     }
     let lowered = region.finish(&listing.roots, |_| true, |ty| ty)?;
-    match lowered.captures.iter().find(|&&at| !given[at]) {
+    match lowered.captures.iter().find(|&&at| given.get(at) == Some(&false)) {
         Some(&at) => Err(has_no_value(listing.tensors[at])),
         None => Ok(lowered),
     }
@@ -97,6 +130,10 @@ struct Context<'a> {
     listing: &'a Listing<'a>,
     shapes: &'a [Shape],
     given: &'a [bool],
+    literals: &'a [Literal],
+    folded: &'a FxHashMap<usize, Number>,
+    /// The captures that are parts of each tensor.
+    parts: FxHashMap<usize, Vec<usize>>,
     device: &'a Device,
     is_target: Vec<bool>,
     makeups: Vec<Makeup>,
@@ -111,7 +148,11 @@ impl<'a> Context<'a> {
     /// The operands whose values a tensor needs.
     fn reads(&self, at: usize) -> &'a [usize] {
         let operands = self.listing.operands(at);
-        if self.given[at] { &[] } else { &operands[self.operation(at).reads(operands.len())] }
+        if self.given[at] || self.folded.contains_key(&at) {
+            &[]
+        } else {
+            &operands[self.operation(at).reads(operands.len())]
+        }
     }
 
     /// As `reads`, but a body needs only what it captures.
@@ -121,7 +162,12 @@ impl<'a> Context<'a> {
 
     /// The number that a tensor is, if it can be written into the terms that use it.
     fn literal(&self, at: usize) -> Option<Number> {
-        self.listing.tensors[at].as_number().filter(|_| !self.is_target[at])
+        self.listing.tensors[at].as_number().filter(|_| !self.is_target[at] && !self.given[at])
+    }
+
+    /// The part of a tensor that a capture is, unless it is a tensor.
+    fn part(&self, capture: usize) -> Option<&Literal> {
+        capture.checked_sub(self.listing.len()).map(|index| &self.literals[index])
     }
 
     /// What `results` need, in order: the tensors that are computed `inside`, and those where that ends.
@@ -129,6 +175,10 @@ impl<'a> Context<'a> {
         let mut pending: BinaryHeap<usize> = results.iter().copied().collect();
         let (mut members, mut frontier, mut last) = (Vec::new(), Vec::new(), None);
         while let Some(at) = pending.pop() {
+            if self.part(at).is_some() {
+                frontier.push(at);
+                continue;
+            }
             if last.replace(at) == Some(at) || self.literal(at).is_some() {
                 continue;
             }
@@ -140,12 +190,14 @@ impl<'a> Context<'a> {
             if is_member {
                 members.push(at);
                 pending.extend(self.needs(at));
+                pending.extend(self.parts.get(&at).into_iter().flatten());
             } else {
                 frontier.push(at);
             }
         }
         members.reverse();
-        frontier.reverse();
+        frontier.sort_unstable();
+        frontier.dedup();
         (members, frontier)
     }
 
@@ -202,8 +254,22 @@ impl<'a> Region<'a> {
     }
 
     fn input(&mut self, at: usize) {
-        let input = self.graph.input(self.context.held(at), self.context.shapes[at].dims());
+        let input = match self.context.part(at) {
+            Some(part) => self.graph.input(part.dtype, &[]),
+            None => self.graph.input(self.context.held(at), self.context.shapes[at].dims()),
+        };
         self.ids.insert(at, input);
+    }
+
+    /// The scalar of each part of a tensor that is captured, by the number of the part. It ends with the last of them.
+    fn parts(&self, at: usize) -> Vec<Option<Id>> {
+        let mut parts = Vec::new();
+        for capture in self.context.parts.get(&at).into_iter().flatten() {
+            let number = self.context.part(*capture).and_then(|literal| literal.part).expect("it is a part");
+            parts.resize(number, None);
+            parts.push(Some(self.ids[capture]));
+        }
+        parts
     }
 
     /// `given_as` gives the type of an output from that of its tensor.

@@ -73,7 +73,7 @@ impl Region<'_> {
 
     /// A tensor that has been lowered, with a number at its full precision.
     pub(super) fn held(&mut self, at: usize) -> Id {
-        self.cast(at, self.context.held(at))
+        if self.context.part(at).is_some() { self.ids[&at] } else { self.cast(at, self.context.held(at)) }
     }
 
     /// Tensors that have been lowered, in the types that a body takes.

@@ -30,6 +30,9 @@ impl Region<'_> {
         let (operands, shape) = (self.context.listing.operands(at), self.shape(at));
         let (context, dims, dtype) = (self.context, shape.dims(), self.context.held(at));
         let shapes: SmallVec<[&Shape; 4]> = operands.iter().map(|&operand| self.shape(operand)).collect();
+        if let Some(number) = context.folded.get(&at) {
+            return Ok(self.graph.fill(number.to_scalar(dtype), &[]));
+        }
         Ok(match self.context.operation(at) {
             Operation::Number(number) => self.graph.fill(number.to_scalar(dtype), &[]),
             Operation::Offsets(_) => self.graph.map(dims, &[], |term, _| {
@@ -47,11 +50,11 @@ impl Region<'_> {
                 let x = self.cast(operands[0], dtype);
                 self.graph.stop_gradient(x)
             }
-            Operation::Spec(reduction, spec) => self.reduction(*reduction, spec, operands, shape, dtype)?,
-            Operation::Einmap(spec, expression) => self.einmap(spec, expression, operands, shape, dtype)?,
+            Operation::Spec(reduction, spec) => self.reduction(*reduction, spec, at, dtype)?,
+            Operation::Einmap(spec, expression) => self.einmap(spec, expression, at, dtype)?,
             Operation::Apply => {
                 let space = space(&inference::Space::apply(shapes[0], shapes[1], shape), dims);
-                self.semiring(Semiring::SumProduct, &space, operands, dtype)
+                self.semiring(Semiring::SumProduct, &space, operands, &[], dtype)
             }
             Operation::Stack(kind) => self.stack(*kind, operands, shape, dtype),
             Operation::Composite(composite) => {
@@ -62,9 +65,12 @@ impl Region<'_> {
                 };
                 let ids: Vec<Id> = operands.iter().zip(wanted).map(cast).collect();
                 let shapes: Vec<Shape> = shapes.into_iter().cloned().collect();
-                composite
-                    .lower(&mut self.graph, &ids, &shapes, shape)
-                    .map_err(|e| e.into_error(ErrorKind::Shape))?
+                let offsets = self.parts(at);
+                match composite.shifted().filter(|_| !offsets.is_empty()) {
+                    Some(shifted) => shifted.lower_at(&mut self.graph, &ids, &shapes, &offsets),
+                    None => composite.lower(&mut self.graph, &ids, &shapes, shape),
+                }
+                .map_err(|e| e.into_error(ErrorKind::Shape))?
             }
             Operation::Stretch => {
                 let x = self.cast(operands[0], dtype);
@@ -135,6 +141,9 @@ impl Region<'_> {
             // What is computed from numbers is narrowed first, so that no kernel needs their wide type.
             let id = if self.tensor(operand).ty().is_typed() {
                 self.ids[&operand]
+            } else if self.tensor(operand).as_number().is_some() {
+                // The operation has found that it fits.
+                self.wrapping_cast(operand, function.rounding(*dtype))
             } else {
                 self.cast(operand, function.rounding(*dtype))
             };

@@ -9,24 +9,43 @@ use super::{Region, fitted, magnitude, malformed, space, without_overflow};
 use crate::Result;
 use crate::tensor::Expression;
 use crate::tensor::Type;
-use crate::tensor::{Reduction, sums};
+use crate::tensor::expression::Step;
+use crate::tensor::{Reduction, positions, sums};
 use einfach_compiler::graph::{Graph, Id, Semiring, Space, Ties};
+
+/// An axis of an operand that is read at a position which the run supplies.
+pub(super) struct Moving {
+    operand: usize,
+    axis: usize,
+    position: Id,
+}
 
 impl Region<'_> {
     pub(super) fn reduction(
         &mut self,
         reduction: Reduction,
         spec: &Spec,
-        operands: &[usize],
-        shape: &Shape,
+        at: usize,
         dtype: DType,
     ) -> Result<Id> {
+        let (operands, shape) = (self.context.listing.operands(at), self.shape(at));
         let shapes: SmallVec<[&Shape; 4]> = operands.iter().map(|&operand| self.shape(operand)).collect();
         let resolved = spec.resolve_to(&shapes, shape)?;
-        let whole = || resolved.space().map(|whole| space(&whole, shape.dims()));
+        let captured = self.parts(at);
+        let positions =
+            if captured.is_empty() { SmallVec::new() } else { positions(spec, shapes.iter().copied()) };
+        let moving = positions.into_iter().zip(captured);
+        let moving: Vec<Moving> = moving
+            .filter_map(|((operand, axis, _), at)| Some(Moving { operand, axis, position: at? }))
+            .collect();
+        let whole = || {
+            let mut whole = space(&resolved.space()?, shape.dims());
+            moving.iter().for_each(|own| whole.operands[own.operand][own.axis] = Affine::default());
+            Ok::<_, crate::Error>(whole)
+        };
         let semiring = match reduction {
             Reduction::Einsum if operands.len() == 1 && !sums(spec, 0) => {
-                let x = self.cast(operands[0], dtype);
+                let x = self.all_cast(operands, &moving, dtype)[0];
                 return Ok(self.graph.copy(&whole()?, x));
             }
             Reduction::Einsum => Semiring::SumProduct,
@@ -39,14 +58,14 @@ impl Region<'_> {
             Reduction::Min => Semiring::Min(Ties::Shared),
             Reduction::LogEinsum => Semiring::LogSumExp,
             Reduction::SelectBy => return Ok(self.select_by(&whole()?, operands, dtype)),
-            Reduction::Mean => return Ok(self.mean(&whole()?, operands, dtype)),
+            Reduction::Mean => return Ok(self.mean(&whole()?, operands, &moving, dtype)),
             Reduction::Concat => {
                 let spaces: Vec<Space> =
                     resolved.concat_spaces()?.iter().map(|own| space(own, shape.dims())).collect();
                 return Ok(self.concat(spec, &spaces, operands, dtype));
             }
         };
-        Ok(self.semiring(semiring, &whole()?, operands, dtype))
+        Ok(self.semiring(semiring, &whole()?, operands, &moving, dtype))
     }
 
     pub(super) fn semiring(
@@ -54,11 +73,12 @@ impl Region<'_> {
         semiring: Semiring,
         space: &Space,
         operands: &[usize],
+        moving: &[Moving],
         dtype: DType,
     ) -> Id {
         // As bytes, bools keep their order and their neutral values.
         let number = if dtype == DType::Bool { DType::U8 } else { dtype };
-        let mut cells = self.all_cast(operands, number);
+        let mut cells = self.all_cast(operands, moving, number);
         let result = match (self.magnitudes(operands).filter(|_| dtype == DType::I32), semiring) {
             (Some(magnitudes), Semiring::SumProduct | Semiring::OuterSum) => {
                 let term: f64 = if semiring == Semiring::OuterSum {
@@ -87,21 +107,29 @@ impl Region<'_> {
         &mut self,
         spec: &Spec,
         expression: &Expression,
-        operands: &[usize],
-        shape: &Shape,
+        at: usize,
         dtype: DType,
     ) -> Result<Id> {
+        let (operands, shape) = (self.context.listing.operands(at), self.shape(at));
         let shapes: SmallVec<[&Shape; 4]> = operands.iter().map(|&operand| self.shape(operand)).collect();
         let (own, captured) = shapes.split_at(spec.operand_count());
         let mut space = space(&spec.resolve_to(own, shape)?.space()?, shape.dims());
         if captured.iter().any(|captured| captured.rank() > 0) {
             return Err(malformed());
         }
-        space.operands.resize(operands.len(), Vec::new());
-        let cells: Vec<Id> = operands.iter().map(|&operand| self.held(operand)).collect();
+        let mut cells: Vec<Id> = operands.iter().map(|&operand| self.held(operand)).collect();
+        let mut steps = expression.0.to_vec();
+        for (step, number) in
+            steps.iter_mut().zip(self.parts(at)).filter_map(|(step, part)| Some((step, part?)))
+        {
+            *step = Step::Untyped(cells.len());
+            cells.push(number);
+        }
+        space.operands.resize(cells.len(), Vec::new());
+        let with_numbers = Expression(steps.into());
         let sum = |graph: &mut Graph, wide: DType| {
             graph.fold(&space, &cells, Fold::Sum, |term, cells| {
-                let value = expression.emit(term, cells, dtype);
+                let value = with_numbers.emit(term, cells, dtype);
                 term.cast(value, wide)
             })
         };
@@ -113,8 +141,18 @@ impl Region<'_> {
         Ok(self.graph.cast(sum, dtype))
     }
 
-    fn all_cast(&mut self, operands: &[usize], dtype: DType) -> Vec<Id> {
-        operands.iter().map(|&operand| self.cast(operand, dtype)).collect()
+    /// The operands in one type. An axis that is `moving` is cut down to the one position.
+    fn all_cast(&mut self, operands: &[usize], moving: &[Moving], dtype: DType) -> Vec<Id> {
+        let mut cells: Vec<Id> = operands.iter().map(|&operand| self.cast(operand, dtype)).collect();
+        for &Moving { operand, axis, position } in moving {
+            let whole = self.graph.dims(cells[operand]).to_vec();
+            let (mut part, mut offsets) = (whole.clone(), vec![None; whole.len()]);
+            (part[axis], offsets[axis]) = (1, Some(position));
+            let (index, positions) =
+                self.graph.shifted(Affine::identity(whole.len()), &offsets, &whole, &part);
+            cells[operand] = self.graph.gather(cells[operand], index, &positions, &part);
+        }
+        cells
     }
 
     /// The greatest magnitude of each operand, if they are narrow integers, or those and numbers.
@@ -130,7 +168,7 @@ impl Region<'_> {
 
     fn select_by(&mut self, space: &Space, operands: &[usize], dtype: DType) -> Id {
         let (predicate, branches) =
-            (self.cast(operands[0], DType::Bool), self.all_cast(&operands[1..], dtype));
+            (self.cast(operands[0], DType::Bool), self.all_cast(&operands[1..], &[], dtype));
         let sum = |graph: &mut Graph, wide: DType| {
             let cells = [vec![predicate], widened(graph, &branches, wide)].concat();
             graph.fold(space, &cells, Fold::Sum, |term, cells| term.select(cells[0], cells[1], cells[2]))
@@ -142,8 +180,8 @@ impl Region<'_> {
         self.graph.cast(sum, dtype)
     }
 
-    fn mean(&mut self, space: &Space, operands: &[usize], dtype: DType) -> Id {
-        let factors = self.all_cast(operands, dtype.arithmetic());
+    fn mean(&mut self, space: &Space, operands: &[usize], moving: &[Moving], dtype: DType) -> Id {
+        let factors = self.all_cast(operands, moving, dtype.arithmetic());
         let sum = self.graph.semiring(Semiring::SumProduct, space, &factors);
         let count = self.graph.count(space, &factors, dtype.arithmetic());
         self.graph.map(&space.dims, &[sum, count], |term, cells| {
@@ -158,7 +196,7 @@ impl Region<'_> {
     }
 
     fn concat(&mut self, spec: &Spec, spaces: &[Space], operands: &[usize], dtype: DType) -> Id {
-        let (parts, dims) = (self.all_cast(operands, dtype), &spaces[0].dims);
+        let (parts, dims) = (self.all_cast(operands, &[], dtype), &spaces[0].dims);
         let graph = &mut self.graph;
         let is_copied = |(operand, own): (usize, &Space)| {
             !sums(spec, operand)

@@ -3,42 +3,117 @@
 use std::panic::Location;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::cache::{self, Seen};
+use super::cache::{self, Form, Input, Seen};
+use super::keeping;
+use super::literals::{Literals, Values};
 use crate::error::{At, hear_leftover};
+use crate::lower::{self, Supplied};
+use crate::memo::Signature;
 use crate::run::placement;
-use crate::run::{Computation, Prepared, Sites, captured};
+use crate::run::{Computation, Prepared, Sites};
 use crate::tensor::Data;
 use crate::tensor::Listing;
-use crate::tensor::{Operation, Value};
+use crate::tensor::{Operation, Value, solve};
 use crate::{Error, ErrorKind, Options, Result, Tensor};
 
-type Inputs = SmallVec<[Option<Data>; 4]>;
+/// A computation with all that one run needs.
+struct Job {
+    seen: Arc<Seen>,
+    inputs: SmallVec<[Option<Data>; 4]>,
+    /// Another graph with the same signature has other lines.
+    sites: Sites,
+    /// The tensors whose cells are the last results.
+    to_keep: Vec<Tensor>,
+}
 
-/// The computation of `roots`, its inputs, and the lines to blame. Another graph with its signature has other lines.
-fn look_up(roots: &[Tensor], at: At) -> Result<(Arc<Seen>, Inputs, Sites)> {
-    let listing = Listing::of_values(roots)?;
-    let signature = listing.signature();
-    let seen = match cache::get(&signature) {
-        Some(seen) => seen,
-        None => {
-            let device = placement::device(&listing, &[])?;
-            let prepared = Prepared::new(&listing, &[], &device).map_err(|error| blame_reader(error, at))?;
-            let results = prepared.results(&listing);
-            let seen = Arc::new(Seen {
-                computation: Computation::new(prepared.graph, results, device, Options::new()),
-                captures: prepared.captures,
-                checks: prepared.checks,
-                fingerprint: prepared.fingerprints[listing.roots[0]],
-            });
-            cache::insert(signature, Arc::clone(&seen), listing.len());
-            seen
+impl Job {
+    fn new(roots: &[Tensor], at: At) -> Result<Job> {
+        let mut listing = Listing::of_reads(roots)?;
+        let chosen = keeping::choose(&listing);
+        if !chosen.is_empty() {
+            keeping::supersede(&listing, &chosen);
+            listing.roots.extend_from_slice(&chosen);
         }
-    };
-    let (inputs, sites) =
-        (captured(&listing, &seen.captures).map(Some).collect(), Sites::new(&listing, &seen.checks));
-    Ok((seen, inputs, sites))
+        match Job::of_listing(&listing, at) {
+            Ok(job) => {
+                Ok(Job { to_keep: chosen.iter().map(|&at| listing.tensors[at].clone()).collect(), ..job })
+            }
+            // A new use may ask for other kinds than the kept cells have.
+            Err(_) if (0..listing.len()).any(|at| listing.kept(at).is_some()) => {
+                Job::of_listing(&Listing::of_values(roots)?, at)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn of_listing(listing: &Listing, at: At) -> Result<Job> {
+        let signature = listing.signature();
+        let form = cache::get(&signature);
+        let found = form.as_ref().and_then(|form| {
+            let values = form.literals.values(listing)?;
+            Some((Arc::clone(form.variant(&values)?), Arc::clone(&form.literals), values))
+        });
+        let (seen, literals, values) = match found {
+            Some(found) => found,
+            None => compile(listing, signature, form).map_err(|error| blame_reader(error, at))?,
+        };
+        let input = |&input: &Input| match input {
+            Input::Tensor(at) => Ok(listing.data(at).cloned()),
+            Input::Literal(slot) => {
+                Data::scalar(values[slot].to_scalar(literals.slots[slot].literal.dtype)).map(Some)
+            }
+        };
+        let inputs = seen.inputs.iter().map(input).collect::<Result<_>>()?;
+        Ok(Job { inputs, sites: Sites::new(listing, &seen.checks), seen, to_keep: Vec::new() })
+    }
+
+    fn run(&mut self, at: At) -> Result<SmallVec<[Data; 2]>> {
+        let mut results = self.seen.computation.run(&mut self.inputs, None, &self.sites, at)?;
+        let kept = results.drain(results.len() - self.to_keep.len()..);
+        self.to_keep.iter().zip(kept).for_each(|(tensor, data)| tensor.keep(data));
+        Ok(results)
+    }
+}
+
+/// New code for a listing, whose form may have been seen with other literals.
+fn compile(
+    listing: &Listing,
+    signature: Signature,
+    form: Option<Arc<Form>>,
+) -> Result<(Arc<Seen>, Arc<Literals>, Values)> {
+    let device = placement::device(listing, &[])?;
+    let shapes = solve::shapes(listing)?;
+    let new_form =
+        || Form { literals: Arc::new(Literals::find(listing, &shapes, &device)), variants: Vec::new() };
+    let form = form.unwrap_or_else(|| Arc::new(new_form()));
+    let values = form.literals.values(listing);
+    let constants = values.as_ref().map(|values| form.constants(values)).unwrap_or_default();
+    let slots: Vec<usize> = (0..constants.len()).filter(|&slot| constants[slot].is_none()).collect();
+    let captured = slots.iter().map(|&slot| form.literals.slots[slot].literal).collect();
+    let known = form.literals.slots.iter().zip(&constants).filter(|(slot, _)| slot.literal.part.is_none());
+    let folded = known.filter_map(|(slot, &constant)| Some((slot.literal.at, constant?))).collect();
+    let supplied = Supplied { captured, folded };
+
+    let prepared = Prepared::with_literals(listing, shapes, &[], &supplied, &device)?;
+    let by_capture: FxHashMap<usize, usize> = (0..slots.len())
+        .map(|index| (lower::capture_of(listing, &supplied.captured, index), slots[index]))
+        .collect();
+    let input = |&at: &usize| by_capture.get(&at).map_or(Input::Tensor(at), |&slot| Input::Literal(slot));
+    let results = prepared.results(listing);
+    let seen = Arc::new(Seen {
+        computation: Computation::new(prepared.graph, results, device, Options::new()),
+        inputs: prepared.captures.iter().map(input).collect(),
+        constants,
+        checks: prepared.checks,
+        fingerprint: prepared.fingerprints[listing.roots[0]],
+    });
+    if values.is_some() {
+        cache::insert(signature, &form, Arc::clone(&seen), listing.len());
+    }
+    Ok((seen, Arc::clone(&form.literals), values.unwrap_or_default()))
 }
 
 /// A value that is read while it is traced is the mistake of the line that reads it.
@@ -52,9 +127,9 @@ pub(crate) fn alone(tensor: &Tensor, at: At) -> Result<Value> {
     if let Some(data) = scalar(tensor) {
         return Ok(data?.into());
     }
-    let (seen, mut inputs, sites) = look_up(std::slice::from_ref(tensor), at)?;
-    let data = seen.computation.run(&mut inputs, None, &sites, at)?.swap_remove(0);
-    Ok(Value { fingerprint: seen.fingerprint, ..data.into() })
+    let mut job = Job::new(std::slice::from_ref(tensor), at)?;
+    let data = job.run(at)?.swap_remove(0);
+    Ok(Value { fingerprint: job.seen.fingerprint, ..data.into() })
 }
 
 /// Replaces each tensor that is not plain data by its value. `visit` meets the same tensors each time.
@@ -81,10 +156,10 @@ pub(crate) fn in_place(mut visit: impl FnMut(&mut dyn FnMut(&mut Tensor))) -> Re
     if lazy.is_empty() {
         return Ok(());
     }
-    let (seen, mut inputs, sites) = look_up(&lazy, at)?;
-    // What only these histories held is now held only by `inputs`, and so can be donated.
+    let mut job = Job::new(&lazy, at)?;
+    // What only these histories held is now held only by the job, and so can be donated.
     let are_wrapped: SmallVec<[bool; 8]> = lazy.into_iter().map(|tensor| tensor.node().is_wrapped).collect();
-    let results = seen.computation.run(&mut inputs, None, &sites, at)?;
+    let results = job.run(at)?;
     let mut results = results.into_iter().zip(are_wrapped);
     visit(&mut |tensor| {
         if !matches!(tensor.operation(), Operation::Data) {
@@ -95,7 +170,7 @@ pub(crate) fn in_place(mut visit: impl FnMut(&mut dyn FnMut(&mut Tensor))) -> Re
     Ok(())
 }
 
-/// The value of a number, or of its cast, which needs no program. So a rate that changes compiles nothing.
+/// The value of a number, or of its cast, which needs no program.
 fn scalar(tensor: &Tensor) -> Option<Result<Data>> {
     let (ty, dtype) = (tensor.ty(), tensor.ty().held());
     let cell = match tensor.operation() {

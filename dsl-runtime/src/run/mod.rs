@@ -6,6 +6,8 @@ pub(crate) mod constants;
 mod device;
 mod display;
 pub(crate) mod eval;
+mod keeping;
+mod literals;
 mod options;
 pub(crate) mod placement;
 mod prepared;

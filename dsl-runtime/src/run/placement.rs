@@ -21,11 +21,8 @@ fn demands<'a>(
     listing: &'a Listing,
     arguments: &'a [(&Tensor, &Tensor)],
 ) -> impl Iterator<Item = (&'a Tensor, Device)> {
-    let held = (0..listing.len())
-        .filter(|&at| listing.has_value(at))
-        .map(|at| (listing.tensors[at], listing.tensors[at]));
-    let data =
-        held.chain(arguments.iter().copied()).filter_map(|(tensor, value)| Some((tensor, value.data()?)));
+    let held = (0..listing.len()).filter_map(|at| Some((listing.tensors[at], listing.data(at)?)));
+    let data = held.chain(arguments.iter().filter_map(|&(tensor, value)| Some((tensor, value.data()?))));
     let asked = listing.tensors.iter().filter_map(|&tensor| match tensor.operation() {
         Operation::On(device) => Some((tensor, device.clone())),
         _ => None,

@@ -5,6 +5,7 @@ use einfach_shape_inference::Shape;
 use smallvec::SmallVec;
 
 use crate::error::At;
+use crate::lower::Supplied;
 use crate::tensor::Data;
 use crate::tensor::Listing;
 use crate::tensor::solve;
@@ -25,18 +26,28 @@ pub(crate) struct Prepared {
 
 impl Prepared {
     pub fn new(listing: &Listing, arguments: &[Tensor], device: &Device) -> Result<Prepared> {
-        let shapes = solve::shapes(listing)?;
+        Prepared::with_literals(listing, solve::shapes(listing)?, arguments, &Supplied::default(), device)
+    }
+
+    /// As [`new`](Prepared::new), where some literals are captured too.
+    pub fn with_literals(
+        listing: &Listing,
+        shapes: Vec<Shape>,
+        arguments: &[Tensor],
+        supplied: &Supplied,
+        device: &Device,
+    ) -> Result<Prepared> {
         let fingerprints = solve::fingerprints(listing, &shapes);
         let is_given = |at: usize| {
             let node = listing.tensors[at].node();
             let is_current = |value: &Value| {
                 matches!(node.operation, Operation::Data) || value.fingerprint == fingerprints[at]
             };
-            listing.has_value(at) && node.value.get().is_some_and(is_current)
+            listing.kept(at).is_some() || listing.has_value(at) && node.value.get().is_some_and(is_current)
         };
         let given: Vec<bool> = (0..listing.len()).map(is_given).collect();
         let lower::Lowered { graph, captures, checks, .. } =
-            lower::lower(listing, &shapes, &given, arguments, device)?;
+            lower::lower(listing, &shapes, given, arguments, supplied, device)?;
         Ok(Prepared { graph, captures, checks, shapes, fingerprints })
     }
 
@@ -68,5 +79,5 @@ impl Sites {
 
 /// The cells of the listed tensors at `captures`.
 pub(crate) fn captured<'a>(listing: &'a Listing, captures: &'a [usize]) -> impl Iterator<Item = Data> + 'a {
-    captures.iter().filter_map(|&at| listing.tensors[at].data().cloned())
+    captures.iter().filter_map(|&at| listing.data(at).cloned())
 }

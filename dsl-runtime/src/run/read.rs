@@ -43,7 +43,7 @@ impl Tensor {
     pub fn device(&self) -> Result<Device> {
         match self.data() {
             Some(data) => Ok(Device(data.device())),
-            None => placement::device(&Listing::of_values([self])?, &[]).map(Device),
+            None => placement::device(&Listing::of_reads([self])?, &[]).map(Device),
         }
     }
 

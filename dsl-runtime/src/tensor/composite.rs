@@ -7,7 +7,7 @@ use std::sync::Arc;
 use einfach_compiler::graph::{Graph, Id};
 use einfach_shape_inference::{Kind, Shape, Spec};
 
-use super::{Operation, Type};
+use super::{Offsets, Operation, Type};
 use crate::Tensor;
 
 /// The cause of a refusal. The caller adds the name of the operation and the user's line.
@@ -49,6 +49,11 @@ pub(crate) trait Composite: Identified + Saveable + Send + Sync {
 
     fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], result: &Shape) -> Checked<Id>;
 
+    /// Itself, if it reads or writes at offsets that a run may supply.
+    fn shifted(&self) -> Option<&dyn Shifted> {
+        None
+    }
+
     /// Applies it.
     #[track_caller]
     fn call(self, operands: impl IntoIterator<Item = Tensor>) -> Tensor
@@ -57,6 +62,24 @@ pub(crate) trait Composite: Identified + Saveable + Send + Sync {
     {
         Tensor::build(Operation::Composite(Arc::new(self)), operands)
     }
+}
+
+/// A composite that works on a part of its first operand, which may lie anywhere.
+pub(crate) trait Shifted {
+    /// Hashes all but where the part lies.
+    fn hash_form(&self, state: &mut dyn Hasher);
+
+    /// Where the part starts along each dimension of `whole`, unless it is out of range.
+    fn offsets(&self, whole: &Shape) -> Option<Offsets>;
+
+    /// As [`Composite::lower`], with scalars in place of some of the offsets.
+    fn lower_at(
+        &self,
+        graph: &mut Graph,
+        operands: &[Id],
+        shapes: &[Shape],
+        offsets: &[Option<Id>],
+    ) -> Checked<Id>;
 }
 
 /// Only the table in `format` implements this, so no composite can be left out of it.

@@ -9,9 +9,11 @@ pub(crate) mod composite;
 mod data;
 pub(crate) mod expression;
 mod listing;
+mod offsets;
 mod operation;
 pub(crate) mod operators;
 pub(crate) mod pointwise;
+mod recall;
 mod rule;
 pub(crate) mod solve;
 mod types;
@@ -31,7 +33,9 @@ pub(crate) use self::answers::{Answer, Answers};
 pub(crate) use self::data::{Data, byte_size};
 pub(crate) use self::expression::Expression;
 pub(crate) use self::listing::Listing;
+pub(crate) use self::offsets::{Offsets, positions};
 pub(crate) use self::operation::{Call, HostFunction, Operation, Reduction, Relation};
+pub(crate) use self::recall::{Keeper, Kept, Read};
 pub(crate) use self::rule::{Rule, TIE, bind};
 pub(crate) use self::types::{Number, Type, misfit};
 pub(crate) use self::typing::sums;
@@ -78,6 +82,7 @@ pub(crate) struct Node {
     pub lineage: Lineage,
     /// For a declaration or an error, whether a read has met it.
     was_listed: AtomicBool,
+    recall: recall::Recall,
 }
 
 /// The [`Node::trace`] of a tensor that can be computed.
@@ -99,6 +104,15 @@ pub(crate) enum Known {
 impl Known {
     pub fn wrapped(dims: &[usize]) -> Known {
         if dims.is_empty() { Known::Closed(Shape::scalar()) } else { Known::Wrapped(Shape::output(dims)) }
+    }
+
+    /// What is known of a value without its history. Its uses still decide the kinds of one that `is_wrapped`, unless
+    /// a use has done so already.
+    fn of_computed(shape: &Shape, is_wrapped: bool) -> Known {
+        match is_wrapped && shape.row(Kind::Output).len() == shape.rank() {
+            true => Known::wrapped(shape.dims()),
+            false => Known::Closed(shape.clone()),
+        }
     }
 
     pub fn closed(&self) -> Option<&Shape> {
@@ -194,7 +208,7 @@ impl Tensor {
             && operands
                 .iter()
                 .all(|x| x.0.is_wrapped || x.known().closed().is_some_and(|shape| shape.rank() == 0));
-        let (name, was_listed) = Default::default();
+        let (name, was_listed, recall) = Default::default();
         let lineage = Lineage::after(&operands);
         Tensor(Arc::new(Node {
             operation,
@@ -209,6 +223,7 @@ impl Tensor {
             name,
             lineage,
             was_listed,
+            recall,
         }))
     }
 
@@ -228,6 +243,7 @@ impl Tensor {
             name: OnceLock::new(),
             lineage: Lineage::default(),
             was_listed: AtomicBool::new(false),
+            recall: Default::default(),
         }))
     }
 
@@ -237,14 +253,10 @@ impl Tensor {
         Tensor::of_data(data, known, at)
     }
 
-    /// The value of a node, without its history. Its uses still decide the kinds of one that `is_wrapped`, unless a
-    /// use has done so already.
+    /// The value of a node, without its history.
     pub(crate) fn computed(data: Data, is_wrapped: bool, at: At) -> Tensor {
-        if is_wrapped && data.shape.row(Kind::Output).len() == data.shape.rank() {
-            let known = Known::wrapped(data.shape.dims());
-            return Tensor::of_data(data, known, at);
-        }
-        Tensor::closed(data, at)
+        let known = Known::of_computed(&data.shape, is_wrapped);
+        Tensor::of_data(data, known, at)
     }
 
     pub(crate) fn of_data(data: Data, known: Known, at: At) -> Tensor {

@@ -25,7 +25,7 @@ pub(crate) fn contradiction(listing: &Listing) -> Result<bool> {
 }
 
 fn solved(listing: &Listing, report: impl FnOnce(Conflict) -> Error) -> Result<Vec<Shape>> {
-    if let Some(closed) = listing.tensors.iter().map(|tensor| tensor.known().closed().cloned()).collect() {
+    if let Some(closed) = (0..listing.len()).map(|at| listing.known(at).closed().cloned()).collect() {
         return Ok(closed);
     }
     let (solver, ids) = constraints(listing)?;
@@ -40,7 +40,7 @@ fn constraints<'a>(listing: &Listing<'a>) -> Result<(Solver<'a>, Vec<TensorId>)>
     for (at, tensor) in listing.tensors.iter().enumerate() {
         let operands: SmallVec<[TensorId; 4]> =
             listing.operands(at).iter().map(|&operand| ids[operand]).collect();
-        ids.push(match (tensor.known(), tensor.operation()) {
+        ids.push(match (listing.known(at), tensor.operation()) {
             (Known::Closed(shape), _) if operands.is_empty() || !has_unit_axis(shape) => solver.known(shape, at),
             (Known::Closed(shape), Operation::Split(_) | Operation::Composite(_)) => solver.known(shape, at),
             (Known::Wrapped(shape), _) => solver.wrapped(shape.dims(), at),
@@ -140,7 +140,7 @@ fn with_own_shapes(error: Error, check: &Tensor) -> Error {
 /// For each tensor, a digest of the shapes that the solver chose in its history. See [`Value`](crate::tensor::Value).
 pub(crate) fn fingerprints(listing: &Listing, shapes: &[Shape]) -> Vec<u64> {
     let mut fingerprints = vec![0; listing.len()];
-    for at in (0..listing.len()).filter(|&at| listing.tensors[at].known().closed().is_none()) {
+    for at in (0..listing.len()).filter(|&at| listing.known(at).closed().is_none()) {
         let mut hasher = DefaultHasher::new();
         shapes[at].hash(&mut hasher);
         listing.operands(at).iter().for_each(|&operand| hasher.write_u64(fingerprints[operand]));

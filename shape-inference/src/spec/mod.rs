@@ -110,6 +110,29 @@ impl Spec {
         &self.syntax().axes[bounds[0].into()..bounds[3].into()]
     }
 
+    /// The axes of all operands, as they are written.
+    pub fn operand_axes(&self) -> &[Axis] {
+        let last = self.syntax().sides[self.operand_count() - 1];
+        &self.syntax().axes[..last.0[3].into()]
+    }
+
+    /// Hashes what it means, but for the positions from 1 on that its operands name.
+    pub fn hash_without_positions(&self, state: &mut impl Hasher) {
+        let (syntax, read) = (self.syntax(), self.operand_axes().len());
+        (syntax.sides.len(), syntax.members.len(), syntax.pins.len()).hash(state);
+        syntax.sides.iter().for_each(|side| side.0.hash(state));
+        syntax.pins.iter().for_each(|pin| (pin.0, self.value(pin.1)).hash(state));
+        for (at, axis) in syntax.axes.iter().chain(&syntax.members).enumerate() {
+            std::mem::discriminant(&axis.0).hash(state);
+            match axis.0 {
+                Form::Fixed(position) if at < read => self.is_zero(Form::Fixed(position)).hash(state),
+                Form::Fixed(number) => self.value(number).hash(state),
+                form @ (Form::Strided { .. } | Form::Window { .. }) => (form, &self.hole_values).hash(state),
+                form => form.hash(state),
+            }
+        }
+    }
+
     /// The name of a label.
     pub fn label_name(&self, label: u16) -> &str {
         self.at(self.syntax().labels[usize::from(label)])
@@ -181,7 +204,7 @@ impl Spec {
     }
 
     /// The value of a number, unless it is an empty hole.
-    pub(crate) fn value(&self, number: Number) -> Option<usize> {
+    pub fn value(&self, number: Number) -> Option<usize> {
         match number {
             Number::Literal(value) => Some(value),
             Number::Hole(hole) => self.hole_values.get(usize::from(hole)).copied(),

@@ -6,6 +6,7 @@
 
 mod absorb;
 mod gather_form;
+mod gathers;
 mod hoist;
 mod reshapes;
 mod sparse;
@@ -59,6 +60,8 @@ struct Simplifier {
     reshapes: FxHashMap<(Id, Vec<usize>), Id>,
     /// The tables of the scatters so far.
     updated: FxHashSet<Id>,
+    /// The nodes that had one reader in their source.
+    read_once: FxHashSet<Id>,
     /// The nodes that are 0 but for a few rows.
     sparse: FxHashMap<Id, Sparse>,
 }
@@ -85,7 +88,15 @@ impl Simplifier {
                     let new = self.call(call, inputs, &needed);
                     chosen(&results, &needed).iter().zip(new).for_each(|(result, new)| moved[result.0] = new);
                 }
-                _ => moved[id.0] = self.node(node, inputs),
+                _ => {
+                    let first_new = self.graph.nodes.len();
+                    moved[id.0] = self.node(node, inputs);
+                    if uses[id.0] > 1 {
+                        self.read_once.remove(&moved[id.0]);
+                    } else if moved[id.0].0 >= first_new {
+                        self.read_once.insert(moved[id.0]);
+                    }
+                }
             }
         }
         outputs.iter().map(|output| moved[output.0]).collect()
@@ -158,6 +169,7 @@ impl Simplifier {
                 self.updated.insert(inputs[0]);
                 self.graph.push(node.primitive.clone(), inputs, node.dtype, &node.dims)
             }
+            Primitive::Gather(index) => self.gather(inputs[0], index.clone(), &inputs[1..], &node.dims, 0),
             Primitive::Reshape => self.reshape(inputs[0], &node.dims),
             op => self.graph.push(op.clone(), inputs, node.dtype, &node.dims),
         }

@@ -1,15 +1,17 @@
 //! Reading and writing at positions that the host knows.
 
+use std::hash::{Hash, Hasher};
+
 use einfach_kernels::ir::Affine;
 use einfach_shape_inference::{Kind, Shape, ShapeRules};
 use ndarray::SliceInfoElem;
 
 use super::indexing::written_types;
 use crate::lower::fitted;
-use crate::tensor::Type;
 use crate::tensor::composite::{
-    Checked, Composite, Ranks, Types, axes_of, exactly, one_operand, ranks_of, shape_of,
+    Checked, Composite, Ranks, Shifted, Types, axes_of, exactly, one_operand, ranks_of, shape_of,
 };
+use crate::tensor::{Offsets, Type};
 use crate::{DType, Tensor};
 use einfach_compiler::graph::{Graph, Id};
 
@@ -109,11 +111,13 @@ impl Slice {
             let axis = index.len();
             let size = whole.dims().get(axis).map_or(0, |&size| size as i64);
             let resolve = |position: isize, limit: i64| {
-                let counted = if position < 0 { position as i64 + size } else { position as i64 };
                 let outside = || {
                     format!("{position} is out of range for dimension {axis} of `{whole}`, of size {size}")
                 };
-                (0..limit).contains(&counted).then_some(counted).ok_or_else(outside)
+                counted(position, size as usize)
+                    .map(|at| at as i64)
+                    .filter(|&at| at < limit)
+                    .ok_or_else(outside)
             };
             match entry {
                 Entry::NewAxis => dims.push(1),
@@ -156,6 +160,59 @@ impl Composite for Slice {
     fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], result: &Shape) -> Checked<Id> {
         Ok(graph.view(operands[0], result.dims(), self.locate(&shapes[0])?.1))
     }
+
+    fn shifted(&self) -> Option<&dyn Shifted> {
+        Some(self)
+    }
+}
+
+impl Shifted for Slice {
+    fn hash_form(&self, mut state: &mut dyn Hasher) {
+        self.0.len().hash(&mut state);
+        for &entry in &self.0 {
+            let form = match entry {
+                // Ends that count from the same side give the length, whatever the size.
+                Entry::Range { start, end: Some(end), step } if (start < 0) == (end < 0) => {
+                    (true, Entry::Range { start: 0, end: Some(end - start), step })
+                }
+                Entry::Index(_) => (true, Entry::Index(0)),
+                _ => (false, entry),
+            };
+            form.hash(&mut state);
+        }
+    }
+
+    fn offsets(&self, whole: &Shape) -> Option<Offsets> {
+        let offset = |(&entry, &size): (&Entry, &usize)| {
+            let resolve = |position| counted(position, size).filter(|&position| position <= size);
+            match entry {
+                Entry::Range { start, end, step } => {
+                    let (start, end) = (resolve(start)?, end.map_or(Some(size), resolve)?);
+                    Some(if step > 0 { start } else { end.saturating_sub(1) })
+                }
+                Entry::Index(position) => resolve(position).filter(|&position| position < size),
+                Entry::NewAxis => None,
+            }
+        };
+        self.0.iter().filter(|&&entry| entry != Entry::NewAxis).zip(whole.dims()).map(offset).collect()
+    }
+
+    fn lower_at(
+        &self,
+        graph: &mut Graph,
+        operands: &[Id],
+        shapes: &[Shape],
+        offsets: &[Option<Id>],
+    ) -> Checked<Id> {
+        let (part, index) = self.locate(&shapes[0])?;
+        let (index, positions) = graph.shifted(index, offsets, shapes[0].dims(), part.dims());
+        Ok(graph.gather(operands[0], index, &positions, part.dims()))
+    }
+}
+
+/// A position from the start, given one that counts from the end if it is negative.
+fn counted(position: isize, size: usize) -> Option<usize> {
+    if position < 0 { size.checked_add_signed(position) } else { Some(position.unsigned_abs()) }
 }
 
 /// The index map that broadcasts `from` to `to` by NumPy's rule, if it does.
@@ -203,10 +260,35 @@ impl Composite for WithSlice {
     }
 
     fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], _: &Shape) -> Checked<Id> {
+        self.lower_at(graph, operands, shapes, &[])
+    }
+
+    fn shifted(&self) -> Option<&dyn Shifted> {
+        Some(self)
+    }
+}
+
+impl Shifted for WithSlice {
+    fn hash_form(&self, state: &mut dyn Hasher) {
+        self.0.hash_form(state);
+    }
+
+    fn offsets(&self, whole: &Shape) -> Option<Offsets> {
+        self.0.offsets(whole)
+    }
+
+    fn lower_at(
+        &self,
+        graph: &mut Graph,
+        operands: &[Id],
+        shapes: &[Shape],
+        offsets: &[Option<Id>],
+    ) -> Checked<Id> {
         let (part, write, read) = self.locate(shapes)?;
         let cells = fitted(graph, operands[1], graph.dtype(operands[0]));
         let cells = graph.view(cells, part.dims(), read);
-        Ok(graph.scatter(operands[0], write.into_iter().map(Some).collect(), &[], cells, false))
+        let (write, positions) = graph.shifted(write, offsets, shapes[0].dims(), part.dims());
+        Ok(graph.scatter(operands[0], write, &positions, cells, false))
     }
 }
 
