@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use einfach_kernels::cost::Machine;
 
 use super::common::assembly::Assembly;
-use super::common::forms::{as_view, is_product, widened};
+use super::common::forms::{as_view, product_operands, widened};
 use crate::graph::{Graph, Id, Primitive, cells};
 
 /// A term that has grown to this many steps is stored, so that kernels stay quick to compile.
@@ -90,10 +90,10 @@ fn demands(graph: &Graph, uses: &[usize], assemblies: &BTreeMap<Id, Assembly>) -
     let (mut demanded, mut points) = (vec![false; uses.len()], vec![0.0; uses.len()]);
     graph.outputs.iter().for_each(|output| demanded[output.0] = true);
     for id in graph.ids().filter(|id| uses[id.0] > 0) {
-        let (node, product) = (graph.node(id), is_product(graph, id));
+        let (node, operands) = (graph.node(id), product_operands(graph, id));
         for (position, &input) in node.inputs.iter().enumerate() {
             let stored = match &node.primitive {
-                Primitive::Contract(_) if product => widened(graph, input).unwrap_or(input),
+                Primitive::Contract(_) if let Some(operands) = operands => operands[position],
                 Primitive::Contract(contraction) => {
                     points[input.0] += cells(&contraction.loops) as f64;
                     continue;

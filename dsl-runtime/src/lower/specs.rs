@@ -86,6 +86,10 @@ impl Region<'_> {
                 } else {
                     magnitudes.iter().product()
                 };
+                // The microkernel takes narrow cells as they are, if one cast lies between.
+                for ((cell, &operand), ty) in cells.iter_mut().zip(operands).zip(self.types(operands)) {
+                    *cell = if ty.is_narrow() { self.held(operand) } else { *cell };
+                }
                 without_overflow(&mut self.graph, term * space.most_terms(), |graph, wide| {
                     let cells = widened(graph, &cells, wide);
                     graph.semiring(semiring, space, &cells)

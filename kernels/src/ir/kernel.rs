@@ -202,10 +202,10 @@ impl Nest {
     }
 }
 
-/// A nest of two reads and one folding store, in `f32` or `f64`, that the microkernel can run.
+/// A nest of two reads and one folding store, in types that the microkernel [takes](Product::takes).
 ///
-/// Its term is a product under [`Fold::Sum`], and a sum under the other folds. Either operand may be of
-/// half precision when the result is `f32`. Under `Sum`, padding may act as a zero factor.
+/// Its term is a product under [`Fold::Sum`], and a sum under the other folds, of the operands cast to the type of the
+/// result. Under `Sum`, padding may act as a zero factor.
 #[derive(Clone, Debug)]
 pub struct Product {
     /// As in [`Nest`].
@@ -230,6 +230,17 @@ pub struct Product {
 }
 
 impl Product {
+    /// Whether a product may have operands and a result of these types.
+    pub fn takes(operands: [DType; 2], result: DType, fold: Fold) -> bool {
+        let are_integers = |size| operands.iter().all(|dtype| dtype.is_integer() && dtype.size() <= size);
+        match (result, fold) {
+            (DType::F32 | DType::F64, _) => operands.iter().all(|dtype| dtype.arithmetic() == result),
+            (DType::I32, Fold::Sum) => are_integers(1) || operands == [DType::I32; 2],
+            (DType::I64, Fold::Sum) => are_integers(2),
+            _ => false,
+        }
+    }
+
     /// The same work as fused loops, without the epilogue.
     pub fn to_nest(&self) -> Nest {
         let mut term = Term::default();

@@ -237,10 +237,9 @@ impl Verifier<'_> {
     }
 
     fn product(&mut self, product: &Product) -> Checked {
-        let dtype = product.result.view.dtype;
-        require(matches!(dtype, DType::F32 | DType::F64), "a product is neither f32 nor f64")?;
-        let fits = |operand: &Access| operand.view.dtype.arithmetic() == dtype;
-        require(product.operands.iter().all(fits), "a product's operand and result differ in type")?;
+        let operands = product.operands.each_ref().map(|operand| operand.view.dtype);
+        let fits = Product::takes(operands, product.result.view.dtype, product.fold);
+        require(fits, "a product has types that the microkernel does not take")?;
         self.nest(&product.to_nest())?;
         product.epilogue.iter().try_for_each(|epilogue| self.nest(epilogue))
     }

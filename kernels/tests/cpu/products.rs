@@ -291,3 +291,42 @@ fn a_long_sum_stays_accurate() {
         assert!((cell.to_f64() / (0.1 * depth as f64) - 1.0).abs() < 2e-5, "{cell}");
     }
 }
+
+/// The greatest cells make the sums that floats could no longer hold, and wrap an `i32`.
+#[test]
+fn products_of_integers_are_exact() {
+    use DType::{I8, I16, I32, I64, U8, U16};
+    let types =
+        [[I8, I8, I32], [U8, I8, I32], [U8, U8, I32], [I32, I32, I32], [I16, U8, I64], [U16, U16, I64]];
+    let shapes = [
+        ("ik;kj=>ij", "i=7 j=35 k=2100"),
+        ("ki;jk=>ji", "i=19 j=50 k=300"),
+        ("y+u-1:20,c;uco=>yo", "y=20 u=3 c=5 o=33"),
+    ];
+    let random = &mut Random::new(0);
+    for ([a, b, result], (spec, sizes)) in
+        types.into_iter().flat_map(|types| shapes.map(|shape| (types, shape)))
+    {
+        let mut product = contraction(spec, sizes, result, Fold::Sum);
+        (product.operands[0].view.dtype, product.operands[1].view.dtype) = (a, b);
+        let inputs = product.operands.iter().map(|Access { view, .. }| {
+            let cell = |_| {
+                if random.one_in(8) { random.scalar(view.dtype, true) } else { Scalar::highest(view.dtype) }
+            };
+            pack((0..view.cells()).map(cell))
+        });
+        let outputs = vec![vec![7; size(&product.result.view)]];
+        let mut expected = Memory { inputs: inputs.collect(), outputs: outputs.clone(), ..Memory::default() };
+        reference::run_nest(&product.to_nest(), &[], &mut expected);
+        for set in InstructionSet::available() {
+            let options = Options { instruction_set: Some(set), ..threads(2) };
+            let found = run(&plan(product.clone()), &options, &expected.inputs, &outputs).unwrap();
+            assert_same(
+                &found[0],
+                &expected.outputs[0],
+                result,
+                &format_args!("{spec} of {a} and {b} on {set:?}"),
+            );
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! Recognising what a node of a simplified graph is: a fill, a view, a product.
 
 use einfach_kernels::DType;
-use einfach_kernels::ir::{self, Affine, Binary, Fold, Scalar, Term, Val};
+use einfach_kernels::ir::{self, Affine, Binary, Fold, Product, Scalar, Term, Val};
 
 use crate::graph::{Contraction, Graph, Id, Primitive};
 
@@ -40,26 +40,27 @@ pub fn as_ranked(graph: &Graph, id: Id) -> Option<Id> {
         .then_some(order)
 }
 
-/// The half-precision array that a node only widens.
-pub fn widened(graph: &Graph, id: Id) -> Option<Id> {
+/// The array that a node only casts.
+fn as_cast(graph: &Graph, id: Id) -> Option<Id> {
     let (contraction, node) = (graph.contraction(id)?, graph.node(id));
-    let widens = contraction.term.instrs.len() == 2
+    let casts = contraction.term.instrs.len() == 2
         && matches!(contraction.term.op(contraction.value), ir::Op::Cast(_))
-        && node.inputs.first().is_some_and(|&input| graph.dtype(input).arithmetic() == node.dtype);
-    (widens && contraction.is_pointwise(graph, &node.inputs, &node.dims)).then(|| node.inputs[0])
+        && contraction.is_pointwise(graph, &node.inputs, &node.dims);
+    node.inputs.first().copied().filter(|_| casts)
 }
 
-/// Whether a term and a fold are a semiring's, over two reads that may be widened.
-pub(super) fn is_semiring(term: &Term, value: Val, fold: Fold) -> bool {
-    let read = |value: Val| match *term.op(value) {
-        ir::Op::Cast(narrow) if term.dtype(narrow).arithmetic() == term.dtype(value) => term.op(narrow),
-        ref op => op,
-    };
+/// The half-precision array that a node only widens.
+pub fn widened(graph: &Graph, id: Id) -> Option<Id> {
+    as_cast(graph, id).filter(|&input| graph.dtype(input).arithmetic() == graph.dtype(id))
+}
+
+/// If a term and a fold are a semiring's, over two reads that may be cast, the types of those reads.
+pub(super) fn as_semiring(term: &Term, value: Val, fold: Fold) -> Option<[DType; 2]> {
     let times = if fold == Fold::Sum { Binary::Mul } else { Binary::Add };
-    let ir::Op::Binary(op, a, b) = *term.op(value) else { return false };
-    op == times
-        && matches!(term.dtype(value), DType::F32 | DType::F64)
-        && matches!((read(a), read(b)), (ir::Op::Read(a), ir::Op::Read(b)) if a != b)
+    let ir::Op::Binary(op, a, b) = *term.op(value) else { return None };
+    let reads = [a, b].map(|value| if let ir::Op::Cast(read) = *term.op(value) { read } else { value });
+    let are_two = matches!(reads.map(|read| term.op(read)), [ir::Op::Read(a), ir::Op::Read(b)] if a != b);
+    (op == times && are_two).then(|| reads.map(|read| term.dtype(read)))
 }
 
 /// Whether each of two operands is reused along a kept loop, which is what makes packing pay.
@@ -74,9 +75,17 @@ pub(super) fn reuses_both(a: &[Affine], b: &[Affine], kept: usize) -> bool {
 
 /// Whether a simplified node is for the microkernel.
 pub fn is_product(graph: &Graph, id: Id) -> bool {
-    graph.contraction(id).is_some_and(|Contraction { loops, reads, term, value, fold, write, .. }| {
-        loops.len() > write.len()
-            && is_semiring(term, *value, *fold)
-            && reuses_both(&reads[0], &reads[1], write.len())
-    })
+    product_operands(graph, id).is_some()
+}
+
+/// The arrays that the microkernel reads for a simplified node that is for it. It widens them as it packs them.
+pub fn product_operands(graph: &Graph, id: Id) -> Option<[Id; 2]> {
+    let (Contraction { loops, reads, term, value, fold, write, .. }, node) =
+        (graph.contraction(id)?, graph.node(id));
+    as_semiring(term, *value, *fold)?;
+    (loops.len() > write.len() && reuses_both(&reads[0], &reads[1], write.len())).then_some(())?;
+    let own = [node.inputs[0], node.inputs[1]];
+    let [a, b] = own.map(|input| as_cast(graph, input).unwrap_or(input));
+    let takes = |pair: &[Id; 2]| Product::takes(pair.map(|operand| graph.dtype(operand)), node.dtype, *fold);
+    [[a, b], [a, own[1]], [own[0], b], own].into_iter().find(takes)
 }

@@ -2,7 +2,7 @@
 
 use einfach_kernels::ir::{Access, Affine, Kernel, Loop, Nest, Op, Product, Scalar, Store, Term, View};
 
-use super::forms::{is_semiring, reuses_both};
+use super::forms::{as_semiring, reuses_both};
 
 /// Each cell at the point with its own indices.
 pub fn whole(view: &View) -> Access {
@@ -53,7 +53,8 @@ pub fn to_kernel(nest: Nest) -> Kernel {
     if let ([a, b], &[Store { ref access, value, fold: Some(fold), accumulate }]) =
         (&nest.reads[..], &nest.stores[..])
         && nest.loops.len() > nest.kept
-        && is_semiring(&nest.term, value, fold)
+        && as_semiring(&nest.term, value, fold)
+            .is_some_and(|operands| Product::takes(operands, access.view.dtype, fold))
         && reuses_both(&a.index, &b.index, nest.kept)
     {
         let (operands, result, epilogue, transient) = ([a.clone(), b.clone()], access.clone(), None, false);

@@ -85,7 +85,7 @@ impl Blocked {
         if loops.iter().any(|each| each.extent == 0) {
             return None;
         }
-        let machine = Machine::new(setup.instruction_set, result.view.dtype, fold);
+        let machine = Machine::new(setup.instruction_set, product);
         let Guards { on_loop, on_none, padded, mask } = Guards::sort(product, setup.counters)?;
         let mut reserved = 0;
         let mut reserve = |bytes: usize| {

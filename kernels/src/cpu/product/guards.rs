@@ -106,7 +106,7 @@ fn pad(operand: &Access, bounds: &[Bound], product: &Product) -> Option<Padded> 
     if cells(&copy) > SMALL_COPY.max(operand.view.cells().saturating_mul(MOST_GROWTH)).min(1 << 48) {
         return None;
     }
-    let view = View::dense(TO, 0, product.result.view.dtype, &copy.dims);
+    let view = View::dense(TO, 0, operand.view.dtype.arithmetic(), &copy.dims);
     let write = Access { view: view.clone(), index: Affine::identity(copy.dims.len()) };
     let read = Access { index: copy.source, ..moved(operand, FROM) };
     let loops = copy.dims.iter().map(|&dim| dim.into()).collect();

@@ -104,7 +104,7 @@ impl Layout {
             .then(|| Packing::either(&a_rows, &a_depth, dtypes[A].size(), lanes));
 
         // A that is read across its lines takes more of the cache.
-        let deepest = if a_step > cell { DEEPEST_SLAB / 2 } else { DEEPEST_SLAB };
+        let deepest = if a_step > cell { DEEPEST_SLAB / 2 } else { DEEPEST_SLAB }.min(machine.deepest);
         let slab = depth.div_ceil(depth.div_ceil(deepest)).next_multiple_of(16).min(depth);
         // A is packed anew for each block of columns, so then those had better be wide.
         let cache = if pack_a.is_some() { 2 * machine.cache } else { machine.cache };

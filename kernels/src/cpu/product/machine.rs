@@ -4,10 +4,13 @@
 
 use half::{bf16, f16};
 
+use super::layout::DEEPEST_SLAB;
 use super::pack::{self, CopyFn, Same, Side, Source, Way};
-use super::patch::{self, MaxPlus, MinPlus, Panel, PatchFn, Semiring, SumProduct};
+use super::patch::{
+    self, ExactSumProduct, MaxPlus, MinPlus, Panel, PatchFn, Semiring, SumProduct, WrappingSumProduct,
+};
 use super::vector::Vector;
-use crate::ir::Fold;
+use crate::ir::{Fold, Product, Scalar};
 use crate::{DType, InstructionSet};
 
 /// A multiple of the rows of every panel's tallest patch.
@@ -24,20 +27,31 @@ pub(super) struct Machine {
     pub cache: usize,
     /// For panels of 1, 2 and more vectors: the patches and their rows, the lowest first.
     pub patches: &'static [&'static [(usize, PatchFn)]],
+    /// The most terms that may be summed in registers. A power of two.
+    pub deepest: usize,
     copy: CopyFn,
-    /// From `f16` and from `bf16`, to `f32`.
-    widen: [CopyFn; 2],
+    /// The copies from narrower types of cell.
+    widen: &'static [(DType, CopyFn)],
 }
 
 impl Machine {
-    pub fn new(instruction_set: InstructionSet, dtype: DType, fold: Fold) -> Machine {
-        match instruction_set {
+    pub fn new(instruction_set: InstructionSet, product: &Product) -> Machine {
+        let operands = product.operands.each_ref().map(|operand| operand.view.dtype);
+        let (dtypes, fold) = ([operands[0], product.result.view.dtype], product.fold);
+        let machine = match instruction_set {
             #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx512 => avx512::select(dtype, fold),
+            InstructionSet::Avx512 => avx512::select(dtypes, fold),
             #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx2 => avx2::select(dtype, fold),
-            _ => baseline::select(dtype, fold),
+            InstructionSet::Avx2 => avx2::select(dtypes, fold),
+            _ => baseline::select(dtypes, fold),
+        };
+        if !operands.iter().all(|dtype| dtype.is_integer() && dtype.size() == 1) {
+            return machine;
         }
+        // An `f32` holds every integer up to 2²⁴. An `f64` has room for any slab of 16-bit integers.
+        let magnitude = |dtype| Scalar::highest(dtype).to_i128().max(-Scalar::lowest(dtype).to_i128());
+        let exact = (1 << f32::MANTISSA_DIGITS) / (magnitude(operands[0]) * magnitude(operands[1]));
+        Machine { deepest: machine.deepest.min(1 << exact.ilog2()), ..machine }
     }
 
     /// The columns of a full panel.
@@ -47,11 +61,7 @@ impl Machine {
 
     /// The copy from cells of this type.
     pub fn copy_from(&self, dtype: DType) -> CopyFn {
-        match dtype {
-            DType::F16 => self.widen[0],
-            DType::BF16 => self.widen[1],
-            _ => self.copy,
-        }
+        self.widen.iter().find(|widen| widen.0 == dtype).map_or(self.copy, |widen| widen.1)
     }
 }
 
@@ -79,6 +89,19 @@ macro_rules! machine {
                 unsafe { pack::copy::<V, S>(from, to, outer, inner, way) }
             }
 
+            const TO_SINGLE: &[(DType, CopyFn)] = &[
+                (DType::F16, copy::<$single, f16>),
+                (DType::BF16, copy::<$single, bf16>),
+                (DType::I8, copy::<$single, i8>),
+                (DType::U8, copy::<$single, u8>),
+            ];
+            const TO_DOUBLE: &[(DType, CopyFn)] = &[
+                (DType::I8, copy::<$double, i8>),
+                (DType::U8, copy::<$double, u8>),
+                (DType::I16, copy::<$double, i16>),
+                (DType::U16, copy::<$double, u16>),
+            ];
+
             fn machine<V: Vector, S: Semiring>() -> Machine {
                 Machine {
                     cell: size_of::<V::Cell>(),
@@ -86,13 +109,17 @@ macro_rules! machine {
                     free_masks: V::FREE_MASKS,
                     cache: $cache,
                     patches: const { &[$(&[$(($rows, patch::<V, S, $rows, $vectors> as PatchFn)),*]),*] },
+                    deepest: DEEPEST_SLAB,
                     copy: copy::<V, Same>,
-                    widen: [copy::<$single, f16>, copy::<$single, bf16>],
+                    widen: if size_of::<V::Cell>() == 4 { TO_SINGLE } else { TO_DOUBLE },
                 }
             }
 
-            pub fn select(dtype: DType, fold: Fold) -> Machine {
-                match (dtype, fold) {
+            pub fn select([operand, result]: [DType; 2], fold: Fold) -> Machine {
+                match (result, fold) {
+                    (DType::I32, _) if operand == result => machine::<$single, WrappingSumProduct>(),
+                    (DType::I32, _) => machine::<$single, ExactSumProduct>(),
+                    (DType::I64, _) => machine::<$double, ExactSumProduct>(),
                     (DType::F64, Fold::Sum) => machine::<$double, SumProduct>(),
                     (DType::F64, Fold::Max) => machine::<$double, MaxPlus>(),
                     (DType::F64, Fold::Min) => machine::<$double, MinPlus>(),

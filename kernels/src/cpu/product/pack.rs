@@ -1,6 +1,6 @@
 //! Copies between two matrices that are both described by tables of offsets.
 //!
-//! This one routine packs both operands, widens half precision, and moves a result that the microkernel cannot
+//! This one routine packs both operands, widens narrow cells, and moves a result that the microkernel cannot
 //! store directly. It finds runs of neighbouring cells in the tables themselves, so a [`Way`] that suits the
 //! layout badly is only slow.
 
@@ -105,6 +105,42 @@ macro_rules! half_source {
 
 half_source!(f16, load_f16);
 half_source!(bf16, load_bf16);
+
+macro_rules! integer_source {
+    ($($integer:ty),*) => {$(
+        impl<V: Vector> Source<V> for $integer {
+            const SIZE: isize = size_of::<$integer>() as isize;
+
+            #[inline(always)]
+            unsafe fn cell(from: *const u8) -> V::Cell {
+                // SAFETY: the caller gives a cell.
+                f32::from(unsafe { *from.cast::<$integer>() }).into()
+            }
+            #[inline(always)]
+            unsafe fn vector(from: *const u8) -> V {
+                let mut lanes = [0f32.into(); MOST_LANES];
+                // SAFETY: the caller gives a whole vector, and has the instructions.
+                unsafe {
+                    for lane in 0..V::LANES {
+                        lanes[lane] = <$integer as Source<V>>::cell(from.add(lane * size_of::<$integer>()));
+                    }
+                    V::load(lanes.as_ptr())
+                }
+            }
+            #[inline(always)]
+            unsafe fn part(from: *const u8, lanes: usize, _: V::Mask) -> V {
+                let mut cells: [$integer; MOST_LANES] = [0; MOST_LANES];
+                // SAFETY: the caller gives these lanes, and has the instructions.
+                unsafe {
+                    cells.as_mut_ptr().copy_from_nonoverlapping(from.cast(), lanes);
+                    <$integer as Source<V>>::vector(cells.as_ptr().cast())
+                }
+            }
+        }
+    )*};
+}
+
+integer_source!(i8, u8, i16, u16);
 
 /// A [`CopyFn`].
 ///

@@ -41,10 +41,15 @@ pub(super) trait Semiring {
     unsafe fn step<V: Vector>(total: V, a: V, b: V) -> V;
     /// Folds two totals, and keeps a NaN in the `earlier`.
     unsafe fn join<V: Vector>(total: V, earlier: V) -> V;
+    /// A total, as the result holds it.
+    unsafe fn finish<V: Vector>(total: V) -> V;
 }
 
 macro_rules! semiring {
-    ($(#[$doc:meta])* $name:ident: $neutral:expr, $fold:ident, |$total:ident, $a:ident, $b:ident| $step:expr) => {
+    (
+        $(#[$doc:meta])* $name:ident: $neutral:expr, $fold:ident, |$total:ident, $a:ident, $b:ident| $step:expr
+        $(, then $finish:ident)?
+    ) => {
         $(#[$doc])*
         pub(super) struct $name;
 
@@ -61,11 +66,25 @@ macro_rules! semiring {
                 // SAFETY: the caller has the instructions.
                 unsafe { total.$fold(earlier) }
             }
+            #[inline(always)]
+            #[allow(unused_unsafe)]
+            unsafe fn finish<V: Vector>(total: V) -> V {
+                // SAFETY: the caller has the instructions, and gives the totals of a patch.
+                unsafe { total$(.$finish())? }
+            }
         }
     };
 }
 
 semiring!(SumProduct: 0.0, add, |total, a, b| a.mul_add(b, total));
+semiring!(
+    /// For narrow integers that are packed as floats, in slabs so shallow that no sum is rounded.
+    ExactSumProduct: 0.0, add_integers, |total, a, b| a.mul_add(b, total), then to_integers
+);
+semiring!(
+    /// For lanes that hold the bits of integers.
+    WrappingSumProduct: 0.0, add_integers, |total, a, b| total.add_integers(a.mul_integers(b))
+);
 semiring!(
     /// Right only where no term is NaN.
     MaxPlus: f32::NEG_INFINITY, max, |total, a, b| total.max(a.add(b))
@@ -149,6 +168,9 @@ unsafe fn store_row<V: Vector, S: Semiring, const VECTORS: usize>(
 ) {
     // SAFETY: as for `patch`.
     unsafe {
+        for at in 0..VECTORS {
+            totals[at] = S::finish(totals[at]);
+        }
         if accumulate {
             for at in 0..VECTORS {
                 let from = columns[at].wrapping_offset(row).cast();

@@ -77,7 +77,8 @@ pub struct Station<'s> {
 impl Generator<'_> {
     pub(super) fn product(&mut self, product: &Product) -> Result<(), Refusal> {
         let flat = Flat::new(&product.to_nest(), product.epilogue.as_ref(), product.transient, self.counts);
-        let Some(mut matrices) = Matrices::new(flat.clone()) else { return self.loops(flat) };
+        let matrices = Matrices::new(flat.clone()).filter(|matrices| matrices.dtype.is_float());
+        let Some(mut matrices) = matrices else { return self.loops(flat) };
         if self.limits.naive {
             return self.naive_loops(flat);
         }

@@ -24,6 +24,26 @@ pub(super) mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+/// Applies one of two expressions to the bits of each pair of lanes: the first to those of 32 bits. The compiler
+/// vectorises it where it can.
+macro_rules! by_lanes {
+    ($first:expr, $second:expr, |$a:ident, $b:ident| $narrow:expr, $wide:expr) => {{
+        let (mut result, other) = ($first, $second);
+        for lane in 0..Self::LANES {
+            if size_of::<Self::Cell>() == 4 {
+                let to = (&raw mut result).cast::<u32>().add(lane);
+                let ($a, $b) = (*to, *(&raw const other).cast::<u32>().add(lane));
+                *to = $narrow;
+            } else {
+                let to = (&raw mut result).cast::<u64>().add(lane);
+                let ($a, $b) = (*to, *(&raw const other).cast::<u64>().add(lane));
+                *to = $wide;
+            }
+        }
+        result
+    }};
+}
+
 /// The most lanes of any vector.
 pub(super) const MOST_LANES: usize = 16;
 
@@ -65,6 +85,31 @@ pub(super) trait Vector: Copy {
     unsafe fn min(self, other: Self) -> Self;
     /// The lanes of both in turn.
     unsafe fn zip(self, other: Self) -> [Self; 2];
+
+    /// Lanes that are whole numbers, as the bits of integers of their width, which hold them.
+    #[inline(always)]
+    unsafe fn to_integers(self) -> Self {
+        // SAFETY: the trait's contract, and the caller's promise about the lanes.
+        unsafe {
+            by_lanes!(self, self, |a, _b| f32::from_bits(a).to_int_unchecked::<i32>() as u32, {
+                f64::from_bits(a).to_int_unchecked::<i64>() as u64
+            })
+        }
+    }
+
+    /// The wrapping sum of lanes that hold the bits of integers.
+    #[inline(always)]
+    unsafe fn add_integers(self, other: Self) -> Self {
+        // SAFETY: any bits are a vector.
+        unsafe { by_lanes!(self, other, |a, b| a.wrapping_add(b), a.wrapping_add(b)) }
+    }
+
+    /// Their wrapping product.
+    #[inline(always)]
+    unsafe fn mul_integers(self, other: Self) -> Self {
+        // SAFETY: any bits are a vector.
+        unsafe { by_lanes!(self, other, |a, b| a.wrapping_mul(b), a.wrapping_mul(b)) }
+    }
 }
 
 /// A vector of `f32` that can be loaded from half precision.

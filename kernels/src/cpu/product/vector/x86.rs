@@ -28,6 +28,13 @@ impl Vector for __m512 {
             let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
             [_mm512_permutex2var_ps(self, low, other), _mm512_permutex2var_ps(self, high, other)]
         }
+        fn to_integers(self) -> Self { _mm512_castsi512_ps(_mm512_cvttps_epi32(self)) }
+        fn add_integers(self, other: Self) -> Self {
+            _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(self), _mm512_castps_si512(other)))
+        }
+        fn mul_integers(self, other: Self) -> Self {
+            _mm512_castsi512_ps(_mm512_mullo_epi32(_mm512_castps_si512(self), _mm512_castps_si512(other)))
+        }
     }
 }
 
@@ -78,6 +85,13 @@ impl Vector for __m256 {
         fn zip(self, other: Self) -> [Self; 2] {
             let (low, high) = (_mm256_unpacklo_ps(self, other), _mm256_unpackhi_ps(self, other));
             [_mm256_permute2f128_ps::<0x20>(low, high), _mm256_permute2f128_ps::<0x31>(low, high)]
+        }
+        fn to_integers(self) -> Self { _mm256_castsi256_ps(_mm256_cvttps_epi32(self)) }
+        fn add_integers(self, other: Self) -> Self {
+            _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(self), _mm256_castps_si256(other)))
+        }
+        fn mul_integers(self, other: Self) -> Self {
+            _mm256_castsi256_ps(_mm256_mullo_epi32(_mm256_castps_si256(self), _mm256_castps_si256(other)))
         }
     }
 }
