@@ -174,10 +174,13 @@ impl Machine {
         let steps = nest.term.instrs.iter().map(|instr| match instr.op {
             Op::Fma(..) => 2,
             Op::Unary(..) | Op::Binary(..) | Op::Compare(..) | Op::Select(..) => 1,
-            Op::Read(_) | Op::Const(_) | Op::Index(_) | Op::Cast(_) | Op::Bitcast(_) => 0,
+            Op::Read(_) | Op::Lookup { .. } | Op::Const(_) | Op::Index(_) | Op::Cast(_) | Op::Bitcast(_) => 0,
         });
         let folds = nest.stores.iter().filter(|store| store.fold.is_some()).count();
-        let bytes = nest.accesses().map(|access| touched(access, &nest.loops)).sum();
+        let tables = nest.term.lookups().map(|(read, _)| &nest.reads[read].view);
+        let taken =
+            tables.map(|view| points(&nest.loops).min(view.cells() as f64) * view.dtype.size() as f64);
+        let bytes = nest.accesses().map(|access| touched(access, &nest.loops)).chain(taken).sum();
         Work {
             flops: (steps.sum::<usize>() + folds) as f64 * points(&nest.loops),
             bytes,

@@ -1,6 +1,6 @@
 //! Attaches pointwise work on a product's result to the product, so that it runs on each block while that is at hand.
 
-use einfach_kernels::ir::{Kernel, Nest, Op, Product, Store};
+use einfach_kernels::ir::{Kernel, Nest, Product, Store};
 
 use super::common::draft::buffer;
 use super::common::groups::group;
@@ -62,10 +62,10 @@ fn as_epilogue(product: &Product, nest: &Nest) -> Option<Nest> {
         .filter(|&read| of_result.next().is_none() && same_cell(&epilogue.reads[read], &product.result))?;
     epilogue.reads.swap(0, read);
     epilogue.reads[0] = product.result.clone();
-    for instr in &mut epilogue.term.instrs {
-        match &mut instr.op {
-            Op::Read(number) if *number == read => *number = 0,
-            Op::Read(number @ 0) => *number = read,
+    for number in epilogue.term.instrs.iter_mut().filter_map(|instr| instr.op.read_mut()) {
+        match *number {
+            own if own == read => *number = 0,
+            0 => *number = read,
             _ => {}
         }
     }

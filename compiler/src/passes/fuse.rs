@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use einfach_kernels::DType;
 use einfach_kernels::cost::Machine;
 
 use super::common::assembly::Assembly;
-use super::common::forms::{as_view, product_operands, widened};
+use super::common::forms::{as_view, looked_up_axes, product_operands, widened};
 use crate::graph::{Graph, Id, Primitive, cells};
 
 /// A term that has grown to this many steps is stored, so that kernels stay quick to compile.
@@ -13,10 +14,15 @@ const MOST_STEPS: usize = 128;
 /// What cutting a reader in one more piece costs, in starts of a kernel. It is also one more to compile, and joins no others.
 const PIECE_STARTS: f64 = 8.0;
 
+/// What a lookup costs, in additions, where each cell has a position of its own.
+const SCATTERED_STEPS: f64 = 64.0;
+
 /// The choice for a graph and its bodies. The default stores every node.
 #[derive(Default)]
 pub(super) struct Fusion {
     is_inlined: Vec<bool>,
+    /// Whether gathers become lookups in nests.
+    has_lookups: bool,
     /// The last node of each assembly. Its other updates count as inlined.
     assemblies: BTreeMap<Id, Assembly>,
     bodies: BTreeMap<(Id, usize), Fusion>,
@@ -27,14 +33,22 @@ impl Fusion {
         self.is_inlined.get(id.0) == Some(&true)
     }
 
+    pub fn is_lookup(&self, graph: &Graph, id: Id) -> bool {
+        self.has_lookups && looked_up_axes(graph, id).is_some()
+    }
+
     pub fn assembly(&self, id: Id) -> Option<&Assembly> {
         self.assemblies.get(&id)
     }
 
     /// The choice for the body of this number of a call.
     pub fn body(&self, call: Id, number: usize) -> &Fusion {
-        static NONE: Fusion =
-            Fusion { is_inlined: Vec::new(), assemblies: BTreeMap::new(), bodies: BTreeMap::new() };
+        static NONE: Fusion = Fusion {
+            is_inlined: Vec::new(),
+            has_lookups: false,
+            assemblies: BTreeMap::new(),
+            bodies: BTreeMap::new(),
+        };
         self.bodies.get(&(call, number)).unwrap_or(&NONE)
     }
 }
@@ -51,10 +65,12 @@ pub(super) fn fuse(graph: &Graph, machine: &Machine) -> Fusion {
             );
         }
     }
-    let assemblies = assemblies(graph, &uses);
-    let mut is_inlined = choose_inlined(graph, &uses, &assemblies, machine);
-    assemblies.values().flat_map(|assembly| &assembly.steps).for_each(|step| is_inlined[step.0] = true);
-    Fusion { is_inlined, assemblies, bodies }
+    let (assemblies, has_lookups) = (assemblies(graph, &uses), !machine.is_gpu);
+    let fusion = Fusion { is_inlined: Vec::new(), has_lookups, assemblies, bodies };
+    let mut is_inlined = choose_inlined(graph, &uses, &fusion, machine);
+    let steps = fusion.assemblies.values().flat_map(|assembly| &assembly.steps);
+    steps.for_each(|step| is_inlined[step.0] = true);
+    Fusion { is_inlined, ..fusion }
 }
 
 fn assemblies(graph: &Graph, uses: &[usize]) -> BTreeMap<Id, Assembly> {
@@ -84,9 +100,9 @@ struct Effort {
 }
 
 /// For each node, whether a reader needs it in memory, and the number of points that read it.
-fn demands(graph: &Graph, uses: &[usize], assemblies: &BTreeMap<Id, Assembly>) -> (Vec<bool>, Vec<f64>) {
+fn demands(graph: &Graph, uses: &[usize], fusion: &Fusion) -> (Vec<bool>, Vec<f64>) {
     let assembled: BTreeSet<Id> =
-        assemblies.iter().flat_map(|(&id, it)| it.steps.iter().copied().chain([id])).collect();
+        fusion.assemblies.iter().flat_map(|(&id, it)| it.steps.iter().copied().chain([id])).collect();
     let (mut demanded, mut points) = (vec![false; uses.len()], vec![0.0; uses.len()]);
     graph.outputs.iter().for_each(|output| demanded[output.0] = true);
     for id in graph.ids().filter(|id| uses[id.0] > 0) {
@@ -100,6 +116,10 @@ fn demands(graph: &Graph, uses: &[usize], assemblies: &BTreeMap<Id, Assembly>) -
                 }
                 Primitive::Scatter { .. } if position == 0 && assembled.contains(&id) => continue,
                 Primitive::Scatter { .. } if node.inputs.len() == 2 && position == 1 => {
+                    points[input.0] += graph.cells(input) as f64;
+                    continue;
+                }
+                Primitive::Gather(_) if position > 0 && fusion.is_lookup(graph, id) => {
                     points[input.0] += graph.cells(input) as f64;
                     continue;
                 }
@@ -125,13 +145,8 @@ fn last_readers(graph: &Graph, uses: &[usize]) -> Vec<Option<Id>> {
 }
 
 /// For each node, whether it is computed inside its readers.
-fn choose_inlined(
-    graph: &Graph,
-    uses: &[usize],
-    assemblies: &BTreeMap<Id, Assembly>,
-    machine: &Machine,
-) -> Vec<bool> {
-    let (demanded, points) = demands(graph, uses, assemblies);
+fn choose_inlined(graph: &Graph, uses: &[usize], fusion: &Fusion, machine: &Machine) -> Vec<bool> {
+    let (demanded, points) = demands(graph, uses, fusion);
     let last_reader = last_readers(graph, uses);
     let ends_as_table = |id: &Id| {
         let last = last_reader[id.0].map(|reader| graph.node(reader));
@@ -140,7 +155,7 @@ fn choose_inlined(
     let mut efforts: Vec<Option<Effort>> = vec![None; uses.len()];
     for id in graph.ids().filter(|id| uses[id.0] > 0 && !demanded[id.0]) {
         let node = graph.node(id);
-        if let Some(assembly) = assemblies.get(&id) {
+        if let Some(assembly) = fusion.assembly(id) {
             // A reader runs once for each part, and reads only that one.
             let stored = Effort { traffic: node.dtype.size() as f64, ..Effort::default() };
             let parts = assembly.parts.iter().map(|part| efforts[part.cells.0].unwrap_or(stored));
@@ -151,13 +166,14 @@ fn choose_inlined(
             efforts[id.0] = Some(Effort { steps: effort.steps + 1, ..effort }).filter(|_| pays);
             continue;
         }
-        let Some(contraction) =
-            graph.contraction(id).filter(|this| this.is_pointwise(graph, &node.inputs, &node.dims))
-        else {
-            continue;
+        let mut effort = match graph.contraction(id) {
+            Some(this) if this.is_pointwise(graph, &node.inputs, &node.dims) => {
+                Effort { steps: this.term.instrs.len(), time: machine.term(&this.term), ..Effort::default() }
+            }
+            // Loops can skip what a mask removes only if it is in memory, or made of what is.
+            None if fusion.is_lookup(graph, id) && node.dtype != DType::Bool => of_lookup(graph, id, machine),
+            _ => continue,
         };
-        let (steps, time) = (contraction.term.instrs.len(), machine.term(&contraction.term));
-        let mut effort = Effort { steps, time, ..Effort::default() };
         for &input in &node.inputs {
             let traffic = graph.dtype(input).size() as f64;
             let stored = Effort { traffic, updated: Some(input).filter(ends_as_table), ..Effort::default() };
@@ -179,6 +195,18 @@ fn choose_inlined(
             Some(effort).filter(|_| effort.steps <= MOST_STEPS && !too_late && (free || worthwhile));
     }
     efforts.iter().map(Option::is_some).collect()
+}
+
+/// The effort of a gather, apart from its inputs.
+fn of_lookup(graph: &Graph, id: Id, machine: &Machine) -> Effort {
+    let node = graph.node(id);
+    let last = node.dims.iter().rposition(|&size| size > 1);
+    let is_of_rows = |&position: &Id| {
+        let index = as_view(graph, position).map(|view| view.1);
+        index.is_some_and(|index| index.iter().flat_map(|it| it.loops()).all(|(axis, _)| Some(axis) != last))
+    };
+    let steps = if node.inputs[1..].iter().all(is_of_rows) { 1.0 } else { SCATTERED_STEPS };
+    Effort { steps: 4 * node.inputs.len(), time: steps * machine.step_time, ..Effort::default() }
 }
 
 /// Whether computing a node at each of the `points` of its `readers` takes less time than storing and loading it.

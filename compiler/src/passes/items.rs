@@ -11,7 +11,7 @@ use super::common::lifetimes::each_kernel;
 struct Touches {
     count: usize,
     writes: usize,
-    /// Whether a view of it has gaps, or is in another kernel than a nest or a product.
+    /// Whether a view of it has gaps, is the table of a lookup, or is in another kernel than a nest or a product.
     is_pinned: bool,
 }
 
@@ -26,6 +26,15 @@ fn touches(kernels: &mut [Kernel]) -> FxHashMap<usize, Touches> {
     let mut all: FxHashMap<usize, Touches> = FxHashMap::default();
     each_kernel(kernels, &mut |kernel| {
         let has_accesses = matches!(kernel, Kernel::Nest(_) | Kernel::Product(_));
+        let nest = match &*kernel {
+            Kernel::Nest(nest) => Some(nest),
+            Kernel::Product(product) => product.epilogue.as_ref(),
+            _ => None,
+        };
+        for table in nest.into_iter().flat_map(|nest| nest.term.lookups().map(|(read, _)| &nest.reads[read]))
+        {
+            all.entry(buffer(&table.view)).or_default().is_pinned = true;
+        }
         kernel.visit_own_views(&mut |view, written| {
             let own = all.entry(buffer(view)).or_default();
             (own.count, own.writes) = (own.count + 1, own.writes + usize::from(written));

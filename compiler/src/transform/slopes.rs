@@ -38,7 +38,10 @@ fn accumulate(term: &mut Term, total: &mut Option<Val>, part: Val) {
 fn chain(term: &mut Term, op: &Op, position: usize, result: Val, cotangent: Val) -> Option<Val> {
     let zero = term.number(cotangent, 0.0);
     let slope = match (op, position) {
-        (Op::Read(_) | Op::Const(_) | Op::Index(_) | Op::Compare(..) | Op::Bitcast(_), _) => return None,
+        (
+            Op::Read(_) | Op::Lookup { .. } | Op::Const(_) | Op::Index(_) | Op::Compare(..) | Op::Bitcast(_),
+            _,
+        ) => return None,
         (&Op::Cast(x), _) => return Some(term.cast(cotangent, term.dtype(x).arithmetic())),
         (&Op::Select(condition, ..), 1) => return Some(term.select(condition, cotangent, zero)),
         (&Op::Select(condition, ..), _) => return Some(term.select(condition, zero, cotangent)),

@@ -68,6 +68,7 @@ impl Term {
         let op = self.op(value);
         let name = match op {
             Op::Read(index) => return read(*index),
+            Op::Lookup { read: index, axis, .. } => format!("{} with axis {axis} at ", read(*index)),
             Op::Const(scalar) => return scalar.to_string(),
             Op::Index(index) => return index.to_string(),
             Op::Unary(op, _) => lowercase(op),

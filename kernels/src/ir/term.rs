@@ -106,6 +106,15 @@ pub enum Compare {
 pub enum Op {
     /// The cell that the kernel's read of this number finds. Any byte but 0 reads as true.
     Read(usize),
+    /// As `Read`, but at a position along one axis that a value gives. Only the CPU runs it.
+    Lookup {
+        /// Its index is 0 along `axis`, and it overlaps no store.
+        read: usize,
+        /// It has from 1 to [`Op::LONGEST_LOOKUP`] cells.
+        axis: usize,
+        /// An `i32` or an `i64`, which is clamped to the axis.
+        position: Val,
+    },
     /// A constant.
     Const(Scalar),
     /// The value of an index expression, wrapped to an integer type of 32 or 64 bits.
@@ -127,11 +136,29 @@ pub enum Op {
 }
 
 impl Op {
+    /// The most cells along the axis of a lookup.
+    pub const LONGEST_LOOKUP: usize = i32::MAX as usize;
+
+    /// The number of the read that this takes a cell of.
+    pub fn read_mut(&mut self) -> Option<&mut usize> {
+        match self {
+            Op::Read(read) | Op::Lookup { read, .. } => Some(read),
+            _ => None,
+        }
+    }
+
+    /// Whether this has operands, and its value follows from them alone.
+    pub fn is_function(&self) -> bool {
+        !matches!(self, Op::Read(_) | Op::Lookup { .. } | Op::Const(_) | Op::Index(_))
+    }
+
     /// The values that this uses.
     pub fn operands(&self) -> impl Iterator<Item = Val> + use<> {
         let operands = match *self {
             Op::Read(_) | Op::Const(_) | Op::Index(_) => [None; 3],
-            Op::Unary(_, a) | Op::Cast(a) | Op::Bitcast(a) => [Some(a), None, None],
+            Op::Lookup { position: a, .. } | Op::Unary(_, a) | Op::Cast(a) | Op::Bitcast(a) => {
+                [Some(a), None, None]
+            }
             Op::Binary(_, a, b) | Op::Compare(_, a, b) => [Some(a), Some(b), None],
             Op::Fma(a, b, c) | Op::Select(a, b, c) => [Some(a), Some(b), Some(c)],
         };
@@ -142,6 +169,7 @@ impl Op {
     pub fn map_operands(&self, mut map: impl FnMut(Val) -> Val) -> Op {
         match *self {
             Op::Read(_) | Op::Const(_) | Op::Index(_) => self.clone(),
+            Op::Lookup { read, axis, position } => Op::Lookup { read, axis, position: map(position) },
             Op::Unary(op, a) => Op::Unary(op, map(a)),
             Op::Binary(op, a, b) => Op::Binary(op, map(a), map(b)),
             Op::Compare(op, a, b) => Op::Compare(op, map(a), map(b)),
@@ -194,6 +222,19 @@ impl Term {
         }
     }
 
+    /// The read and the axis of each lookup.
+    pub fn lookups(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.instrs.iter().filter_map(|instr| match instr.op {
+            Op::Lookup { read, axis, .. } => Some((read, axis)),
+            _ => None,
+        })
+    }
+
+    /// Whether the read of this number is the table of a lookup.
+    pub fn looks_up(&self, read: usize) -> bool {
+        self.lookups().any(|lookup| lookup.0 == read)
+    }
+
     /// Drops the steps that no root needs, and renumbers the roots and the reads. Tells which of the `reads` are left.
     pub fn prune<'a>(&mut self, roots: impl IntoIterator<Item = &'a mut Val>, reads: usize) -> Vec<bool> {
         let roots: Vec<&mut Val> = roots.into_iter().collect();
@@ -202,19 +243,23 @@ impl Term {
         for (position, instr) in self.instrs.iter().enumerate().rev() {
             if live[position] {
                 instr.op.operands().for_each(|operand| live[operand.0] = true);
-                if let Op::Read(read) = instr.op {
+                if let Op::Read(read) | Op::Lookup { read, .. } = instr.op {
                     used[read] = true;
                 }
             }
         }
+        let numbers: Vec<usize> = used
+            .iter()
+            .scan(0, |next, &used| Some(std::mem::replace(next, *next + usize::from(used))))
+            .collect();
         let mut moved = Vec::with_capacity(live.len());
         for (instr, live) in std::mem::take(&mut self.instrs).into_iter().zip(live) {
             moved.push(Val(self.instrs.len()));
-            match instr.op {
-                _ if !live => continue,
-                Op::Read(read) => self.read(used[..read].iter().filter(|used| **used).count(), instr.dtype),
-                op => self.push(op.map_operands(|operand| moved[operand.0]), instr.dtype),
-            };
+            if live {
+                let mut op = instr.op.map_operands(|operand| moved[operand.0]);
+                op.read_mut().into_iter().for_each(|read| *read = numbers[*read]);
+                self.push(op, instr.dtype);
+            }
         }
         roots.into_iter().for_each(|root| *root = moved[root.0]);
         used

@@ -152,12 +152,18 @@ fn evaluate(nest: &Nest, point: &Point, memory: &mut impl Cells, values: &mut Ve
     }
     values.clear();
     for instr in &nest.term.instrs {
+        let mut load = |read: &Access| {
+            let byte = point.byte(read).expect("the point is not skipped");
+            let cell = memory.load(read.view.place, byte, instr.dtype);
+            if cell.dtype == DType::Bool { cell.cast(DType::Bool) } else { cell }
+        };
         let value = match &instr.op {
-            Op::Read(read) => {
-                let read = &nest.reads[*read];
-                let byte = point.byte(read).expect("the point is not skipped");
-                let cell = memory.load(read.view.place, byte, instr.dtype);
-                if cell.dtype == DType::Bool { cell.cast(DType::Bool) } else { cell }
+            Op::Read(read) => load(&nest.reads[*read]),
+            &Op::Lookup { read, axis, position } => {
+                let mut read = nest.reads[read].clone();
+                let last = read.view.dims[axis] as i128 - 1;
+                read.index[axis].offset = values[position.0].to_i128().clamp(0, last) as i64;
+                load(&read)
             }
             Op::Index(index) => Scalar::from_i128(instr.dtype, index.eval(|var| point.at(var)).into()),
             op => apply(op, instr.dtype, |value| values[value.0]),

@@ -6,10 +6,10 @@ use crate::ir::{Binary, Compare, Op, Scalar, Unary, Val};
 /// The value of one step of type `dtype`, given the values of its operands.
 ///
 /// # Panics
-/// On `Read` and `Index`, which have no value apart from a point, and on an ill-typed step.
+/// On `Read`, `Lookup` and `Index`, which have no value apart from a point, and on an ill-typed step.
 pub fn apply(op: &Op, dtype: DType, operand: impl Fn(Val) -> Scalar) -> Scalar {
     match *op {
-        Op::Read(_) | Op::Index(_) => panic!("{op:?} has no value apart from a point"),
+        Op::Read(_) | Op::Lookup { .. } | Op::Index(_) => panic!("{op:?} has no value apart from a point"),
         Op::Const(scalar) => scalar,
         Op::Unary(op, a) => unary(op, operand(a)),
         Op::Binary(op, a, b) => binary(op, operand(a), operand(b)),

@@ -4,7 +4,7 @@ use super::Random;
 use super::fenced::run_fenced;
 use super::terms::Terms;
 use crate::ir::{
-    Access, Affine, Bound, Fold, Kernel, Loop, Nest, Place, Plan, Repeat, Store, Term, Var, View,
+    Access, Affine, Bound, Fold, Kernel, Loop, Nest, Op, Place, Plan, Repeat, Store, Term, Var, View,
 };
 use crate::reference::{self, Cells, Memory};
 use crate::{Buffer, DType, Device, Executable};
@@ -20,11 +20,13 @@ pub struct Profile {
     pub wild: bool,
     /// Whether to include float division, remainders and roots, which a GPU need not round correctly.
     pub inexact: bool,
+    /// Whether to include lookups.
+    pub lookups: bool,
 }
 
 impl Default for Profile {
     fn default() -> Profile {
-        Profile { dtypes: DType::ALL.to_vec(), points: 3000, wild: true, inexact: true }
+        Profile { dtypes: DType::ALL.to_vec(), points: 3000, wild: true, inexact: true, lookups: false }
     }
 }
 
@@ -116,6 +118,33 @@ impl Builder<'_> {
         Access { view: View { place, start: (lead + first) * dtype.size(), dtype, dims, strides }, index }
     }
 
+    /// Adds a lookup at a position that is any earlier value, or one that is read for it.
+    fn lookup(&mut self, terms: &mut Terms, dtype: DType) {
+        let loops = self.case.nest.loops.len();
+        let integer = self.random.pick(&[DType::I32, DType::I64]);
+        let position = if self.random.one_in(3) {
+            let earlier = terms.earlier();
+            terms.cast(earlier, integer)
+        } else {
+            let outer = self.random.below(loops + 1);
+            let positions = self.access(outer, integer, true);
+            self.case.nest.reads.push(positions);
+            terms.term.read(self.case.nest.reads.len() - 1, integer)
+        };
+        let named = if self.random.one_in(4) { 0 } else { loops };
+        let Access { mut view, mut index } = self.access(named, dtype, true);
+        let (size, axis) = (1 + self.random.below(7), self.random.below(index.len() + 1));
+        let bytes = self.case.memory.block(view.place);
+        let cells = bytes.len() / dtype.size();
+        let more = (0..(size - 1) * cells).map(|_| self.random.scalar(dtype, self.wild).bits.to_le_bytes());
+        bytes.extend(more.flat_map(|bits| bits.into_iter().take(dtype.size())));
+        view.dims.insert(axis, size);
+        view.strides.insert(axis, cells as i64);
+        index.insert(axis, Affine::default());
+        terms.term.push(Op::Lookup { read: self.case.nest.reads.len(), axis, position }, dtype);
+        self.case.nest.reads.push(Access { view, index });
+    }
+
     fn loops(&mut self, points: usize) {
         let count = self.random.pick(&[0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5]);
         let mut extents = vec![1; count];
@@ -161,6 +190,10 @@ impl Case {
         }
         if terms.term.instrs.is_empty() || builder.random.one_in(3) {
             terms.index(builder.expression());
+        }
+        while profile.lookups && !builder.random.one_in(3) {
+            let dtype = dtype(builder.random);
+            builder.lookup(&mut terms, dtype);
         }
         (0..builder.random.pick(&[0, 1, 2, 4, 8, 16, 60])).for_each(|_| terms.grow());
         if builder.random.one_in(5) {

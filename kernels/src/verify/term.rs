@@ -30,6 +30,12 @@ fn well_typed(term: &Term, reads: &[Access], &Instr { ref op, dtype }: &Instr) -
     let uniform = computes(dtype) && op.operands().all(|operand| term.dtype(operand) == dtype);
     match *op {
         Op::Read(read) => reads.get(read).is_some_and(|read| read.view.dtype == dtype),
+        Op::Lookup { read, axis, position } => reads.get(read).is_some_and(|Access { view, index }| {
+            view.dtype == dtype
+                && index.get(axis) == Some(&Affine::default())
+                && (1..=Op::LONGEST_LOOKUP).contains(&view.dims[axis])
+                && matches!(term.dtype(position), DType::I32 | DType::I64)
+        }),
         Op::Const(scalar) => {
             let width = if dtype == DType::Bool { 1 } else { 8 * dtype.size() };
             scalar.dtype == dtype && u128::from(scalar.bits) >> width == 0

@@ -20,6 +20,11 @@ pub fn splice(
     for instr in &source.instrs {
         moved.push(match &instr.op {
             Op::Read(number) => read(term, *number),
+            &Op::Lookup { read: table, axis, position } => {
+                let first = read(term, table);
+                let &Op::Read(read) = term.op(first) else { unreachable!("a table is in memory") };
+                add(term, Op::Lookup { read, axis, position: moved[position.0] }, instr.dtype)
+            }
             Op::Index(expression) => add(term, Op::Index(index(expression)), instr.dtype),
             op => add(term, op.map_operands(|operand| moved[operand.0]), instr.dtype),
         });
@@ -56,7 +61,7 @@ pub fn times(term: &mut Term, a: Val, b: Val) -> Val {
 }
 
 fn rewrite(term: &mut Term, op: &Op, dtype: DType) -> Option<Val> {
-    if op.operands().next().is_some() && op.operands().all(|operand| term.as_const(operand).is_some()) {
+    if op.is_function() && op.operands().all(|operand| term.as_const(operand).is_some()) {
         let folded =
             reference::apply(op, dtype, |operand| term.as_const(operand).expect("all are constants"));
         return Some(constant(term, folded));

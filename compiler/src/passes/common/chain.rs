@@ -83,10 +83,13 @@ pub fn sharers<'a>(members: &'a [Member], access: &'a Access) -> impl Iterator<I
     accesses(members).filter(|(_, each)| buffer(&each.view) == buffer(&access.view))
 }
 
-/// An access to the array with the most cells, and its member.
+/// An access to the array with the most cells, and its member. The table of a lookup does not count.
 pub fn largest(members: &[Member]) -> (usize, &Access) {
-    accesses(members)
-        .max_by_key(|(_, access)| (access.view.cells(), access.view.dtype.size()))
+    let own = members.iter().enumerate().flat_map(|(number, Member { nest, .. })| {
+        let accesses = nest.accesses().enumerate().filter(|&(read, _)| !nest.term.looks_up(read));
+        accesses.map(move |(_, access)| (number, access))
+    });
+    own.max_by_key(|(_, access)| (access.view.cells(), access.view.dtype.size()))
         .expect("every member stores")
 }
 

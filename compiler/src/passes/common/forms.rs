@@ -1,9 +1,11 @@
 //! Recognising what a node of a simplified graph is: a fill, a view, a product.
 
+use std::ops::Range;
+
 use einfach_kernels::DType;
 use einfach_kernels::ir::{self, Affine, Binary, Fold, Product, Scalar, Term, Val};
 
-use crate::graph::{Contraction, Graph, Id, Primitive};
+use crate::graph::{Contraction, Graph, Id, Primitive, cells};
 
 /// The constant or the index that each cell of a simplified node is, if it is no more.
 pub fn as_single_step(graph: &Graph, id: Id) -> Option<&ir::Op> {
@@ -38,6 +40,15 @@ pub fn as_ranked(graph: &Graph, id: Id) -> Option<Id> {
     let sort = graph.node(order);
     (by_rows && matches!(sort.primitive, Primitive::Argsort { .. }) && sort.inputs[0] == keys)
         .then_some(order)
+}
+
+/// The axes of its table from the first to the last that a gather has positions for, if a lookup can take them as one.
+pub fn looked_up_axes(graph: &Graph, id: Id) -> Option<Range<usize>> {
+    let node = graph.node(id);
+    let Primitive::Gather(index) = &node.primitive else { return None };
+    let axes = index.iter().position(Option::is_none)?..index.iter().rposition(Option::is_none)? + 1;
+    let fits = (1..=ir::Op::LONGEST_LOOKUP).contains(&cells(&graph.dims(node.inputs[0])[axes.clone()]));
+    (fits && as_ranked(graph, id).is_none()).then_some(axes)
 }
 
 /// The array that a node only casts.

@@ -1,4 +1,4 @@
-//! Builds one nest from a stored node and the contractions that `fuse` has inlined into it.
+//! Builds one nest from a stored node and the contractions and gathers that `fuse` has inlined into it.
 
 use std::ops::Range;
 
@@ -6,9 +6,11 @@ use einfach_kernels::DType;
 use einfach_kernels::ir::{self, Access, Affine, Binary, Let, Nest, Scalar, Store, Term, Val, Var, View};
 
 use crate::graph::length::as_limit;
-use crate::graph::{Graph, Id};
+use crate::graph::{Graph, Id, Primitive, cells};
 use crate::passes::common::algebra;
 use crate::passes::common::assembly::Assembly;
+use crate::passes::common::draft::reshaped;
+use crate::passes::common::forms::looked_up_axes;
 use crate::passes::common::nests::prune;
 use crate::passes::fuse::Fusion;
 
@@ -123,6 +125,7 @@ impl<'a> NestBuilder<'a> {
         // `MOST_STEPS` bounds the depth of this recursion.
         let value = match self.sources.fusion.assembly(id) {
             Some(assembly) => self.assembled(term, id, assembly, &index),
+            None if self.sources.fusion.is_lookup(self.sources.graph, id) => self.look_up(term, id, &index),
             None => self.evaluate(term, id, &index),
         };
         self.known.push((id, index, value));
@@ -162,6 +165,35 @@ impl<'a> NestBuilder<'a> {
         self.cell(term, part.cells, part.own_index(index, graph.dims(part.cells).len()))
     }
 
+    /// The cell of a gather.
+    fn look_up(&mut self, term: &mut Term, id: Id, point: &[Affine]) -> Val {
+        let (graph, node) = (self.sources.graph, self.sources.graph.node(id));
+        let (Primitive::Gather(index), Some(axes)) = (&node.primitive, looked_up_axes(graph, id)) else {
+            unreachable!("the node is a lookup")
+        };
+        let table = self.sources.views[node.inputs[0].0].as_ref().expect("a table is stored");
+        let (mut given, mut position) = (node.inputs[1..].iter(), None);
+        for axis in axes.clone() {
+            let own = match &index[axis] {
+                Some(index) => algebra::add(term, ir::Op::Index(index.compose(point)), DType::I32),
+                None => self.cell(term, *given.next().expect("each has positions"), point.to_vec()),
+            };
+            // The lookup itself clamps only the whole.
+            position = Some(if axes.len() == 1 { own } else { finer(term, position, own, table.dims[axis]) });
+        }
+        let (position, size) = (position.expect("there is an axis"), cells(&table.dims[axes.clone()]));
+        let mut dims = table.dims.clone();
+        let mut index: Vec<Affine> =
+            index.iter().map(|it| it.clone().unwrap_or_default().compose(point)).collect();
+        dims.splice(axes.clone(), [size]);
+        index.splice(axes.clone(), [Affine::default()]);
+        let read = algebra::intern(&mut self.reads, Access { view: reshaped(table, &dims), index });
+        // So a table is never at the same cell as a whole store, which passes look for.
+        let op =
+            if size == 1 { ir::Op::Read(read) } else { ir::Op::Lookup { read, axis: axes.start, position } };
+        algebra::add(term, op, node.dtype)
+    }
+
     /// The term of the contraction `id` at a point.
     fn evaluate(&mut self, term: &mut Term, id: Id, point: &[Affine]) -> Val {
         let graph = self.sources.graph;
@@ -172,4 +204,17 @@ impl<'a> NestBuilder<'a> {
         };
         algebra::splice(term, &contraction.term, |index| index.compose(point), read)[contraction.value.0]
     }
+}
+
+/// The row-major position of `inner`, clamped to an axis of this size, within `outer`.
+fn finer(term: &mut Term, outer: Option<Val>, inner: Val, size: usize) -> Val {
+    let mut with = |op, value: Val, number: usize| {
+        let dtype = term.dtype(value);
+        let number = algebra::constant(term, Scalar::from_i128(dtype, number as i128));
+        algebra::add(term, ir::Op::Binary(op, value, number), dtype)
+    };
+    let at_least = with(Binary::Max, inner, 0);
+    let (inner, outer) = (with(Binary::Min, at_least, size - 1), outer.map(|it| with(Binary::Mul, it, size)));
+    let inner = algebra::add(term, ir::Op::Cast(inner), DType::I32);
+    outer.map_or(inner, |outer| algebra::add(term, ir::Op::Binary(Binary::Add, outer, inner), DType::I32))
 }

@@ -101,6 +101,7 @@ pub(super) fn kernels_of(
             nest.stores[0].fold = None;
             vec![fill(result, Fold::Sum.neutral(node.dtype)), Kernel::Nest(nest)]
         }
+        Primitive::Gather(_) if fusion.is_lookup(graph, id) => placed(id, whole(result), false)?.collect(),
         Primitive::Gather(index) => {
             let (table, positions) = (in_table(first(), index), positions(index, &node.inputs[1..]));
             vec![Kernel::Gather(Indexed { loops: node.dims.clone(), table, positions, cells: whole(result) })]

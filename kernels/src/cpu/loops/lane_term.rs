@@ -3,20 +3,21 @@
 //! A lane is a bool, or has 32 or 64 bits. Smaller integers travel as `i32` and are wrapped after each step, and
 //! half floats travel as `f32`. Transcendental functions are expanded, constants folded, equal steps shared and
 //! unused ones dropped. Bools meet only `Not`, `And`, `Or`, `Xor` and `Select`'s condition; integers meet no
-//! unary step; shifts are below the width; and `MulOrZero` is left only for the interpreter.
+//! unary step; shifts are below the width; a lookup's position is an `i32` inside its axis; and `MulOrZero` is left
+//! only for the interpreter.
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::shape::Machine;
 use crate::DType::{self, BF16, Bool, F16, F32, I32};
-use crate::ir::{Binary, Compare, Op, Scalar, Term, Unary, Val};
+use crate::ir::{Binary, Compare, Nest, Op, Scalar, Unary, Val};
 use crate::math::{self, Sink};
 use crate::reference;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
-    /// A read gives the [`lane`] of its cell's [`storage`].
+    /// A read or a lookup gives the [`lane`] of its cell's [`storage`].
     Basic(Op),
     /// `[x, n, live]`, as in [`Sink::scale`].
     Scale([Val; 3]),
@@ -102,17 +103,22 @@ pub fn lane(dtype: DType) -> DType {
     if dtype.is_integer() && dtype.size() < 4 { I32 } else { dtype.arithmetic() }
 }
 
-/// `term` in lanes, and for each of `results` the lane to store.
-pub fn lower(term: &Term, results: &[Val], machine: Machine) -> (LaneTerm, Vec<Val>) {
+/// The term of a nest in lanes, and for each store the lane to store.
+pub fn lower(Nest { term, reads, stores, .. }: &Nest, machine: Machine) -> (LaneTerm, Vec<Val>) {
     let mut builder = Builder { lowered: LaneTerm::default(), known: FxHashMap::default(), machine };
     let mut values: Vec<Val> = Vec::with_capacity(term.instrs.len());
     for instr in &term.instrs {
         let from = instr.op.operands().next().map_or(instr.dtype, |operand| term.dtype(operand));
-        let op = instr.op.map_operands(|operand| values[operand.0]);
+        let mut op = instr.op.map_operands(|operand| values[operand.0]);
+        if let Op::Lookup { read, axis, position } = &mut op {
+            let at_least = builder.with(Binary::Max, *position, 0);
+            let inside = builder.with(Binary::Min, at_least, reads[*read].view.dims[*axis] as i128 - 1);
+            *position = builder.cast(inside, from, I32);
+        }
         values.push(builder.lower(op, from, instr.dtype));
     }
-    let stored = |&result: &Val| builder.for_storage(values[result.0], term.dtype(result));
-    let results: Vec<Val> = results.iter().map(stored).collect();
+    let stored = |result: Val| builder.for_storage(values[result.0], term.dtype(result));
+    let results: Vec<Val> = stores.iter().map(|store| store.value).map(stored).collect();
     prune(builder.lowered, &results)
 }
 
@@ -150,8 +156,7 @@ impl Sink for Builder {
             // One more round of Horner's rule need not be one more pass over a strip.
             return self.step(Step::Polynomial(x, [&[last], &earlier[..]].concat().into()), dtype);
         }
-        let folds =
-            op.operands().next().is_some() && op.operands().all(|operand| constant(operand).is_some());
+        let folds = op.is_function() && op.operands().all(|operand| constant(operand).is_some());
         let op = match folds {
             true => {
                 Op::Const(reference::apply(&op, dtype, |operand| constant(operand).expect("it was checked")))
@@ -206,7 +211,7 @@ impl Builder {
         use Binary::*;
         let carrier = lane(dtype);
         match op {
-            Op::Read(_) => {
+            Op::Read(_) | Op::Lookup { .. } => {
                 let cell = self.push(op, lane(storage(dtype)));
                 match dtype {
                     Bool => self.against_zero(Compare::Ne, cell),

@@ -95,9 +95,9 @@ impl Schedule {
         let extent = space.axes[shape.vector_axis].extent;
         let lanes = (space.points(false) * space.points(true) / extent)
             .saturating_mul(extent.next_multiple_of(shape.lanes));
-        let access = |stream: &Stream| match stream.stride(shape.vector_axis) {
-            0 => 0,
-            _ if stream.is_dense_along(shape.vector_axis) => 3,
+        let access = |stream: &Stream| match shape.vector_axis {
+            axis if !stream.moves_along(axis) => 0,
+            axis if stream.is_dense_along(axis) => 3,
             _ => 12,
         };
         let cost = 1 + space.term.cost() + space.streams().map(access).sum::<usize>();
@@ -169,7 +169,8 @@ impl Schedule {
             let Some(folding) = output.folding else { continue };
             let (dtype, read) = (folding.neutral.dtype, rest.reads.len());
             let address = cell.clone() * dtype.size() as i64 + bytes as i64;
-            let stream = Stream { origin: Origin::Partials, dtype, address, guards: Vec::new() };
+            let stream =
+                Stream { origin: Origin::Partials, dtype, address, guards: Vec::new(), lookup: None };
             bytes += (cells * dtype.size()).next_multiple_of(LINE);
             rest.reads.push(stream.clone());
             rest.term.steps.push((Step::Basic(Op::Read(read)), dtype));

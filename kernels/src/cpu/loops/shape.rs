@@ -54,7 +54,7 @@ impl Shape {
         let costs = (0..space.axes.len()).map(|axis| (cost_per_point(space, axis, machine), axis));
         let (_, vector_axis) = costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a space has a loop");
         let (cost, lanes) = (space.term.cost(), machine.lanes);
-        let is_wide = |stream: &Stream| stream.dtype.size() == 8 && stream.stride(vector_axis) != 0;
+        let is_wide = |stream: &Stream| stream.dtype.size() == 8 && stream.moves_along(vector_axis);
         let pair = if space.streams().any(is_wide) { 2 } else { 1 };
         let folds = space.foldings().count();
         let room = (machine.registers / 2 / pair).max(1);
@@ -109,7 +109,7 @@ pub fn is_near(stride: i64, dtype: DType) -> bool {
 }
 
 fn varies_within_cell(space: &Space, stream: &Stream) -> bool {
-    stream.address.loops().any(|(axis, _)| space.axes[axis].folded)
+    (0..space.axes.len()).any(|axis| space.axes[axis].folded && stream.moves_along(axis))
 }
 
 fn can_be_rows(space: &Space, axis: usize, vector_axis: usize) -> bool {
@@ -118,7 +118,11 @@ fn can_be_rows(space: &Space, axis: usize, vector_axis: usize) -> bool {
 
 /// The loop along which `read` is dense, if its vectors are best made by transposing patches.
 pub fn transposing_axis(space: &Space, read: &Stream, vector_axis: usize) -> Option<usize> {
-    if read.dtype.size() < 4 || read.stride(vector_axis) == 0 || read.is_dense_along(vector_axis) {
+    if read.lookup.is_some()
+        || read.dtype.size() < 4
+        || read.stride(vector_axis) == 0
+        || read.is_dense_along(vector_axis)
+    {
         return None;
     }
     let fits = |&axis: &usize| read.is_dense_along(axis) && space.axes[axis].extent >= 4;
@@ -129,8 +133,8 @@ pub fn transposing_axis(space: &Space, read: &Stream, vector_axis: usize) -> Opt
 fn sharing_axis(space: &Space, vector_axis: usize) -> Option<usize> {
     let shared = |axis: usize| {
         let reads =
-            space.reads.iter().filter(|read| read.stride(axis) == 0 && varies_within_cell(space, read));
-        reads.filter(|read| read.stride(vector_axis) != 0).count()
+            space.reads.iter().filter(|read| !read.moves_along(axis) && varies_within_cell(space, read));
+        reads.filter(|read| read.moves_along(vector_axis)).count()
     };
     let axes =
         (0..space.axes.len()).filter(|&axis| can_be_rows(space, axis, vector_axis) && shared(axis) > 0);
@@ -146,6 +150,7 @@ fn cost_per_point(space: &Space, axis: usize, machine: Machine) -> f64 {
     let access = |stream: &Stream, transposes: bool| {
         let each = match stream.stride(axis) {
             _ if stream.is_dense_along(axis) => 1.0,
+            _ if stream.jumps_along(axis) => 1.0 + SCATTERED * filled / lanes as f64,
             0 => 0.5,
             stride if is_near(stride, stream.dtype) => {
                 2.0 * (stride.abs() / stream.dtype.size() as i64) as f64

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::lane_term::{self, LaneTerm, Step};
+use super::schedule::BEYOND_CACHE;
 use super::shape::Machine;
 use crate::DType;
 use crate::cpu::Frame;
@@ -53,16 +54,35 @@ pub struct Stream {
     pub address: Affine,
     /// The address is valid only where these hold.
     pub guards: Vec<Bound>,
+    pub lookup: Option<Lookup>,
+}
+
+/// What a position from data adds to the address of a stream.
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    /// The bytes from one position to the next.
+    pub step: i64,
+    /// It names each loop along which the position may change.
+    pub loops: Affine,
 }
 
 impl Stream {
+    /// Whether a position from data may change along `axis`.
+    pub fn jumps_along(&self, axis: usize) -> bool {
+        self.lookup.as_ref().is_some_and(|lookup| lookup.loops.coefficient(Var::Loop(axis)) != 0)
+    }
+
+    pub fn moves_along(&self, axis: usize) -> bool {
+        self.stride(axis) != 0 || self.jumps_along(axis)
+    }
+
     /// In bytes.
     pub fn stride(&self, axis: usize) -> i64 {
         self.address.coefficient(Var::Loop(axis))
     }
 
     pub fn is_dense_along(&self, axis: usize) -> bool {
-        self.stride(axis) == self.dtype.size() as i64
+        self.stride(axis) == self.dtype.size() as i64 && !self.jumps_along(axis)
     }
 }
 
@@ -104,15 +124,19 @@ impl Space {
             dtype: lane_term::storage(access.view.dtype),
             address: access.address() * access.view.dtype.size() as i64 + access.view.start as i64,
             guards: nest.fallible(access.bounds(), counters),
+            lookup: None,
         };
-        let results: Vec<Val> = nest.stores.iter().map(|store| store.value).collect();
-        let (mut term, results) = lane_term::lower(&nest.term, &results, machine);
+        let (mut term, results) = lane_term::lower(nest, machine);
         let mut reads = Vec::new();
         for (step, _) in &mut term.steps {
-            if let Step::Basic(Op::Read(read)) = step {
-                reads.push(stream(&nest.reads[*read]));
-                *read = reads.len() - 1;
-            }
+            let Step::Basic(op) = step else { continue };
+            let axis = if let Op::Lookup { axis, .. } = *op { Some(axis) } else { None };
+            let Some(read) = op.read_mut() else { continue };
+            let access @ Access { view, .. } = &nest.reads[*read];
+            let step = |axis: usize| view.strides[axis].wrapping_mul(view.dtype.size() as i64);
+            let lookup = axis.map(|axis| Lookup { step: step(axis), loops: Affine::default() });
+            *read = reads.len();
+            reads.push(Stream { lookup, ..stream(access) });
         }
         let outputs = nest.stores.iter().zip(results).map(|(store, value)| {
             let dtype = store.access.view.dtype;
@@ -132,7 +156,35 @@ impl Space {
         let (axes, outputs, guards) = (axes.collect(), outputs.collect(), nest.guards(counters));
         let mut space = Space { axes, counters: counters.to_vec(), reads, guards, term, outputs };
         space.coalesce();
+        if space.reads.iter().any(|read| read.lookup.is_some()) {
+            space.trace_positions();
+        }
         Some(space)
+    }
+
+    /// Finds the loops of each lookup.
+    fn trace_positions(&mut self) {
+        let mut loops: Vec<Vec<usize>> = Vec::with_capacity(self.term.steps.len());
+        for (step, _) in &self.term.steps {
+            let mut own: Vec<usize> = step.operands().iter().flat_map(|it| &loops[it.0]).copied().collect();
+            match step {
+                Step::Basic(Op::Index(index)) => own.extend(index.loops().map(|term| term.0)),
+                &Step::Basic(Op::Read(read) | Op::Lookup { read, .. }) => {
+                    let Stream { address, guards, lookup, .. } = &mut self.reads[read];
+                    if let Some(lookup) = lookup {
+                        lookup.loops =
+                            own.iter().fold(Affine::default(), |sum, &it| sum + Affine::of_loop(it));
+                    }
+                    // A lane that fails a guard holds another value than its neighbours.
+                    let affines = guards.iter().map(|guard| &guard.index).chain([&*address]);
+                    own.extend(affines.flat_map(Affine::loops).map(|term| term.0));
+                }
+                _ => {}
+            }
+            own.sort_unstable();
+            own.dedup();
+            loops.push(own);
+        }
     }
 
     pub fn extent(&self, var: Var) -> usize {
@@ -157,7 +209,8 @@ impl Space {
 
     /// How far one step along `axis` moves all streams together, in bytes.
     pub fn reach(&self, axis: usize) -> u128 {
-        self.streams().map(|stream| u128::from(stream.stride(axis).unsigned_abs())).sum()
+        let jump = |stream: &Stream| if stream.jumps_along(axis) { BEYOND_CACHE as u128 } else { 0 };
+        self.streams().map(|stream| u128::from(stream.stride(axis).unsigned_abs()) + jump(stream)).sum()
     }
 
     /// Whether the cells of `stream` are those of a store.
@@ -184,8 +237,9 @@ impl Space {
 
     fn affines(&mut self) -> impl Iterator<Item = &mut Affine> {
         let streams = self.reads.iter_mut().chain(self.outputs.iter_mut().map(|output| &mut output.stream));
-        let of_streams = streams.flat_map(|Stream { address, guards, .. }| {
-            guards.iter_mut().map(|guard| &mut guard.index).chain([address])
+        let of_streams = streams.flat_map(|Stream { address, guards, lookup, .. }| {
+            let loops = lookup.iter_mut().map(|lookup| &mut lookup.loops);
+            guards.iter_mut().map(|guard| &mut guard.index).chain([address]).chain(loops)
         });
         let indices = self.term.steps.iter_mut().filter_map(|(step, _)| match step {
             Step::Basic(Op::Index(index)) => Some(index),

@@ -59,7 +59,10 @@ impl BlockEpilogue {
         }
         // No box leaves the loops, but the ranges of its counters cannot show that, and guards would cost masks.
         nest.bounds.clear();
-        nest.accesses_mut().for_each(|access| access.view.dims.fill(usize::MAX / 4));
+        for Access { view, index } in nest.accesses_mut() {
+            let moving = view.dims.iter_mut().zip(index).filter(|(_, index)| !index.terms().is_empty());
+            moving.for_each(|(size, _)| *size = usize::MAX / 4);
+        }
         nest.compose(&shifted);
         let nest = compiler.add(&nest, &Setup { counters: &counts, serial: true, ..*setup });
         Some(BlockEpilogue { nest, outer_counters, all_counters })

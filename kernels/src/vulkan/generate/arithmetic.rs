@@ -18,6 +18,7 @@ pub fn evaluate<'s>(
         let (dtype, of) = (instr.dtype, |value: Val| values[value.0]);
         let value = match instr.op {
             Op::Read(_) | Op::Index(_) => leaf(&instr.op, register_type(dtype)),
+            Op::Lookup { .. } => unreachable!("lookups are refused"),
             Op::Const(scalar) => constant(shader, scalar),
             Op::Unary(op, a) => unary(op, dtype, of(a)),
             Op::Binary(op, a, b) => binary(op, dtype, of(a), of(b)),

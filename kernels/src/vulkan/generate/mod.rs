@@ -20,7 +20,7 @@ use self::flat::Cell;
 use super::limits::Limits;
 use super::shader::{Address, Code, Form, Shader, Ty};
 use crate::DType;
-use crate::ir::{Kernel, Place, View};
+use crate::ir::{Kernel, Nest, Place, View};
 
 /// Every block of memory starts at a multiple of this, which suits every device's vector loads and caches.
 pub const ALIGNMENT: usize = 256;
@@ -69,7 +69,12 @@ pub fn generate(
     free: usize,
 ) -> Result<(Vec<Launch>, usize), Refusal> {
     let mut generator = Generator { limits, counts, cells, free, launches: Vec::new() };
+    let looks_up = |nest: &Nest| nest.term.lookups().next().is_some();
     match kernel {
+        Kernel::Nest(nest) if looks_up(nest) => return Err("runs no lookups".into()),
+        Kernel::Product(product) if product.epilogue.iter().any(looks_up) => {
+            return Err("runs no lookups".into());
+        }
         Kernel::Nest(nest) => generator.nest(nest)?,
         Kernel::Product(product) => generator.product(product)?,
         Kernel::Gather(indexed) => generator.gather(indexed)?,

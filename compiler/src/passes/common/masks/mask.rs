@@ -49,7 +49,7 @@ impl Mask {
             let (dtype, long) = (read.view.dtype, |&(index, _): &(usize, i64)| nest.loops[index].extent > 1);
             dtype != dtype.arithmetic() || dtype.is_float() && read.address().loops().filter(long).count() > 1
         };
-        if condition.reads.iter().any(is_data) {
+        if condition.reads.iter().any(is_data) || condition.term.lookups().next().is_some() {
             return None;
         }
         let (mut named, mut has_column) = (vec![column], false);

@@ -138,7 +138,7 @@ fn constant_steps(nest: &Nest, given: impl Fn(Val, &Op) -> Option<Scalar>) -> Ve
         let number = |value: Val| values[value.0].map(Scalar::to_f64);
         let scalar = |number: f64| Some(Scalar::from_f64(instr.dtype, number));
         let value = given(Val(step), &instr.op).or_else(|| match instr.op {
-            Op::Read(_) | Op::Index(_) => None,
+            Op::Read(_) | Op::Lookup { .. } | Op::Index(_) => None,
             ref op if op.operands().all(|operand| values[operand.0].is_some()) => {
                 Some(reference::apply(op, instr.dtype, |operand| values[operand.0].expect("all are known")))
             }

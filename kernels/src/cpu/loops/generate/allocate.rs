@@ -261,8 +261,9 @@ impl Allocator<'_> {
 
     /// Brings the operands into place and writes the instruction. Returns the register of its result.
     fn encode(&mut self, instruction: Instruction, result: Option<Value>) -> Option<u8> {
-        let Instruction { opcode, form, first, second, third, mask } = instruction;
+        let Instruction { opcode, form, first, second, third, mask, shift } = instruction;
         let [mask, first] = [mask, first].map(|operand| operand.map(|value| self.fetch(value)));
+        let shift = shift.map(|shift| (shift, self.fetch(shift.positions)));
         match second {
             Operand::Value(value) if opcode.reads_memory() => self.fetch_if_shared(value),
             Operand::Value(value) => _ = self.fetch(value),
@@ -289,13 +290,13 @@ impl Allocator<'_> {
             }
             Operand::Memory(address) => {
                 if result.is_some() {
-                    self.scalars.move_cells(address, mask, true);
+                    self.scalars.move_cells(address, mask, shift, true);
                 }
                 let (memory, buffered) =
-                    (self.scalars.locate(address), matches!(address, Address::Cells { .. }));
+                    (self.scalars.locate_shifted(address, shift), matches!(address, Address::Cells { .. }));
                 self.scalars.assembler.vector(opcode, placed(memory, mask.filter(|_| !buffered)));
                 if result.is_none() {
-                    self.scalars.move_cells(address, mask, false);
+                    self.scalars.move_cells(address, mask, None, false);
                 }
             }
         }

@@ -44,6 +44,19 @@ pub enum General {
     Copy(Location, Location),
     /// Copies so many bytes from memory to memory.
     CopyCell(Location, Location, usize),
+    /// As `CopyCell`, from `step` bytes further on for each unit of the 32 bits at `position`.
+    CopyShiftedCell {
+        to: Location,
+        from: (u8, i32),
+        position: Location,
+        step: i32,
+        size: usize,
+    },
+    /// Copies the lowest 32 bits of a vector register.
+    FirstLane {
+        to: u8,
+        vector: u8,
+    },
     Set(Location, i64),
     Add(Location, i64),
     AddProduct(Location, u8, i64),

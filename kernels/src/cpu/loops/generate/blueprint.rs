@@ -59,6 +59,8 @@ pub struct Port {
     /// Whether the kernel writes these cells.
     pub written: bool,
     pub traffic: Traffic,
+    /// For a lookup: the bytes from one position to the next, and whether the lanes of a vector may differ in theirs.
+    pub lookup: Option<(i64, bool)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -258,6 +260,8 @@ impl Planner<'_> {
         let written = self.schedule.space.writes(stream);
         let scattered = self.schedule.transposes() && self.schedule.space.footprint(stream) > BEYOND_CACHE;
         let traffic = if scattered { Traffic::Scattered } else { Traffic::Plain };
-        Port { cursor, dtype: stream.dtype, depth, masks, written, traffic }
+        let jumps = stream.jumps_along(self.schedule.shape.vector_axis);
+        let lookup = stream.lookup.as_ref().map(|lookup| (lookup.step, jumps));
+        Port { cursor, dtype: stream.dtype, depth, masks, written, traffic, lookup }
     }
 }

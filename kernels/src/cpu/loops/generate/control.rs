@@ -4,11 +4,11 @@
 //! and level, and whatever else is asked for.
 
 use super::assembler::Location::{self, Memory, Register};
-use super::assembler::{Assembler, Condition, General, StackFrame};
+use super::assembler::{Assembler, Condition, General, Placed, StackFrame};
 use super::blueprint::{Blueprint, Clip, Traffic};
 use super::builder::SLOT;
-use super::instruction::{Address, Control};
-use super::target::Encode;
+use super::instruction::{Address, Class, Control, Shift};
+use super::target::{Describe, Encode, Opcode};
 
 /// The largest frame, since threads may have small stacks.
 const MOST_FRAME: usize = 64 << 10;
@@ -36,6 +36,10 @@ pub struct Scalars<'a> {
     loops: Vec<(usize, Option<usize>)>,
     /// For each entered level, where its cursors are saved.
     saved: Vec<usize>,
+    /// The cursor and the shift whose sum [`POINTER`] holds.
+    shifted: Option<(usize, Shift)>,
+    /// A buffer for the positions of cells that move one by one, once there is one.
+    positions: Option<usize>,
 }
 
 impl<'a> Scalars<'a> {
@@ -43,7 +47,8 @@ impl<'a> Scalars<'a> {
         code.resize(code.len().next_multiple_of(SLOT), Assembler::PADDING);
         let (body, frame) = (code.len(), SLOT + 8 * (1 + general.len()));
         let assembler = Assembler { code, set: blueprint.set };
-        Scalars { assembler, blueprint, general, body, frame, loops: Vec::new(), saved: Vec::new() }
+        let (loops, saved, shifted, positions) = Default::default();
+        Scalars { assembler, blueprint, general, body, frame, loops, saved, shifted, positions }
     }
 
     /// The position of `size` new bytes in the frame, aligned to `alignment`.
@@ -86,6 +91,7 @@ impl<'a> Scalars<'a> {
             Address::At(cursor, offset) => match (self.home(cursor), i32::try_from(offset)) {
                 (Register(base), Ok(offset)) => Memory(base, offset),
                 (home, near) => {
+                    self.shifted = None;
                     self.emit(General::Copy(Register(POINTER), home));
                     if near.is_err() {
                         self.emit(General::Add(Register(POINTER), offset));
@@ -101,6 +107,23 @@ impl<'a> Scalars<'a> {
         }
     }
 
+    /// As [`locate`](Scalars::locate), for an address that the positions in the register `vector` shift.
+    pub fn locate_shifted(&mut self, address: Address, shift: Option<(Shift, u8)>) -> Location {
+        let (Address::At(cursor, offset), Some((shift, vector))) = (address, shift) else {
+            return self.locate(address);
+        };
+        if self.shifted.replace((cursor, shift)) != Some((cursor, shift)) {
+            self.emit(General::FirstLane { to: BITS, vector });
+            self.emit(General::Copy(Register(POINTER), self.home(cursor)));
+            self.emit(General::AddProduct(Register(POINTER), BITS, shift.step.into()));
+        }
+        i32::try_from(offset).map(|offset| Memory(POINTER, offset)).unwrap_or_else(|_| {
+            self.shifted = None;
+            self.emit(General::Add(Register(POINTER), offset));
+            Memory(POINTER, 0)
+        })
+    }
+
     fn in_memory(&mut self, at: usize) -> Location {
         if self.general[at].is_some() {
             self.emit(General::Copy(Scalars::word(at), self.home(at)));
@@ -108,10 +131,23 @@ impl<'a> Scalars<'a> {
         Scalars::word(at)
     }
 
-    /// If `address` is cells, moves those in the `mask` register into the buffer or out of it.
-    pub fn move_cells(&mut self, address: Address, mask: Option<u8>, inward: bool) {
+    /// If `address` is cells, moves those in the `mask` register into the buffer or out of it. `shift` comes with
+    /// the register of its positions.
+    pub fn move_cells(
+        &mut self,
+        address: Address,
+        mask: Option<u8>,
+        shift: Option<(Shift, u8)>,
+        inward: bool,
+    ) {
         let Address::Cells { cursor, offset, stride, size, count } = address else { return };
         let size = usize::from(size);
+        let shift = shift.map(|(shift, vector)| {
+            let buffer = self.positions.unwrap_or_else(|| self.reserve(SLOT, SLOT));
+            self.positions = Some(buffer);
+            self.assembler.vector(Opcode::store(Class::Vector), Placed::store(in_frame(buffer), vector));
+            (shift, buffer)
+        });
         if let Some(mask) = mask {
             self.emit(General::BitsOfMask { bits: BITS, mask, wide: size == 8 });
         }
@@ -121,13 +157,20 @@ impl<'a> Scalars<'a> {
                 self.locate(Address::At(cursor, offset.wrapping_add(stride.wrapping_mul(lane as i64))));
             let (to, from) =
                 if inward { (in_frame(lane * size), cell) } else { (cell, in_frame(lane * size)) };
-            self.emit(General::CopyCell(to, from, size));
+            self.emit(match (shift, from) {
+                (Some((Shift { step, lane: first, .. }, buffer)), Memory(base, offset)) => {
+                    let position = in_frame(buffer + 4 * first.map_or(0, |first| usize::from(first) + lane));
+                    General::CopyShiftedCell { to, from: (base, offset), position, step, size }
+                }
+                _ => General::CopyCell(to, from, size),
+            });
             self.land(skip);
         }
     }
 
     pub fn control(&mut self, level: usize, control: Control) {
         let left = self.home(self.blueprint.steps.len() + level);
+        self.shifted = None;
         match control {
             Control::Enter => self.enter(level, left),
             Control::Leave => {

@@ -64,6 +64,17 @@ pub enum Address {
     Stack(usize),
 }
 
+/// What positions from data add to the address of a load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shift {
+    /// Lanes of 32 bits, none of them negative.
+    pub positions: Value,
+    /// The bytes from one position to the next.
+    pub step: i32,
+    /// Unless all lanes have one position, the lane of the first cell. The others have the next lanes.
+    pub lane: Option<u8>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operand {
     Value(Value),
@@ -104,6 +115,8 @@ pub struct Instruction {
     pub third: Option<Value>,
     /// Which of [`Address::Cells`] to move, or else a mask for the opcode.
     pub mask: Option<Value>,
+    /// It moves the address that `second` is.
+    pub shift: Option<Shift>,
 }
 
 impl Instruction {
@@ -115,6 +128,7 @@ impl Instruction {
             second: operand.into(),
             third: None,
             mask: None,
+            shift: None,
         }
     }
 
@@ -134,6 +148,10 @@ impl Instruction {
         Instruction { mask: Some(mask), ..self }
     }
 
+    pub fn shifted(self, shift: Option<Shift>) -> Instruction {
+        Instruction { shift, ..self }
+    }
+
     pub fn lazy(self) -> Instruction {
         Instruction { form: Form::Lazy, ..self }
     }
@@ -141,7 +159,7 @@ impl Instruction {
     pub fn operands(&self) -> impl Iterator<Item = Value> + use<> {
         let second = match self.second {
             Operand::Value(value) => Some(value),
-            Operand::Memory(_) => None,
+            Operand::Memory(_) => self.shift.map(|shift| shift.positions),
         };
         [self.first, second, self.third, self.mask].into_iter().flatten()
     }

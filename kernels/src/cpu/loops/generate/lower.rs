@@ -6,7 +6,7 @@ use super::super::lane_term::Step;
 use super::super::space::Folding;
 use super::blueprint::{Blueprint, Mask, Port, depth_of};
 use super::builder::{Builder, Pool};
-use super::instruction::{Address, Control, Item, Listing, Vector, is_wide};
+use super::instruction::{Address, Control, Item, Listing, Shift, Vector, is_wide};
 use super::memory::{Cells, Lanes};
 use super::steps::INTERLEAVED;
 use super::target::{Arithmetic, Transfer};
@@ -50,7 +50,7 @@ impl<'a> Lowering<'a> {
         let lanes = self.builder.lanes;
         if level == self.blueprint.vector_level {
             let mask = ragged.then(|| {
-                let left = self.builder.broadcast(level + 1, Address::Left(level), DType::I32);
+                let left = self.builder.broadcast(level + 1, Address::Left(level), None, DType::I32);
                 let positions = self.builder.table(4, |lane| lane as u64);
                 Vector::Narrow(self.builder.compare(Compare::Lt, false, DType::I32, positions, left))
             });
@@ -233,6 +233,7 @@ impl<'a> Lowering<'a> {
             dtype: port.dtype,
             depth: port.depth,
             traffic: port.traffic,
+            shift: None,
         }
     }
 
@@ -240,7 +241,7 @@ impl<'a> Lowering<'a> {
     fn index(&mut self, cursor: usize, dtype: DType, spot: Spot) -> Vector {
         let ((offset, stride), builder) = (self.travel(cursor, spot), &mut self.builder);
         let start =
-            builder.broadcast(depth_of(&self.blueprint.steps[cursor]), Address::Cursor(cursor), dtype);
+            builder.broadcast(depth_of(&self.blueprint.steps[cursor]), Address::Cursor(cursor), None, dtype);
         Vector::build(is_wide(dtype), |part| {
             let first = part * builder.lanes / 2;
             let ramp = builder.table(dtype.size(), |lane| {
@@ -268,7 +269,7 @@ impl<'a> Lowering<'a> {
         let (size, rows) = (port.dtype.size() as i64, self.rows / 4 * 4);
         let (down, across) = self.travel(port.cursor, Spot { row: 1, vector: 0 });
         let applies = size >= 4 && down == size && across != 0 && across != size && port.masks.is_empty();
-        let vectors = if applies { self.vectors.len() } else { 0 };
+        let vectors = if applies && port.lookup.is_none() { self.vectors.len() } else { 0 };
         let of_vector = |vector: usize| match self.vectors[vector] {
             Lanes { count, mask: None } => {
                 self.builder.load_transposed(self.cells(port, Spot { row: 0, vector }), count, rows)
@@ -296,8 +297,14 @@ impl<'a> Lowering<'a> {
                         spots
                             .iter()
                             .map(|&spot| {
-                                ready(spot).unwrap_or_else(|| self.read(&blueprint.reads[*read], spot))
+                                ready(spot).unwrap_or_else(|| self.read(&blueprint.reads[*read], spot, None))
                             })
+                            .collect()
+                    }
+                    &Step::Basic(Op::Lookup { read, position, .. }) => {
+                        let positions = spots.iter().zip(&values[position.0]);
+                        positions
+                            .map(|(&spot, &at)| self.read(&blueprint.reads[read], spot, Some(at)))
                             .collect()
                     }
                     Step::Basic(Op::Index(_)) => {
@@ -323,16 +330,21 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn read(&mut self, port: &Port, spot: Spot) -> Vector {
-        let cells = self.cells(port, spot);
+    fn read(&mut self, port: &Port, spot: Spot, positions: Option<Vector>) -> Vector {
+        let shift = positions.zip(port.lookup).map(|(positions, (step, jumps))| Shift {
+            positions: positions.parts()[0],
+            step: step as i32,
+            lane: jumps.then_some(0),
+        });
+        let cells = Cells { shift, ..self.cells(port, spot) };
         // One cell for all lanes is there if any lane is, and so need not wait for the loop over them.
-        let uniform = cells.stride == 0 && port.masks.is_empty();
+        let uniform = cells.stride == 0 && port.masks.is_empty() && !cells.jump();
         let lanes = if uniform {
             Lanes { count: 1, mask: None }
         } else {
             self.within(self.vectors[spot.vector], &port.masks, spot)
         };
-        self.builder.load(cells, lanes, !port.written)
+        self.builder.load(cells, lanes, !port.written && shift.is_none())
     }
 
     fn put(&mut self, spot: Spot, totals: &Totals, value: &dyn Fn(Val) -> Vector) {

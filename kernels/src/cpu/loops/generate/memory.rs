@@ -2,7 +2,7 @@
 
 use super::blueprint::Traffic;
 use super::builder::Builder;
-use super::instruction::{Address, Instruction, Value, Vector, is_wide};
+use super::instruction::{Address, Instruction, Shift, Value, Vector, is_wide};
 use super::target::{Arithmetic, Opcode, Transfer};
 use crate::DType;
 use crate::ir::Binary;
@@ -27,6 +27,14 @@ pub struct Cells {
     /// As in [`Builder::compute_within`].
     pub depth: usize,
     pub traffic: Traffic,
+    pub shift: Option<Shift>,
+}
+
+impl Cells {
+    /// Whether each lane has a position of its own.
+    pub fn jump(&self) -> bool {
+        self.shift.is_some_and(|shift| shift.lane.is_some())
+    }
 }
 
 /// One register's share of [`Cells`] and [`Lanes`]. Its `count` is at least 1.
@@ -41,7 +49,7 @@ pub struct Part {
 impl Part {
     /// Whether the cells lie side by side.
     pub fn is_dense(&self) -> bool {
-        self.cells.stride == self.cells.dtype.size() as i64 && self.count > 1
+        self.cells.stride == self.cells.dtype.size() as i64 && self.count > 1 && !self.cells.jump()
     }
 
     /// Whether they do, and every lane counts.
@@ -96,7 +104,9 @@ impl Builder<'_> {
         let count = lanes.count.saturating_sub(part * each).min(each);
         let mask = lanes.mask.map(|mask| self.mask_as(mask, wide).parts()[part]);
         let offset = cells.offset.wrapping_add(cells.stride.wrapping_mul((part * each) as i64));
-        let part = Part { cells: Cells { offset, ..cells }, count, mask, full: count == each };
+        let lane = cells.jump().then_some((part * each) as u8);
+        let shift = cells.shift.map(|shift| Shift { lane, ..shift });
+        let part = Part { cells: Cells { offset, shift, ..cells }, count, mask, full: count == each };
         if part.is_dense() {
             self.look_ahead(part.cells);
         }
@@ -112,8 +122,13 @@ impl Builder<'_> {
     /// As in [`Transfer::load_part`].
     pub fn load(&mut self, cells: Cells, lanes: Lanes, stable: bool) -> Vector {
         let wide = is_wide(cells.dtype);
-        if cells.stride == 0 && lanes.mask.is_none() {
-            let value = self.broadcast(cells.depth, Address::At(cells.cursor, cells.offset), cells.dtype);
+        if cells.stride == 0 && lanes.mask.is_none() && !cells.jump() {
+            let value = self.broadcast(
+                cells.depth,
+                Address::At(cells.cursor, cells.offset),
+                cells.shift,
+                cells.dtype,
+            );
             return Vector::build(wide, |_| value);
         }
         Vector::build(wide, |index| match self.part(cells, lanes, index) {

@@ -81,7 +81,11 @@ impl Generator {
             return None;
         }
         let (blueprint, starts) = Blueprint::new(schedule, set);
-        if starts.len() > MOST_CURSORS || schedule.tasks.len() > MOST_TASK_LOOPS {
+        let mut steps = blueprint.reads.iter().filter_map(|port| port.lookup);
+        if steps.any(|(step, _)| i32::try_from(step).is_err())
+            || starts.len() > MOST_CURSORS
+            || schedule.tasks.len() > MOST_TASK_LOOPS
+        {
             return None;
         }
         let streaming = blueprint.streaming(&schedule.space).and_then(|streaming| {

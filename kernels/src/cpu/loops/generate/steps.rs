@@ -48,7 +48,7 @@ impl Builder<'_> {
         sums
     }
 
-    /// Any step of `term` but a read, an index or a polynomial.
+    /// Any step of `term` but a read, a lookup, an index or a polynomial.
     pub fn step(
         &mut self,
         term: &LaneTerm,
@@ -88,7 +88,7 @@ impl Builder<'_> {
             Step::Basic(Op::Bitcast(a)) => value(a),
             Step::Scale(_) => unreachable!("an instruction set that scales has a shortcut"),
             Step::RoundToHalf(a) => Vector::Narrow(self.round_to_half(part(a, 0))),
-            Step::Basic(Op::Read(_) | Op::Index(_)) | Step::Polynomial(..) => {
+            Step::Basic(Op::Read(_) | Op::Lookup { .. } | Op::Index(_)) | Step::Polynomial(..) => {
                 unreachable!("the caller lowers these")
             }
         }

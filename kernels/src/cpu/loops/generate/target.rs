@@ -9,7 +9,7 @@
 
 use super::super::lane_term::{LaneTerm, Step};
 use super::assembler::{Condition, General, Placed, StackFrame};
-use super::instruction::{Address, Class, Instruction, Value, Vector};
+use super::instruction::{Address, Class, Instruction, Shift, Value, Vector};
 use super::memory::Part;
 pub use super::x86::Opcode;
 use crate::ir::{Binary, Compare, Unary, Val};
@@ -77,7 +77,7 @@ pub trait Arithmetic {
 /// A `depth` is as in [`compute_within`](super::builder::Builder::compute_within).
 pub trait Transfer {
     /// A register with the cell at `address` in every lane.
-    fn broadcast(&mut self, depth: usize, address: Address, dtype: DType) -> Value;
+    fn broadcast(&mut self, depth: usize, address: Address, shift: Option<Shift>, dtype: DType) -> Value;
 
     /// The lanes that do not count may hold anything. `stable` says that the kernel does not change the cells.
     fn load_part(&mut self, part: &Part, stable: bool) -> Value;

@@ -31,6 +31,11 @@ impl Source {
         Source { lanes, mask: 0 }
     }
 
+    /// The lane of this number.
+    pub fn lane<T>(self, at: usize) -> *const T {
+        self.chunk::<T>(at / CHUNK).cast::<T>().wrapping_add(at % CHUNK)
+    }
+
     #[inline(always)]
     fn chunk<T>(self, at: usize) -> *const [T; CHUNK] {
         self.lanes.cast::<[T; CHUNK]>().wrapping_add(at & self.mask)

@@ -34,6 +34,11 @@ enum Fill {
         /// Whether an output takes the value, and so needs all its lanes.
         is_result: bool,
     },
+    Lookup {
+        read: usize,
+        /// The slot of the positions.
+        positions: usize,
+    },
     Index(Affine, DType),
     Step {
         code: Lanewise,
@@ -77,6 +82,9 @@ impl Interpreter {
                 Step::Basic(Op::Const(scalar)) => constants.push((slot, *scalar, is_result)),
                 &Step::Basic(Op::Read(read)) => fills
                     .push((slot, Fill::Read { read, written: space.writes(&space.reads[read]), is_result })),
+                &Step::Basic(Op::Lookup { read, position, .. }) => {
+                    fills.push((slot, Fill::Lookup { read, positions: slots[position.0] }))
+                }
                 Step::Basic(Op::Index(index)) => fills.push((slot, Fill::Index(index.clone(), *dtype))),
                 _ => {
                     let operands = step.operands();

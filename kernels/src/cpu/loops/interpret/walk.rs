@@ -206,6 +206,26 @@ impl Walk<'_> {
         }
     }
 
+    /// Loads the spans of a lookup, which must meet its guards.
+    fn look_up(&self, read: &Stream, positions: Source, strip: *mut u8, spans: &[Span]) {
+        let (origin, [first, down, across]) = (read.origin.base(self.frame), self.trace(&read.address));
+        let step = read.lookup.as_ref().map_or(0, |lookup| lookup.step);
+        let jumps = read.jumps_along(self.interpreter.schedule.shape.vector_axis);
+        for (row, column, lane, count) in self.pieces(spans) {
+            let run = if jumps { 1 } else { count };
+            for at in (0..count).step_by(run) {
+                // SAFETY: the span lies in the strip, its positions are clamped, and it meets the limits and guards.
+                unsafe {
+                    let start = first + i64::from(*positions.lane::<i32>(lane + at)) * step;
+                    let cells =
+                        origin.wrapping_offset((start + row * down + (column + at as i64) * across) as isize);
+                    let lanes = strip.add((lane + at) * lane_size(read.dtype));
+                    Run { cells, stride: across as isize, dtype: read.dtype, lanes, count: run }.load();
+                }
+            }
+        }
+    }
+
     /// The cells of a strip of `rows` rows, if they lie in memory as they would in a slot.
     fn in_place(&self, stream: &Stream, rows: usize) -> Option<*mut u8> {
         let ([first, down, across], size) = (self.trace(&stream.address), stream.dtype.size() as i64);
@@ -253,6 +273,10 @@ impl Walk<'_> {
                             self.transfer(read, strip, spans, Run::load);
                             Source::whole(strip)
                         })
+                }
+                Fill::Lookup { read, positions } => {
+                    self.look_up(&reads[read], self.sources[positions], strip, spans);
+                    Source::whole(strip)
                 }
                 Fill::Index(ref index, dtype) => {
                     let [first, down, across] = self.trace(index);

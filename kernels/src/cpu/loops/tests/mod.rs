@@ -49,3 +49,13 @@ fn random_nests_large_enough_to_be_cut_up() {
     let dtypes = vec![DType::F32, DType::F32, DType::F64, DType::I16];
     check_random(20_000..20_040, Profile { dtypes, points: 200_000, inexact: false, ..Profile::default() });
 }
+
+#[test]
+fn random_nests_with_lookups() {
+    check_random(30_000..30_500, Profile { lookups: true, points: 1500, ..Profile::default() });
+    let dtypes = vec![DType::F32, DType::F64];
+    check_random(
+        31_000..31_010,
+        Profile { lookups: true, dtypes, points: 200_000, inexact: false, wild: true },
+    );
+}

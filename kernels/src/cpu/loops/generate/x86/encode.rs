@@ -133,6 +133,22 @@ impl Assembler<'_> {
         }
     }
 
+    /// Loads `size` bytes from `base + displacement + rax × step` into `rax`, extended with zeros.
+    pub(super) fn load_indexed_cell(&mut self, size: usize, (base, displacement): (u8, i32), step: i32) {
+        let scale = if matches!(step, 1 | 2 | 4 | 8) { step.ilog2() as u8 } else { 0 };
+        if step != 1 << scale {
+            self.scalar(&[0x69], RAX, Location::Register(RAX));
+            self.bytes(&step.to_le_bytes());
+        }
+        self.bytes(&[0x40 | u8::from(size == 8) << 3 | base >> 3]);
+        match size {
+            1 | 2 => self.bytes(&[0x0f, 0xb5 + size as u8]),
+            _ => self.bytes(&[0x8b]),
+        }
+        self.bytes(&[0x84, scale << 6 | base & 7]);
+        self.bytes(&displacement.to_le_bytes());
+    }
+
     pub(super) fn store_cell(&mut self, size: usize, target: Location, register: u8) {
         self.sized(size, &[if size == 1 { 0x88 } else { 0x89 }], register, target);
     }

@@ -8,7 +8,7 @@ use super::super::assembler::{Assembler, Condition, General, Placed, StackFrame}
 use super::super::builder::SLOT;
 use super::super::target::Encode;
 use super::encode::{Alu, Flags, RAX, RCX, RDI, RDX, RSP};
-use super::opcode::Opcode;
+use super::opcode::{Map, Opcode};
 use crate::InstructionSet;
 
 const PAGE: usize = 4096;
@@ -41,6 +41,15 @@ impl Encode for Assembler<'_> {
             General::CopyCell(to, from, size) => {
                 self.load_cell(size, RAX, from);
                 self.store_cell(size, to, RAX);
+            }
+            General::CopyShiftedCell { to, from, position, step, size } => {
+                self.load_cell(4, RAX, position);
+                self.load_indexed_cell(size, from, step);
+                self.store_cell(size, to, RAX);
+            }
+            General::FirstLane { to, vector } => {
+                let opcode = Opcode::packed(Map::X0F, 0x7e, false).short().extracting();
+                self.prefixed(opcode, Placed::copy(to, Register(vector)));
             }
             General::Set(to, number) => self.set_to(to, number),
             General::Add(to, number) => self.with_number(Alu::Add, to, number),

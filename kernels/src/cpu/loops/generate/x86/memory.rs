@@ -5,7 +5,7 @@
 
 use super::super::blueprint::Traffic;
 use super::super::builder::Builder;
-use super::super::instruction::{Address, Instruction, Value, is_wide};
+use super::super::instruction::{Address, Instruction, Shift, Value, is_wide};
 use super::super::memory::{Cells, Part};
 use super::super::target::{Arithmetic, Transfer};
 use super::convert::{FROM_HALF, TO_HALF};
@@ -29,16 +29,17 @@ fn load_of(dtype: DType) -> Opcode {
 }
 
 impl Transfer for Builder<'_> {
-    fn broadcast(&mut self, depth: usize, address: Address, dtype: DType) -> Value {
+    fn broadcast(&mut self, depth: usize, address: Address, shift: Option<Shift>, dtype: DType) -> Value {
         let (wide, size) = (is_wide(dtype), dtype.size() as u8);
         let opcode = Opcode::packed(X0F38, 0x58 + u8::from(wide), wide && self.avx512()).partial();
         match address {
             Address::At(cursor, offset) if size < 4 => {
                 let cell = Address::Cells { cursor, offset, stride: 0, size, count: 1 };
-                let first = self.compute_within(depth, Instruction::of_one(load_of(dtype), cell));
+                let first =
+                    self.compute_within(depth, Instruction::of_one(load_of(dtype), cell).shifted(shift));
                 self.of_one(opcode, first)
             }
-            _ => self.compute_within(depth, Instruction::of_one(opcode, address)),
+            _ => self.compute_within(depth, Instruction::of_one(opcode, address).shifted(shift)),
         }
     }
 
@@ -54,7 +55,7 @@ impl Transfer for Builder<'_> {
         } else {
             part.one_by_one(whole.opcode)
         };
-        self.compute_within(part.cells.depth, instruction)
+        self.compute_within(part.cells.depth, instruction.shifted(part.cells.shift))
     }
 
     fn store_part(&mut self, part: &Part, value: Value) {
@@ -98,6 +99,7 @@ impl Transfer for Builder<'_> {
 impl Part {
     fn is_near(&self) -> bool {
         !self.is_dense()
+            && !self.cells.jump()
             && self.count > 2
             && self.mask.is_none()
             && is_near(self.cells.stride, self.cells.dtype)
@@ -166,7 +168,7 @@ impl Builder<'_> {
                 let mask = self.mask(moves.iter().map(|&(cell, _)| 1 << cell).sum(), wide);
                 load = self.masked_load(load, mask);
             }
-            let cells = self.compute_within(part.cells.depth, load);
+            let cells = self.compute_within(part.cells.depth, load.shifted(part.cells.shift));
             let (lanes, mask) = self.permute(cells, wide, moves.into_iter());
             result = Some(result.map_or(lanes, |earlier| self.select(wide, mask, lanes, earlier)));
         }

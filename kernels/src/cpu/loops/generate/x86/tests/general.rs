@@ -47,6 +47,12 @@ fn every_pair_of_registers() {
         ] {
             let expected = format!("{load},{width}[{y}+8h]; mov {width}[{x}-1000h],{register}");
             check(CopyCell(Memory(a, -4096), Memory(b, 8), size), &expected);
+            for (step, multiply, index) in [(4, "", "rax*4"), (12, "imul rax,rax,0Ch; ", "rax")] {
+                let copy =
+                    CopyShiftedCell { to: Memory(4, 0), from: (b, 8), position: Memory(a, 0), step, size };
+                let loads = format!("mov eax,dword[{x}]; {multiply}{load},{width}[{y}+{index}+8h]");
+                check(copy, &format!("{loads}; mov {width}[rsp],{register}"));
+            }
         }
     }
 }
@@ -71,6 +77,14 @@ fn numbers_of_every_size() {
         Divide(7),
         "push rcx; push rdx; mov rcx,7h; cqo; idiv rcx; sar rdx,3Fh; add rax,rdx; pop rdx; pop rcx",
     );
+}
+
+#[test]
+fn the_first_lane_of_every_vector() {
+    for (set, vector) in (0..32).map(|it| (Avx512, it)).chain((0..16).map(|it| (Avx2, it))) {
+        let write = |assembler: &mut Assembler| assembler.general(FirstLane { to: 1, vector });
+        check_code(set, write, &format!("vmovd ecx,xmm{vector}"));
+    }
 }
 
 #[test]

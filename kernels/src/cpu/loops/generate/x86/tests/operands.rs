@@ -28,7 +28,7 @@ impl Usage {
             let &Item::Vector(instruction, result) = item else { continue };
             let retied =
                 [false, true].map(|in_register| Opcode::retie(instruction, |_| true, |_| in_register));
-            for Instruction { opcode, form, first, second, third, mask } in
+            for Instruction { opcode, form, first, second, third, mask, .. } in
                 retied.into_iter().flatten().chain([instruction])
             {
                 let usage = Usage {

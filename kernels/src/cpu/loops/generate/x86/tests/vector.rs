@@ -180,6 +180,7 @@ impl Survey {
 
     fn moves(&mut self) {
         let cells = |dtype: DType, apart: i64, traffic| Cells {
+            shift: None,
             cursor: 0,
             offset: 0,
             stride: apart * dtype.size() as i64,
