@@ -175,3 +175,28 @@ fn higher_derivatives_of_a_product_are_products() {
     let cubic: Vec<&str> = kernels.lines().filter(|line| line.contains("i2<70")).collect();
     assert!(!cubic.is_empty() && cubic.iter().all(|line| line.starts_with("product")), "{kernels}");
 }
+
+#[test]
+fn sums_over_taken_rows_and_their_gradients_never_hold_the_rows() {
+    let program = Program::new(|program| {
+        let (table, weights) = (input(program, "table", "1000, 128"), input(program, "weights", "2048, 400"));
+        let rows = take("[v], d; b, s => b, s, d", table, program.input("ids", "2048, 400", DType::I64));
+        let bags = einsum("b, s, d; b, s => b, d", (rows, &weights));
+        gradients(program, &square(bags).sum(), vec![weights]);
+    });
+    let program = program.unwrap();
+    // The rows are 419 MB.
+    assert!(program.workspace_size() < 10 * MEGABYTE, "{}", kernels(&program));
+}
+
+#[test]
+fn products_of_narrow_integers_read_them_as_they_are() {
+    for dtype in [DType::I8, DType::U8, DType::I16, DType::U16] {
+        let program = Program::new(|program| {
+            let [a, b] = ["a", "b"].map(|name| program.input(name, "70, 70", dtype));
+            program.output("c", einsum("ij;jk=>ik", (a, b)));
+        });
+        let kernels = kernels(&program.unwrap());
+        assert!(kernels.contains("= sum in0[i0, i2] * in1[i2, i1]"), "{kernels}");
+    }
+}

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use crate::ir::{Access, Binary, Kernel, Loop, Nest, Op, Term, Unary, View};
+use crate::ir::{Access, Binary, Instr, Kernel, Loop, Nest, Op, Term, Unary, View};
 use crate::{DType, InstructionSet};
 
 /// What the cost model knows of a device.
@@ -19,6 +19,8 @@ pub struct Machine {
     pub byte_times: [f64; 4],
     /// The time of an addition on one cell of `f32`.
     pub step_time: f64,
+    /// The time of a step of a nest, however few its cells.
+    pub least_step_time: f64,
     /// The time of one term of a product of `f32`.
     pub term_time: f64,
     /// The time to start a kernel.
@@ -43,6 +45,12 @@ pub struct Work {
 /// The least work that repays waking another thread.
 pub(crate) const LEAST_SHARED: f64 = 4e3;
 
+/// A loop around one nest runs as one kernel if no access moves by more bytes than this from round to round.
+pub const FARTHEST_ROUND: usize = 16 << 10;
+
+/// The least time of a step in the interpreter.
+pub(crate) const INTERPRETED_STEP: f64 = 4.0;
+
 /// The cycles of a processor in a nanosecond.
 const CLOCK: f64 = 3.3;
 
@@ -53,6 +61,7 @@ impl Machine {
         caches: [32 << 20, 256 << 20, 256 << 20],
         byte_times: [0.002; 4],
         step_time: 1e-4,
+        least_step_time: 5.0,
         term_time: 2e-4,
         start_time: 5e3,
         run: 256,
@@ -73,6 +82,10 @@ impl Machine {
             caches: [32 << 10, second_level, 8 << 20],
             byte_times: [0.004, 0.01, 0.025, 0.06],
             step_time,
+            least_step_time: match instructions {
+                InstructionSet::Portable => INTERPRETED_STEP,
+                _ => step_time * lanes,
+            },
             term_time: step_time / 0.85,
             start_time: 40.0,
             run: 64,
@@ -106,6 +119,21 @@ impl Machine {
     pub fn term(&self, term: &Term) -> f64 {
         let steps = term.instrs.iter().map(|instr| additions(&instr.op, instr.dtype) * width(instr.dtype));
         steps.sum::<f64>() * self.step_time
+    }
+
+    /// The time of a term and of `more` additions, on so many cells side by side.
+    pub fn term_on(&self, term: &Term, more: f64, cells: usize) -> f64 {
+        let is_long = |dtype: DType| dtype.is_integer() && dtype.size() == 8;
+        let lacks_instruction = |Instr { op, dtype }: &Instr| match *op {
+            Op::Binary(Binary::Rem, ..) if dtype.is_float() => true,
+            Op::Binary(Binary::Div | Binary::Rem, ..) => is_long(*dtype),
+            _ => false,
+        };
+        let least = if term.instrs.iter().any(lacks_instruction) { INTERPRETED_STEP } else { 0.0 };
+        let each =
+            |dtype| (cells as f64 * width(dtype) * self.step_time).max(self.least_step_time).max(least);
+        let steps = term.instrs.iter().map(|instr| additions(&instr.op, instr.dtype) * each(instr.dtype));
+        steps.sum::<f64>() + more * each(DType::F32)
     }
 
     /// The time of the arithmetic of a nest, on the microkernel or in fused loops.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::buffer::Storage;
-use crate::cost::Machine;
+use crate::cost::{INTERPRETED_STEP, Machine};
 use crate::device::Backend;
 use crate::ir::Plan;
 #[cfg(feature = "vulkan")]
@@ -156,7 +156,11 @@ impl Options {
             return Ok((Machine::GPU, 1));
         }
         let choices = self.resolve()?;
-        Ok((Machine::processor(choices.instruction_set), choices.threads))
+        let mut machine = Machine::processor(choices.instruction_set);
+        if !choices.generate_code {
+            machine.least_step_time = INTERPRETED_STEP;
+        }
+        Ok((machine, choices.threads))
     }
 }
 

@@ -13,7 +13,7 @@ pub struct KernelProfile {
     pub title: String,
     /// The number of kernels that enclose it.
     pub depth: usize,
-    /// How often it ran.
+    /// How often it ran. A loop with a flag that runs as one kernel counts as one round.
     pub calls: u64,
     /// The time of all calls, its body included. Inside a parallel repeat it is summed over the threads.
     /// A parallel repeat that is the whole body of another has none of its own.

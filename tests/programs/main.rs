@@ -10,6 +10,7 @@ mod jit;
 mod lengths;
 mod program;
 mod saved;
+mod small_loops;
 mod tensors;
 #[cfg(feature = "vulkan")]
 mod vulkan;

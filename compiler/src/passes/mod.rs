@@ -22,6 +22,7 @@ mod simplify;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod unroll;
 mod windows;
 
 use std::fmt::Display;
@@ -96,6 +97,9 @@ pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compilati
     let mut draft = trace.stage("fused", link::link(outline));
     coalesce::coalesce(&mut draft);
     items::use_items_in_place(&mut draft);
+    if options.optimize {
+        unroll::unroll(&mut draft, machine);
+    }
     donate::donate(&mut draft);
 
     memory::plan_memory(draft)

@@ -24,6 +24,11 @@ pub(super) struct Tally {
 }
 
 impl Tally {
+    fn add(&self, calls: u64, start: &Instant) {
+        self.nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        self.calls.fetch_add(calls, Relaxed);
+    }
+
     pub fn read(self) -> (u64, Duration) {
         (self.calls.into_inner(), Duration::from_nanos(self.nanoseconds.into_inner()))
     }
@@ -48,10 +53,7 @@ impl Runner<'_> {
             let measured = self.tallies.get(step.number).map(|tally| (tally, Instant::now()));
             // SAFETY: the caller's promise.
             unsafe { self.perform(&step.action, frame) }?;
-            if let Some((tally, start)) = measured {
-                tally.nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
-                tally.calls.fetch_add(1, Relaxed);
-            }
+            measured.inspect(|(tally, start)| tally.add(1, start));
         }
         Ok(())
     }
@@ -68,6 +70,13 @@ impl Runner<'_> {
                 Action::Prefix(this) => prefix::run(this, frame),
                 Action::Repeat { rounds, body } => {
                     return self.rounds(&[rounds.extent], 0..frame.extent(rounds), body, frame);
+                }
+                Action::Rounds { number, rounds, flag, nest } => {
+                    if flag.as_ref().is_none_or(|flag| *frame.origin(flag) != 0) {
+                        let measured = self.tallies.get(number + 1).map(|tally| (tally, Instant::now()));
+                        nest.run(self.code, frame);
+                        measured.inspect(|(tally, start)| tally.add(frame.extent(rounds) as u64, start));
+                    }
                 }
                 Action::Let { cell, count, body } => {
                     let value = ((*frame.origin(cell).cast::<i32>()).max(0) as usize).min(count - 1);

@@ -26,11 +26,32 @@ pub(super) enum Action {
     Indexed(Box<CompiledIndexed>),
     Sort(Box<Sort>),
     Prefix(Box<Prefix>),
-    Repeat { rounds: Loop, body: Vec<Step> },
-    Let { cell: View, count: usize, body: Vec<Step> },
+    Repeat {
+        rounds: Loop,
+        body: Vec<Step>,
+    },
+    /// A loop and its body as one kernel. The body is the step after this `number`.
+    Rounds {
+        number: usize,
+        rounds: Loop,
+        flag: Option<View>,
+        nest: Box<CompiledNest>,
+    },
+    Let {
+        cell: View,
+        count: usize,
+        body: Vec<Step>,
+    },
     Parallel(Parallel),
-    If { flag: View, then: Vec<Step>, otherwise: Vec<Step> },
-    While { flag: View, body: Vec<Step> },
+    If {
+        flag: View,
+        then: Vec<Step>,
+        otherwise: Vec<Step>,
+    },
+    While {
+        flag: View,
+        body: Vec<Step>,
+    },
     Host(Host),
 }
 
@@ -78,6 +99,17 @@ impl Preparer {
         let setup = Setup { instruction_set, generate_code, counters: &self.counters, serial: self.serial };
         let indexed = |indexed, transfer| Action::Indexed(Box::new(CompiledIndexed::new(indexed, transfer)));
         let action = match kernel {
+            _ if let Some(nest) = self.compiler.add_loop(kernel, &setup) => {
+                self.count += 1;
+                let (rounds, flag) = match kernel {
+                    Kernel::Repeat(repeat) => {
+                        (Loop { extent: repeat.count, limit: repeat.limit.clone() }, None)
+                    }
+                    Kernel::While { flag, .. } => (1.into(), Some(flag.clone())),
+                    _ => unreachable!("it is a loop"),
+                };
+                Action::Rounds { number, rounds, flag, nest: Box::new(nest) }
+            }
             Kernel::Nest(nest) => Action::Nest(Box::new(self.compiler.add(nest, &setup))),
             Kernel::Product(product) => {
                 Action::Product(Box::new(CompiledProduct::new(product, &setup, &mut self.compiler)))

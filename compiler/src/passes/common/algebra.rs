@@ -60,7 +60,8 @@ pub fn times(term: &mut Term, a: Val, b: Val) -> Val {
     add(term, Op::Binary(Binary::Mul, a, b), term.dtype(a))
 }
 
-fn rewrite(term: &mut Term, op: &Op, dtype: DType) -> Option<Val> {
+/// A simpler value that equals this step, if there is one.
+pub fn rewrite(term: &mut Term, op: &Op, dtype: DType) -> Option<Val> {
     if op.is_function() && op.operands().all(|operand| term.as_const(operand).is_some()) {
         let folded =
             reference::apply(op, dtype, |operand| term.as_const(operand).expect("all are constants"));

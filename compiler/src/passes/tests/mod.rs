@@ -98,8 +98,9 @@ fn compiled_graphs_mean_what_they_meant() {
             output_layouts: layouts(&graph.outputs),
             donated: graph.inputs.iter().map(|_| random.one_in(2)).collect(),
             optimize: !random.one_in(8),
-            machine: toy(),
             lengths: Vec::new(),
+            // Where kernels are slow to start, those of loops are unrolled.
+            machine: Machine { start_time: random.pick(&[0.0, 0.0, 1e3]), ..toy() },
         };
         let (results, plan) = run(&graph, &arguments, &options);
         for (number, (got, wanted)) in results.iter().zip(evaluate(&graph, &arguments)).enumerate() {

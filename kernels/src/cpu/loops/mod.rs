@@ -3,12 +3,14 @@
 //! A nest becomes a [`space::Space`] of loops and byte addresses around a [`lane_term::LaneTerm`]. Then [`peel`] may
 //! cut off its borders, [`shape`] picks the patch of points that is computed at once, and [`schedule`] orders, cuts
 //! and shares out the loops. Either path runs the result, and both round every pointwise step alike.
+//! With [`rounds`], generated code also runs a loop around the nest.
 
 #[cfg(target_arch = "x86_64")]
 mod generate;
 mod interpret;
 mod lane_term;
 mod peel;
+mod rounds;
 mod schedule;
 mod shape;
 mod space;
@@ -19,6 +21,7 @@ use super::{Frame, Needs, Setup};
 use crate::ir::{Kernel, Loop, Nest};
 use crate::{Error, cost};
 use interpret::Interpreter;
+use rounds::Rounds;
 use schedule::Schedule;
 use shape::Machine;
 use space::Space;
@@ -67,14 +70,27 @@ impl Compiler {
         compiled
     }
 
+    /// All the rounds of a repeat, or those of a while whose flag is true, if they can be one kernel.
+    pub fn add_loop(&mut self, kernel: &Kernel, setup: &Setup) -> Option<CompiledNest> {
+        let ((nest, rounds), machine) = (rounds::as_nest(kernel, setup.counters)?, Machine::new(setup));
+        let schedule =
+            schedule::in_rounds(Space::new(&nest, setup.counters, machine)?, machine, setup.serial);
+        let passes = vec![self.generated(&schedule, Some(rounds), setup)?];
+        Some(CompiledNest { passes, partial_bytes: 0, limited: Vec::new(), time: f64::INFINITY })
+    }
+
     fn pass(&mut self, schedule: Schedule, setup: &Setup) -> Pass {
+        self.generated(&schedule, None, setup)
+            .unwrap_or_else(|| Pass::Interpreted(Box::new(Interpreter::new(schedule, setup.instruction_set))))
+    }
+
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    fn generated(&mut self, schedule: &Schedule, rounds: Option<Rounds>, setup: &Setup) -> Option<Pass> {
         #[cfg(target_arch = "x86_64")]
-        if setup.generate_code
-            && let Some(call) = self.generator.add(&schedule, setup.instruction_set)
-        {
-            return Pass::Generated(call);
+        if setup.generate_code {
+            return self.generator.add(schedule, rounds, setup.instruction_set).map(Pass::Generated);
         }
-        Pass::Interpreted(Box::new(Interpreter::new(schedule, setup.instruction_set)))
+        None
     }
 
     pub fn finish(self) -> Result<Code, Error> {

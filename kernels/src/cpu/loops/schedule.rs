@@ -55,6 +55,18 @@ pub fn plan(space: Space, machine: Machine, serial: bool) -> (Vec<Schedule>, usi
     (passes, bytes)
 }
 
+/// The one pass of a space whose one folded loop is its [rounds](super::rounds).
+pub fn in_rounds(mut space: Space, machine: Machine, serial: bool) -> Schedule {
+    if space.axes.iter().all(|axis| axis.folded) {
+        space.axes.push(Axis::new(1, false));
+    }
+    let mut pass = Schedule::with_shape(Shape::across_rounds(&space, machine), space);
+    if !serial {
+        pass.share_out();
+    }
+    pass
+}
+
 /// A size from `least` up that divides `extent`, or else `least`. Both are multiples of `step`.
 fn even_size(extent: usize, least: usize, step: usize) -> usize {
     let least = least.next_multiple_of(step);
@@ -67,7 +79,10 @@ fn even_size(extent: usize, least: usize, step: usize) -> usize {
 
 impl Schedule {
     fn new(space: Space, machine: Machine) -> Schedule {
-        let shape = Shape::choose(&space, machine);
+        Schedule::with_shape(Shape::choose(&space, machine), space)
+    }
+
+    fn with_shape(shape: Shape, space: Space) -> Schedule {
         let mut order: Vec<usize> = (0..space.axes.len()).collect();
         order.sort_by_cached_key(|&axis| {
             (
@@ -169,8 +184,14 @@ impl Schedule {
             let Some(folding) = output.folding else { continue };
             let (dtype, read) = (folding.neutral.dtype, rest.reads.len());
             let address = cell.clone() * dtype.size() as i64 + bytes as i64;
-            let stream =
-                Stream { origin: Origin::Partials, dtype, address, guards: Vec::new(), lookup: None };
+            let stream = Stream {
+                origin: Origin::Partials,
+                start: bytes,
+                dtype,
+                address,
+                guards: Vec::new(),
+                lookup: None,
+            };
             bytes += (cells * dtype.size()).next_multiple_of(LINE);
             rest.reads.push(stream.clone());
             rest.term.steps.push((Step::Basic(Op::Read(read)), dtype));

@@ -26,6 +26,11 @@ impl Machine {
         let interpreted = !(generates && setup.generate_code);
         Machine { lanes, registers, interpreted, scales: scales || interpreted }
     }
+
+    /// How many vectors of so many registers a patch may hold.
+    fn room(self, registers: usize) -> usize {
+        (self.registers / 2 / registers).max(1)
+    }
 }
 
 /// `rows` positions of one kept loop by `vectors` vectors along another loop.
@@ -50,14 +55,18 @@ const NEAR: i64 = 4;
 const ACROSS_LANES: f64 = 14.0;
 
 impl Shape {
-    pub fn choose(space: &Space, machine: Machine) -> Shape {
-        let costs = (0..space.axes.len()).map(|axis| (cost_per_point(space, axis, machine), axis));
+    /// A row of vectors along the best of `axes`, each with so many accumulators, and the registers of a vector.
+    fn row(
+        space: &Space,
+        machine: Machine,
+        axes: impl Iterator<Item = usize>,
+        folds: usize,
+    ) -> (Shape, usize) {
+        let costs = axes.map(|axis| (cost_per_point(space, axis, machine), axis));
         let (_, vector_axis) = costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a space has a loop");
         let (cost, lanes) = (space.term.cost(), machine.lanes);
         let is_wide = |stream: &Stream| stream.dtype.size() == 8 && stream.moves_along(vector_axis);
         let pair = if space.streams().any(is_wide) { 2 } else { 1 };
-        let folds = space.foldings().count();
-        let room = (machine.registers / 2 / pair).max(1);
 
         // Independent vectors hide the latency of a long term, but each needs registers of its own.
         let wanted = match cost {
@@ -69,10 +78,23 @@ impl Shape {
             _ => 1,
         };
         let needed = space.axes[vector_axis].extent.div_ceil(lanes);
-        let most = (wanted / pair).min(room / folds.max(1));
+        let most = (wanted / pair).min(machine.room(pair) / folds.max(1));
         let most = if space.axes[vector_axis].folded { most.min(4) } else { most };
-        let shape = Shape { vector_axis, vectors: most.clamp(1, needed), row_axis: None, rows: 1, lanes };
+        (Shape { vector_axis, vectors: most.clamp(1, needed), row_axis: None, rows: 1, lanes }, pair)
+    }
 
+    /// For a space whose one folded loop is its [rounds](super::rounds).
+    pub fn across_rounds(space: &Space, machine: Machine) -> Shape {
+        let carries = space.outputs.iter().filter(|output| !varies_within_cell(space, &output.stream));
+        let kept = (0..space.axes.len()).filter(|&axis| !space.axes[axis].folded);
+        Shape::row(space, machine, kept, carries.count()).0
+    }
+
+    pub fn choose(space: &Space, machine: Machine) -> Shape {
+        let (cost, folds) = (space.term.cost(), space.foldings().count());
+        let (shape @ Shape { vector_axis, lanes, .. }, pair) =
+            Shape::row(space, machine, 0..space.axes.len(), folds);
+        let (room, needed) = (machine.room(pair), space.axes[vector_axis].extent.div_ceil(lanes));
         if let Some(axis) = space.reads.iter().find_map(|read| transposing_axis(space, read, vector_axis)) {
             // Whole cache lines at once, since rows far apart tend to evict each other.
             let rows = if cost <= 12 { lanes / pair } else { 4 };

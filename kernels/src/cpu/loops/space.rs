@@ -48,6 +48,8 @@ impl Origin {
 #[derive(Clone, Debug)]
 pub struct Stream {
     pub origin: Origin,
+    /// In bytes from the origin, where its array starts.
+    pub start: usize,
     /// A [storage](lane_term::storage) type.
     pub dtype: DType,
     /// In bytes from the origin.
@@ -121,6 +123,7 @@ impl Space {
         }
         let stream = |access: &Access| Stream {
             origin: Origin::Place(access.view.place),
+            start: access.view.start,
             dtype: lane_term::storage(access.view.dtype),
             address: access.address() * access.view.dtype.size() as i64 + access.view.start as i64,
             guards: nest.fallible(access.bounds(), counters),

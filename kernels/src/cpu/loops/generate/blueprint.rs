@@ -5,6 +5,7 @@
 //! lanes would need different loops, or a cell that gets no term must still be written, does it become a mask.
 
 use super::super::lane_term::{LaneTerm, Step};
+use super::super::rounds::Rounds;
 use super::super::schedule::{BEYOND_CACHE, Schedule};
 use super::super::space::{Folding, Origin, Output, Space, Stream};
 use crate::cpu::memory::LINE;
@@ -52,6 +53,8 @@ const BEYOND_ALL_CACHES: usize = 24 << 20;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Port {
     pub cursor: usize,
+    /// The bytes from the cursor to its cell. The streams of an array that move alike share their cursor.
+    pub offset: i64,
     pub dtype: DType,
     /// How many levels must be entered before the address is right and valid.
     pub depth: usize,
@@ -82,6 +85,8 @@ pub struct Blueprint {
     /// The guards on a point that no clip covers.
     pub masks: Vec<Mask>,
     pub outputs: Vec<(Port, Val, Option<Folding>)>,
+    /// If the last level runs in order, what ends it.
+    pub rounds: Option<Rounds>,
 }
 
 /// The first value of a cursor.
@@ -92,7 +97,7 @@ pub struct Start {
 }
 
 impl Blueprint {
-    pub fn new(schedule: &Schedule, set: InstructionSet) -> (Blueprint, Vec<Start>) {
+    pub fn new(schedule: &Schedule, rounds: Option<Rounds>, set: InstructionSet) -> (Blueprint, Vec<Start>) {
         let Schedule { space, shape, order, .. } = schedule;
         let level = |&axis: &usize| Level {
             extent: space.axes[axis].extent,
@@ -105,7 +110,8 @@ impl Blueprint {
             // Guards need a folded loop to empty.
             levels.push(Level { extent: 1, fresh: false, clips: Vec::new() });
         }
-        let mut planner = Planner { schedule, folds, levels, steps: Vec::new(), starts: Vec::new() };
+        let (steps, starts, ported) = Default::default();
+        let mut planner = Planner { schedule, folds, levels, steps, starts, ported };
         for (level, &axis) in order.iter().enumerate() {
             for limit in &space.axes[axis].limits {
                 planner.clip(level, limit.clone() + -1 - Affine::of_loop(axis));
@@ -146,6 +152,7 @@ impl Blueprint {
             reads,
             masks,
             outputs,
+            rounds,
         };
         (blueprint, planner.starts)
     }
@@ -162,7 +169,8 @@ impl Blueprint {
             let is_read = folding.is_some_and(|it| it.accumulate)
                 || self.reads.iter().any(|read| read.cursor == port.cursor);
             let mut steps = self.steps[port.cursor].iter().enumerate();
-            let aligned = steps.all(|(level, step)| level == self.vector_level || step % LINE as i64 == 0);
+            let aligned = port.offset % LINE as i64 == 0
+                && steps.all(|(level, step)| level == self.vector_level || step % LINE as i64 == 0);
             let large = stream.origin != Origin::Partials && space.footprint(stream) > bytes / 16;
             if large && aligned && !is_read && port.dtype.size() >= 4 {
                 port.traffic = Traffic::Streaming;
@@ -183,9 +191,11 @@ struct Planner<'a> {
     levels: Vec<Level>,
     steps: Vec<Vec<i64>>,
     starts: Vec<Start>,
+    /// The streams that have cursors of their own.
+    ported: Vec<&'a Stream>,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     fn steps_of(&self, affine: &Affine) -> Vec<i64> {
         let mut steps: Vec<i64> =
             self.schedule.order.iter().map(|&axis| affine.coefficient(Var::Loop(axis))).collect();
@@ -248,8 +258,15 @@ impl Planner<'_> {
         }
     }
 
-    fn port(&mut self, stream: &Stream, read: bool) -> Port {
-        let cursor = self.cursor(Some(stream.origin), &stream.address);
+    fn port(&mut self, stream: &'a Stream, read: bool) -> Port {
+        let key = |it: &'a Stream| (it.origin, it.start, it.address.terms());
+        let leader =
+            self.ported.iter().copied().find(|&other| key(other) == key(stream)).unwrap_or_else(|| {
+                self.ported.push(stream);
+                stream
+            });
+        let cursor = self.cursor(Some(stream.origin), &leader.address);
+        let offset = stream.address.offset - leader.address.offset;
         let (mut depth, mut masks) = (depth_of(&self.steps[cursor]), Vec::new());
         for guard in &stream.guards {
             match self.clipped_level(guard).filter(|_| read) {
@@ -262,6 +279,6 @@ impl Planner<'_> {
         let traffic = if scattered { Traffic::Scattered } else { Traffic::Plain };
         let jumps = stream.jumps_along(self.schedule.shape.vector_axis);
         let lookup = stream.lookup.as_ref().map(|lookup| (lookup.step, jumps));
-        Port { cursor, dtype: stream.dtype, depth, masks, written, traffic, lookup }
+        Port { cursor, offset, dtype: stream.dtype, depth, masks, written, traffic, lookup }
     }
 }

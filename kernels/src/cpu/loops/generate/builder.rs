@@ -153,6 +153,17 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Overwrites accumulators all at once, with any values.
+    pub fn assign_all(&mut self, mut pairs: Vec<(Value, Value)>) {
+        pairs.retain(|(accumulator, value)| accumulator != value);
+        for (_, value) in &mut pairs {
+            if self.depths[value.index()] == CHANGING {
+                *value = self.of_one(Opcode::copy(Class::Vector), *value);
+            }
+        }
+        pairs.into_iter().for_each(|(accumulator, value)| self.copy(accumulator, value));
+    }
+
     /// A constant with these bytes.
     pub fn pooled(&mut self, class: Class, bytes: [u8; SLOT]) -> Value {
         let next = self.pool.0.len();

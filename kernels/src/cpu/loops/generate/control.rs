@@ -193,6 +193,12 @@ impl<'a> Scalars<'a> {
                 self.assembler.aim(again, top);
                 self.land(skip);
             }
+            Control::Again => {
+                let ((top, _), left) =
+                    (self.loops.pop().expect("a loop is open"), self.locate(Control::FLAG));
+                let again = self.assembler.jump(Condition::CountDown { left, step: 0, need: 1 });
+                self.assembler.aim(again, top);
+            }
         }
     }
 

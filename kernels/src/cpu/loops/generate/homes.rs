@@ -77,7 +77,7 @@ impl Homes {
                     open.push((position, frequency, Vec::new()));
                     frequency *= rounds.min(64) as f32;
                 }
-                Item::Control(level, Control::Bottom { .. }) => {
+                Item::Control(level, Control::Bottom { .. } | Control::Again) => {
                     general[cursors + level] += 2.0 * frequency;
                     let (_, outside, used) = open.pop().expect("a loop is open");
                     used.into_iter().for_each(|value| lives[value].end = position);

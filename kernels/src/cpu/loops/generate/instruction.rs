@@ -180,6 +180,13 @@ pub enum Control {
     Top { unless_below: Option<usize>, rounds: usize },
     /// Moves on by `step` positions, and goes round again if `need` are left.
     Bottom { step: usize, need: usize },
+    /// Goes round again if the word at [`Control::FLAG`] is positive.
+    Again,
+}
+
+impl Control {
+    /// The buffer for cells, which is free at the end of a round.
+    pub const FLAG: Address = Address::Stack(0);
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,5 +1,7 @@
 //! Unrolls a blueprint into loops of instructions.
 
+mod carries;
+
 use smallvec::SmallVec;
 
 use super::super::lane_term::Step;
@@ -30,6 +32,8 @@ struct Lowering<'a> {
     rows: usize,
     /// The lanes that exist in each vector of the patch at hand.
     vectors: Vec<Lanes>,
+    /// Within rounds, for each output whose cells stay in accumulators, those of each vector.
+    carries: Vec<Option<Vec<Vector>>>,
 }
 
 pub fn lower(blueprint: &Blueprint, pool: &mut Pool) -> Listing {
@@ -38,6 +42,7 @@ pub fn lower(blueprint: &Blueprint, pool: &mut Pool) -> Listing {
         builder: Builder::new(blueprint.set, blueprint.lanes, pool),
         rows: 1,
         vectors: Vec::new(),
+        carries: Vec::new(),
     };
     lowering.kept(0);
     lowering.builder.finish()
@@ -117,6 +122,9 @@ impl<'a> Lowering<'a> {
     fn kept(&mut self, level: usize) {
         if level < self.blueprint.first_folded {
             return self.each(level, &|this| this.kept(level + 1));
+        }
+        if let Some(rounds) = self.blueprint.rounds {
+            return self.rounds(level, rounds);
         }
         let across_lanes = self.blueprint.vector_level >= level;
         let totals = self.totals(if across_lanes { self.blueprint.vectors } else { self.vectors.len() });
@@ -228,7 +236,7 @@ impl<'a> Lowering<'a> {
         let (offset, stride) = self.travel(port.cursor, spot);
         Cells {
             cursor: port.cursor,
-            offset,
+            offset: port.offset + offset,
             stride,
             dtype: port.dtype,
             depth: port.depth,
@@ -326,11 +334,16 @@ impl<'a> Lowering<'a> {
             }
             for (at, &spot) in spots.iter().enumerate() {
                 self.put(spot, totals, &|value| values[value.0][at]);
+                self.pass_on(spot, &|value| values[value.0][at]);
             }
         }
     }
 
     fn read(&mut self, port: &Port, spot: Spot, positions: Option<Vector>) -> Vector {
+        if let Some(carry) = self.carried(port, spot) {
+            return carry;
+        }
+        self.look_rounds_ahead(port, spot);
         let shift = positions.zip(port.lookup).map(|(positions, (step, jumps))| Shift {
             positions: positions.parts()[0],
             step: step as i32,
@@ -353,6 +366,9 @@ impl<'a> Lowering<'a> {
         let mut totals = totals.iter().map(|totals| totals[spot.row][spot.vector]);
         for &(ref port, result, folding) in outputs {
             let Some(folding) = folding else {
+                if self.carried(port, spot).is_some() {
+                    continue;
+                }
                 let lanes = self.within(lanes, &port.masks, spot);
                 self.builder.save(self.cells(port, spot), lanes, value(result));
                 continue;

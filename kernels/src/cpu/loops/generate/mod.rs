@@ -27,6 +27,7 @@ use std::sync::LazyLock;
 use memmap2::{Mmap, MmapMut};
 use rustc_hash::FxHashMap;
 
+use super::rounds::Rounds;
 use super::schedule::Schedule;
 use crate::cpu::Frame;
 use crate::cpu::memory::LINE;
@@ -74,13 +75,13 @@ fn map_executable(size: usize, fill: impl FnOnce(&mut [u8])) -> std::io::Result<
 }
 
 impl Generator {
-    /// `None` if the interpreter must run this.
-    pub fn add(&mut self, schedule: &Schedule, set: InstructionSet) -> Option<Call> {
+    /// `None` if the interpreter must run this. With `rounds`, the last loop runs in order.
+    pub fn add(&mut self, schedule: &Schedule, rounds: Option<Rounds>, set: InstructionSet) -> Option<Call> {
         static PERMITTED: LazyLock<bool> = LazyLock::new(|| map_executable(1, |_| ()).is_ok());
         if !Builder::supports(set, &schedule.space.term) || !*PERMITTED {
             return None;
         }
-        let (blueprint, starts) = Blueprint::new(schedule, set);
+        let (blueprint, starts) = Blueprint::new(schedule, rounds, set);
         let mut steps = blueprint.reads.iter().filter_map(|port| port.lookup);
         if steps.any(|(step, _)| i32::try_from(step).is_err())
             || starts.len() > MOST_CURSORS

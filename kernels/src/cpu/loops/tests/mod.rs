@@ -1,6 +1,7 @@
 //! Both paths and every instruction set, against the reference.
 
 mod built;
+mod rounds;
 
 use std::ops::Range;
 
