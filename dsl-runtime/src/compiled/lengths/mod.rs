@@ -24,9 +24,9 @@ use crate::memo::{Cache, Signature};
 /// The first shapes get programs of their own, since many functions see no more.
 const EXACT_SHAPES: usize = 2;
 /// How many times its first lengths a program may have room for, and the bytes that its largest array may then take.
-const GROWTHS: [(usize, usize); 4] = [(16, 4 << 20), (8, 4 << 20), (4, 16 << 20), (2, 256 << 20)];
+const GROWTHS: [(usize, usize); 4] = [(32, 2 << 20), (12, 4 << 20), (4, 16 << 20), (2, 256 << 20)];
 /// A program serves sizes down to this fraction of its capacity.
-const MOST_SLACK: usize = 32;
+const MOST_SLACK: usize = 64;
 /// With more points than this for each node, a run takes far longer than compiling for its own lengths.
 const MOST_POINTS: usize = 1 << 23;
 /// The most structures of graph that one function is remembered by, and the most capacities of each.

@@ -73,6 +73,8 @@ impl Call {
                     .map_err(|error| error.at(caller))?,
             );
         }
+        // A copy that was donated would need another program than an input that fills its capacity.
+        let _held = passed.clone();
         let mut exchange = |passed: &mut [Option<Data>]| {
             lent.iter().for_each(|&at| std::mem::swap(&mut inputs[at], &mut passed[self.numbers.len() + at]))
         };
