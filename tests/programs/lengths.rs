@@ -164,3 +164,16 @@ fn a_model_trains_alike_on_batches_of_any_size_and_length() {
         Vec::from_iter(before.tensors().iter().map(cells))
     );
 }
+
+#[test]
+fn a_length_that_keeps_coming_gets_a_program_of_its_own() {
+    let doubled = jit(|x: Tensor| x * 2.0);
+    let programs_after = |length: usize, calls: usize| {
+        let x = noise(0, &length.to_string());
+        let expected = Vec::from_iter(cells(&x).iter().map(|cell| cell * 2.0));
+        (0..calls).for_each(|_| assert_eq!(cells(&doubled.call(x.clone()).unwrap()), expected));
+        doubled.programs()
+    };
+    assert_eq!([3, 4, 5, 6, 7].map(|length| programs_after(length, 2)), [1, 2, 3, 3, 3]);
+    assert_eq!([programs_after(6, 200), programs_after(6, 200)], [4, 4]);
+}

@@ -11,6 +11,7 @@ use super::common::draft::{Home, buffer};
 use super::common::masks::{Search, Sites, Skip};
 use super::common::nests::fill;
 use super::common::outline::{Outline, Task};
+use crate::graph::length::lengths_in;
 
 pub(super) fn skip_outside_windows(outline: &mut Outline, machine: &Machine) {
     outline.rewrite(|mut tasks, around| {
@@ -48,7 +49,9 @@ fn narrow(body: &mut Vec<Kernel>, mut sites: Sites, machine: &Machine) -> Option
         body.iter().map(|kernel| Member::of(kernel).map(Some)).collect::<Option<_>>()?;
     let is_local = |view: &View| sites.draft.buffers[buffer(view)].is_tile;
     let search = Search { members: &members, is_local: &is_local, may_fill: true, machine };
-    let skip = (0..members.len()).find_map(|seed| search.skip(seed, |_| true))?;
+    // Filling a whole array would undo what stopping at a length has saved.
+    let pays = |skip: &Skip| skip.narrowing.fills.is_empty() || skip.column.limit.iter().flat_map(lengths_in).next().is_none();
+    let skip = (0..members.len()).find_map(|seed| search.skip(seed, |_| true).filter(pays))?;
     let members: Vec<Member> = members.into_iter().flatten().collect();
     let window = skip.window(&mut sites)?;
     let Sites { draft, counts, .. } = sites;

@@ -182,18 +182,20 @@ impl<A: Tree, R: Tree> Jit<A, R> {
     /// The trace for `key`, or `None` if the call is part of an outer trace.
     fn trace(&self, key: Key, arguments: impl FnOnce() -> A, at: At) -> Result<Option<Arc<Trace<R>>>> {
         let Key::Ready(key) = key else { return Ok(None) };
-        if let Some(trace) = self.cache.get(&key) {
-            return Ok(Some(trace));
-        }
+        let is_worn = match self.cache.get(&key) {
+            Some(trace) if matches!(&trace.work, Work::Elastic(call) if call.is_worn()) => true,
+            Some(trace) => return Ok(Some(trace)),
+            None => false,
+        };
         let arguments = arguments();
         let (family, sizes) = self.family(&arguments);
         let foreseen = lock(&family)
             .forecasts
             .iter()
             .find_map(|(it, traced)| Some((it.call(&sizes)?, Arc::clone(traced))));
-        let trace = match foreseen {
+        let trace = match foreseen.filter(|_| !is_worn) {
             Some((call, traced)) => Some(Trace { work: Work::Elastic(call?), traced }),
-            None => self.run_function(&arguments, &family, &sizes, at)?,
+            None => self.run_function(&arguments, (!is_worn).then_some(&family), &sizes, at)?,
         };
         Ok(trace.map(Arc::new).inspect(|trace| self.cache.insert(key, Arc::clone(trace), 1)))
     }
@@ -221,11 +223,11 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         (family, sizes)
     }
 
-    /// As [`trace`](Jit::trace), for what is not known yet.
+    /// As [`trace`](Jit::trace), for what is not known yet. Without a family, it gets a program of its own.
     fn run_function(
         &self,
         arguments: &A,
-        family: &Mutex<Family<R>>,
+        family: Option<&Mutex<Family<R>>>,
         sizes: &[usize],
         at: At,
     ) -> Result<Option<Trace<R>>> {
@@ -258,11 +260,11 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         });
         self.traces.fetch_add(1, Ordering::Relaxed);
 
-        let family = &mut *lock(family);
-        family.line.add(sizes);
-        let fit = device.is_cpu().then(|| family.lengths.fit(&prepared.graph, &shapes)).flatten();
+        let mut family = family.filter(|_| device.is_cpu()).map(lock);
+        family.iter_mut().for_each(|family| family.line.add(sizes));
+        let fit = family.as_mut().and_then(|family| family.lengths.fit(&prepared.graph, &shapes));
         self.programs.fetch_add(fit.as_ref().is_none_or(|fit| fit.is_new).into(), Ordering::Relaxed);
-        let Some(fit) = fit else {
+        let Some((fit, mut family)) = fit.zip(family) else {
             let computation = Computation::new(prepared.graph, shapes, device, self.options.clone());
             return Ok(Some(Trace { work: Work::Exact(computation), traced }));
         };

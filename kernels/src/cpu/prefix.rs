@@ -59,6 +59,8 @@ unsafe fn scan<T: Copy, A: Copy + Default>(
     let block = |frame: &Frame, block: usize| {
         let mut totals = [A::default(); STRIP];
         for strip in block * share..strips.min((block + 1) * share) {
+            // The processor fetches ahead only if the strips go the same way as their cells.
+            let strip = if prefix.reverse { strips - 1 - strip } else { strip };
             let column = strip % across * STRIP;
             let first = (strip / across * n + first_row) * inner + column;
             let [source, result] = [&prefix.source, &prefix.result]

@@ -1,7 +1,7 @@
 //! What a chain costs, whole or in tiles.
 
 use einfach_kernels::cost::{Machine, touched};
-use einfach_kernels::ir::Access;
+use einfach_kernels::ir::{Access, Var};
 use rustc_hash::FxHashMap;
 
 use super::tiling::{Axis, Tiling};
@@ -15,6 +15,8 @@ const EDGE: f64 = 0.06;
 /// How many times longer a product takes to start than a nest, and a kernel that wakes other threads.
 const PRODUCT_START: f64 = 8.0;
 const SHARED_START: f64 = 25.0;
+/// The bytes that memory could have given in the time that a read takes to get going at a new place.
+const SEEK: f64 = 512.0;
 
 /// What the estimates of the chains of one section share.
 pub(super) struct Estimator<'a> {
@@ -71,7 +73,8 @@ impl Estimator<'_> {
                 } else {
                     f64::from(sharers(&members[..number], access).next().is_some())
                 };
-                time += cached * size * in_tile + (1.0 - cached) * self.in_memory(member, access);
+                let in_memory = self.in_memory(member, access) * scattering(tiling, number, member, access);
+                time += cached * size * in_tile + (1.0 - cached) * in_memory;
                 // What is the same along a cut axis is visited again in each round of it.
                 let visits = rounds(&|axis| !names(access, axis.loops[number]));
                 let again = size * (visits - 1.0) * machine.byte_time(size * visits / all);
@@ -110,4 +113,11 @@ impl Estimator<'_> {
     fn waking(&self) -> f64 {
         self.machine.start_time * if self.machine.is_gpu { 1.0 } else { SHARED_START }
     }
+}
+
+/// How many times longer an array takes to move because tiles cut its rows. A product fetches ahead as it packs.
+fn scattering(tiling: &Tiling, number: usize, member: &Member, access: &Access) -> f64 {
+    let along_rows = |axis: &&Axis| access.address().coefficient(Var::Loop(axis.loops[number])).abs() == 1;
+    let cut = tiling.axes.iter().find(along_rows).filter(|axis| !member.is_product() && access.view.cells() > axis.extent);
+    cut.map_or(1.0, |axis| 1.0 + SEEK / (axis.tile * access.view.dtype.size()) as f64)
 }

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 pub(super) use self::forecast::{Forecast, Line, Replay};
 pub(super) use self::padded::Call;
-use self::padded::Padded;
+use self::padded::{Padded, compile_cost};
 use crate::Options;
 use crate::memo::{Cache, Signature};
 
@@ -128,7 +128,8 @@ impl Numbering {
             let capacities: Vec<Number> = arguments.iter().map(grow).collect();
             capacities.iter().filter_map(|it| it.length()).all(|length| length < 1 << 30).then_some(())?;
             let elastic = elastic(graph, &self.places, &capacities)?;
-            (largest(&elastic.graph) <= most_bytes.saturating_add(largest(graph)))
+            let padded = padded_bytes(graph, &elastic.graph);
+            (largest(&elastic.graph) <= most_bytes.saturating_add(largest(graph)) && padded <= 2 * compile_cost(graph))
                 .then_some((capacities, elastic))
         };
         let (capacities, elastic) =
@@ -165,6 +166,14 @@ fn signature(graph: &Graph, capacities: &[Number]) -> Signature {
     graph.hash(&mut signature);
     capacities.iter().for_each(|capacity| capacity.length().hash(&mut signature));
     signature
+}
+
+/// The bytes of the arguments and results that are larger in the elastic graph, and so are copied.
+fn padded_bytes(source: &Graph, elastic: &Graph) -> usize {
+    let inputs = source.inputs.iter().rev().zip(elastic.inputs.iter().rev());
+    let ends = inputs.chain(source.outputs.iter().zip(&elastic.outputs));
+    let padded = ends.filter(|&(&own, &wide)| source.dims(own) != elastic.dims(wide));
+    padded.map(|(_, &wide)| elastic.bytes(wide)).fold(0, usize::saturating_add)
 }
 
 /// The bytes of the largest array.

@@ -1,6 +1,7 @@
 //! Runs an elastic graph: each input is copied into the corner of a larger array, and each result out of one.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use einfach_compiler::graph::{Check, Graph, Id, cells};
 use einfach_compiler::transform::elastic::Number;
@@ -14,11 +15,20 @@ use crate::run::{Computation, Sites, Workspaces};
 use crate::tensor::Data;
 use crate::{Options, Result};
 
+/// What an elastic program loses in each call beside its copies, in bytes that could be copied meanwhile.
+const CALL_COST: usize = 128 << 10;
+
+/// The time to compile a graph, in the same unit.
+pub(super) fn compile_cost(graph: &Graph) -> usize {
+    (graph.nodes.len() + 32) * (256 << 10)
+}
+
 /// An elastic graph on the CPU.
 pub(super) struct Padded {
     computation: Computation,
     /// The capacities of the inputs after the numbers.
     inputs: Vec<Shape>,
+    compile_cost: usize,
 }
 
 impl Padded {
@@ -26,9 +36,10 @@ impl Padded {
         let shape = |&id: &Id| Shape::output(graph.dims(id));
         let inputs = graph.inputs[capacities.len()..].iter().map(shape).collect();
         let results = graph.outputs.iter().map(shape).zip(results.iter().map(|result| result.1)).collect();
+        let compile_cost = compile_cost(&graph);
         let mut computation = Computation::new(graph, results, Device::cpu(), options);
         computation.lengths = capacities.iter().map(|capacity| capacity.length()).collect();
-        Padded { computation, inputs }
+        Padded { computation, inputs, compile_cost }
     }
 }
 
@@ -39,6 +50,8 @@ pub(crate) struct Call {
     numbers: Vec<Data>,
     checks: Arc<[Check]>,
     results: Vec<Shape>,
+    /// What its runs have lost against those of a program of its own.
+    lost: AtomicUsize,
 }
 
 impl Fit {
@@ -49,11 +62,16 @@ impl Fit {
     pub(super) fn call_with(&self, arguments: &[Number], results: Vec<Shape>) -> Result<Call> {
         let numbers =
             arguments.iter().map(|number| Data::scalar(number.to_scalar())).collect::<Result<_>>()?;
-        Ok(Call { program: Arc::clone(&self.program), numbers, checks: Arc::clone(&self.checks), results })
+        Ok(Call { program: Arc::clone(&self.program), numbers, checks: Arc::clone(&self.checks), results, lost: AtomicUsize::new(0) })
     }
 }
 
 impl Call {
+    /// Whether it has run so often that a program of its own would have paid.
+    pub fn is_worn(&self) -> bool {
+        self.lost.load(Ordering::Relaxed) > self.program.compile_cost
+    }
+
     /// As [`Computation::run`].
     pub fn run(
         &self,
@@ -65,6 +83,8 @@ impl Call {
         let (mut passed, mut lent) = (Vec::from_iter(self.numbers.iter().cloned().map(Some)), Vec::new());
         for (position, (input, capacity)) in inputs.iter().zip(&self.program.inputs).enumerate() {
             let padded = input.as_ref().filter(|data| data.shape.dims() != capacity.dims());
+            // The results take about as long to copy.
+            self.lost.fetch_add(padded.map_or(0, |data| 2 * data.buffer.len()), Ordering::Relaxed);
             lent.extend(padded.is_none().then_some(position));
             passed.push(
                 padded
@@ -75,6 +95,7 @@ impl Call {
         }
         // A copy that was donated would need another program than an input that fills its capacity.
         let _held = passed.clone();
+        self.lost.fetch_add(CALL_COST, Ordering::Relaxed);
         let mut exchange = |passed: &mut [Option<Data>]| {
             lent.iter().for_each(|&at| std::mem::swap(&mut inputs[at], &mut passed[self.numbers.len() + at]))
         };
