@@ -50,7 +50,9 @@ fn narrow(body: &mut Vec<Kernel>, mut sites: Sites, machine: &Machine) -> Option
     let is_local = |view: &View| sites.draft.buffers[buffer(view)].is_tile;
     let search = Search { members: &members, is_local: &is_local, may_fill: true, machine };
     // Filling a whole array would undo what stopping at a length has saved.
-    let pays = |skip: &Skip| skip.narrowing.fills.is_empty() || skip.column.limit.iter().flat_map(lengths_in).next().is_none();
+    let pays = |skip: &Skip| {
+        skip.narrowing.fills.is_empty() || skip.column.limit.iter().flat_map(lengths_in).next().is_none()
+    };
     let skip = (0..members.len()).find_map(|seed| search.skip(seed, |_| true).filter(pays))?;
     let members: Vec<Member> = members.into_iter().flatten().collect();
     let window = skip.window(&mut sites)?;

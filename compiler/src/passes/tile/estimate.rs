@@ -118,6 +118,10 @@ impl Estimator<'_> {
 /// How many times longer an array takes to move because tiles cut its rows. A product fetches ahead as it packs.
 fn scattering(tiling: &Tiling, number: usize, member: &Member, access: &Access) -> f64 {
     let along_rows = |axis: &&Axis| access.address().coefficient(Var::Loop(axis.loops[number])).abs() == 1;
-    let cut = tiling.axes.iter().find(along_rows).filter(|axis| !member.is_product() && access.view.cells() > axis.extent);
+    let cut = tiling
+        .axes
+        .iter()
+        .find(along_rows)
+        .filter(|axis| !member.is_product() && access.view.cells() > axis.extent);
     cut.map_or(1.0, |axis| 1.0 + SEEK / (axis.tile * access.view.dtype.size()) as f64)
 }

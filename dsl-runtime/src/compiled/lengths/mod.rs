@@ -129,8 +129,9 @@ impl Numbering {
             capacities.iter().filter_map(|it| it.length()).all(|length| length < 1 << 30).then_some(())?;
             let elastic = elastic(graph, &self.places, &capacities)?;
             let padded = padded_bytes(graph, &elastic.graph);
-            (largest(&elastic.graph) <= most_bytes.saturating_add(largest(graph)) && padded <= 2 * compile_cost(graph))
-                .then_some((capacities, elastic))
+            (largest(&elastic.graph) <= most_bytes.saturating_add(largest(graph))
+                && padded <= 2 * compile_cost(graph))
+            .then_some((capacities, elastic))
         };
         let (capacities, elastic) =
             GROWTHS.iter().filter(|_| self.capacities.len() < MOST_KEPT).find_map(grown)?;

@@ -62,7 +62,13 @@ impl Fit {
     pub(super) fn call_with(&self, arguments: &[Number], results: Vec<Shape>) -> Result<Call> {
         let numbers =
             arguments.iter().map(|number| Data::scalar(number.to_scalar())).collect::<Result<_>>()?;
-        Ok(Call { program: Arc::clone(&self.program), numbers, checks: Arc::clone(&self.checks), results, lost: AtomicUsize::new(0) })
+        Ok(Call {
+            program: Arc::clone(&self.program),
+            numbers,
+            checks: Arc::clone(&self.checks),
+            results,
+            lost: AtomicUsize::new(0),
+        })
     }
 }
 

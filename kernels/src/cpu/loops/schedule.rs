@@ -145,6 +145,10 @@ impl Schedule {
             let affordable = read_bytes / PARTIALS_SHARE / cells / cell_bytes.max(1);
             wanted = wanted.max((terms / CHUNK).min(affordable));
         }
+        // A chunk past the end of a fold that stops early still costs its partial fold.
+        if space.axes.iter().any(|axis| axis.folded && !axis.limits.is_empty()) {
+            wanted = wanted.min(MOST_TASKS);
+        }
         let mut chunks = Vec::new();
         let mut depth = self.first_folded();
         while wanted > 1 && depth < self.order.len() {
