@@ -116,7 +116,7 @@ fn what_a_function_is_told_of_a_shape_is_never_guessed() {
 fn a_length_that_does_not_fit_is_still_an_error() {
     let table = noise(0, "20");
     let placed = jit(move |x: Tensor| {
-        take("[v]; s => s", &table, (x.cast(DType::I32) * 0 + offsets()).cast(DType::I32)) + x
+        take("[v]; s => s", &table, offsets().shaped_like(&x, "each cell has a position")) + x
     });
     let picked = jit(|(x, at): (Tensor, Tensor)| take("[s]; => ", x, at));
     for length in 3..=20 {
@@ -176,4 +176,14 @@ fn a_length_that_keeps_coming_gets_a_program_of_its_own() {
     };
     assert_eq!([3, 4, 5, 6, 7].map(|length| programs_after(length, 2)), [1, 2, 3, 3, 3]);
     assert_eq!([programs_after(6, 200), programs_after(6, 200)], [4, 4]);
+}
+
+#[test]
+fn lengths_that_are_not_shared_keep_their_own_bits() {
+    let total = jit(|x: Tensor| x.sum()).with_options(einfach::Options::new().share_lengths(false));
+    for length in 1000..1010 {
+        let x = noise(0, &length.to_string());
+        assert_eq!(cells(&total.call(x.clone()).unwrap()), cells(&x.sum()));
+    }
+    assert_eq!(total.programs(), 10);
 }

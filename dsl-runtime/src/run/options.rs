@@ -16,13 +16,14 @@ pub struct Options {
     threads: Option<usize>,
     optimize: bool,
     portable: bool,
+    pub(crate) share_lengths: bool,
     pub(crate) cache_capacity: usize,
 }
 
 impl Options {
     /// The defaults: every core, and every optimisation.
     pub const fn new() -> Options {
-        Options { threads: None, optimize: true, portable: false, cache_capacity: 64 }
+        Options { threads: None, optimize: true, portable: false, share_lengths: true, cache_capacity: 64 }
     }
 
     /// The most CPU threads that a run uses, the caller's included. Results do not depend on it.
@@ -45,6 +46,12 @@ impl Options {
     /// machine gets the same plan.
     pub const fn portable(self, portable: bool) -> Options {
         Options { portable, ..self }
+    }
+
+    /// Whether a [`Jit`](crate::Jit) serves many lengths from a few programs. Without, each shape is compiled, and the
+    /// order of a sum does not depend on the calls that came before.
+    pub const fn share_lengths(self, share_lengths: bool) -> Options {
+        Options { share_lengths, ..self }
     }
 
     /// What the cost model knows of a device.
