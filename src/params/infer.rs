@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
+use super::sharing::{Route, remark};
 use super::{Entry, Init, KEEPS_SHAPE, Params, lock, missing};
 use crate::{DType, Error, ErrorKind, Key, Result, Tensor, Tree, inference};
 
@@ -20,16 +21,17 @@ struct Request {
     init: Init,
     is_state: bool,
     at: &'static Location<'static>,
-    /// Where else it was asked for.
-    again: Vec<&'static Location<'static>>,
+    /// The way to each time that it was asked for.
+    routes: Vec<Route>,
 }
 
 impl Inference {
     #[track_caller]
-    pub(super) fn parameter(&mut self, name: &str, init: Init, is_state: bool) -> Tensor {
+    pub(super) fn parameter(&mut self, name: &str, init: Init, is_state: bool, scopes: &Route) -> Tensor {
+        let route = [&scopes[..], &[Location::caller()]].concat();
         if let Some(request) = self.requests.get_mut(name) {
             request.is_state |= is_state;
-            request.again.push(Location::caller());
+            request.routes.push(route);
             return request.open.clone();
         }
         let open = inference::parameter(name, init.dtype(self.dtype));
@@ -38,7 +40,7 @@ impl Inference {
         }
         self.requests.insert(
             name.into(),
-            Request { open: open.clone(), init, is_state, at: Location::caller(), again: Vec::new() },
+            Request { open: open.clone(), init, is_state, at: Location::caller(), routes: vec![route] },
         );
         open
     }
@@ -91,7 +93,9 @@ impl Params {
 
         let open: Vec<Tensor> = requests.values().map(|request| request.open.clone()).collect();
         let shapes = inference::shapes(&open, &roots).map_err(|error| with_sharing(error, &requests))?;
-        let mut entries = BTreeMap::new();
+        let shared =
+            requests.iter().filter_map(|(name, request)| Some((name.clone(), remark(&request.routes)?)));
+        let (shared, mut entries) = (Arc::new(shared.collect()), BTreeMap::new());
         for ((name, Request { init, is_state, at, .. }), shape) in requests.into_iter().zip(shapes) {
             let tensor = init.draw(Key::new(seed).fold_in(digest(&name)), &shape, dtype);
             tensor.dtype().map_err(|error| {
@@ -100,7 +104,7 @@ impl Params {
             })?;
             entries.insert(name, Entry { tensor, is_state });
         }
-        Params { entries: Arc::new(entries), ..Params::default() }.eval()
+        Params { entries: Arc::new(entries), shared, ..Params::default() }.eval()
     }
 }
 
@@ -109,7 +113,9 @@ fn with_sharing(error: Error, requests: &BTreeMap<Arc<str>, Request>) -> Error {
     let places = [&[error.location()], error.related_locations()].concat();
     let is_blamed =
         |at: &&Location| places.iter().any(|place| (place.file(), place.line()) == (at.file(), at.line()));
-    let shared = requests.iter().filter(|(_, request)| request.again.iter().any(is_blamed));
+    let shared = requests
+        .iter()
+        .filter(|(_, request)| request.routes[1..].iter().filter_map(|route| route.last()).any(is_blamed));
     let names =
         Vec::from_iter(shared.take(4).map(|(name, _)| format!("`{}`", name.escape_debug()))).join(", ");
     if error.kind() != ErrorKind::Shape || names.is_empty() {

@@ -3,15 +3,18 @@
 mod files;
 mod infer;
 mod init;
+mod sharing;
 mod table;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Bound;
+use std::panic::Location;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use self::infer::Inference;
 pub use self::init::Init;
+use self::sharing::Route;
 use crate::files::foreign::Foreign;
 use crate::{Error, ErrorKind, Result, Static, Tensor, Tree, Visitor, control_depth, stop_gradient};
 
@@ -50,6 +53,10 @@ pub struct Params {
     prefix: String,
     /// Alive inside [`Params::init`], where a new name makes a parameter.
     inference: Weak<Mutex<Inference>>,
+    /// Inside [`Params::init`], the calls of [`scope`](Self::scope) that have led here.
+    route: Route,
+    /// For each name that [`Params::init`] met more than once, where that was.
+    shared: Arc<BTreeMap<Arc<str>, String>>,
     /// Alive inside [`Params::run`]: what has been `set` so far.
     updates: Weak<Mutex<BTreeMap<Arc<str>, Tensor>>>,
     /// The [`control_depth`] at which that run began.
@@ -173,10 +180,15 @@ impl Params {
     /// # Ok::<(), einfach::Error>(())
     /// ```
     #[must_use]
+    #[track_caller]
     pub fn scope(&self, name: impl Display) -> Params {
         let name = name.to_string();
         let dot = if name.is_empty() { "" } else { "." };
-        Params { prefix: format!("{}{name}{dot}", self.prefix), ..self.clone() }
+        let mut scoped = Params { prefix: format!("{}{name}{dot}", self.prefix), ..self.clone() };
+        if self.inference.strong_count() > 0 {
+            scoped.route.push(Location::caller());
+        }
+        scoped
     }
 
     /// Whether there is a parameter or a statistic of this name.
@@ -213,7 +225,7 @@ impl Params {
     fn look_up(&self, name: impl Display, init: Init, is_state: bool) -> Tensor {
         let name = self.full_name(name);
         if let Some(inference) = self.inference.upgrade() {
-            return lock(&inference).parameter(&name, init, is_state);
+            return lock(&inference).parameter(&name, init, is_state, &self.route);
         }
         match self.updates.upgrade().and_then(|updates| lock(&updates).get(&*name).cloned()) {
             Some(tensor) => tensor,
@@ -230,7 +242,7 @@ impl Params {
                 self.current(entry).clone()
             }
             None => match self.foreign.get(name) {
-                Some(entry) => entry.error().at(std::panic::Location::caller()).into(),
+                Some(entry) => entry.error().at(Location::caller()).into(),
                 None => {
                     missing(name, self.entries.keys().chain(self.foreign.keys()).map(|known| &**known)).into()
                 }

@@ -6,24 +6,22 @@ use super::Params;
 use crate::Tensor;
 
 /// A table of names, shapes, types and counts. The total leaves out running statistics and unreadable entries.
+///
+/// A name that [`Params::init`] met more than once is marked as shared, with the lines that asked for it.
 impl fmt::Display for Params {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rows = vec![["name", "shape", "type", "count", ""].map(String::from)];
         let mut total = 0u128;
         for (name, entry) in self.in_scope() {
-            let name = name.escape_debug().to_string();
+            let remarks =
+                entry.is_state.then_some("state").into_iter().chain(self.shared.get(name).map(|it| &**it));
+            let (name, remarks) = (name.escape_debug().to_string(), Vec::from_iter(remarks).join(", "));
             rows.push(match entry.tensor.shape().and_then(|shape| Ok((shape, entry.tensor.dtype()?))) {
                 Ok((shape, dtype)) => {
                     let cells = shape.cells() as u128;
                     total += if entry.is_state { 0 } else { cells };
                     let text = if shape.rank() == 0 { "scalar".into() } else { shape.to_string() };
-                    [
-                        name,
-                        text,
-                        dtype.to_string(),
-                        grouped(cells),
-                        if entry.is_state { "state" } else { "" }.into(),
-                    ]
+                    [name, text, dtype.to_string(), grouped(cells), remarks]
                 }
                 Err(error) => {
                     let cause = format!("error: {}", error.message().lines().next().unwrap_or_default());
