@@ -233,3 +233,62 @@ fn a_misshapen_weight_names_its_key_and_both_shapes() {
         );
     }
 }
+
+#[test]
+fn a_name_that_is_made_twice_is_shown_with_its_lines() -> einfach::Result<()> {
+    let x = ones("2 | 3", DType::F32);
+    let gain = |p: &Params| &x * p.ones("gain");
+    let line = line!();
+    let params = Params::init(0, |p| {
+        let first = gain(&p.scope("layer"));
+        let second = gain(&p.scope("layer"));
+        let repeated = (0..3).map(|_| gain(p)).collect::<Vec<_>>();
+        (first, second, repeated, gain(&p.scope("own")))
+    })?;
+    let (table, at) = (params.to_string(), |offset| format!("{}:{}", file!(), line + offset - 1));
+    let remarks =
+        Vec::from_iter(table.lines().map(|row| row.split_once("shared: ").map(|row| row.1.to_owned())));
+    let expected =
+        [None, Some(format!("3 times from {}", at(0))), Some(format!("{}, {}", at(3), at(4))), None, None];
+    assert_eq!(remarks, expected, "{table}");
+    Ok(())
+}
+
+#[test]
+fn a_model_on_a_checkpoint_without_kinds_is_traced_once() -> einfach::Result<()> {
+    use einfach::nn;
+    let model = |p: &Params, x: &Tensor| nn::linear(&p.scope("b"), &relu(nn::linear(&p.scope("a"), x, 4)), 2);
+    let x = Tensor::from_vec(vec![0.5f32, -1.0, 2.0, 1.0, 0.0, 3.0], [2, 3]);
+    let fresh = Params::init(0, |p| model(p, &x))?;
+    let bare = |tensor: Tensor| {
+        einfach::Result::<_>::Ok(Tensor::from_vec(tensor.to_vec::<f32>()?, tensor.shape()?.dims()))
+    };
+    let loaded = fresh.named_tensors().into_iter().map(|(name, tensor)| Ok((name, bare(tensor)?)));
+    let train = |params: Params| -> einfach::Result<_> {
+        let step = jit(move |((opt, params), x): ((AdamW, Params), Tensor)| {
+            let loss = square(model(&params, &x)).mean();
+            let grads = loss.grad(&params);
+            (opt.update(params, &grads), loss)
+        });
+        let mut state = (AdamW::new(&params, 0.1), params);
+        let losses: einfach::Result<Vec<f32>> =
+            (0..4).map(|_| step.update(&mut state, x.clone())?.item()).collect();
+        Ok((losses?, state.1.param("a.weight").shape()?, step.traces()))
+    };
+    let (expected, trained) = (train(fresh)?, train(loaded.collect::<einfach::Result<Params>>()?)?);
+    assert_eq!((&trained, trained.2), (&expected, 1));
+    Ok(())
+}
+
+#[test]
+fn a_trace_of_wrapped_data_serves_no_other_kinds() -> einfach::Result<()> {
+    let wrapped = || Tensor::from_vec(vec![1.0f32; 6], [2, 3]);
+    let summed = jit(|x: Tensor| einsum("... | ..., c => ... |", x));
+    assert_eq!(summed.call(wrapped())?.shape()?, "");
+    assert_eq!(summed.call(wrapped().rebatch())?.shape()?, "2|");
+    // This one has been told that there are no batch axes.
+    let counted = jit(|x: Tensor| einsum("b | c =>", &x) * x.shape().unwrap().row(Batch).len() as f32);
+    assert_eq!(counted.call(wrapped())?.item::<f32>()?, 0.0);
+    assert_eq!(counted.call(wrapped().rebatch())?.item::<f32>()?, 6.0);
+    Ok(())
+}

@@ -4,11 +4,12 @@ use std::fmt;
 use std::hash::Hash;
 use std::panic::Location;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use einfach_shape_inference::{Kind, Shape};
 use smallvec::SmallVec;
 
+use super::kinds::{self, Kinds};
 use super::lengths::{Call, Forecast, Lengths, Line, Replay};
 use crate::error::{At, hear_leftover};
 use crate::memo::{Cache, lock};
@@ -52,6 +53,8 @@ pub struct Jit<A, R> {
     options: Options,
     cache: Cache<Structure, Arc<Trace<R>>>,
     families: Cache<Structure, Arc<Mutex<Family<R>>>>,
+    /// The traces of wrapped data, by a key without kinds.
+    of_wrapped: Cache<Structure, Weak<Trace<R>>>,
     traces: AtomicUsize,
     programs: AtomicUsize,
     workspaces: Workspaces,
@@ -85,6 +88,7 @@ struct Traced<R> {
     outline: R,
     are_wrapped: Vec<bool>,
     sites: Sites,
+    kinds: Option<Kinds>,
     /// What the results change smoothly with: of the captured tensors, and of each argument.
     sources: (Sources, Vec<bool>),
 }
@@ -94,12 +98,13 @@ type Inputs = SmallVec<[Option<Data>; 4]>;
 impl<A: Tree, R: Tree> Jit<A, R> {
     fn new(function: Box<dyn Fn(A) -> R + Send + Sync>, options: Options) -> Jit<A, R> {
         let (cache, workspaces) = (Cache::new(options.cache_capacity), Workspaces::default());
-        let families = Cache::new(options.cache_capacity);
+        let (families, of_wrapped) = (Cache::new(options.cache_capacity), Cache::new(options.cache_capacity));
         Jit {
             function,
             options,
             cache,
             families,
+            of_wrapped,
             traces: AtomicUsize::new(0),
             programs: AtomicUsize::new(0),
             workspaces,
@@ -125,6 +130,7 @@ impl<A: Tree, R: Tree> Jit<A, R> {
     /// Forgets every trace, and frees the memory that waits for the next call.
     pub fn clear_cache(&self) {
         self.cache.clear();
+        self.of_wrapped.clear();
         self.families.clear();
         self.workspaces.clear();
     }
@@ -188,6 +194,14 @@ impl<A: Tree, R: Tree> Jit<A, R> {
             None => false,
         };
         let arguments = arguments();
+        let without_kinds = kinds::key(Visitor::over(&arguments));
+        let fits = |trace: &Arc<Trace<R>>| {
+            trace.traced.kinds.as_ref().is_some_and(|it| it.fit(&arguments.tensors()))
+        };
+        if let Some(trace) = self.of_wrapped.get(&without_kinds).and_then(|it| it.upgrade()).filter(fits) {
+            self.cache.insert(key, Arc::clone(&trace), 1);
+            return Ok(Some(trace));
+        }
         let (family, sizes) = self.family(&arguments);
         let foreseen = lock(&family)
             .forecasts
@@ -197,7 +211,12 @@ impl<A: Tree, R: Tree> Jit<A, R> {
             Some((call, traced)) => Some(Trace { work: Work::Elastic(call?), traced }),
             None => self.run_function(&arguments, (!is_worn).then_some(&family), &sizes, at)?,
         };
-        Ok(trace.map(Arc::new).inspect(|trace| self.cache.insert(key, Arc::clone(trace), 1)))
+        let Some(trace) = trace.map(Arc::new) else { return Ok(None) };
+        if trace.traced.kinds.is_some() {
+            self.of_wrapped.insert(without_kinds, Arc::downgrade(&trace), 1);
+        }
+        self.cache.insert(key, Arc::clone(&trace), 1);
+        Ok(Some(trace))
     }
 
     /// The family of computed arguments, and the sizes of all their axes.
@@ -255,6 +274,7 @@ impl<A: Tree, R: Tree> Jit<A, R> {
             constants,
             outline: results.map(|_| Tensor::vacant()),
             are_wrapped: roots.iter().map(|root| root.node().is_wrapped).collect(),
+            kinds: Kinds::of(&inputs, &listing, &prepared.shapes, &answers),
             sites: Sites::new(&listing, &prepared.checks),
             sources: Sources::of_trace(&roots, &inputs, start),
         });

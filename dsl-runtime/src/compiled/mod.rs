@@ -2,6 +2,7 @@
 
 mod einsum;
 mod jit;
+mod kinds;
 mod lengths;
 pub(crate) mod program;
 

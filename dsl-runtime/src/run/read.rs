@@ -120,7 +120,11 @@ impl Tensor {
     /// Whether the kinds of its axes are settled. Those of [wrapped](crate::wrap) data, and the whole shape of an
     /// open tensor, are left to its uses.
     pub fn has_kinds(&self) -> bool {
-        self.known().closed().is_some()
+        let has_kinds = self.known().closed().is_some();
+        if !has_kinds {
+            Answers::note(self, self.known().shape());
+        }
+        has_kinds
     }
 
     /// The cells in the type that a reader sees. It computes them, unless they are there already.
