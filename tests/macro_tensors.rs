@@ -134,7 +134,7 @@ fn a_mistake_names_the_line_of_its_operation() {
             (a < b, line!()),
             (einsum("i;i=>", a, b), line!()),
             (maximum(a, b), line!()),
-            (a.with_shape("->_").apply(b), line!()),
+            (a.rebatch().apply(b), line!()),
         ]
     }
     let a = tensor!([1.0, 2.0]).with_shape("_");

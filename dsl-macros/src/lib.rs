@@ -22,8 +22,9 @@ use syn::{Block, Error, Item, Stmt};
 /// - A number of any type may stand on either side of a tensor.
 /// - A comparison with a tensor gives a tensor, except in a condition and under `&&` and `||`.
 /// - An array literal is a tensor, as the whole input or as an operand. Its unsuffixed floats are f32.
-/// - `Tensor<"b | c">` declares the shape of an argument, a result or a `let`, and `dim(c)` is a declared size.
-///   A declaration that fails makes the result fail. Where that can hold no error, the function panics.
+/// - `Tensor<"b | c">` declares the shape of an argument, a result, a `let` or a field. Calls are checked against
+///   the declarations of the callee. A declaration that fails at run time makes the result fail.
+/// - `dim(c)` is the size of a declared label as a tensor, and `c` or `dim(c) as usize` as a `usize`.
 ///
 /// Everything else is ordinary Rust. The book's chapter on the macro has the details.
 #[proc_macro]
@@ -34,7 +35,8 @@ pub fn tensor(input: TokenStream) -> TokenStream {
     }
 }
 
-/// Makes a function tensor code, or every function of an `impl` block, a trait or a module.
+/// Makes a function tensor code, or every function of an `impl` block, a trait or a module. On a struct, it lets
+/// the fields be declared.
 ///
 /// It does what [`tensor!`] does, in a form that rustfmt formats.
 #[proc_macro_attribute]
@@ -45,10 +47,10 @@ pub fn op(options: TokenStream, input: TokenStream) -> TokenStream {
         _ if !options.is_empty() => {
             Some(Error::new_spanned(proc_macro2::TokenStream::from(options), "`#[op]` takes no arguments"))
         }
-        Item::Fn(_) | Item::Impl(_) | Item::Trait(_) | Item::Mod(_) => None,
+        Item::Fn(_) | Item::Impl(_) | Item::Trait(_) | Item::Mod(_) | Item::Struct(_) => None,
         _ => Some(Error::new(
             proc_macro2::Span::call_site(),
-            "`#[op]` belongs on a function with a body, an `impl` block, a trait or a module",
+            "`#[op]` belongs on a function with a body, an `impl` block, a trait, a module or a struct",
         )),
     };
     let mut output: TokenStream = misuse.map(Error::into_compile_error).unwrap_or_default().into();
@@ -62,12 +64,16 @@ pub fn op(options: TokenStream, input: TokenStream) -> TokenStream {
 /// - `#[tree(state)]` marks running statistics, which optimisers leave alone.
 #[proc_macro_derive(Tree, attributes(tree))]
 pub fn derive_tree(input: TokenStream) -> TokenStream {
-    let derived = syn::parse(input).and_then(|input| tree::derive(&input));
+    let derived = syn::parse(input).and_then(tree::derive);
     derived.unwrap_or_else(Error::into_compile_error).into()
 }
 
 fn compile(mut statements: Vec<Stmt>) -> TokenStream {
-    let program = parse::read(&mut statements);
-    let errors = check::check(program).into_iter().map(Error::into_compile_error).collect();
-    expand::expand(statements, errors).into()
+    parse::outline::with(|outline| {
+        let program = parse::read(&mut statements, outline);
+        let (errors, warnings) = check::check(program);
+        let errors = errors.into_iter().map(Error::into_compile_error).collect();
+        expand::add_warnings(&mut statements, &warnings);
+        expand::expand(statements, errors, || outline.export()).into()
+    })
 }

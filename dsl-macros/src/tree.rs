@@ -6,6 +6,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Attribute, Data, DeriveInput, Error, Field, Fields, Ident, Member, Result, Variant, parse_quote};
 
+use crate::parse::declared::Declared;
 use crate::parse::macros::has_word;
 
 /// A struct, or one variant of an enum.
@@ -30,7 +31,12 @@ enum Role {
     Static,
 }
 
-pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
+pub fn derive(mut input: DeriveInput) -> Result<TokenStream> {
+    // An `#[op]` that stands after the `derive` has not taken the declarations out yet.
+    if let Data::Struct(data) = &mut input.data {
+        data.fields.iter_mut().for_each(|field| drop(Declared::take(&mut field.ty)));
+    }
+    let input = &input;
     let variants = if let Data::Enum(data) = &input.data { Some(&data.variants) } else { None };
     let of_variants = variants.into_iter().flatten().flat_map(|variant| &variant.attrs);
     if let Some(misplaced) = input.attrs.iter().chain(of_variants).find(is_ours) {

@@ -64,6 +64,8 @@ struct Facts {
     notes: Vec<String>,
     location: At,
     related: Vec<At>,
+    /// What some of those places have to do with it.
+    remarks: Vec<(At, String)>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -103,6 +105,7 @@ impl Error {
             notes: Vec::new(),
             location: Location::caller(),
             related: Vec::new(),
+            remarks: Vec::new(),
             source: None,
         }))
     }
@@ -120,6 +123,12 @@ impl Error {
             Arc::make_mut(&mut self.0).related.push(location);
         }
         self
+    }
+
+    /// As [`also_at`](Self::also_at), with a clause that says what part.
+    pub(crate) fn also_at_for(mut self, location: At, remark: String) -> Error {
+        Arc::make_mut(&mut self.0).remarks.push((location, remark));
+        self.also_at(location)
     }
 
     /// Says what was being done.
@@ -281,7 +290,13 @@ impl<E: Into<Error>> IntoError for E {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}\n  at {}", self.message(), self.0.location)?;
-        self.0.related.iter().try_for_each(|location| write!(f, "\n  and {location}"))
+        for location in &self.0.related {
+            write!(f, "\n  and {location}")?;
+            if let Some((_, remark)) = self.0.remarks.iter().find(|(at, _)| at == location) {
+                write!(f, ", {remark}")?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -33,6 +33,6 @@ pub use error::{Error, ErrorKind};
 pub use resolve::{Bindings, Resolved};
 pub use rules::ShapeRules;
 pub use shape::{Kind, Shape};
-pub use solver::{Computed, Conflict, Origin, Scope, Solution, Solver, TensorId};
+pub use solver::{Computed, Conflict, End, Origin, Scope, SizeId, Solution, Solver, TensorId};
 pub use space::{Index, Space};
 pub use spec::{ParseShapeError, Spec, syntax};

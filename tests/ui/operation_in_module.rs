@@ -1,4 +1,4 @@
-use einfach::lenient::{self, put};
+use einfach::lenient::{self, put as write};
 use einfach::prelude::*;
 
 #[op]
@@ -13,7 +13,7 @@ fn by_whole_path(table: &Tensor<"v">, at: &Tensor<"s">) -> Tensor<"v"> {
 
 #[op]
 fn by_import(table: &Tensor<"v">, at: &Tensor<"s">) -> Tensor {
-    put("v; s;", table, at, 0)
+    write("v; s;", table, at, 0)
 }
 
 fn main() {}

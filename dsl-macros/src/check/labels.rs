@@ -28,7 +28,7 @@ impl<'a> Declarations<'a> {
         for step in steps {
             match step {
                 Step::Shape(shape) => self.all.push(shape),
-                Step::Declare { shape, role, .. } if *role != Role::Result => self.met.push(shape),
+                Step::Declare { shape, role, .. } if *role != Role::Result => self.met.push(&shape.text),
                 Step::Branch { steps, .. } => self.walk(steps, errors),
                 Step::Enter => self.outside.push(self.met.len()),
                 Step::Leave => self.ended.extend(self.met.drain(self.outside.pop().unwrap_or(0)..)),

@@ -6,23 +6,11 @@ use syn::{Error, LitStr, Result};
 
 use crate::parse::literal::hole_value;
 use crate::parse::names::Rule;
-use crate::parse::steps::Use;
+use crate::parse::steps::{Notation, Use};
 
 /// Shows the parser's or the solver's message at `span`.
 pub fn report(error: &inference::Error, span: Span) -> Error {
     Error::new(span, error)
-}
-
-/// As [`report`], for a value that contradicts the declared result. The solver does not know of signatures.
-pub fn report_result(error: &inference::Error, span: Span) -> Error {
-    let text = match error.spec() {
-        Some(shape) if shape.trim().is_empty() => format!("{}\n`Tensor<\"\">` is a scalar", error.message()),
-        _ => error.to_string(),
-    };
-    Error::new(
-        span,
-        text.replacen("this declaration", "the signature", 1).replace("the tensor", "the result"),
-    )
 }
 
 pub fn declaration(shape: &LitStr) -> Result<Spec> {
@@ -30,13 +18,13 @@ pub fn declaration(shape: &LitStr) -> Result<Spec> {
     parsed.map_err(|error| report(&error, shape.span()))
 }
 
-pub fn sizes(shape: &LitStr) -> Result<()> {
-    declaration(shape)?.require_sizes().map_err(|error| report(&error, shape.span()))
-}
-
-/// The spec of an operation, if it is written out and suits the operation.
+/// The spec of an operation or the shape of a new tensor, if it is written out and suits the operation.
 pub fn of_use(used: &Use) -> Result<Option<Spec>> {
-    let Some(text) = used.spec.as_ref() else { return Ok(None) };
+    let Some(Notation { text, .. }) = &used.spec else { return Ok(None) };
+    if used.rule == Rule::Made {
+        let shape = declaration(text)?;
+        return shape.require_sizes().map(|()| Some(shape)).map_err(|error| report(&error, text.span()));
+    }
     let checked = Spec::parse(&text.value()).and_then(|spec| {
         let count = used.operands.as_ref().map_or(spec.operand_count(), Vec::len);
         match used.rule {

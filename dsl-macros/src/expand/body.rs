@@ -6,14 +6,17 @@ use quote::quote;
 use syn::visit::Visit;
 use syn::visit_mut::VisitMut;
 use syn::{
-    Block, Expr, ExprAsync, ExprClosure, FnArg, Ident, LitStr, Pat, PatType, ReturnType, Signature, Stmt,
+    Attribute, Block, Expr, ExprAsync, ExprClosure, FnArg, Ident, LitStr, Pat, PatType, ReturnType,
+    Signature, Stmt,
 };
 
 use super::borrows::Reach;
+use super::caller::{self, caller};
 use super::declare::{Returned, labels, own_labels};
 use super::ending::{Ending, declares, until_scope_ends};
 use super::variables::{Variable, Variables};
-use super::{Expander, verbatim};
+use super::{Expander, fields, verbatim};
+use crate::parse::marks;
 use crate::parse::syntax::{has_tail, tails, tails_of};
 
 /// What is known of the innermost function, or of a closure in it.
@@ -36,10 +39,30 @@ pub(super) struct Body {
 enum Argument<'a> {
     Typed(&'a mut PatType),
     Other(&'a Pat),
+    /// A `self` whose struct has declared fields.
+    Receiver(syn::Token![self]),
+}
+
+impl Argument<'_> {
+    fn is_declared(&self) -> bool {
+        match self {
+            Argument::Typed(typed) => {
+                marks::get(&typed.attrs, marks::FIELDS).is_some()
+                    || declares(|search| search.visit_type(&typed.ty))
+            }
+            other => matches!(other, Argument::Receiver(_)),
+        }
+    }
 }
 
 impl Expander {
-    pub(super) fn function(&mut self, signature: &mut Signature, mut block: Option<&mut Block>) {
+    /// Without its `attributes`, it cannot blame its caller.
+    pub(super) fn function(
+        &mut self,
+        attributes: Option<&mut Vec<Attribute>>,
+        signature: &mut Signature,
+        mut block: Option<&mut Block>,
+    ) {
         if signature.constness.is_some() {
             return;
         }
@@ -49,19 +72,22 @@ impl Expander {
             block.iter().for_each(|block| mentions.visit_block(block));
         });
         variables.add("self".into(), Variable { is_mutable: true, ..Variable::default() });
-        let arguments = signature.inputs.iter_mut().filter_map(|argument| match argument {
+        let attributes = attributes.filter(|attributes| caller::can_be_blamed(attributes, signature));
+        let arguments = Vec::from_iter(signature.inputs.iter_mut().filter_map(|argument| match argument {
             FnArg::Typed(typed) => Some(Argument::Typed(typed)),
-            FnArg::Receiver(_) => None,
-        });
+            FnArg::Receiver(own) => {
+                marks::take(&mut own.attrs, marks::FIELDS).then_some(Argument::Receiver(own.self_token))
+            }
+        }));
+        let attributes = attributes.filter(|_| arguments.iter().any(Argument::is_declared));
         let mut unused = Vec::new();
         let statements = block.as_mut().map_or(&mut unused, |block| &mut block.stmts);
         let name = Some(signature.ident.clone());
-        Self { variables, ..Self::default() }.body(
-            name,
-            arguments.collect(),
-            &mut signature.output,
-            statements,
-        );
+        let mut expander = Self { variables, blames_caller: attributes.is_some(), ..Self::default() };
+        expander.body(name, arguments, &mut signature.output, statements);
+        if let Some((attributes, block)) = attributes.zip(block) {
+            caller::track(attributes, &signature.output, block);
+        }
     }
 
     /// The whole input of `tensor!`, where it has a value. A `return` in it is not its own.
@@ -128,15 +154,11 @@ impl Expander {
         output: &mut ReturnType,
         statements: &mut Vec<Stmt>,
     ) -> bool {
-        let has_declarations = declares(|search| {
-            for argument in &arguments {
-                if let Argument::Typed(typed) = argument {
-                    search.visit_type(&typed.ty);
-                }
-            }
-            search.visit_return_type(output);
-            statements.iter().for_each(|statement| search.visit_stmt(statement));
-        });
+        let has_declarations = arguments.iter().any(Argument::is_declared)
+            || declares(|search| {
+                search.visit_return_type(output);
+                statements.iter().for_each(|statement| search.visit_stmt(statement));
+            });
         let (mark, is_function, reach) = (self.mark(), function.is_some(), Reach::of_result(output));
         self.variables.depth.closures += 1;
         self.bodies.push(Body {
@@ -150,15 +172,24 @@ impl Expander {
             self.inherit(self.shapes.len() - 1);
         }
 
-        let (mut prologue, mut names) = (TokenStream::new(), Vec::new());
+        let (mut prologue, mut names, mut of_fields) = (TokenStream::new(), Vec::new(), TokenStream::new());
+        let caller = caller(is_function && self.blames_caller);
         for (position, argument) in arguments.into_iter().enumerate() {
             let (pattern, ty) = match argument {
                 Argument::Typed(typed) => {
                     let pattern = (*typed.pat).clone();
-                    prologue.extend(self.declare_argument(typed, position, reach, statements));
+                    if let (true, Pat::Ident(name)) = (marks::take(&mut typed.attrs, marks::FIELDS), &pattern)
+                    {
+                        of_fields.extend(fields::require(&name.ident, &caller));
+                    }
+                    prologue.extend(self.declare_argument(typed, position, reach, statements, &caller));
                     (pattern, Some(&*typed.ty))
                 }
                 Argument::Other(pattern) => (pattern.clone(), None),
+                Argument::Receiver(own) => {
+                    of_fields.extend(fields::require(&own, &caller));
+                    continue;
+                }
             };
             if let Pat::Ident(name) = &pattern {
                 names.push((name.ident.clone(), self.variables.bound.len()));
@@ -168,6 +199,7 @@ impl Expander {
         if !prologue.is_empty() {
             prologue = own_labels().into_iter().chain(prologue).collect();
         }
+        prologue.extend(of_fields);
         let mut returned = None;
         if let ReturnType::Type(_, ty) = output
             && let Some((declared, sizes)) = self.declare_result(ty)

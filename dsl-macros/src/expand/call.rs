@@ -1,15 +1,16 @@
 //! Calls of einfach's operations. The callee stays the user's own identifier.
 
-use proc_macro2::Span;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Expr, ExprCall, ExprMethodCall};
+use syn::{Expr, ExprCall, ExprMethodCall, Ident};
 
 use super::declare::labels;
-use super::holes::fill;
+use super::warning::with_typo;
 use super::{Expander, static_spec};
 use crate::parse::literal::is_notation;
+use crate::parse::marks;
 use crate::parse::names::{Operation, Slot};
 use crate::parse::syntax::{as_ident, as_string, is_data, peel_mut};
 
@@ -18,7 +19,9 @@ const LONGEST_TUPLE: usize = 8;
 
 impl Expander {
     pub(super) fn call(&mut self, call: &mut ExprCall) {
-        let Some(operation) = Operation::of(call) else {
+        let operation = Operation::of(call);
+        marks::take(&mut call.attrs, marks::OPERATION);
+        let Some(operation) = operation else {
             visit_mut::visit_expr_call_mut(self, call);
             return self.fill_in_call(call);
         };
@@ -34,15 +37,18 @@ impl Expander {
                     argument = self.operands(operands, span);
                 }
                 Slot::Spec => match as_string(&argument) {
-                    Some(text) => argument = Expr::Verbatim(static_spec(text)),
+                    Some(text) => {
+                        let spec = static_spec(text, &self.holes(text));
+                        argument = Expr::Verbatim(with_typo(&operation.name, text, spec));
+                    }
                     None => {
                         self.cloned(&mut argument);
-                        fill(&mut argument, is_notation);
+                        self.fill(&mut argument, |_, text| is_notation(text));
                     }
                 },
                 Slot::Shape => {
                     self.visit_expr_mut(&mut argument);
-                    fill(&mut argument, |_| true);
+                    self.fill(&mut argument, |_, _| true);
                 }
                 Slot::Operand => self.operand(&mut argument, span),
                 Slot::List => self.list(&mut argument, span),
@@ -99,6 +105,15 @@ impl Expander {
 
     fn label(&mut self, label: &mut Expr) {
         let Some(name) = as_ident(label) else { return self.visit_expr_mut(label) };
+        *label = Expr::Verbatim(self.of_label("label", name));
+    }
+
+    /// The size of a label, as a `usize`.
+    pub(super) fn label_size(&mut self, name: &Ident) -> TokenStream {
+        self.of_label("size", name)
+    }
+
+    fn of_label(&mut self, method: &str, name: &Ident) -> TokenStream {
         let (span, text) = (name.span(), name.unraw().to_string());
         self.note_use(|| vec![text.clone()]);
         // Without a declaration the check has reported this.
@@ -106,6 +121,7 @@ impl Expander {
             true => quote!(::einfach::__private::Labels::new()),
             false => labels().into_token_stream(),
         };
-        *label = Expr::Verbatim(quote_spanned!(span=> ::einfach::__private::Labels::label(&#labels, #text)));
+        let method = Ident::new(method, span);
+        quote_spanned!(span=> ::einfach::__private::Labels::#method(&#labels, #text))
     }
 }

@@ -7,6 +7,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, Ident, LitStr, Local, Pat, PatType, Stmt, Type};
 
 use super::borrows::{Reach, may_escape};
+use super::caller::caller;
 use super::{Expander, hidden, static_spec, static_spec_with, verbatim};
 use crate::parse::declared::Declared;
 use crate::parse::literal::hole_values;
@@ -30,14 +31,29 @@ pub(super) fn own_labels() -> TokenStream {
     quote!(let mut #labels = ::core::clone::Clone::clone(&#labels);)
 }
 
+/// What the checks of one type's declarations are made from.
+struct Subject {
+    /// What messages call its tensors.
+    name: String,
+    /// Each declared shape, from left to right.
+    specs: std::vec::IntoIter<TokenStream>,
+    /// The call to blame, if any.
+    caller: TokenStream,
+    /// Where a mistake is reported, unless that is at its declaration.
+    span: Option<Span>,
+}
+
 impl Expander {
-    /// Brings the labels of a declaration into scope, and gives what messages call its tensors.
-    fn subject(&mut self, declared: &Declared, pattern: &Pat) -> String {
+    /// Brings the labels of a declaration into scope.
+    fn subject(&mut self, declared: &Declared, pattern: &Pat, caller: TokenStream) -> Subject {
+        let specs =
+            Vec::from_iter(declared.shapes().into_iter().map(|shape| static_spec(shape, &self.holes(shape))));
         declared.shapes().into_iter().for_each(|shape| self.introduce(shape));
-        match pattern {
+        let name = match pattern {
             Pat::Ident(name) => self.in_function(format!("`{}`", name.ident)),
             other => self.in_function(format!("`{}`", other.to_token_stream())),
-        }
+        };
+        Subject { name, specs: specs.into_iter(), caller, span: None }
     }
 
     fn in_function(&self, subject: String) -> String {
@@ -55,6 +71,7 @@ impl Expander {
         position: usize,
         reach: Reach,
         body: &[Stmt],
+        caller: &TokenStream,
     ) -> Option<TokenStream> {
         let declared = Declared::take(&mut argument.ty)?;
         let pattern = (*argument.pat).clone();
@@ -72,7 +89,8 @@ impl Expander {
                 value
             }
         };
-        let (before, checked) = checked(&declared, &value, &self.subject(&declared, &pattern), stays);
+        let (before, checked) =
+            self.subject(&declared, &pattern, caller.clone()).checked(&declared, &value, stays);
         Some(quote!(#before let #pattern = #checked;))
     }
 
@@ -83,7 +101,7 @@ impl Expander {
         // The holes mean the arguments, which the body may shadow or move.
         for (position, shape) in declared.shapes().into_iter().enumerate() {
             self.note_use(|| super::body::names(shape));
-            let (sizes, holes) = (result_sizes(position), hole_values(shape));
+            let (sizes, holes) = (result_sizes(position), self.holes(shape));
             prologue.extend((!holes.is_empty()).then(|| quote!(let #sizes = [#(#holes),*];)));
         }
         let mut ty = ty.clone();
@@ -99,7 +117,8 @@ impl Expander {
         let reach = self.bodies.last().and_then(|body| body.reach);
         let stays = reach.is_some_and(|reach| has_to_stay(&declared, &typed.pat, reach, rest));
         let (value, ty, labels) = (hidden("value"), &typed.ty, own_labels());
-        let (before, checked) = checked(&declared, &value, &self.subject(&declared, &typed.pat), stays);
+        let (before, checked) =
+            self.subject(&declared, &typed.pat, caller(false)).checked(&declared, &value, stays);
         let conditions = local.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
         let conditions = quote!(#(#conditions)*);
         let before = before.map(|before| quote!(#conditions #before));
@@ -115,14 +134,15 @@ impl Returned {
         if diverges(result) {
             return;
         }
-        let mut position = 0;
-        let mut spec = |shape: &LitStr| {
+        let spec = |(position, shape)| {
             let sizes = result_sizes(position).into_token_stream();
-            position += 1;
             static_spec_with(shape, (!hole_values(shape).is_empty()).then_some(sizes))
         };
+        let specs = Vec::from_iter(self.declared.shapes().into_iter().enumerate().map(spec)).into_iter();
+        let mut subject =
+            Subject { name: self.name.clone(), specs, caller: caller(false), span: Some(result.span()) };
         let (value, ty, labels) = (hidden("result"), &self.ty, own_labels());
-        let checked = nested(&self.declared, &value, &self.name, Some(result.span()), &mut spec);
+        let checked = subject.nested(&self.declared, &value);
         *result = Expr::Verbatim(quote!({
             let #value: #ty = #result;
             #[allow(unreachable_code)]
@@ -141,82 +161,77 @@ fn has_to_stay(declared: &Declared, pattern: &Pat, reach: Reach, rest: &[Stmt]) 
     }
 }
 
-/// An expression like the variable `value`, with its tensors checked, and a statement that it may need first.
-///
-/// A reference that `stays` is the same afterwards. Any other borrows the declared tensor.
-fn checked(
-    declared: &Declared,
-    value: &Ident,
-    name: &str,
-    stays: bool,
-) -> (Option<TokenStream>, TokenStream) {
-    let check = |shape: &LitStr, value: &Ident| {
-        declaration("declare", static_spec(shape), quote!(#value), name, shape.span())
-    };
-    let (each, kept) = (hidden("each"), hidden("kept"));
-    let (keep, borrow) = match declared {
-        Declared::Borrowed(shape) if !stays => (check(shape, value), quote!(&#kept)),
-        Declared::BorrowedOption(shape) if !stays => {
-            let check = check(shape, &each);
-            (quote!(#value.map(|#each| #check)), quote!(#kept.as_ref()))
-        }
-        Declared::BorrowedSlice(shape) if !stays => {
-            let check = check(shape, &each);
-            (
-                quote!(#value.iter().map(|#each| #check).collect::<::std::vec::Vec<_>>()),
-                quote!(#kept.as_slice()),
-            )
-        }
-        _ => return (None, nested(declared, value, name, None, &mut static_spec)),
-    };
-    (Some(quote!(let #kept = #keep;)), borrow)
-}
+impl Subject {
+    /// An expression like the variable `value`, with its tensors checked, and a statement that it may need first.
+    ///
+    /// A reference that `stays` is the same afterwards. Any other borrows the declared tensor.
+    fn checked(
+        mut self,
+        declared: &Declared,
+        value: &Ident,
+        stays: bool,
+    ) -> (Option<TokenStream>, TokenStream) {
+        let (each, kept) = (hidden("each"), hidden("kept"));
+        let (keep, borrow) = match declared {
+            Declared::Borrowed(shape) if !stays => {
+                (self.check("declare", shape, quote!(#value)), quote!(&#kept))
+            }
+            Declared::BorrowedOption(shape) if !stays => {
+                let check = self.check("declare", shape, quote!(#each));
+                (quote!(#value.map(|#each| #check)), quote!(#kept.as_ref()))
+            }
+            Declared::BorrowedSlice(shape) if !stays => {
+                let check = self.check("declare", shape, quote!(#each));
+                (
+                    quote!(#value.iter().map(|#each| #check).collect::<::std::vec::Vec<_>>()),
+                    quote!(#kept.as_slice()),
+                )
+            }
+            _ => return (None, self.nested(declared, value)),
+        };
+        (Some(quote!(let #kept = #keep;)), borrow)
+    }
 
-/// Consumes the variable `value` and checks its tensors. They are reported at `span`, or else where declared.
-fn nested(
-    declared: &Declared,
-    value: &Ident,
-    name: &str,
-    span: Option<Span>,
-    spec: &mut dyn FnMut(&LitStr) -> TokenStream,
-) -> TokenStream {
-    let each = hidden("each");
-    let mut check = |method, shape: &LitStr, tensor| {
-        declaration(method, spec(shape), tensor, name, span.unwrap_or(shape.span()))
-    };
-    match declared {
-        Declared::Tensor(shape) => check("declare", shape, quote!(&#value)),
-        Declared::Borrowed(shape) => {
-            let check = check("require", shape, quote!(#value));
-            quote!({ #check; #value })
-        }
-        Declared::BorrowedOption(shape) | Declared::BorrowedSlice(shape) => {
-            let check = check("require", shape, quote!(#each));
-            quote!({ #value.iter().for_each(|#each| #check); #value })
-        }
-        Declared::Tuple(elements) => {
-            let parts: Vec<_> =
-                (0..elements.len()).map(|position| hidden(&format!("part{position}"))).collect();
-            let checked = elements.iter().zip(&parts).map(|(element, part)| match element {
-                Some(element) => nested(element, part, name, span, spec),
-                None => part.to_token_stream(),
-            });
-            quote!({ let (#(#parts,)*) = #value; (#(#checked,)*) })
-        }
-        Declared::Mapped(inner) => {
-            let inner = nested(inner, &each, name, span, spec);
-            quote!(#value.map(|#each| #inner))
-        }
-        Declared::List(inner) => {
-            let inner = nested(inner, &each, name, span, spec);
-            quote!(#value.into_iter().map(|#each| #inner).collect::<::std::vec::Vec<_>>())
+    /// Consumes the variable `value` and checks its tensors.
+    fn nested(&mut self, declared: &Declared, value: &Ident) -> TokenStream {
+        let each = hidden("each");
+        match declared {
+            Declared::Tensor(shape) => self.check("declare", shape, quote!(&#value)),
+            Declared::Borrowed(shape) => {
+                let check = self.check("require", shape, quote!(#value));
+                quote!({ #check; #value })
+            }
+            Declared::BorrowedOption(shape) | Declared::BorrowedSlice(shape) => {
+                let check = self.check("require", shape, quote!(#each));
+                quote!({ #value.iter().for_each(|#each| #check); #value })
+            }
+            Declared::Tuple(elements) => {
+                let parts: Vec<_> =
+                    (0..elements.len()).map(|position| hidden(&format!("part{position}"))).collect();
+                let checked = elements.iter().zip(&parts).map(|(element, part)| match element {
+                    Some(element) => self.nested(element, part),
+                    None => part.to_token_stream(),
+                });
+                quote!({ let (#(#parts,)*) = #value; (#(#checked,)*) })
+            }
+            Declared::Mapped(inner) => {
+                let inner = self.nested(inner, &each);
+                quote!(#value.map(|#each| #inner))
+            }
+            Declared::List(inner) => {
+                let inner = self.nested(inner, &each);
+                quote!(#value.into_iter().map(|#each| #inner).collect::<::std::vec::Vec<_>>())
+            }
         }
     }
-}
 
-fn declaration(method: &str, spec: TokenStream, tensor: TokenStream, name: &str, span: Span) -> TokenStream {
-    let (labels, method) = (labels(), Ident::new(method, span));
-    quote_spanned!(span=> ::einfach::__private::Labels::#method(&mut #labels, #tensor, #spec, #name))
+    /// The check of the next declared shape.
+    fn check(&mut self, method: &str, shape: &LitStr, tensor: TokenStream) -> TokenStream {
+        let (span, spec, Subject { name, caller, .. }) =
+            (self.span.unwrap_or(shape.span()), self.specs.next(), &*self);
+        let (labels, method) = (labels(), Ident::new(method, span));
+        quote_spanned!(span=> #labels.#method(#tensor, #spec, #name, #caller))
+    }
 }
 
 fn result_sizes(position: usize) -> Ident {

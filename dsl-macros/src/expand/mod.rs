@@ -8,37 +8,72 @@ mod array;
 mod body;
 mod borrows;
 mod call;
+mod caller;
 mod declare;
 mod ending;
+mod fields;
 mod holes;
 mod operand;
 mod operator;
 mod variables;
+mod warning;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Expr, Ident, LitStr, Local, Macro, Pat, Stmt};
+use syn::{Expr, Ident, ImplItem, Item, LitStr, Local, Macro, Pat, Stmt};
 
-use crate::parse::literal::hole_values;
 use crate::parse::macros::visit_arguments;
-use crate::parse::syntax::{has_tail, is_array};
+use crate::parse::syntax::{as_label_size, has_tail, is_array, is_conditional};
 use body::Body;
 use variables::{Variable, Variables};
+pub use warning::add_warnings;
 
 /// The expansion of a macro's whole input, with `errors` placed where Rust accepts them.
-pub fn expand(mut statements: Vec<Stmt>, errors: TokenStream) -> TokenStream {
+///
+/// `export` is asked for an item to add, if there is a place for one.
+pub fn expand(
+    mut statements: Vec<Stmt>,
+    errors: TokenStream,
+    export: impl FnOnce() -> Option<TokenStream>,
+) -> TokenStream {
     let (mut expander, has_value) = (Expander::default(), has_tail(&statements));
+    let has_struct = matches!(&statements[..], [Stmt::Item(Item::Struct(_))]);
     match &mut statements[..] {
         [Stmt::Expr(whole, None)] if is_array(whole) => expander.operand(whole, Span::call_site()),
         _ if has_value => expander.block_with_value(&mut statements),
         _ => expander.visible_statements(&mut statements),
     }
+    match statements
+        .iter_mut()
+        .find_map(|it| if let Stmt::Item(item) = it { place_for_item(item) } else { None })
+    {
+        Some(block) => drop(block.stmts.splice(..0, export().map(verbatim))),
+        None if has_struct => statements.extend(export().map(verbatim)),
+        None => {}
+    }
     // A lone expression needs no braces, and its temporaries live longer without them.
     let is_alone = statements.len() == 1 && has_tail(&statements) && errors.is_empty();
     let code = quote!(#errors #(#statements)*);
     if has_value && !is_alone { quote!({ #code }) } else { code }
+}
+
+/// The body of a function in `item` that conditional compilation does not remove.
+fn place_for_item(item: &mut Item) -> Option<&mut syn::Block> {
+    match item {
+        Item::Fn(function) if !is_conditional(&function.attrs) => Some(&mut function.block),
+        Item::Impl(block) if !is_conditional(&block.attrs) => {
+            block.items.iter_mut().find_map(|item| match item {
+                ImplItem::Fn(function) if !is_conditional(&function.attrs) => Some(&mut function.block),
+                _ => None,
+            })
+        }
+        Item::Mod(module) if !is_conditional(&module.attrs) => {
+            module.content.as_mut()?.1.iter_mut().find_map(place_for_item)
+        }
+        _ => None,
+    }
 }
 
 /// The walk of one function, or of the code outside all functions.
@@ -49,6 +84,8 @@ struct Expander {
     shapes: Vec<LitStr>,
     /// The function, and then the closures around this point.
     bodies: Vec<Body>,
+    /// Whether the function knows where it is called.
+    blames_caller: bool,
 }
 
 /// How many variables and shapes are in scope.
@@ -115,7 +152,7 @@ impl Expander {
             init.diverge.iter_mut().for_each(|(_, otherwise)| self.visit_expr_mut(otherwise));
         }
         let before = self.declare_let(local, rest);
-        if local.attrs.iter().any(|attribute| attribute.path().is_ident("cfg")) {
+        if is_conditional(&local.attrs) {
             // Conditional compilation may leave another variable of this name in its place.
             self.variables.forget(&quote::ToTokens::to_token_stream(&local.pat));
         } else {
@@ -136,6 +173,10 @@ impl Expander {
 impl VisitMut for Expander {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         match expr {
+            Expr::Cast(_) if let Some(label) = as_label_size(expr) => {
+                *expr = Expr::Verbatim(self.label_size(label));
+            }
+            Expr::Struct(_) => self.literal(expr),
             Expr::Binary(_) => self.binary(expr),
             Expr::Unary(unary) => self.unary(unary),
             Expr::Call(call) => self.call(call),
@@ -193,16 +234,24 @@ impl VisitMut for Expander {
         visit_arguments(mac, |argument| self.visit_expr_mut(argument));
     }
 
+    fn visit_item_mut(&mut self, item: &mut Item) {
+        match item {
+            Item::Struct(definition) => *item = Item::Verbatim(fields::structure(definition)),
+            _ => visit_mut::visit_item_mut(self, item),
+        }
+    }
+
     fn visit_item_fn_mut(&mut self, function: &mut syn::ItemFn) {
-        self.function(&mut function.sig, Some(&mut function.block));
+        self.function(Some(&mut function.attrs), &mut function.sig, Some(&mut function.block));
     }
 
     fn visit_impl_item_fn_mut(&mut self, function: &mut syn::ImplItemFn) {
-        self.function(&mut function.sig, Some(&mut function.block));
+        self.function(Some(&mut function.attrs), &mut function.sig, Some(&mut function.block));
     }
 
     fn visit_trait_item_fn_mut(&mut self, function: &mut syn::TraitItemFn) {
-        self.function(&mut function.sig, function.default.as_mut());
+        // Every `impl` would inherit a `#[track_caller]` from here.
+        self.function(None, &mut function.sig, function.default.as_mut());
     }
 
     fn visit_item_const_mut(&mut self, _: &mut syn::ItemConst) {}
@@ -215,9 +264,8 @@ impl VisitMut for Expander {
     fn visit_type_mut(&mut self, _: &mut syn::Type) {}
 }
 
-/// A spec as a static, with its holes filled.
-fn static_spec(text: &LitStr) -> TokenStream {
-    let holes = hole_values(text);
+/// A spec as a static. `holes` has the value of each.
+fn static_spec(text: &LitStr, holes: &[TokenStream]) -> TokenStream {
     static_spec_with(text, (!holes.is_empty()).then(|| quote!([#(#holes),*])))
 }
 

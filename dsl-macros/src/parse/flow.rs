@@ -1,23 +1,40 @@
 //! Follows values through functions, `let`s and control flow, and records the steps of each function.
 //!
-//! Whatever cannot be followed for certain, such as a `mut` variable, a field or the result of a
+//! Whatever cannot be followed for certain, such as a variable that a loop changes or the result of a
 //! branch, is a new unknown value at each use. So the steps never say more than the code does.
 
-use proc_macro2::{Span, TokenStream, TokenTree};
+use std::collections::HashMap;
+
+use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Error, Expr, FnArg, Local, Macro, Pat, Signature, Stmt};
+use syn::{Block, Error, Expr, FnArg, Macro, Pat, Signature, Stmt};
 
-use super::declared::{Declared, take_shape};
+use super::declared::take_shape;
 use super::macros::{Standard, has_word, keep_quotation, visit_arguments};
-use super::scope::{Found, Scope};
+use super::outline::Outline;
+use super::scope::{Binding, Found, Scope};
 use super::steps::{Program, Role, Step, Value};
-use super::syntax::{as_ident, peel};
+use super::syntax::{as_ident, has_cfg, is_conditional, is_number_type, is_of_number_type, peel};
+use super::types::Expected;
 
 /// Reads a macro's input. It prepares the expansion: a name that the user has shadowed is put in an invisible
-/// group, a declaration in the wrong place is removed, and a macro that quotes its arguments is given their text.
-pub fn read(statements: &mut [Stmt]) -> Program {
-    let mut reader = Reader::default();
+/// group, a declaration in the wrong place is removed, a macro that quotes its arguments is given their text,
+/// a label that stands alone is spelt out, and [`marks`](super::marks) pass on what the outline has told.
+pub fn read(statements: &mut [Stmt], outline: &mut Outline) -> Program {
+    let (program, scope, steps, shapes, inner_values) = Default::default();
+    let mut reader = Reader {
+        outline,
+        program,
+        scope,
+        steps,
+        returned: None,
+        exits: 0,
+        shapes,
+        values: 0,
+        inner_values,
+        functions: 0,
+    };
     if let [Stmt::Expr(whole, None)] = statements {
         reader.check_array(whole);
     }
@@ -26,22 +43,26 @@ pub fn read(statements: &mut [Stmt]) -> Program {
     reader.program
 }
 
-#[derive(Default)]
-pub(super) struct Reader {
+pub(super) struct Reader<'a> {
+    pub outline: &'a mut Outline,
     pub program: Program,
     pub scope: Scope,
     /// The steps so far of the innermost function or branch.
     pub steps: Vec<Step>,
     /// The declared result of the innermost function or closure.
-    pub returned: Option<Declared>,
+    pub returned: Option<Expected>,
     /// How many `return`s, `break`s and `continue`s have been seen.
     exits: usize,
     /// The text of every shape declared so far.
     pub shapes: Vec<String>,
     values: usize,
+    /// The value of each field that is a struct itself.
+    pub inner_values: HashMap<(Value, String), Value>,
+    /// How many functions of the macro's input are around this point.
+    pub functions: usize,
 }
 
-impl Reader {
+impl Reader<'_> {
     pub fn new_value(&mut self) -> Value {
         self.values += 1;
         Value(self.values)
@@ -57,8 +78,53 @@ impl Reader {
                 return Found::Tuple(tuple.elems.iter_mut().map(|e| self.expr(e)).collect());
             }
             Expr::Block(block) if block.label.is_none() => return self.block(&mut block.block),
+            Expr::Path(path) if is_of_number_type(&path.path) => return self.number(),
+            Expr::Cast(cast) if matches!(&*cast.ty, syn::Type::Path(ty) if is_number_type(&ty.path)) => {
+                self.expr(&mut cast.expr);
+                return self.number();
+            }
             Expr::Path(_) => {
-                return as_ident(expr).and_then(|name| self.scope.get(name)).cloned().unwrap_or_default();
+                if self.spell_label(expr) {
+                    return self.number();
+                }
+                let binding = as_ident(expr).and_then(|name| self.scope.get(name));
+                return binding.map(|binding| binding.found.clone()).unwrap_or_default();
+            }
+            Expr::Reference(inner) => {
+                let found = self.expr(&mut inner.expr);
+                as_ident(&inner.expr).into_iter().for_each(|name| self.scope.assign(name, Found::Unknown));
+                return found.changed();
+            }
+            Expr::RawAddr(inner) => {
+                self.expr(&mut inner.expr);
+                self.scope.lose_track();
+            }
+            Expr::Assign(assignment) => {
+                let found = self.expr(&mut assignment.right);
+                match as_ident(&assignment.left) {
+                    Some(name) => self.scope.assign(name, found),
+                    // What stands there is a place or a pattern, and no value.
+                    None if matches!(*assignment.left, Expr::Struct(_) | Expr::Call(_)) => {
+                        self.scope.lose_track()
+                    }
+                    None => {
+                        self.expr(&mut assignment.left);
+                        self.scope.lose_track();
+                    }
+                }
+            }
+            Expr::Field(field) => return self.field(field),
+            Expr::Struct(literal) => return self.literal(literal),
+            Expr::Index(index) => {
+                let list = self.expr(&mut index.expr);
+                self.expr(&mut index.index);
+                if let Found::List(element) = list {
+                    return if matches!(peel(&index.index), Expr::Range(_)) {
+                        Found::List(element)
+                    } else {
+                        *element
+                    };
+                }
             }
             Expr::Lit(_) | Expr::Unary(_) | Expr::Binary(_) => return self.operator(expr),
             Expr::Call(call) => return self.call(call),
@@ -83,13 +149,17 @@ impl Reader {
                 }
             }
             Expr::Let(test) => {
-                self.expr(&mut test.expr);
-                self.bind(&mut test.pat, Found::Unknown);
+                let found = self.expr(&mut test.expr);
+                self.bind(&mut test.pat, found);
             }
             Expr::ForLoop(repeat) => {
-                self.expr(&mut repeat.expr);
+                let element = if let Found::List(element) = self.expr(&mut repeat.expr) {
+                    *element
+                } else {
+                    Found::Unknown
+                };
                 self.branch(false, |reader| {
-                    reader.bind(&mut repeat.pat, Found::Unknown);
+                    reader.bind(&mut repeat.pat, element);
                     reader.block(&mut repeat.body);
                 });
             }
@@ -125,10 +195,13 @@ impl Reader {
                 self.exits += 1;
             }
             Expr::Try(attempt) => {
-                self.expr(&mut attempt.expr);
+                let found = self.expr(&mut attempt.expr);
                 let is_error = |callee| as_ident(callee).is_some_and(|name| name == "Err");
                 self.exits +=
                     usize::from(matches!(peel(&attempt.expr), Expr::Call(call) if is_error(&call.func)));
+                if let Found::Wrapped(inner) = found {
+                    return *inner;
+                }
             }
             Expr::Const(_) => {}
             _ => visit_mut::visit_expr_mut(self, expr),
@@ -162,9 +235,14 @@ impl Reader {
     fn standard_macro(&mut self, mac: &mut Macro) -> bool {
         let name = mac.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
         let is_assertion = name.contains("assert") || name == "ensure";
-        let (start, is_about_shapes) = (self.steps.len(), is_assertion && has_word(&mac.tokens, "shape"));
+        let start = self.steps.len();
         keep_quotation(mac);
         let is_read = visit_arguments(mac, |argument| drop(self.expr(argument)));
+        // A label that stood alone has been spelt with `dim` by now.
+        let is_about_shapes = is_assertion && ["shape", "dim"].iter().any(|word| has_word(&mac.tokens, word));
+        if !is_read {
+            self.scope.lose_track();
+        }
         if is_assertion {
             // It may expect the very error that the check would find.
             self.steps.truncate(start);
@@ -184,12 +262,11 @@ impl Reader {
             tail = Found::Unknown;
             match statement {
                 // Conditional compilation may remove it, or offer another in its place.
-                Stmt::Local(local)
-                    if local.attrs.iter().any(|attribute| attribute.path().is_ident("cfg")) =>
-                {
+                Stmt::Local(local) if is_conditional(&local.attrs) => {
                     self.branch(true, |reader| reader.local(local));
                     self.bind(&mut local.pat, Found::Unknown);
                 }
+                Stmt::Expr(expr, _) if has_cfg(expr) => self.branch(true, |reader| drop(reader.expr(expr))),
                 Stmt::Local(local) => self.local(local),
                 Stmt::Expr(expr, None) => tail = self.expr(expr),
                 other => self.visit_stmt_mut(other),
@@ -198,28 +275,12 @@ impl Reader {
         tail
     }
 
-    fn local(&mut self, local: &mut Local) {
-        let mut found = Found::Unknown;
-        if let Some(init) = &mut local.init {
-            found = self.expr(&mut init.expr);
-            if let Some((_, otherwise)) = &mut init.diverge {
-                self.branch(true, |reader| drop(reader.expr(otherwise)));
-            }
-        }
-        match &mut local.pat {
-            Pat::Type(typed) if local.init.is_some() => self.typed(typed, found, Role::Let),
-            Pat::Type(typed) => {
-                self.visit_type_mut(&mut typed.ty);
-                self.bind(&mut typed.pat, found);
-            }
-            other => self.bind(other, found),
-        }
-    }
-
     /// Reads code that may not run, in a scope of its own.
     pub fn branch(&mut self, is_guarded: bool, read: impl FnOnce(&mut Self)) {
         let (outer, mark, exits) = (std::mem::take(&mut self.steps), self.scope.enter(), self.exits);
+        self.scope.lose_track();
         read(self);
+        self.scope.lose_track();
         self.scope.leave(mark);
         let steps = std::mem::replace(&mut self.steps, outer);
         if !steps.is_empty() {
@@ -246,9 +307,11 @@ impl Reader {
         }
         let (steps, returned, exits) = (std::mem::take(&mut self.steps), self.returned.take(), self.exits);
         let mark = self.scope.enter();
+        self.functions += 1;
         for argument in &mut signature.inputs {
-            if let FnArg::Typed(typed) = argument {
-                self.typed(typed, Found::Unknown, Role::Argument);
+            match argument {
+                FnArg::Typed(typed) => self.typed(typed, Found::Unknown, Role::Argument),
+                FnArg::Receiver(receiver) => self.receiver(receiver),
             }
         }
         self.expect(&mut signature.output);
@@ -258,43 +321,15 @@ impl Reader {
                 self.give_back(found, || tail.span());
             }
         }
+        self.functions -= 1;
         self.scope.leave(mark);
         self.program.functions.push(std::mem::replace(&mut self.steps, steps));
         (self.returned, self.exits) = (returned, exits);
     }
-
-    pub fn bind(&mut self, pattern: &mut Pat, found: Found) {
-        match (pattern, found) {
-            (Pat::Ident(name), found) if name.mutability.is_none() && name.subpat.is_none() => {
-                self.scope.bind(&name.ident, found);
-            }
-            (Pat::Tuple(tuple), Found::Tuple(parts))
-                if tuple.elems.len() == parts.len()
-                    && !tuple.elems.iter().any(|p| matches!(p, Pat::Rest(_))) =>
-            {
-                tuple.elems.iter_mut().zip(parts).for_each(|(pattern, part)| self.bind(pattern, part));
-            }
-            (Pat::Type(typed), _) => self.bind(&mut typed.pat, Found::Unknown),
-            (other, _) => self.visit_pat_mut(other),
-        }
-    }
-
-    /// Forgets the variables that a macro mentions, since it may bind them anew.
-    fn forget(&mut self, tokens: TokenStream) {
-        for token in tokens {
-            match token {
-                TokenTree::Group(group) => self.forget(group.stream()),
-                TokenTree::Ident(name) if self.scope.get(&name).is_some() => {
-                    self.scope.bind(&name, Found::Unknown)
-                }
-                _ => {}
-            }
-        }
-    }
 }
 
 /// The default walk, for the syntax that neither binds nor gives a tensor.
-impl VisitMut for Reader {
+impl VisitMut for Reader<'_> {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         self.expr(expr);
     }
@@ -304,7 +339,11 @@ impl VisitMut for Reader {
     }
 
     fn visit_pat_ident_mut(&mut self, pattern: &mut syn::PatIdent) {
-        self.scope.bind(&pattern.ident, Found::Unknown);
+        if pattern.by_ref.is_some() {
+            self.scope.lose_track();
+        }
+        let steady = pattern.mutability.is_none().then(|| self.new_steady(0));
+        self.scope.bind(&pattern.ident, Binding { steady, ..Binding::default() });
         visit_mut::visit_pat_ident_mut(self, pattern);
     }
 
@@ -330,6 +369,10 @@ impl VisitMut for Reader {
         self.function(&mut function.sig, function.default.as_mut());
     }
 
+    fn visit_item_struct_mut(&mut self, definition: &mut syn::ItemStruct) {
+        self.structure(definition);
+    }
+
     fn visit_item_mod_mut(&mut self, module: &mut syn::ItemMod) {
         let mark = self.scope.enter();
         module.content.iter().flat_map(|(_, items)| items).for_each(|item| self.scope.bind_item(item));
@@ -348,6 +391,11 @@ impl VisitMut for Reader {
         visit_mut::visit_path_segment_mut(self, segment);
     }
 
+    // The expansion leaves constants alone, and so would not take marks off them.
+    fn visit_item_const_mut(&mut self, _: &mut syn::ItemConst) {}
+    fn visit_item_static_mut(&mut self, _: &mut syn::ItemStatic) {}
+    fn visit_impl_item_const_mut(&mut self, _: &mut syn::ImplItemConst) {}
+    fn visit_trait_item_const_mut(&mut self, _: &mut syn::TraitItemConst) {}
     fn visit_attribute_mut(&mut self, _: &mut syn::Attribute) {}
 }
 

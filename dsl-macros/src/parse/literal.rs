@@ -10,16 +10,20 @@ fn holes(text: &str) -> impl Iterator<Item = &str> {
     text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.trim()))
 }
 
-/// The Rust expression of each distinct hole, in order of first appearance.
-pub fn hole_values(text: &LitStr) -> Vec<TokenStream> {
-    let value = text.value();
+/// What stands in each distinct hole, in order of first appearance.
+pub fn distinct_holes(text: &str) -> Vec<&str> {
     let mut distinct = Vec::new();
-    for hole in holes(&value) {
+    for hole in holes(text) {
         if !distinct.contains(&hole) {
             distinct.push(hole);
         }
     }
-    distinct.into_iter().map(|hole| size(hole, text)).collect()
+    distinct
+}
+
+/// The Rust expression of each of those.
+pub fn hole_values(text: &LitStr) -> Vec<TokenStream> {
+    distinct_holes(&text.value()).into_iter().map(|hole| size(hole, text)).collect()
 }
 
 /// Whether a text is a shape or a spec, all of whose holes hold what a hole may.

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use syn::{Expr, ExprCall, ExprMethodCall};
 
+use super::marks;
 use super::syntax::{as_number, as_string, peel};
 
 /// What an operation expects at one place of its argument list.
@@ -53,6 +54,8 @@ pub enum Rule {
     Stack,
     /// No axes.
     Scalar,
+    /// The shape that it is given.
+    Made,
     /// Known only at run time.
     Opaque,
 }
@@ -124,14 +127,25 @@ pub static FAMILIES: &[Family] = {
         family("stretch cholesky", &[Operand], Rule::Opaque),
         family("solve_triangular", &[Operand, Operand, Plain], Rule::Opaque),
         family("one_hot", &[Operand, Plain, Plain], Rule::Opaque),
-        family("zeros ones", &[Shape, Plain], Rule::Opaque),
-        family("full", &[Shape, Operand, Plain], Rule::Opaque),
-        family("normal", &[Key, Shape, Plain], Rule::Opaque),
-        family("uniform randint", &[Key, Shape, Plain, Plain], Rule::Opaque),
-        family("bernoulli", &[Key, Shape, Operand], Rule::Opaque),
+        family("zeros ones", &[Shape, Plain], Rule::Made),
+        family("full", &[Shape, Operand, Plain], Rule::Made),
+        family("normal", &[Key, Shape, Plain], Rule::Made),
+        family("uniform randint", &[Key, Shape, Plain, Plain], Rule::Made),
+        family("bernoulli", &[Key, Shape, Operand], Rule::Made),
         family("permutation", &[Key, Plain], Rule::Opaque),
     ]
 };
+
+/// The rest of the runtime's prelude: the functions whose arguments are left as they are, and the types.
+const PLAIN: &str = "arange checkpoint cond custom_gradient debug_print eye host_function jit linspace offsets range scalar \
+    scan vmap while_loop wrap";
+const TYPES: &str = "Key Triangle";
+
+/// Whether `use einfach::prelude::*` brings a function, or else a type, of this name from the runtime.
+pub fn is_in_prelude(name: &str, is_type: bool) -> bool {
+    (if is_type { TYPES } else { PLAIN }).split(' ').any(|known| known == name)
+        || !is_type && family_of(name).is_some()
+}
 
 /// A call of one of einfach's operations.
 #[derive(Clone, Debug)]
@@ -145,6 +159,9 @@ pub struct Operation {
 impl Operation {
     /// Recognises a call by its bare name, or its module and name. With arguments that the operation cannot take, it is somebody else's.
     pub fn of(call: &ExprCall) -> Option<Self> {
+        if let Some(name) = marks::get(&call.attrs, marks::OPERATION) {
+            return Self::named(name, call);
+        }
         let Expr::Path(callee) = &*call.func else { return None };
         let names = Vec::from_iter(callee.path.segments.iter().map(|segment| segment.ident.to_string()));
         let name = match &names[..] {
@@ -158,7 +175,7 @@ impl Operation {
         Self::named(name, call)
     }
 
-    fn named(name: String, call: &ExprCall) -> Option<Self> {
+    pub fn named(name: String, call: &ExprCall) -> Option<Self> {
         let family = family_of(&name)?;
         let spare = call.args.len().checked_sub(family.slots.len())?;
         let repeats = |slot| if slot == Slot::Operands { spare + 1 } else { 1 };

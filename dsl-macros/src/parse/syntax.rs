@@ -36,6 +36,37 @@ pub fn as_ident(expr: &Expr) -> Option<&Ident> {
     }
 }
 
+/// The label of `dim(label) as usize`.
+pub fn as_label_size(expr: &Expr) -> Option<&Ident> {
+    let Expr::Cast(cast) = peel(expr) else { return None };
+    let (Expr::Call(call), syn::Type::Path(ty)) = (peel(&cast.expr), &*cast.ty) else { return None };
+    let is_dim =
+        matches!(&*call.func, Expr::Path(name) if name.path.is_ident("dim")) && call.attrs.is_empty();
+    as_ident(call.args.first().filter(|_| is_dim && call.args.len() == 1 && ty.path.is_ident("usize"))?)
+}
+
+/// Whether conditional compilation may remove a statement that starts with `expr`.
+pub fn has_cfg(expr: &Expr) -> bool {
+    let (attributes, first): (_, Option<&Expr>) = match expr {
+        Expr::Assign(it) => (&it.attrs, Some(&it.left)),
+        Expr::Binary(it) => (&it.attrs, Some(&it.left)),
+        Expr::Try(it) => (&it.attrs, Some(&it.expr)),
+        Expr::Block(it) => (&it.attrs, None),
+        Expr::Call(it) => (&it.attrs, None),
+        Expr::If(it) => (&it.attrs, None),
+        Expr::ForLoop(it) => (&it.attrs, None),
+        Expr::MethodCall(it) => (&it.attrs, None),
+        Expr::Path(it) => (&it.attrs, None),
+        Expr::Return(it) => (&it.attrs, None),
+        _ => return false,
+    };
+    is_conditional(attributes) || first.is_some_and(has_cfg)
+}
+
+pub fn is_conditional(attributes: &[syn::Attribute]) -> bool {
+    attributes.iter().any(|attribute| attribute.path().is_ident("cfg"))
+}
+
 pub fn is_array(expr: &Expr) -> bool {
     matches!(peel(expr), Expr::Array(_) | Expr::Repeat(_))
 }
@@ -44,6 +75,12 @@ pub fn is_number_type(path: &Path) -> bool {
     const NUMBERS: [&str; 12] =
         ["f32", "f64", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize"];
     path.get_ident().is_some_and(|name| NUMBERS.contains(&name.to_string().as_str()))
+}
+
+/// Whether a path is a constant such as `f32::INFINITY`.
+pub fn is_of_number_type(path: &Path) -> bool {
+    let names = Vec::from_iter(path.segments.iter().map(|segment| &segment.ident));
+    matches!(names[..], [ty, name] if is_number_type(&ty.clone().into()) && name.to_string().starts_with(char::is_uppercase))
 }
 
 /// Whether a callee is named like a tuple struct or a variant.

@@ -76,6 +76,16 @@ macro_rules! composites {
     };
 }
 
+impl Mirror<String> for crate::tensor::Subject {
+    fn save(&self) -> Result<String, String> {
+        Ok(self.text.to_string())
+    }
+
+    fn load(saved: String) -> Result<Self, String> {
+        Ok(saved.into())
+    }
+}
+
 variants!(Operation as Operation {
     [number] Number(number) = Number(number);
     [dtype] Offsets(dtype) = Offsets(dtype);

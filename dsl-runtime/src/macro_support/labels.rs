@@ -3,17 +3,29 @@
 //! A declaration becomes a node that also takes, for their shapes alone, the tensors that introduced its labels.
 //! So the graph needs no notion of a function, and a label may have a size that only the solver finds.
 
+use std::panic::Location;
 use std::sync::Arc;
 
 use einfach_shape_inference::syntax::Form;
 use einfach_shape_inference::{Shape, Spec};
 use smallvec::SmallVec;
 
+use super::Fields;
 use super::unchecked::{EndOfScope, Ending, Unchecked};
 use crate::tensor::Listing;
 use crate::tensor::solve;
-use crate::tensor::{Known, Operation, bind};
+use crate::tensor::{Answers, Known, Operation, Subject, bind};
 use crate::{Error, ErrorKind, IntoSpec, Result, Tensor};
+
+/// The call that is to blame if a declaration fails. Without one, that is the declaration's own line.
+pub type Caller = Option<&'static Location<'static>>;
+
+/// Runs the body of a function, which is given the place of the call.
+#[inline(always)]
+#[track_caller]
+pub fn with_caller<R>(body: impl FnOnce(&'static Location<'static>) -> R) -> R {
+    body(Location::caller())
+}
 
 /// The labels at one point of a function. Each declaration shadows them with a clone, so they have Rust's scopes.
 #[derive(Clone, Default)]
@@ -27,6 +39,7 @@ pub struct Labels {
 struct Introduction {
     shape: Spec,
     tensor: Tensor,
+    name: &'static str,
     /// The tensor's shape, if it takes no solver.
     known: Option<Shape>,
 }
@@ -50,8 +63,15 @@ impl Labels {
 
     /// `tensor`, checked against `shape`. Messages call it `name`.
     #[track_caller]
-    pub fn declare(&mut self, tensor: &Tensor, shape: impl IntoSpec, name: &'static str) -> Tensor {
-        let (declared, is_checked) = self.checked(tensor, shape, name).unwrap_or_else(|e| (e.into(), false));
+    pub fn declare(
+        &mut self,
+        tensor: &Tensor,
+        shape: impl IntoSpec,
+        name: &'static str,
+        caller: Caller,
+    ) -> Tensor {
+        let (declared, is_checked) =
+            self.checked(tensor, shape, name, caller).unwrap_or_else(|e| (e.into(), false));
         if !is_checked {
             self.unchecked.add(&declared);
         }
@@ -60,16 +80,27 @@ impl Labels {
 
     /// As [`declare`](Self::declare), where the code goes on with `tensor` itself. The result takes the declaration along.
     #[track_caller]
-    pub fn require(&mut self, tensor: &Tensor, shape: impl IntoSpec, name: &'static str) {
-        let (declared, _) = self.checked(tensor, shape, name).unwrap_or_else(|e| (e.into(), false));
+    pub fn require(&mut self, tensor: &Tensor, shape: impl IntoSpec, name: &'static str, caller: Caller) {
+        let (declared, _) = self.checked(tensor, shape, name, caller).unwrap_or_else(|e| (e.into(), false));
         if declared.known().closed().is_none() {
             self.unchecked.add(&declared);
         }
     }
 
+    /// Checks the fields of an argument, whose labels are its own.
+    pub fn require_fields(&self, argument: &impl Fields, caller: Caller) {
+        argument.require(&mut Labels { introductions: None, unchecked: self.unchecked.clone() }, caller);
+    }
+
     /// The declared tensor, and whether it is sure to have that shape.
     #[track_caller]
-    fn checked(&mut self, tensor: &Tensor, shape: impl IntoSpec, name: &str) -> Result<(Tensor, bool)> {
+    fn checked(
+        &mut self,
+        tensor: &Tensor,
+        shape: impl IntoSpec,
+        name: &'static str,
+        caller: Caller,
+    ) -> Result<(Tensor, bool)> {
         let shape = shape.into_declaration()?;
         let earlier = needed(self.introductions(), variables(&shape).collect());
         let is_new =
@@ -85,17 +116,26 @@ impl Labels {
 
         let mut declared = tensor.clone();
         if fits != Some(true) || tensor.known().closed().is_none() {
-            let subject = format!("{name} does not have its declared shape").into();
+            // A function that is passed as a value is called by the standard library.
+            let is_users =
+                |call: &&Location| !call.file().replace('\\', "/").contains("/library/core/src/ops/");
+            let here = Location::caller();
+            let subject = Subject::declared(name, here, earlier.iter().map(|known| known.name).collect());
             let operands = [tensor].into_iter().chain(earlier.iter().map(|known| &known.tensor)).cloned();
-            declared = Tensor::build(Operation::Declare { subject, shapes }, operands);
+            let at = caller.filter(is_users).unwrap_or(here);
+            declared = Tensor::build_at(Operation::Declare { subject, shapes }, operands.collect(), at);
         }
         if fits == Some(false) && declared.error().is_none() {
             let solved = Listing::of_shapes([&declared]).and_then(|listing| solve::shapes(&listing));
             declared = solved.map_or_else(Tensor::from, |_| declared);
         }
         if introduces && !self.introductions().iter().any(|known| known.shape == shape) {
-            let introduction =
-                Introduction { shape, tensor: declared.clone(), known: known.filter(|_| fits == Some(true)) };
+            let introduction = Introduction {
+                shape,
+                tensor: declared.clone(),
+                name,
+                known: known.filter(|_| fits == Some(true)),
+            };
             Arc::make_mut(self.introductions.get_or_insert_default()).push(introduction);
         }
         Ok((declared, fits == Some(true)))
@@ -108,6 +148,34 @@ impl Labels {
     /// The label of this name.
     pub fn label(&self, name: &'static str) -> Label<'_> {
         Label { labels: self, name }
+    }
+
+    /// The size of a label. If it has none yet, the function fails, and goes on to its end with 1.
+    #[track_caller]
+    pub fn size(&self, name: &'static str) -> usize {
+        let sources = needed(self.introductions(), vec![Variable::Label(name)]);
+        let shapes = Vec::from_iter(sources.iter().map(|source| source.shape.clone()));
+        sources.iter().for_each(|source| Answers::note(&source.tensor, source.known.as_ref()));
+        let known: Option<Vec<&Shape>> = sources.iter().map(|source| source.known.as_ref()).collect();
+        if let Some(size) = known.and_then(|known| bind(&shapes, &known).ok()?.size(name)) {
+            return size;
+        }
+        let tensors = Vec::from_iter(sources.iter().map(|source| &source.tensor));
+        let failed = match (
+            tensors.iter().find(|tensor| tensor.error().is_some()),
+            solve::size_of_label(name, &shapes, &tensors),
+        ) {
+            (Some(&failed), _) => failed.clone(),
+            (None, Ok(size)) => return size,
+            (None, Err(error)) => {
+                let note = format!(
+                    "`{name}` is used as a `usize`, which needs its size at once; `dim({name})` can wait"
+                );
+                error.with_note(note).also_at(Location::caller()).into()
+            }
+        };
+        self.unchecked.fail(failed);
+        1
     }
 
     /// What the result of the call has to carry.

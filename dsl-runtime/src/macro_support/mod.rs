@@ -1,6 +1,7 @@
 //! What the macros expand to. None of it is a stable interface.
 
 mod compare;
+mod fields;
 mod labels;
 mod literal;
 mod operand;
@@ -11,7 +12,8 @@ mod shown;
 mod unchecked;
 
 pub use self::compare::*;
-pub use self::labels::{Label, Labels, dim};
+pub use self::fields::{Fields, with_declared_fields};
+pub use self::labels::{Caller, Label, Labels, dim, with_caller};
 pub use self::literal::*;
 pub use self::operand::Operand;
 pub use self::part::Part;

@@ -29,6 +29,8 @@ struct State {
     /// Those of the function around a closure.
     outer: Option<Unchecked>,
     has_ended: bool,
+    /// A mistake after which the code went on with a wrong number, so that any other may only follow from it.
+    cause: Option<Tensor>,
 }
 
 impl Unchecked {
@@ -49,17 +51,24 @@ impl Unchecked {
         }
     }
 
+    /// Makes this the error of the call, whatever else goes wrong.
+    pub fn fail(&self, cause: Tensor) {
+        lock(&self.0).cause.get_or_insert(cause);
+    }
+
     /// Call this once the variables of the body are gone, so that what is still shared is in use.
     pub fn end(&self) -> Ending {
         let ended = State { has_ended: true, ..State::default() };
-        let State { failed, mut waiting, outer, .. } = std::mem::replace(&mut *lock(&self.0), ended);
+        let State { failed, mut waiting, outer, cause, .. } = std::mem::replace(&mut *lock(&self.0), ended);
         // An operation passes on only one of its operands' errors, so one stands for all.
         let is_heard = failed.iter().any(Tensor::is_shared);
         let is_read = failed.iter().any(Tensor::was_listed);
         waiting.retain(|declared| failed.is_empty() && !declared.was_listed() && !declared.is_shared());
         let failure = failed.into_iter().next().filter(|_| !is_read);
+        let is_cause = cause.is_some();
+        let (failure, is_heard) = (cause.or(failure), is_heard && !is_cause);
         let start = if waiting.is_empty() { 0 } else { next_serial() };
-        Ending { failure, unused: waiting, is_complete: None, is_heard, start, outer }
+        Ending { failure, is_cause, unused: waiting, is_complete: None, is_heard, start, outer }
     }
 }
 
@@ -85,6 +94,8 @@ impl State {
 /// What a call's result has to carry.
 pub struct Ending {
     failure: Option<Tensor>,
+    /// Whether the failure replaces any error that the result has.
+    is_cause: bool,
     /// Declarations that nothing depends on.
     unused: Vec<Tensor>,
     /// What [`solve`](Self::solve) has found.
@@ -108,7 +119,7 @@ impl Ending {
         let undecided =
             self.unused.iter().filter(|declared| !is_complete || *declared.known() == Known::Open);
         match &self.failure {
-            _ if result.error().is_some() => {}
+            _ if result.error().is_some() && !self.is_cause => {}
             Some(failure) => *result = failure.clone(),
             None if result.node().serial > self.start => {}
             None => *result = undecided.fold(result.clone(), tie),

@@ -16,6 +16,7 @@ pub(crate) mod pointwise;
 mod recall;
 mod rule;
 pub(crate) mod solve;
+mod subject;
 mod types;
 mod typing;
 
@@ -37,6 +38,7 @@ pub(crate) use self::offsets::{Offsets, positions};
 pub(crate) use self::operation::{Call, HostFunction, Operation, Reduction, Relation};
 pub(crate) use self::recall::{Keeper, Kept, Read};
 pub(crate) use self::rule::{Rule, TIE, bind};
+pub(crate) use self::subject::Subject;
 pub(crate) use self::types::{Number, Type, misfit};
 pub(crate) use self::typing::sums;
 use crate::error::At;
@@ -182,7 +184,9 @@ impl Tensor {
             Ok(checked) => checked,
             Err(error) => {
                 operands.iter().for_each(|operand| Answers::note(operand, None));
-                return with_names(operation.explain(error), &operands).at(at).into();
+                let error = with_names(operation.explain(error), &operands).at(at);
+                return subject::with_sources(error, &operation, &operands, |x| x.known().shape().cloned())
+                    .into();
             }
         };
         let serial = next_serial();

@@ -11,7 +11,7 @@ use einfach_shape_inference::{Kind, Spec};
 use crate::tensor::Expression;
 use crate::tensor::composite::Composite;
 use crate::tensor::pointwise::Function;
-use crate::tensor::{Data, Number};
+use crate::tensor::{Data, Number, Subject};
 use crate::{Error, ErrorKind, Result, Tensor};
 
 #[derive(Clone, Hash)]
@@ -37,7 +37,7 @@ pub(crate) enum Operation {
     Split(Spec),
     /// Its first operand. Each operand has the shape of its declaration, and they share their labels.
     Declare {
-        subject: Cow<'static, str>,
+        subject: Subject,
         shapes: Vec<Spec>,
     },
     /// Its first operand, which has the shape of its second, for the reason given.
@@ -223,7 +223,7 @@ impl Operation {
     /// Puts an error of this operation in its context, unless it shows a spec and so speaks for itself.
     pub fn explain(&self, error: Error) -> Error {
         match self {
-            Operation::Declare { subject, .. } => error.context(subject),
+            Operation::Declare { subject, .. } => error.context(&subject.text),
             Operation::Like(reason) => error.context(reason),
             Operation::Bound(Relation::Step) => error.context(
                 "`scan` and `vmap` work along the leading batch axis, which `rebatch` can give a tensor",

@@ -71,7 +71,7 @@ impl Operation {
                 composite.spec().cloned().map_or(Rule::Computed, |spec| Rule::Spec { spec, first: 0 })
             }
             // To declare a parameter would give it batch axes.
-            Operation::Declare { subject, .. } if subject == TIE => Rule::Equal { first: 0, count: 1 },
+            Operation::Declare { subject, .. } if subject.text == TIE => Rule::Equal { first: 0, count: 1 },
             Operation::Declare { shapes, .. } => Rule::Declared { shapes, scalar: false },
             Operation::Size { shapes, .. } => Rule::Declared { shapes, scalar: true },
             Operation::Split(_) | Operation::Basis | Operation::Jacobian => Rule::Computed,

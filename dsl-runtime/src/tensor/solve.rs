@@ -2,18 +2,26 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use einfach_shape_inference::{self as inference, Computed, Conflict, Shape, ShapeRules, Solver, TensorId};
+use einfach_shape_inference::{
+    self as inference, Computed, Conflict, Shape, ShapeRules, Solver, Spec, TensorId,
+};
 use smallvec::SmallVec;
 
 use crate::tensor::Listing;
-use crate::tensor::{Known, Operation, Rule, with_names};
+use crate::tensor::{Known, Operation, Rule, bind, subject, with_names};
 use crate::{Error, ErrorKind, Result, Tensor};
 
 /// The shape of every listed tensor.
 pub(crate) fn shapes(listing: &Listing) -> Result<Vec<Shape>> {
     solved(listing, |conflict| {
         let tensor = listing.tensors[conflict.origin];
-        with_own_shapes(located(listing, conflict), tensor)
+        let node = tensor.node();
+        subject::with_sources(
+            with_own_shapes(located(listing, conflict), tensor),
+            &node.operation,
+            &node.operands,
+            alone,
+        )
     })
 }
 
@@ -122,11 +130,13 @@ fn located(listing: &Listing, conflict: Conflict) -> Error {
 }
 
 /// The solver stops before it has a shape to show for a tensor that fails a check, so this solves the tensor alone.
+fn alone(tensor: &Tensor) -> Option<Shape> {
+    let listing = Listing::of_shapes([tensor]).ok()?;
+    Some(solved(&listing, |conflict| conflict.error.into()).ok()?.swap_remove(listing.roots[0]))
+}
+
 fn with_own_shapes(error: Error, check: &Tensor) -> Error {
-    let alone = |operand: usize| {
-        let listing = Listing::of_shapes([&check.node().operands[operand]]).ok()?;
-        Some(solved(&listing, |conflict| conflict.error.into()).ok()?.swap_remove(listing.roots[0]))
-    };
+    let alone = |operand: usize| alone(&check.node().operands[operand]);
     let note = match check.operation() {
         Operation::Declare { .. } => alone(0).map(|shape| format!("the tensor is {}", shape.quoted())),
         Operation::Like(_) => {
@@ -147,6 +157,28 @@ pub(crate) fn fingerprints(listing: &Listing, shapes: &[Shape]) -> Vec<u64> {
         fingerprints[at] = hasher.finish();
     }
     fingerprints
+}
+
+/// The size that the declarations of `tensors` give a label, in the graph as it is so far.
+#[track_caller]
+pub(crate) fn size_of_label(label: &str, declarations: &[Spec], tensors: &[&Tensor]) -> Result<usize> {
+    let listing = Listing::of_shapes(tensors.iter().copied())?;
+    // Other sizes may have to wait for later uses, so what is certain already comes first.
+    let (mut solver, ids) = constraints(&listing)?;
+    let scope = solver.scope();
+    listing
+        .roots
+        .iter()
+        .zip(declarations)
+        .for_each(|(&root, shape)| solver.declare(ids[root], shape, scope, root));
+    if let Some(size) = solver.label(scope, label).and_then(|size| solver.deduced_size(size)) {
+        return Ok(size);
+    }
+    let shapes = shapes(&listing)?;
+    match bind(declarations, &Vec::from_iter(listing.roots.iter().map(|&root| &shapes[root])))?.size(label) {
+        Some(size) => Ok(size),
+        None => Err(Error::new(ErrorKind::Shape, format!("nothing fixes the size of `{label}`"))),
+    }
 }
 
 /// The shapes of `wanted`, solved in one graph with `others`.

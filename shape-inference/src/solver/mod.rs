@@ -5,6 +5,7 @@
 //! them in order so that a conflict is found at the later of two uses, and then makes the choices of the five steps.
 
 mod agenda;
+mod deduce;
 mod frontier;
 mod ranks;
 mod report;
@@ -17,12 +18,16 @@ use smallvec::SmallVec;
 
 use crate::{Error, Kind, Shape, Spec};
 use ranks::Ranks;
-pub use report::Conflict;
+pub use report::{Conflict, End};
 use sizes::Sizes;
 
 /// A tensor of one [`Solver`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TensorId(u32);
+
+/// A size that several holes or labels may share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SizeId(u32);
 
 /// The declarations that share their labels and row variables, as those of one function do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,6 +83,10 @@ pub struct Solver<'a> {
     /// For each label and each row variable, its name if a signature makes it stand for any size.
     labels: Vec<Option<Name>>,
     rows: Vec<Option<Name>>,
+    /// The labels that are numbers from the start.
+    numbers: Vec<(u32, usize)>,
+    /// What messages call a label, and the axes that equal it, while their size is unknown.
+    nicknames: Vec<(u32, Name)>,
     scopes: u32,
     /// The label, or with `true` the row variable, that a name means in a scope.
     declared: HashMap<(Scope, bool, String), u32>,
@@ -128,6 +137,8 @@ struct Bound {
     spec: Spec,
     labels: SmallVec<[u32; 8]>,
     rows: SmallVec<[u32; 3]>,
+    /// The size that each empty hole is, if that is known. It is empty if none is.
+    holes: Box<[Option<SizeId>]>,
 }
 
 impl<'a> Solver<'a> {
@@ -252,36 +263,6 @@ impl<'a> Solver<'a> {
         splits.check_solved(self, &shapes).map(|()| Solution(shapes))
     }
 
-    /// Finds the conflicts that are certain whatever the unknown tensors and the empty holes turn out to be.
-    ///
-    /// This is step 1 alone. An operation that is reported is dropped from the graph, so that one mistake gives
-    /// one conflict, and a later call does not give it again.
-    pub fn check(&mut self) -> Vec<Conflict> {
-        let mut conflicts = Vec::new();
-        while let Some(conflict) = self.earliest_conflict() {
-            let conflict = self.blame_letters(conflict, |graph| Ranks::deduce(graph).err());
-            self.nodes[conflict.node].rule = Rule::Dropped;
-            conflicts.push(conflict);
-        }
-        conflicts.sort_by_key(|conflict| conflict.node);
-        conflicts
-    }
-
-    /// Ranks are settled before sizes, so a wrong rank may only be the consequence of an earlier wrong size.
-    fn earliest_conflict(&self) -> Option<Conflict> {
-        let deduce =
-            |graph: &Solver| Ranks::deduce(graph).and_then(|ranks| Sizes::deduce(graph, &ranks)).err();
-        let mut earliest = deduce(self)?;
-        let mut before = self.clone();
-        loop {
-            before.nodes.truncate(earliest.node);
-            match deduce(&before) {
-                Some(earlier) => earliest = earlier,
-                None => return Some(earliest),
-            }
-        }
-    }
-
     fn add(&mut self, rule: Rule<'a>, operands: &[TensorId], origin: Origin) -> TensorId {
         let start = self.operands.len() as u32;
         let named = |&TensorId(node): &TensorId| Operand { node, name: self.nodes[node as usize].name };
@@ -294,7 +275,7 @@ impl<'a> Solver<'a> {
     fn bind(&mut self, spec: &Spec) -> Rule<'a> {
         let labels = spec.syntax().labels.iter().map(|_| push(&mut self.labels, None)).collect();
         let rows = spec.syntax().rows.iter().map(|_| push(&mut self.rows, None)).collect();
-        Rule::Spec(Box::new(Bound { spec: spec.clone(), labels, rows }))
+        Rule::Spec(Box::new(Bound { spec: spec.clone(), labels, rows, holes: Box::default() }))
     }
 
     fn mark_declared(&mut self, x: TensorId) {
@@ -323,7 +304,8 @@ impl<'a> Solver<'a> {
             self.labels[labels[usize::from(pin.0)] as usize] = None;
         }
         self.mark_declared(x);
-        self.add(Rule::Spec(Box::new(Bound { spec: spec.clone(), labels, rows })), &[x], origin);
+        let bound = Bound { spec: spec.clone(), labels, rows, holes: Box::default() };
+        self.add(Rule::Spec(Box::new(bound)), &[x], origin);
     }
 
     fn rule(&self, node: usize) -> &Rule<'a> {

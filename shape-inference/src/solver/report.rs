@@ -18,7 +18,22 @@ pub struct Conflict {
     pub origin: Origin,
     /// The other operations that have a part in it: those that gave the sizes which disagree.
     pub others: Vec<Origin>,
+    /// Where the sizes that disagree were stated, behind any pointwise operations.
+    pub ends: Vec<End>,
+    /// How many operations of the same origin come before the one at which it shows.
+    pub position: usize,
+    /// Whether it is one between two labels that each stand for any size.
+    pub is_between_labels: bool,
     pub(super) node: usize,
+}
+
+/// The other end of a [`Conflict`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct End {
+    /// The operation that stated it.
+    pub origin: Origin,
+    /// What it stated, such as ``the size `t` ``.
+    pub fact: String,
 }
 
 impl fmt::Display for Conflict {
@@ -68,7 +83,8 @@ impl Solver<'_> {
         let mut others: Vec<Origin> = others.into_iter().map(|other| self.nodes[other].origin).collect();
         others.retain(|&other| other != origin);
         others.dedup();
-        Conflict { error, origin, others, node }
+        let position = self.nodes[..node].iter().filter(|other| other.origin == origin).count();
+        Conflict { error, origin, others, ends: Vec::new(), position, is_between_labels: false, node }
     }
 
     /// Suggests a comma if a wrong number of axes goes away once some spec of letters is read with whole names.

@@ -8,6 +8,7 @@ mod print;
 mod require;
 mod sizes;
 pub mod syntax;
+mod typos;
 mod validate;
 
 use std::hash::{Hash, Hasher};

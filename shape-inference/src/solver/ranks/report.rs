@@ -3,7 +3,7 @@
 use super::{Clash, Constraint, Link, RIGID, Ranks, UNBOUNDED, row_of};
 use crate::limits::MAX_AXES;
 use crate::shape::join_sizes;
-use crate::solver::{Conflict, Rule};
+use crate::solver::{Conflict, End, Rule};
 use crate::syntax::row_variable;
 use crate::{Error, ErrorKind, Kind, Spec, words};
 
@@ -71,8 +71,24 @@ impl Ranks<'_> {
             Some(giver) if row >= 3 * graph.nodes.len() => giver as usize,
             _ => row,
         });
-        let others = [Some(clash.row), source].into_iter().flatten().map(|row| self.rows[row].why as usize);
-        graph.conflict(error.with_sizes([wanted, has.into()]), node, others)
+        let rows = [Some(clash.row), source].into_iter().flatten();
+        let ends = rows.clone().filter_map(|row| self.end(row, node)).collect();
+        let others = rows.map(|row| self.rows[row].why as usize);
+        Conflict { ends, ..graph.conflict(error.with_sizes([wanted, has.into()]), node, others) }
+    }
+
+    /// The operation other than `node` that gave a tensor's row its length, behind any pointwise ones.
+    fn end(&self, mut row: usize, node: usize) -> Option<End> {
+        let (graph, kind) = (self.graph, Kind::WRITTEN[row % 3]);
+        while matches!(graph.nodes.get(row / 3)?.rule, Rule::Pointwise)
+            && self.rows[row].why as usize == row / 3
+        {
+            let operands = graph.operands(row / 3).map(|operand| row_of(operand, kind));
+            row = operands.min_by_key(|&operand| std::cmp::Reverse(self.rows[operand].least))?;
+        }
+        let origin = graph.nodes[self.rows[row].why as usize].origin;
+        (origin != graph.nodes[node].origin)
+            .then(|| End { origin, fact: format!("the number of {kind} axes") })
     }
 
     fn against_spec(&self, spec: &Spec, constraint: Constraint, mut complaint: String) -> Error {

@@ -8,7 +8,7 @@ use crate::formula::Formula;
 use crate::solver::agenda::{Agenda, Touched};
 use crate::solver::ranks::Ranks;
 use crate::solver::{Bound, Conflict, Rule, Solver, push};
-use crate::syntax::{Form, Pin, Span, row_variable};
+use crate::syntax::{Form, Number, Pin, Span, row_variable};
 
 type Added = Result<(), Conflict>;
 
@@ -120,10 +120,16 @@ impl<'g> Sizes<'g> {
     fn add_spec(&mut self, node: usize, bound: &Bound) -> Added {
         let spec = &bound.spec;
         let site = |side: usize, span| Site { node: node as u32, side: side as u32, span };
+        let shared = |number| match number {
+            Number::Hole(hole) if spec.value(number).is_none() => {
+                Some(Link::Equal(bound.holes.get(usize::from(hole)).copied()??.0))
+            }
+            _ => None,
+        };
         for &Pin(label, size, span) in spec.syntax().pins.iter() {
             let side = spec.syntax().sides.iter().position(|side| side.1.covers(span)).unwrap_or(0);
-            if let Some(cells) = spec.value(size) {
-                self.add(bound.labels[usize::from(label)] as usize, Link::Is(cells), site(side, span))?;
+            if let Some(link) = spec.value(size).map(Link::Is).or(shared(size)) {
+                self.add(bound.labels[usize::from(label)] as usize, link, site(side, span))?;
             }
         }
         for (side, kind) in
@@ -154,6 +160,9 @@ impl<'g> Sizes<'g> {
                             self.add(axis, Link::Equal(labels[0] as u32), site)?;
                         }
                         self.add_formula(axis, formula, labels, site)?;
+                    }
+                    (Form::Fixed(size), ..) if spec.is_declaration() => {
+                        shared(size).into_iter().try_for_each(|link| self.add(axis, link, site))?;
                     }
                     _ => {}
                 }

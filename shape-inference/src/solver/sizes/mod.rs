@@ -137,10 +137,18 @@ type List = SmallVec<[usize; 4]>;
 
 impl<'g> Sizes<'g> {
     /// Step 1 alone, for the macro.
-    pub(super) fn deduce(graph: &'g Solver<'g>, ranks: &'g Ranks<'g>) -> Result<(), Conflict> {
+    pub(super) fn deduce(graph: &'g Solver<'g>, ranks: &'g Ranks<'g>) -> Result<Sizes<'g>, Conflict> {
         let mut sizes = Sizes::new(graph, ranks);
         sizes.make_signature_rigid();
-        sizes.add_nodes()
+        graph
+            .numbers
+            .iter()
+            .for_each(|&(label, cells)| sizes.axes[label as usize].size = Some(Size::Cells(cells)));
+        sizes.add_nodes().map(|()| sizes)
+    }
+
+    pub(super) fn cells_of_label(&self, label: u32) -> Option<usize> {
+        self.axes[label as usize].cells()
     }
 
     /// The axes of a tensor's row, if its length is known.

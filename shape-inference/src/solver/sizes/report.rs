@@ -3,8 +3,11 @@
 use super::{Clash, Constraint, Link, ONE, Size, Sizes};
 use crate::formula::show_sizes;
 use crate::shape::join_rows;
-use crate::solver::{Bound, Conflict, Rule};
+use crate::solver::{Bound, Conflict, End, Rule};
 use crate::{Error, ErrorKind, Kind, Shape, words};
+
+/// The most axes that are searched for the nickname of one.
+const MOST_SEARCHED: usize = 64;
 
 impl Sizes<'_> {
     fn bare(&self, size: Option<Size>) -> String {
@@ -15,6 +18,28 @@ impl Sizes<'_> {
         }
     }
 
+    /// The nickname of a label that an axis equals.
+    fn nickname(&self, axis: usize) -> Option<&str> {
+        let (mut reached, mut next) = (vec![axis], 0);
+        while let Some(&axis) =
+            reached.get(next).filter(|_| next < MOST_SEARCHED && !self.graph.nicknames.is_empty())
+        {
+            next += 1;
+            if let Some(&(_, name)) = self.graph.nicknames.iter().find(|(label, _)| *label as usize == axis) {
+                return Some(self.graph.text(name));
+            }
+            for constraint in &self.constraints {
+                let other = match constraint.link {
+                    Link::Equal(other) if constraint.axis as usize == axis => other as usize,
+                    Link::Equal(other) if other as usize == axis => constraint.axis as usize,
+                    _ => continue,
+                };
+                reached.extend((!reached.contains(&other)).then_some(other));
+            }
+        }
+        None
+    }
+
     /// A number, or a label in backquotes.
     fn show(&self, size: Option<Size>) -> String {
         if let Some(Size::Any(_)) = size { format!("`{}`", self.bare(size)) } else { self.bare(size) }
@@ -22,12 +47,23 @@ impl Sizes<'_> {
 
     pub(super) fn show_row(&self, node: usize, kind: Kind) -> String {
         let Some(row) = self.row(node, kind) else { return "..?..".into() };
-        row.map(|axis| self.bare(self.axes[axis].size)).collect::<Vec<_>>().join(",")
+        let show = |axis: usize| match self.axes[axis].size {
+            None if let Some(name) = self.nickname(axis) => name.into(),
+            size => self.bare(size),
+        };
+        row.map(show).collect::<Vec<_>>().join(",")
     }
 
     fn show_shape(&self, node: usize) -> String {
+        if Kind::WRITTEN.iter().all(|&kind| self.row(node, kind).is_none()) {
+            return "of unknown shape".into();
+        }
         let text = join_rows(Kind::WRITTEN.map(|kind| self.show_row(node, kind)));
         if text.is_empty() { "a scalar".into() } else { format!("`{text}`") }
+    }
+
+    pub(in crate::solver) fn show_known(&self, node: usize) -> Option<String> {
+        Kind::WRITTEN.iter().any(|&kind| self.row(node, kind).is_some()).then(|| self.show_shape(node))
     }
 
     /// `` `x` is `32|?` and `y` is `4` ``, for these sides of a node.
@@ -72,6 +108,32 @@ impl Sizes<'_> {
         }
     }
 
+    /// The operations that an axis has its size through, the nearest first. It leaves out the pointwise ones, and all
+    /// that share an origin with `node`.
+    fn ends(&self, mut axis: usize, node: usize) -> Vec<End> {
+        let (nodes, size, mut ends) = (&self.graph.nodes, self.axes[axis].size, Vec::new());
+        for _ in 0..self.axes.len() {
+            let Some(why) = self.axes[axis].why else { break };
+            let Constraint { axis: own, link, site } = self.constraints[why as usize];
+            let giver = &nodes[site.node as usize];
+            if giver.origin != nodes[node].origin && !matches!(giver.rule, Rule::Pointwise) {
+                ends.push(End { origin: giver.origin, fact: format!("the size {}", self.show(size)) });
+            }
+            axis = match link {
+                Link::Equal(_) | Link::Broadcast { .. } if axis != own as usize => own as usize,
+                Link::Equal(other) => other as usize,
+                Link::Broadcast { start, len, .. }
+                    if let Some(operand) =
+                        self.list(start, len).into_iter().find(|&x| self.axes[x].size == size) =>
+                {
+                    operand
+                }
+                _ => break,
+            };
+        }
+        ends
+    }
+
     pub(super) fn report(&self, failed: usize, clash: Clash) -> Conflict {
         let constraint = self.constraints[failed];
         let node = constraint.site.node as usize;
@@ -81,6 +143,8 @@ impl Sizes<'_> {
             }
             _ => Vec::new(),
         };
+        let is_between_labels = matches!(clash, Clash::Sizes { axis, wanted: Size::Any(_), .. }
+            if matches!(self.axes[axis].size, Some(Size::Any(_))));
         let error = match clash {
             Clash::Computed(error) => return self.graph.conflict(error, node, []),
             Clash::TooLarge => {
@@ -88,7 +152,12 @@ impl Sizes<'_> {
             }
             Clash::Formula => {
                 involved.insert(0, constraint.axis as usize);
-                self.closed_error(node).unwrap_or_else(|| self.misfit(constraint, &involved[1..]))
+                let is_declared =
+                    matches!(self.graph.rule(node), Rule::Spec(bound) if bound.spec.is_declaration());
+                let is_named = self.graph.uses(node).iter().any(|operand| operand.name.is_some());
+                self.closed_error(node)
+                    .filter(|_| !is_declared || !is_named)
+                    .unwrap_or_else(|| self.misfit(constraint, &involved[1..]))
             }
             Clash::Sizes { axis, wanted, source } => {
                 involved.splice(0..0, [axis].into_iter().chain(source));
@@ -96,7 +165,13 @@ impl Sizes<'_> {
                 self.explain_labels(error, [self.axes[axis].size, Some(wanted)])
             }
         };
-        self.graph.conflict(error, node, involved.into_iter().filter_map(|axis| self.giver(axis, node)))
+        // A number may have come a long way from where it is written.
+        let chains =
+            Vec::from_iter(involved.iter().map(|&axis| (self.axes[axis].cells(), self.ends(axis, node))));
+        let written = chains.iter().filter_map(|(cells, chain)| cells.and(chain.last()));
+        let ends = chains.iter().filter_map(|(_, chain)| chain.first()).chain(written).cloned().collect();
+        let givers = involved.into_iter().filter_map(|axis| self.giver(axis, node));
+        Conflict { ends, is_between_labels, ..self.graph.conflict(error, node, givers) }
     }
 
     /// What a spec says of its operands, if they are all known.

@@ -1,8 +1,8 @@
 use einfach::prelude::*;
 
 #[op]
-struct Layer {
-    weight: Tensor,
+enum Layer {
+    Dense(Tensor),
 }
 
 fn main() {}
