@@ -180,13 +180,13 @@ fn higher_derivatives_of_a_product_are_products() {
 fn sums_over_taken_rows_and_their_gradients_never_hold_the_rows() {
     let program = Program::new(|program| {
         let (table, weights) = (input(program, "table", "1000, 128"), input(program, "weights", "2048, 400"));
-        let rows = take("[v], d; b, s => b, s, d", table, program.input("ids", "2048, 400", DType::I64));
+        let rows = take("[v], d; b, s => b, s, d", &table, program.input("ids", "2048, 400", DType::I64));
         let bags = einsum("b, s, d; b, s => b, d", (rows, &weights));
-        gradients(program, &square(bags).sum(), vec![weights]);
+        gradients(program, &square(bags).sum(), vec![table, weights]);
     });
     let program = program.unwrap();
     // The rows are 419 MB.
-    assert!(program.workspace_size() < 10 * MEGABYTE, "{}", kernels(&program));
+    assert!(program.workspace_size() < 40 * MEGABYTE, "{}", kernels(&program));
 }
 
 #[test]

@@ -169,7 +169,12 @@ impl Machine {
             Kernel::Gather(indexed) | Kernel::Scatter(indexed) | Kernel::ScatterAdd(indexed) => {
                 let points: f64 = indexed.loops.iter().map(|&extent| extent as f64).product();
                 let flops = if matches!(kernel, Kernel::ScatterAdd(_)) { points } else { 0.0 };
-                moving(flops, 2.0 * points * indexed.cells.view.dtype.size() as f64, flops)
+                let bytes = points * indexed.cells.view.dtype.size() as f64;
+                // The bytes of a source count those of its cells.
+                match indexed.source.as_ref().map(|source| self.nest(source, false)) {
+                    Some(source) => Work { flops: source.flops + flops, ..source },
+                    None => moving(flops, 2.0 * bytes, flops),
+                }
             }
             Kernel::Sort(sort) => {
                 let [keys, ranked] = [&sort.keys, &sort.order].map(|view| view.cells() as f64);

@@ -21,7 +21,7 @@ const SCATTERED_STEPS: f64 = 64.0;
 #[derive(Default)]
 pub(super) struct Fusion {
     is_inlined: Vec<bool>,
-    /// Whether gathers become lookups in nests.
+    /// Whether gathers become lookups in nests, and scatters may compute their cells.
     has_lookups: bool,
     /// The last node of each assembly. Its other updates count as inlined.
     assemblies: BTreeMap<Id, Assembly>,
@@ -99,11 +99,21 @@ struct Effort {
     updated: Option<Id>,
 }
 
-/// For each node, whether a reader needs it in memory, and the number of points that read it.
-fn demands(graph: &Graph, uses: &[usize], fusion: &Fusion) -> (Vec<bool>, Vec<f64>) {
+/// What the readers of each node ask of it.
+struct Demands {
+    /// Whether one needs it in memory.
+    demanded: Vec<bool>,
+    /// The number of points that read it.
+    points: Vec<f64>,
+    /// Whether it is the cells of a scatter that may compute them.
+    scattered: Vec<bool>,
+}
+
+fn demands(graph: &Graph, uses: &[usize], fusion: &Fusion, machine: &Machine) -> Demands {
     let assembled: BTreeSet<Id> =
         fusion.assemblies.iter().flat_map(|(&id, it)| it.steps.iter().copied().chain([id])).collect();
     let (mut demanded, mut points) = (vec![false; uses.len()], vec![0.0; uses.len()]);
+    let mut scattered = demanded.clone();
     graph.outputs.iter().for_each(|output| demanded[output.0] = true);
     for id in graph.ids().filter(|id| uses[id.0] > 0) {
         let (node, operands) = (graph.node(id), product_operands(graph, id));
@@ -119,6 +129,16 @@ fn demands(graph: &Graph, uses: &[usize], fusion: &Fusion) -> (Vec<bool>, Vec<f6
                     points[input.0] += graph.cells(input) as f64;
                     continue;
                 }
+                Primitive::Scatter { .. }
+                    if position == 1
+                        && fusion.has_lookups
+                        && graph.bytes(input) > machine.caches[1] / 2
+                        && !graph.dims(input).is_empty() =>
+                {
+                    points[input.0] += graph.cells(input) as f64;
+                    scattered[input.0] = true;
+                    continue;
+                }
                 Primitive::Gather(_) if position > 0 && fusion.is_lookup(graph, id) => {
                     points[input.0] += graph.cells(input) as f64;
                     continue;
@@ -131,7 +151,7 @@ fn demands(graph: &Graph, uses: &[usize], fusion: &Fusion) -> (Vec<bool>, Vec<f6
             demanded[stored.0] = true;
         }
     }
-    (demanded, points)
+    Demands { demanded, points, scattered }
 }
 
 /// For each node, the last node that reads it. An output has none.
@@ -146,7 +166,7 @@ fn last_readers(graph: &Graph, uses: &[usize]) -> Vec<Option<Id>> {
 
 /// For each node, whether it is computed inside its readers.
 fn choose_inlined(graph: &Graph, uses: &[usize], fusion: &Fusion, machine: &Machine) -> Vec<bool> {
-    let (demanded, points) = demands(graph, uses, fusion);
+    let Demands { demanded, points, scattered } = demands(graph, uses, fusion, machine);
     let last_reader = last_readers(graph, uses);
     let ends_as_table = |id: &Id| {
         let last = last_reader[id.0].map(|reader| graph.node(reader));
@@ -191,8 +211,11 @@ fn choose_inlined(graph: &Graph, uses: &[usize], fusion: &Fusion, machine: &Mach
         let too_late = effort.updated.is_some_and(|table| {
             last_reader[id.0] >= last_reader[table.0] && graph.cells(id) < graph.cells(table)
         });
-        efforts[id.0] =
-            Some(effort).filter(|_| effort.steps <= MOST_STEPS && !too_late && (free || worthwhile));
+        // A scatter may be one thread's work, so it computes only what is about as quick to make as to move.
+        let too_slow =
+            scattered[id.0] && effort.time > 2.0 * node.dtype.size() as f64 * machine.byte_times[3];
+        efforts[id.0] = Some(effort)
+            .filter(|_| effort.steps <= MOST_STEPS && !too_late && !too_slow && (free || worthwhile));
     }
     efforts.iter().map(Option::is_some).collect()
 }

@@ -1,4 +1,4 @@
-//! Arithmetic that several kinds of kernel must do alike.
+//! Arithmetic that several kinds of kernel must do alike, and their prefetching.
 
 use std::ops::Range;
 
@@ -29,6 +29,18 @@ pub fn within(range: Range<i64>, start: i64, step: i64, size: i64) -> Range<i64>
         _ => (value - start + step - 1).div_euclid(step),
     };
     reaches(0).clamp(range.start, range.end)..reaches(size).clamp(range.start, range.end)
+}
+
+/// Asks for a cache line. The address need not be valid.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every such processor has the instruction, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 #[cfg(test)]

@@ -65,7 +65,7 @@ impl Runner<'_> {
             match action {
                 Action::Nest(nest) => nest.run(self.code, frame),
                 Action::Product(product) => product.run(self.code, frame),
-                Action::Indexed(indexed) => indexed.run(frame),
+                Action::Indexed(indexed) => indexed.run(self.code, frame),
                 Action::Sort(this) => sort::run(this, frame),
                 Action::Prefix(this) => prefix::run(this, frame),
                 Action::Repeat { rounds, body } => {

@@ -97,7 +97,9 @@ impl Preparer {
         self.count += 1;
         let Choices { instruction_set, generate_code, .. } = self.choices;
         let setup = Setup { instruction_set, generate_code, counters: &self.counters, serial: self.serial };
-        let indexed = |indexed, transfer| Action::Indexed(Box::new(CompiledIndexed::new(indexed, transfer)));
+        let indexed = |indexed, transfer, compiler| {
+            Action::Indexed(Box::new(CompiledIndexed::new(indexed, transfer, &setup, compiler)))
+        };
         let action = match kernel {
             _ if let Some(nest) = self.compiler.add_loop(kernel, &setup) => {
                 self.count += 1;
@@ -114,9 +116,9 @@ impl Preparer {
             Kernel::Product(product) => {
                 Action::Product(Box::new(CompiledProduct::new(product, &setup, &mut self.compiler)))
             }
-            Kernel::Gather(this) => indexed(this, Transfer::Gather),
-            Kernel::Scatter(this) => indexed(this, Transfer::Scatter),
-            Kernel::ScatterAdd(this) => indexed(this, Transfer::ScatterAdd),
+            Kernel::Gather(this) => indexed(this, Transfer::Gather, &mut self.compiler),
+            Kernel::Scatter(this) => indexed(this, Transfer::Scatter, &mut self.compiler),
+            Kernel::ScatterAdd(this) => indexed(this, Transfer::ScatterAdd, &mut self.compiler),
             Kernel::Sort(sort) => Action::Sort(Box::new(sort.flattened())),
             Kernel::Prefix(prefix) => Action::Prefix(Box::new(prefix.clone())),
             Kernel::Repeat(repeat) => self.repeat(repeat, number),

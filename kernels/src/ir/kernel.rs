@@ -269,6 +269,10 @@ pub struct Indexed {
     pub positions: Vec<(usize, Access)>,
     /// What a gather writes and a scatter reads, of the table's type.
     pub cells: Access,
+    /// What computes the cells of a scatter, which then lie in no place, whatever their view says. It is a nest over
+    /// `loops`, all kept, that skips no point, reads neither the table nor scratch, and only stores to `cells`. Only the
+    /// CPU runs it.
+    pub source: Option<Nest>,
 }
 
 /// A stable ranking of each row. NaN is the largest value, and the lower index wins a tie in either direction.

@@ -99,13 +99,18 @@ fn loops(loops: &[Loop], kept: usize, bounds: &[Bound]) -> String {
     text.trim_start().into()
 }
 
-fn nest(f: &mut Formatter<'_>, nest: &Nest, pad: &str) -> fmt::Result {
+fn steps(f: &mut Formatter<'_>, nest: &Nest, pad: &str) -> fmt::Result {
     for value in (0..nest.term.instrs.len()).map(Val) {
         if nest.term.as_const(value).is_none() || nest.stores.iter().any(|store| store.value == value) {
             let step = nest.term.describe(value, |read| nest.reads[read].to_string());
             writeln!(f, "{pad}  v{} = {step}", value.0)?;
         }
     }
+    Ok(())
+}
+
+fn nest(f: &mut Formatter<'_>, nest: &Nest, pad: &str) -> fmt::Result {
+    steps(f, nest, pad)?;
     nest.stores.iter().try_for_each(|store| {
         let fold = store.fold.map_or(String::new(), |fold| lowercase(fold) + " ");
         let sign = if store.accumulate { "<<=" } else { "=" };
@@ -115,7 +120,9 @@ fn nest(f: &mut Formatter<'_>, nest: &Nest, pad: &str) -> fmt::Result {
 
 fn indexed(this: &Indexed) -> String {
     let positions = list(this.positions.iter().map(|(axis, access)| format!("axis {axis} at {access}")));
-    format!("{}: cells {}, table {}, {positions}", list(&this.loops), this.cells, this.table)
+    let computed = this.source.iter().flat_map(|source| &source.stores).next();
+    let cells = computed.map_or_else(|| this.cells.to_string(), |store| format!("v{}", store.value.0));
+    format!("{}: cells {cells}, table {}, {positions}", list(&this.loops), this.table)
 }
 
 impl Kernel {
@@ -165,6 +172,9 @@ impl Kernel {
                 let sign = if this.accumulate { "<<=" } else { "=" };
                 writeln!(f, "{inner}{} {sign} {fold} {a} {times} {b}", this.result)?;
                 this.epilogue.iter().try_for_each(|epilogue| nest(f, epilogue, pad))
+            }
+            Kernel::Scatter(this) | Kernel::ScatterAdd(this) => {
+                this.source.iter().try_for_each(|source| steps(f, source, pad))
             }
             Kernel::If { then, otherwise, .. } => {
                 block(f, then)?;

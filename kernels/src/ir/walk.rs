@@ -40,7 +40,10 @@ impl Indexed {
     fn visit_views(&mut self, gathers: bool, visit: &mut dyn FnMut(&mut View, bool)) {
         self.positions.iter_mut().for_each(|(_, position)| visit(&mut position.view, false));
         visit(&mut self.table.view, !gathers);
-        visit(&mut self.cells.view, gathers);
+        match &mut self.source {
+            Some(source) => source.reads.iter_mut().for_each(|read| visit(&mut read.view, false)),
+            None => visit(&mut self.cells.view, gathers),
+        }
     }
 }
 
@@ -89,7 +92,8 @@ impl Kernel {
             Kernel::Gather(indexed) | Kernel::Scatter(indexed) | Kernel::ScatterAdd(indexed) => {
                 let positions = indexed.positions.iter_mut().map(|(_, position)| position);
                 let accesses = positions.chain([&mut indexed.table, &mut indexed.cells]);
-                accesses.flat_map(|access| &mut access.index).for_each(visit);
+                accesses.flat_map(|access| &mut access.index).for_each(&mut *visit);
+                indexed.source.iter_mut().for_each(|source| source.visit_indices(visit));
             }
             Kernel::Repeat(repeat) => repeat.limit.iter_mut().for_each(visit),
             _ => {}

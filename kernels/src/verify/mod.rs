@@ -11,7 +11,8 @@ use std::ops::Range;
 use crate::DType;
 use crate::Error::{self, InvalidPlan, Limit};
 use crate::ir::{
-    Access, Affine, Host, Indexed, Kernel, Let, Loop, Nest, Place, Plan, Prefix, Product, Sort, Var, View,
+    Access, Affine, Host, Indexed, Kernel, Let, Loop, Nest, Place, Plan, Prefix, Product, Sort, Store, Var,
+    View,
 };
 
 /// The deepest that kernels nest.
@@ -245,10 +246,14 @@ impl Verifier<'_> {
     }
 
     fn indexed(&mut self, indexed: &Indexed, gather: bool) -> Checked {
-        let Indexed { loops, table, positions, cells } = indexed;
+        let Indexed { loops, table, positions, cells, source } = indexed;
         points(loops)?;
         self.access(table, loops, !gather)?;
-        self.access(cells, loops, gather)?;
+        match source {
+            Some(source) if !gather => self.source(source, indexed)?,
+            Some(_) => return Err(InvalidPlan("a gather has a source".into())),
+            None => self.access(cells, loops, gather)?,
+        }
         require(table.view.dtype == cells.view.dtype, "a table and its cells differ in type")?;
         let mut given = vec![false; table.index.len()];
         for (axis, position) in positions {
@@ -272,6 +277,22 @@ impl Verifier<'_> {
             Var::Counter(depth) => self.counters[depth],
         };
         require(bounds.all(|bound| bound.always_holds(extent)), "a gather or scatter leaves its views")
+    }
+
+    fn source(&mut self, source: &Nest, Indexed { loops, cells, .. }: &Indexed) -> Checked {
+        self.nest(&Nest { stores: Vec::new(), ..source.clone() })?;
+        let is_of_cells = |store: &Store| {
+            let dtype = source.term.instrs.get(store.value.0).map(|instr| instr.dtype);
+            store.access == *cells && store.fold.is_none() && dtype == Some(cells.view.dtype)
+        };
+        let fits = matches!(&source.stores[..], [store] if is_of_cells(store))
+            && (&cells.view.dims, &cells.index) == (loops, &Affine::identity(loops.len()))
+            && source.loops.iter().cloned().eq(loops.iter().map(|&extent| Loop::from(extent)))
+            && !loops.is_empty()
+            && source.kept == loops.len()
+            && (loops.contains(&0) || source.guards(&self.counters).is_empty())
+            && source.reads.iter().all(|read| read.view.place != Place::Scratch);
+        require(fits, "a scatter's source does not just compute its cells")
     }
 
     fn sort(&mut self, Sort { keys, order, values, .. }: &Sort) -> Checked {

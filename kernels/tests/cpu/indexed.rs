@@ -2,11 +2,13 @@
 
 use std::cmp::Ordering;
 
-use einfach_kernels::ir::{Access, Affine, Fold, Indexed, Kernel, Place, Plan, Prefix, Scalar, Sort, View};
+use einfach_kernels::ir::{
+    Access, Affine, Fold, Indexed, Kernel, Nest, Place, Plan, Prefix, Scalar, Sort, Store, Term, View,
+};
 use einfach_kernels::{DType, reference};
 
 use crate::random::Random;
-use crate::{assert_same, bytes, pack, run, threads};
+use crate::{assert_same, bytes, pack, run, threads, unpack};
 
 /// The one output of one kernel.
 fn run_kernel(kernel: Kernel, inputs: &[Vec<u8>], output: Vec<u8>, random: &mut Random) -> Vec<u8> {
@@ -17,6 +19,64 @@ fn run_kernel(kernel: Kernel, inputs: &[Vec<u8>], output: Vec<u8>, random: &mut 
 
 fn cells(random: &mut Random, dtype: DType, count: usize, wild: bool) -> Vec<Scalar> {
     (0..count).map(|_| random.scalar(dtype, wild)).collect()
+}
+
+/// Lets a source copy the cells.
+fn compute_cells(indexed: &mut Indexed) {
+    let (read, mut term) = (indexed.cells.clone(), Term::default());
+    indexed.cells.view.place = Place::Workspace;
+    let value = term.read(0, read.view.dtype);
+    let stores = vec![Store { access: indexed.cells.clone(), value, fold: None, accumulate: false }];
+    let loops: Vec<_> = indexed.loops.iter().map(|&extent| extent.into()).collect();
+    indexed.source =
+        Some(Nest { kept: loops.len(), loops, reads: vec![read], bounds: Vec::new(), term, stores });
+}
+
+/// Every other row goes to target 0, where a plain sum would lose most of each term.
+#[test]
+fn long_sums_keep_growing() {
+    let random = &mut Random::new(0);
+    let shapes =
+        [[200_000, 1, 5], [6_000, 1, 900_000], [9_000, 16, 7], [4_000, 200, 50], [3_000, 3, 200_000]];
+    for ([rows, width, targets], is_computed) in shapes.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        let positions: Vec<i32> = (0..rows).map(|row| (row % 2 * random.below(targets + 1)) as i32).collect();
+        let values: Vec<f32> = (0..rows * width).map(|_| 0.25 + random.unit() as f32 / 8.0).collect();
+        let mut table = vec![-0f32; targets * width];
+        table[..width].fill(16777216.0);
+        let access =
+            |place, dtype, dims: &[usize], index| Access { view: View::dense(place, 0, dtype, dims), index };
+        let mut indexed = Indexed {
+            loops: vec![rows, width],
+            table: access(
+                Place::Output(0),
+                DType::F32,
+                &[targets, width],
+                vec![Affine::default(), Affine::of_loop(1)],
+            ),
+            positions: vec![(0, access(Place::Input(0), DType::I32, &[rows], Affine::identity(1)))],
+            cells: access(Place::Input(1), DType::F32, &[rows, width], Affine::identity(2)),
+            source: None,
+        };
+        if is_computed {
+            compute_cells(&mut indexed);
+        }
+        let (kernel, inputs) = (Kernel::ScatterAdd(indexed), [bytes(&positions), bytes(&values)]);
+        let [found, again] = [(); 2].map(|()| run_kernel(kernel.clone(), &inputs, bytes(&table), random));
+        assert!(found == again, "the number of threads changes the sums");
+        let mut exact: Vec<f64> = table.into_iter().map(f64::from).collect();
+        for (&position, row) in positions.iter().zip(values.chunks(width)) {
+            let sums = exact.iter_mut().skip(position as usize * width);
+            sums.zip(row).for_each(|(sum, &value)| *sum += f64::from(value));
+        }
+        for (found, exact) in unpack(&found, DType::F32).into_iter().map(Scalar::to_f64).zip(exact) {
+            // The first 1,024 terms may be lost.
+            let is_close = (found - exact).abs() <= 1024.0 * 0.375 / 16777216.0 * exact;
+            assert!(
+                is_close && found.is_sign_negative() == exact.is_sign_negative(),
+                "{found} is not {exact}"
+            );
+        }
+    }
 }
 
 #[test]
@@ -49,7 +109,7 @@ fn gathers_clamp_and_scatters_drop() {
         let [source, target] =
             if mode == 0 { [Place::Input(2), Place::Output(0)] } else { [Place::Output(0), Place::Input(2)] };
         let [b, i, c, zero] = [Affine::of_loop(0), Affine::of_loop(1), Affine::of_loop(2), Affine::default()];
-        let indexed = Indexed {
+        let mut indexed = Indexed {
             loops: loops.to_vec(),
             table: access(source, dtype, &dims, vec![b.clone(), zero.clone(), zero, c]),
             positions: vec![
@@ -65,7 +125,11 @@ fn gathers_clamp_and_scatters_drop() {
                 ),
             ],
             cells: access(target, dtype, &loops, Affine::identity(3)),
+            source: None,
         };
+        if mode > 0 && random.one_in(2) {
+            compute_cells(&mut indexed);
+        }
         let kernel = [Kernel::Gather, Kernel::Scatter, Kernel::ScatterAdd][mode](indexed);
         let (read, written) = if mode == 0 { (&table, &values) } else { (&values, &table) };
         let found = run_kernel(

@@ -1,6 +1,6 @@
 //! The kernels of the operations that have one result.
 
-use einfach_kernels::ir::{Access, Affine, Fold, Indexed, Kernel, Nest, Prefix, Sort, View};
+use einfach_kernels::ir::{Access, Affine, Fold, Indexed, Kernel, Nest, Place, Prefix, Sort, View};
 
 use super::nest::{NestBuilder, Sources, Straddle};
 use crate::graph::{Id, Primitive, cells};
@@ -104,7 +104,8 @@ pub(super) fn kernels_of(
         Primitive::Gather(_) if fusion.is_lookup(graph, id) => placed(id, whole(result), false)?.collect(),
         Primitive::Gather(index) => {
             let (table, positions) = (in_table(first(), index), positions(index, &node.inputs[1..]));
-            vec![Kernel::Gather(Indexed { loops: node.dims.clone(), table, positions, cells: whole(result) })]
+            let (loops, cells) = (node.dims.clone(), whole(result));
+            vec![Kernel::Gather(Indexed { loops, table, positions, cells, source: None })]
         }
         Primitive::Scatter { index, add } => {
             let (table, cells) = (in_table(result, index), node.inputs[1]);
@@ -113,7 +114,18 @@ pub(super) fn kernels_of(
                 kernels.extend(placed(cells, table, *add)?);
             } else {
                 let (loops, positions) = (graph.dims(cells).to_vec(), positions(index, &node.inputs[2..]));
-                let indexed = Indexed { loops, table, positions, cells: access(cells) };
+                let is_in_memory = |id: Id| views[id.0].is_some();
+                let (cells, source) =
+                    if is_in_memory(cells) || as_view(graph, cells).is_some_and(|it| is_in_memory(it.0)) {
+                        (access(cells), None)
+                    } else {
+                        let nowhere = whole(&View::dense(Place::Workspace, 0, node.dtype, &loops));
+                        let build = |builder: NestBuilder| builder.placement(cells, nowhere.clone(), false);
+                        let mut nest = pieces(sources, &loops, false, build)?.swap_remove(0);
+                        nest.loops.iter_mut().for_each(|each| each.limit = None);
+                        (nowhere, Some(nest))
+                    };
+                let indexed = Indexed { loops, table, positions, cells, source };
                 kernels.push(if *add { Kernel::ScatterAdd(indexed) } else { Kernel::Scatter(indexed) });
             }
             kernels

@@ -259,11 +259,11 @@ impl<'a> Trace<'a> {
 
     fn scatter(
         &mut self,
-        Indexed { loops, table, positions, cells }: &Indexed,
+        Indexed { loops, table, positions, cells, source }: &Indexed,
         adds: bool,
         time: f64,
     ) -> Option<()> {
-        let [(axis, positions)] = &positions[..] else { return None };
+        let ([(axis, positions)], None) = (&positions[..], source) else { return None };
         let (size, dtype) = (table.view.dims[*axis], table.view.dtype);
         (size <= MOST_CELLS && dtype == dtype.arithmetic() && dtype != DType::Bool).then_some(())?;
         for point in self.points(loops, loops.len(), (&Term::default(), 3.0 * size as f64), time)? {

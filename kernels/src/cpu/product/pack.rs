@@ -8,7 +8,8 @@
 
 use half::{bf16, f16};
 
-use super::vector::{MOST_LANES, Vector, Widening, prefetch};
+use super::vector::{MOST_LANES, Vector, Widening};
+use crate::cpu::arithmetic::prefetch;
 
 /// How far ahead the source is prefetched: in lines for a straight copy, and along each line for a transposed one.
 /// Where those lines are short, it is the next square's that are prefetched.

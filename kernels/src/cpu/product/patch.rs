@@ -6,7 +6,8 @@
 
 #![allow(clippy::needless_range_loop, reason = "iterator adapters are not reliably inlined and unrolled")]
 
-use super::vector::{Vector, prefetch};
+use super::vector::Vector;
+use crate::cpu::arithmetic::prefetch;
 use crate::cpu::memory::LINE;
 
 /// How many steps ahead B is prefetched. The processor's own prefetcher loses a B whose rows are far apart.

@@ -75,6 +75,9 @@ pub fn generate(
         Kernel::Product(product) if product.epilogue.iter().any(looks_up) => {
             return Err("runs no lookups".into());
         }
+        Kernel::Scatter(indexed) | Kernel::ScatterAdd(indexed) if indexed.source.is_some() => {
+            return Err("runs no scatter with a source".into());
+        }
         Kernel::Nest(nest) => generator.nest(nest)?,
         Kernel::Product(product) => generator.product(product)?,
         Kernel::Gather(indexed) => generator.gather(indexed)?,

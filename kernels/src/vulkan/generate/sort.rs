@@ -43,6 +43,7 @@ impl Generator<'_> {
         let Some(values) = sort.values.as_ref().filter(|values| values.cells() > 0) else { return Ok(()) };
         let whole = |view: &View| Access { view: view.clone(), index: Affine::identity(2) };
         self.gather(&Indexed {
+            source: None,
             loops: values.dims.clone(),
             table: Access { view: sort.keys.clone(), index: vec![Affine::of_loop(0), Affine::default()] },
             positions: vec![(1, whole(&sort.order))],

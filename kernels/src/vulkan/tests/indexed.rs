@@ -19,6 +19,7 @@ fn rows(trial: &mut Trial, table: &View, cells: &View, batched: bool) -> Indexed
     let dims: Vec<usize> = named.iter().map(|&index| cells.dims[index]).collect();
     let index = vec![Affine::of_loop(0), Affine::default(), Affine::of_loop(2)];
     Indexed {
+        source: None,
         loops: cells.dims.clone(),
         table: Access { view: table.clone(), index },
         positions: vec![(1, at(&positions(trial, &dims, table.dims[1]), named))],
@@ -61,6 +62,7 @@ fn scatters_with_two_positions_or_none() {
             .map(|(axis, count, size)| (axis, at(&positions(&mut trial, &[count], size), &[axis])));
         let table = Access { view: table, index: vec![Affine::default(); 2] };
         trial.kernels.push(kind(Indexed {
+            source: None,
             loops: vec![8, 9],
             table,
             positions: positions.to_vec(),
@@ -68,7 +70,13 @@ fn scatters_with_two_positions_or_none() {
         }));
         let index = vec![Affine::of_loop(0) * 2 + 1, -Affine::of_loop(1) + 9];
         let table = Access { view: trial.output(DType::F32, &[17, 11]), index };
-        trial.kernels.push(kind(Indexed { loops: vec![8, 9], table, positions: Vec::new(), cells }));
+        trial.kernels.push(kind(Indexed {
+            loops: vec![8, 9],
+            table,
+            positions: Vec::new(),
+            cells,
+            source: None,
+        }));
     }
     trial.check(in_turn(0));
 }

@@ -47,18 +47,6 @@ macro_rules! by_lanes {
 /// The most lanes of any vector.
 pub(super) const MOST_LANES: usize = 16;
 
-/// Asks for a cache line. The address need not be valid.
-#[inline(always)]
-pub(super) fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every such processor has the instruction, and it never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
-}
-
 /// A vector of floats. Every method needs its instruction set, and pointers to the lanes that it touches.
 pub(super) trait Vector: Copy {
     type Cell: Copy + From<f32>;
