@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use crate::ir::{Access, Binary, Instr, Kernel, Loop, Nest, Op, Term, Unary, View};
+use crate::ir::{Access, Binary, Instr, Kernel, Loop, Nest, Op, Scalar, Term, Unary, View};
 use crate::{DType, InstructionSet};
 
 /// What the cost model knows of a device.
@@ -126,7 +126,9 @@ impl Machine {
         let is_long = |dtype: DType| dtype.is_integer() && dtype.size() == 8;
         let lacks_instruction = |Instr { op, dtype }: &Instr| match *op {
             Op::Binary(Binary::Rem, ..) if dtype.is_float() => true,
-            Op::Binary(Binary::Div | Binary::Rem, ..) => is_long(*dtype),
+            Op::Binary(Binary::Div | Binary::Rem, _, divisor) => {
+                is_long(*dtype) && term.as_const(divisor).and_then(Scalar::exact_log2).is_none()
+            }
             _ => false,
         };
         let least = if term.instrs.iter().any(lacks_instruction) { INTERPRETED_STEP } else { 0.0 };

@@ -87,6 +87,12 @@ impl Scalar {
         }
     }
 
+    /// The exponent of an integer that is a power of two.
+    pub(crate) fn exact_log2(self) -> Option<u32> {
+        let is_power = self.dtype.is_integer() && self.to_i128() > 0 && self.bits.is_power_of_two();
+        is_power.then(|| self.bits.ilog2())
+    }
+
     /// Converts as [`Op::Cast`](super::Op::Cast) does.
     pub fn cast(self, dtype: DType) -> Scalar {
         if self.dtype.is_float() {

@@ -247,6 +247,16 @@ impl Builder {
                 let value = self.binary(op, a, distance);
                 self.wrap(value, dtype)
             }
+            Op::Binary(op @ (Div | Rem), a, b)
+                if let Some(bits) = self.lowered.as_const(b).and_then(Scalar::exact_log2) =>
+            {
+                // A quotient rounds toward zero, and a shift rounds down.
+                let sign = self.with(Shr, a, 8 * carrier.size() as i128 - 1);
+                let nudge = self.with(And, sign, (1 << bits) - 1);
+                let raised = if carrier.is_signed_integer() { self.binary(Add, a, nudge) } else { a };
+                let multiple = self.with(And, raised, -1 << bits);
+                if op == Div { self.with(Shr, raised, bits.into()) } else { self.binary(Sub, a, multiple) }
+            }
             Op::Binary(op @ (Add | Sub | Mul | Div), a, b) => {
                 let value = self.binary(op, a, b);
                 self.wrap(value, dtype)
