@@ -23,6 +23,7 @@ chapters! {
     convolution "convolution.md"
     attention "attention.md"
     semirings "semirings.md"
+    networks "networks.md"
     macros "macro.md"
     models "models.md"
     numerics "numerics.md"

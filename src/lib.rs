@@ -42,6 +42,7 @@ pub use einfach_runtime::{
     ErrorKind, Interface, IntoShape, IntoSpec, Jit, KernelProfile, Kind, NearestNeighbors, Operands, Options,
     ParseDTypeError, ParseDeviceError, ParseShapeError, Profile, Program, Result, Shape, Source, Static,
     Tensor, Tree, TreeRef, Visitor, Weights, Workspace, bf16, cache, control_depth, f16, inference, lenient,
+    network,
 };
 /// The version of `ndarray` whose arrays tensors are made from.
 pub use ndarray;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use einfach::distributed::World;
+use einfach::network::Network;
 use einfach::prelude::*;
 use einfach::{Result, nn};
 
@@ -163,6 +164,28 @@ fn a_rank_that_leaves_does_not_hold_up_the_others() {
             let outcome = world.average(Tensor::from(1.0));
             assert_eq!(message(outcome), "rank 1 has finished or failed, and takes no part in this call");
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn ranks_share_the_slices_of_a_network() {
+    on_ranks(3, |world| {
+        let ring = Network::new((0..12).map(|at| [at, (at + 1) % 12]), [0]);
+        let draw = |seed| uniform(Key::new(seed), [4, 4], 0.0..1.0, DType::F64);
+        let operands = (0..12).map(draw).collect::<Vec<_>>().eval()?;
+        let operations: [fn(Network, Vec<Tensor>) -> Tensor; 3] = [einsum, tropical, log_einsum];
+        for operation in operations {
+            let (shared, alone) =
+                (world.contract(operation, &ring, &operands)?, operation(ring.clone(), operands.clone()));
+            let gradient = |result: &Tensor| stack(Output, square(result).sum().grad(&operands));
+            for (found, wanted) in [(world.sum(gradient(&shared))?, gradient(&alone)), (shared, alone)] {
+                assert!((abs(found - &wanted).max() / wanted.max()).item::<f64>()? < 1e-12);
+            }
+        }
+        assert!(message(world.sum(range(2))).contains("takes floats"));
+        let missing = &operands[usize::from(world.rank() == 1)..];
+        assert!(message(world.contract(einsum, &ring, missing)).contains("12 operands"));
         Ok(())
     });
 }

@@ -1,8 +1,8 @@
 //! `einfach shape` and `einfach explain`, which need no data.
 
-use clap::Args;
-use einfach::Program;
+use clap::{Args, ValueEnum};
 use einfach::prelude::*;
+use einfach::{Program, network};
 
 use crate::Outcome;
 use crate::operation::Operation;
@@ -36,11 +36,29 @@ pub struct Explain {
     /// Prints every stage of the compilation
     #[arg(long)]
     stages: bool,
+    /// Prints only the order: its steps, its path for --order, or its tree in Graphviz's DOT language
+    #[arg(long, value_enum, conflicts_with = "stages")]
+    only: Option<Only>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Only {
+    Steps,
+    Order,
+    Tree,
 }
 
 impl Explain {
     pub fn run(&self) -> Outcome {
         let OnShapes { operation, shapes } = &self.on;
+        let operands: Vec<Tensor> = shapes.iter().map(|shape| zeros(shape, self.dtype)).collect();
+        let order = network::explain(&operation.apply(&operands));
+        match self.only {
+            Some(Only::Steps) => return Ok(format!("{}\n", order?)),
+            Some(Only::Order) => return Ok(format!("{}\n", order?.order())),
+            Some(Only::Tree) => return Ok(order?.graphviz()),
+            None => {}
+        }
         let program = Program::new(|io| {
             let input = |(position, shape): (usize, &Shape)| {
                 let dtype = if operation.is_predicate(position) { DType::Bool } else { self.dtype };
@@ -57,6 +75,8 @@ impl Explain {
             }
             shown
         });
-        Ok(lines.collect())
+        // An operation that has no order is explained all the same, and one operand needs none.
+        let order = order.ok().filter(|_| shapes.len() > 1).map(|order| format!("== order ==\n{order}\n\n"));
+        Ok(order.unwrap_or_default() + &lines.collect::<String>())
     }
 }

@@ -107,6 +107,33 @@ fn every_operation_has_its_name() {
 }
 
 #[test]
+fn an_order_is_printed_and_given_back() {
+    let (folder, chain) = (Folder::new(), "ij;jk;kl=>il 512,32 32,512 512,32");
+    assert_eq!(folder.prints(&format!("explain {chain} --only order")), "[(1, 2), (0, 1)]\n");
+    assert!(folder.prints(&format!("explain {chain} --only tree")).starts_with("digraph order {"));
+    let sliced = folder.prints(&format!("explain {chain} --order [(0,1),(0,1)] --memory 1MiB"));
+    assert!(
+        sliced.contains("at a cost of 16777216 terms, and the largest intermediate has 262144 cells"),
+        "{sliced}"
+    );
+    assert!(
+        sliced.contains("in 8 slices") && sliced.contains("16777216 terms, and the largest has 32768"),
+        "{sliced}"
+    );
+
+    fs::write(folder.0.path().join("spec"), "ij;jk;kl=>il\n").unwrap();
+    fs::write(folder.0.path().join("order"), "[(1, 2), (0, 1)] sliced [(1, 3)]\n").unwrap();
+    assert_eq!(
+        folder.prints("eval @spec a.npy b.npy g.npy --order @order"),
+        "f64[2,2]\n[[ 4.0, 10.0],\n [10.0, 22.0]]\n"
+    );
+    folder.refuses("eval ij;jk=>ik a.npy b.npy --order @order", &["joins 3 operands"]);
+    folder.refuses("eval ij;jk=>ik a.npy b.npy --memory lots", &["256MB"]);
+    folder.refuses("eval @absent a.npy", &["cannot read absent"]);
+    folder.refuses("explain --op concat a;b=>a^b 2 3 --only steps", &["result of `concat`"]);
+}
+
+#[test]
 fn time_ends_with_a_line_of_json() {
     let folder = Folder::new();
     let printed = folder.prints("eval ij=>j a.npy --time 0");

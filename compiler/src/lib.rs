@@ -4,7 +4,7 @@
 
 pub mod graph;
 mod options;
-mod order;
+pub mod order;
 mod passes;
 pub mod transform;
 

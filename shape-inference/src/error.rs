@@ -136,20 +136,44 @@ impl Error {
     }
 }
 
+/// Of a longer spec, a message shows only the first few places at fault, with so many bytes on each side.
+const WHOLE_SPEC_BYTES: usize = 400;
+const EXCERPTS: usize = 3;
+const CONTEXT_BYTES: usize = 32;
+
+impl Error {
+    /// The text of a spec from `start` on, between two `ends`, and the carets under it.
+    fn show(&self, f: &mut fmt::Formatter<'_>, spec: &str, start: usize, ends: &str) -> fmt::Result {
+        // One line, so that the carets stay under their characters.
+        let line: String = spec[start..]
+            .chars()
+            .map(|c| if c.is_whitespace() || c.is_control() { ' ' } else { c })
+            .collect();
+        write!(f, "\n  {ends}{}{ends}", line.trim_end())?;
+        let marked = |at: usize| self.0.spans.iter().any(|span| span.marks(at));
+        let columns = spec[start..].char_indices().map(|(at, _)| start + at).chain([spec.len()]);
+        let carets: String = columns.map(|at| if marked(at) { '^' } else { ' ' }).collect();
+        if carets.contains('^') {
+            write!(f, "\n  {}{}", " ".repeat(ends.chars().count()), carets.trim_end())?;
+        }
+        Ok(())
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)?;
-        if let Some(spec) = &self.0.spec {
-            // One line, so that the carets stay under their characters.
-            let line: String =
-                spec.chars().map(|c| if c.is_whitespace() || c.is_control() { ' ' } else { c }).collect();
-            write!(f, "\n  {}", line.trim_end())?;
-            let marked = |at: usize| self.0.spans.iter().any(|span| span.marks(at));
-            let columns = spec.char_indices().map(|(at, _)| at).chain([spec.len()]);
-            let carets: String = columns.map(|at| if marked(at) { '^' } else { ' ' }).collect();
-            if carets.contains('^') {
-                write!(f, "\n  {}", carets.trim_end())?;
+        match &self.0.spec {
+            Some(spec) if spec.len() > WHOLE_SPEC_BYTES => {
+                for span in self.0.spans.iter().take(EXCERPTS).map(|span| span.range()) {
+                    let start = spec.floor_char_boundary(span.start.saturating_sub(CONTEXT_BYTES));
+                    let end =
+                        spec.ceil_char_boundary(span.end.min(span.start + 4 * CONTEXT_BYTES) + CONTEXT_BYTES);
+                    self.show(f, &spec[..end], start, "…")?;
+                }
             }
+            Some(spec) => self.show(f, spec, 0, "")?,
+            None => {}
         }
         self.0.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
     }

@@ -2,11 +2,17 @@
 
 use crate::{Error, ErrorKind};
 
-/// The bytes in the text of a spec, a declaration or a shape.
-pub const MAX_SPEC_BYTES: usize = 4096;
+/// The bytes in the text of a spec.
+pub const MAX_SPEC_BYTES: usize = 1 << 22;
+
+/// The bytes in the text of one side of a spec, a declaration or a shape.
+pub const MAX_SIDE_BYTES: usize = 4096;
+
+/// The row variables of one spec.
+pub const MAX_ROW_VARIABLES: usize = 1024;
 
 /// The operands of one spec.
-pub const MAX_OPERANDS: usize = 256;
+pub const MAX_OPERANDS: usize = 1 << 15;
 
 /// The axes of one tensor.
 pub const MAX_AXES: usize = 64;

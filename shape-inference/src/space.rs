@@ -107,7 +107,7 @@ impl Resolved<'_> {
         for axis in self.spec.sides_with_result(operands.clone()).flat_map(|side| self.spec.side(side)) {
             match axis.0 {
                 Form::Bracketed(_) => {}
-                Form::Label(label) => loops.add(label.into()),
+                Form::Label(label) => loops.add(label as usize),
                 Form::Parts(_) => {
                     let uses = uses.get_or_insert_with(|| self.spec.label_uses(operands.clone()));
                     self.slots_in(axis.0)
@@ -135,16 +135,16 @@ impl Resolved<'_> {
     fn index(&self, form: Form, loops: &Loops) -> Index {
         let value = |number| self.spec.value(number).unwrap_or_default();
         match form {
-            Form::Label(label) => loops.index(0, [(label.into(), 1)]),
+            Form::Label(label) => loops.index(0, [(label as usize, 1)]),
             Form::Bracketed(_) => Index { from_data: true, ..Index::default() },
             Form::Fixed(position) => loops.index(value(position) as i64, []),
             Form::Strided { stride, label, offset } => {
-                loops.index(value(offset) as i64, [(label.into(), value(stride))])
+                loops.index(value(offset) as i64, [(label as usize, value(stride))])
             }
             Form::Window { stride, outer, edges, dilation, inner, padding } => {
-                let half = window_span(value(dilation), self.size_of(inner.into())) / 2;
+                let half = window_span(value(dilation), self.size_of(inner as usize)) / 2;
                 let before = if edges.centred { half as i64 } else { value(padding) as i64 };
-                loops.index(-before, [(outer.into(), value(stride)), (inner.into(), value(dilation))])
+                loops.index(-before, [(outer as usize, value(stride)), (inner as usize, value(dilation))])
             }
             Form::Group(_) | Form::Row(_) => {
                 let slots = self.slots_in(form);
@@ -156,10 +156,10 @@ impl Resolved<'_> {
                 let mut before = 0;
                 for part in self.spec.members(run) {
                     before += match part.0 {
-                        Form::Label(label) if loops.of_slot[usize::from(label)].is_some() => {
-                            return loops.index(before as i64, [(label.into(), 1)]);
+                        Form::Label(label) if loops.of_slot[label as usize].is_some() => {
+                            return loops.index(before as i64, [(label as usize, 1)]);
                         }
-                        Form::Label(label) => self.size_of(label.into()),
+                        Form::Label(label) => self.size_of(label as usize),
                         Form::Fixed(cells) => value(cells),
                         _ => 0,
                     };

@@ -4,16 +4,16 @@ use std::ops::Range;
 
 /// A range of bytes in the text of a spec, or of entries in one of the tables of a [`Syntax`](crate::syntax::Syntax).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Span(pub u16, pub u16);
+pub struct Span(pub u32, pub u32);
 
 impl Span {
     pub(crate) fn new(range: Range<usize>) -> Span {
-        Span(range.start as u16, range.end as u16)
+        Span(range.start as u32, range.end as u32)
     }
 
     /// The same range, to index with.
     pub fn range(self) -> Range<usize> {
-        self.0.into()..self.1.into()
+        self.0 as usize..self.1 as usize
     }
 
     pub(crate) fn covers(self, other: Span) -> bool {
@@ -22,6 +22,6 @@ impl Span {
 
     /// Whether a caret stands under this byte. An empty span gets one too.
     pub(crate) fn marks(self, at: usize) -> bool {
-        at == self.0.into() || self.range().contains(&at)
+        at == self.0 as usize || self.range().contains(&at)
     }
 }

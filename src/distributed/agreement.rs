@@ -14,6 +14,8 @@ use crate::Result;
 pub(super) enum Call {
     Broadcast,
     Average,
+    Sum,
+    Contract,
 }
 
 /// What one rank is about to do.
@@ -79,6 +81,8 @@ pub(super) fn compare(ranks: &SimpleCommunicator, own: &Intent) -> Result<(), Di
             let [call, other_call] = [call, other_call].map(|call| match call {
                 Call::Broadcast => "broadcast",
                 Call::Average => "average",
+                Call::Sum => "sum",
+                Call::Contract => "contract",
             });
             format!("rank 0 calls `{call}` where rank {other} calls `{other_call}`")
         }

@@ -32,15 +32,16 @@ use ndarray::SliceInfoElem;
 
 use self::agreement::{Call, Disagreement, Intent};
 use self::part::{Part, in_messages};
-use crate::{Element, Error, ErrorKind, Result, Tensor, Tree};
+use crate::network::Network;
+use crate::{Element, Error, ErrorKind, Kind, Operands, Result, Tensor, Tree, stack};
 
 /// The most cells in one message. MPI counts them in an `i32`.
 const MESSAGE_CELLS: usize = 1 << 20;
 
 /// This process among those that `mpirun` started. Without `mpirun` it is the only one.
 ///
-/// Every rank must make the same calls of [`broadcast`](Self::broadcast) and [`average`](Self::average), in the same
-/// order and outside [`jit`](crate::jit). The ranks compare their calls first, so a mistake is an error on all of
+/// Every rank must make the same calls of [`broadcast`](Self::broadcast), [`average`](Self::average) and their kin, in
+/// the same order and outside [`jit`](crate::jit). The ranks compare their calls first, so a mistake is an error on all of
 /// them and none is left waiting: trees whose names, types or shapes differ, a tensor that fails on one rank, or a
 /// rank that has dropped its `World`.
 ///
@@ -123,24 +124,69 @@ impl World {
     #[track_caller]
     pub fn average<T: Tree>(&self, tree: T) -> Result<T> {
         let mut parts = self.agree(Call::Average, &tree)?;
-        self.average_parts::<f32>(&mut parts);
-        self.average_parts::<f64>(&mut parts);
+        self.sum_parts::<f32>(&mut parts, self.size());
+        self.sum_parts::<f64>(&mut parts, self.size());
         rebuilt(&tree, parts)
     }
 
-    /// Replaces the cells of the parts that travel as `T` by their means.
-    fn average_parts<T: Element + Pod + Equivalence + From<f32> + Div<Output = T>>(
+    /// As [`average`](Self::average), but gives the sum.
+    ///
+    /// # Errors
+    /// The ranks disagree, as [`World`] describes, or a tensor holds no floats.
+    #[track_caller]
+    pub fn sum<T: Tree>(&self, tree: T) -> Result<T> {
+        let mut parts = self.agree(Call::Sum, &tree)?;
+        if let Some(part) = parts.iter().find(|part| !part.dtype.is_float()) {
+            return Err(Error::new(ErrorKind::Type, format!("`sum` takes floats, and not {}", part.dtype)));
+        }
+        self.sum_parts::<f32>(&mut parts, 1);
+        self.sum_parts::<f64>(&mut parts, 1);
+        rebuilt(&tree, parts)
+    }
+
+    /// Contracts a network whose slices the ranks share, and gives every rank the whole result. `operation` is
+    /// `einsum`, `tropical`, `min_plus` or `log_einsum`, and all ranks have the same operands.
+    ///
+    /// A gradient of the result passes through this rank's slices alone, so [`sum`](Self::sum) it.
+    ///
+    /// # Errors
+    /// The ranks disagree, as [`World`] describes.
+    #[track_caller]
+    pub fn contract(
+        &self,
+        operation: impl Fn(Network, Vec<Tensor>) -> Tensor,
+        network: &Network,
+        operands: impl Operands,
+    ) -> Result<Tensor> {
+        let own = operation(network.clone().part(self.rank(), self.size()), operands.into_tensors());
+        // A read keeps the value beside the history. Its error comes again below, where every rank hears of it.
+        own.to_bytes().ok();
+        let mut part = self.agree(Call::Contract, &own)?.swap_remove(0);
+        let (sent, mut parts) = (part.bytes.clone(), Vec::new());
+        for rank in 0..self.size() {
+            part.bytes.copy_from_slice(&sent);
+            let root = self.ranks.process_at_rank(rank as i32);
+            in_messages::<u8>([&mut part].into_iter(), MESSAGE_CELLS, |message| root.broadcast_into(message));
+            parts.push(if rank == self.rank() { Ok(own.clone()) } else { part.clone().into_tensor() });
+        }
+        let stacked = stack(Kind::Batch, parts.into_iter().collect::<Result<Vec<_>>>()?);
+        Ok(operation(Network::from_spec("ranks, ... | ... -> ... => ... | ... -> ..."), vec![stacked]))
+    }
+
+    /// Replaces the cells of the parts that travel as `T` by their sums over `divisor`.
+    fn sum_parts<T: Element + Pod + Equivalence + From<f32> + Div<Output = T>>(
         &self,
         parts: &mut [Part],
+        divisor: usize,
     ) {
-        let (size, mut sums) = (T::from(self.size() as f32), Vec::new());
+        let (divisor, mut sums) = (T::from(divisor as f32), Vec::new());
         in_messages(
             parts.iter_mut().filter(|part| part.sent == T::DTYPE),
             MESSAGE_CELLS,
             |message: &mut [T]| {
                 sums.resize(message.len(), T::zeroed());
                 self.ranks.all_reduce_into(message, sums.as_mut_slice(), SystemOperation::sum());
-                message.iter_mut().zip(&sums).for_each(|(cell, &sum)| *cell = sum / size);
+                message.iter_mut().zip(&sums).for_each(|(cell, &sum)| *cell = sum / divisor);
             },
         );
     }
@@ -151,7 +197,7 @@ impl World {
         if let Some(message) = self.ended.get() {
             return Err(Error::new(ErrorKind::Argument, message));
         }
-        let parts = Part::all_of(tree, call == Call::Average);
+        let parts = Part::all_of(tree, matches!(call, Call::Average | Call::Sum));
         let verdict = agreement::compare(&self.ranks, &Intent::new(call, &parts));
         if let Err(Disagreement { message, has_left: true }) = &verdict {
             self.ended.get_or_init(|| message.clone());

@@ -5,6 +5,7 @@ use bytemuck::Pod;
 use crate::{DType, Device, Result, Shape, Tensor, Tree};
 
 /// A copy of the cells of one tensor of a tree, and what it takes to make a tensor like it.
+#[derive(Clone)]
 pub(super) struct Part {
     pub name: String,
     pub dtype: DType,

@@ -8,6 +8,7 @@ mod devices;
 mod histories;
 mod jit;
 mod lengths;
+mod networks;
 mod program;
 mod saved;
 mod small_loops;

@@ -10,8 +10,10 @@ mod contraction;
 mod control;
 pub mod length;
 mod log_semiring;
+mod pairs;
 mod print;
 mod semiring;
+mod slices;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -23,6 +25,7 @@ use einfach_kernels::ir::{Affine, HostFn};
 pub use check::Check;
 pub use contraction::{Contraction, Ties, inside};
 pub use semiring::{Semiring, Space};
+pub use slices::Part;
 
 /// A node of a [`Graph`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -38,7 +38,14 @@ impl Graph {
         let name = match &node.primitive {
             Primitive::Contract(this) => return contraction(this, &node.inputs),
             Primitive::Input => {
-                return format!("input {}", self.inputs.iter().take_while(|&&input| input != id).count());
+                // The inputs are nearly always the first nodes.
+                let is_in_place = self.inputs.get(id.0) == Some(&id);
+                let number = if is_in_place {
+                    id.0
+                } else {
+                    self.inputs.iter().take_while(|&&input| input != id).count()
+                };
+                return format!("input {number}");
             }
             Primitive::Reshape => "reshape".into(),
             Primitive::StopGradient => "stop_gradient".into(),

@@ -5,8 +5,8 @@
 use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Scalar, Term, Val};
 
-use super::{Contraction, Graph, Id, Ties, cells, index_type};
-use crate::order::Network;
+use super::{Contraction, Graph, Id, Part, Ties, cells, index_type};
+use crate::order::{Bounds, Order};
 
 /// The product space of a spec. A position outside an array is padding.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -34,20 +34,6 @@ pub enum Semiring {
     Min(Ties),
     /// The log-sum-exp of sums, for floats.
     LogSumExp,
-}
-
-/// An operand or an intermediate, and where each point reads it.
-#[derive(Clone)]
-struct Factor {
-    id: Id,
-    index: Vec<Affine>,
-}
-
-/// For each of `loops` loops, whether `index` names it.
-fn named(index: &[Affine], loops: usize) -> Vec<bool> {
-    let mut named = vec![false; loops];
-    index.iter().flat_map(Affine::loops).for_each(|(index, _)| named[index] = true);
-    named
 }
 
 impl Space {
@@ -92,12 +78,35 @@ pub(super) fn sum_of_cells(term: &mut Term, cells: &[Val], fold: Fold) -> Val {
 impl Graph {
     /// An operation in a semiring, on numbers of one type. Half precision is computed in `f32` throughout.
     pub fn semiring(&mut self, semiring: Semiring, space: &Space, operands: &[Id]) -> Id {
+        let order = match operands.len() {
+            _ if semiring == Semiring::OuterSum => Order::default(),
+            count @ ..=2 => Order { pairs: vec![[0, 1]; count - 1], cuts: Vec::new() },
+            _ => space.network(operands.iter().map(|&x| self.dims(x))).search(Bounds::NONE).order,
+        };
+        self.in_order(semiring, space, operands, &order, Part::WHOLE)
+    }
+
+    /// As [`semiring`](Graph::semiring), for one part of the slices of a given order.
+    pub fn in_order(
+        &mut self,
+        semiring: Semiring,
+        space: &Space,
+        operands: &[Id],
+        order: &Order,
+        part: Part,
+    ) -> Id {
         let dtype = self.dtype(operands[0]);
         let operands: Vec<Id> = operands.iter().map(|&operand| self.widen(operand)).collect();
-        let result = match semiring {
-            Semiring::OuterSum => self.outer_sum(space, &operands),
-            _ => self.in_pairs(semiring, space, &operands),
+        // Folding some labels early would change which winner is the first.
+        let keeps_order = matches!(semiring, Semiring::Max(Ties::First) | Semiring::Min(Ties::First));
+        let contract = |graph: &mut Graph, space: &Space, operands: &[Id]| match operands.len() {
+            _ if semiring == Semiring::OuterSum => graph.outer_sum(space, operands),
+            count if count == 1 || count == 2 && keeps_order => {
+                graph.step(semiring, space.contraction(), operands, &space.dims)
+            }
+            _ => graph.in_pairs(semiring, space, operands, &order.pairs),
         };
+        let result = self.in_slices(semiring, space, &operands, (&order.cuts, part), &contract);
         self.cast(result, dtype)
     }
 
@@ -127,87 +136,23 @@ impl Graph {
         self.cast(count, dtype)
     }
 
-    /// A sum of sums is linear, so each operand is summed alone.
+    /// A sum of sums is linear, so each operand is summed alone, but for the padding of the others.
     fn outer_sum(&mut self, space: &Space, operands: &[Id]) -> Id {
-        let mut total = self.fold(space, operands, Fold::Sum, |_, cells| cells[0]);
-        for operand in 1..operands.len() {
-            let part = self.fold(space, operands, Fold::Sum, |_, cells| cells[operand]);
-            total = self.add(total, part);
+        let whole = space.contraction();
+        let padding =
+            space.operands.iter().zip(operands).flat_map(|(index, &x)| whole.guards(index, self.dims(x)));
+        let alone = Contraction { reads: Vec::new(), bounds: padding.collect(), ..whole };
+        let mut total = None;
+        for (index, &operand) in space.operands.iter().zip(operands) {
+            let own = Contraction { reads: vec![index.clone()], ..alone.clone() };
+            let part = self.contract_with(own, &[operand], &space.dims, |_, cells| cells[0]);
+            total = Some(total.map_or(part, |total| self.add(total, part)));
         }
-        total
-    }
-
-    fn in_pairs(&mut self, semiring: Semiring, space: &Space, operands: &[Id]) -> Id {
-        // Folding some labels early would change which winner is the first.
-        let keeps_order = matches!(semiring, Semiring::Max(Ties::First) | Semiring::Min(Ties::First));
-        if operands.len() == 1 || (operands.len() == 2 && keeps_order) {
-            return self.step(semiring, space.contraction(), operands, &space.dims);
-        }
-        let loops = space.loops.len();
-        let network = Network {
-            extents: &space.loops,
-            operands: space.operands.iter().map(|index| named(index, loops)).collect(),
-            result: named(&space.result, loops),
-        };
-        // How many of the pending factors and the result name each loop.
-        let naming =
-            |index| network.operands.iter().chain([&network.result]).filter(|named| named[index]).count();
-        let mut holders: Vec<usize> = (0..loops).map(naming).collect();
-
-        let mut factors = Vec::new();
-        for ((&id, index), named) in operands.iter().zip(&space.operands).zip(&network.operands) {
-            let factor = Factor { id, index: index.clone() };
-            let has_own_loop =
-                (0..loops).any(|index| named[index] && holders[index] == 1 && space.loops[index] != 1);
-            factors.push(if has_own_loop {
-                self.join(semiring, space, &[factor], &mut holders)
-            } else {
-                factor
-            });
-        }
-        let pairs = network.pairs();
-        let (&(left, right), inner) = pairs.split_last().expect("two operands make a pair");
-        for &(left, right) in inner {
-            let pair = [factors[left].clone(), factors[right].clone()];
-            factors.push(self.join(semiring, space, &pair, &mut holders));
-        }
-        let (last, inputs) =
-            over_named_loops(space, &[factors[left].clone(), factors[right].clone()], &space.result);
-        self.step(semiring, last, &inputs, &space.dims)
-    }
-
-    /// Folds the loops that only these factors name.
-    fn join(
-        &mut self,
-        semiring: Semiring,
-        space: &Space,
-        factors: &[Factor],
-        holders: &mut [usize],
-    ) -> Factor {
-        let loops = space.loops.len();
-        let names: Vec<Vec<bool>> = factors.iter().map(|factor| named(&factor.index, loops)).collect();
-        let mut kept = Vec::new();
-        for (index, holders) in holders.iter_mut().enumerate() {
-            let within = names.iter().filter(|named| named[index]).count();
-            *holders -= within;
-            if within > 0 && *holders > 0 {
-                *holders += 1;
-                kept.push(index);
-            }
-        }
-        // Shared loops first, then each factor's own: the layout of a batch of matrices.
-        kept.sort_by_key(|&index| names.iter().rposition(|named| !named[index]).map(std::cmp::Reverse));
-        let index = Affine::of_loops(&kept);
-        let dims: Vec<usize> = kept.iter().map(|&index| space.loops[index]).collect();
-        let (contraction, inputs) = over_named_loops(space, factors, &index);
-        Factor {
-            id: self.step(semiring, Contraction { partial: true, ..contraction }, &inputs, &dims),
-            index,
-        }
+        total.expect("there is an operand")
     }
 
     /// One contraction of one or two operands.
-    fn step(
+    pub(super) fn step(
         &mut self,
         semiring: Semiring,
         mut contraction: Contraction,
@@ -229,13 +174,4 @@ impl Graph {
             _ => sum_of_cells(term, cells, fold),
         })
     }
-}
-
-/// A contraction of `factors` into `write`, over just the loops that they name, and its inputs.
-fn over_named_loops(space: &Space, factors: &[Factor], write: &[Affine]) -> (Contraction, Vec<Id>) {
-    let reads: Vec<Vec<Affine>> = factors.iter().map(|factor| factor.index.clone()).collect();
-    let named = named(&[&reads.concat(), write].concat(), space.loops.len());
-    let mut contraction = Contraction::new(space.loops.clone(), reads, write.to_vec());
-    contraction.select_loops(&(0..named.len()).filter(|&index| named[index]).collect::<Vec<_>>());
-    (contraction, factors.iter().map(|factor| factor.id).collect())
 }

@@ -1,101 +1,147 @@
-//! The order in which a contraction of many operands is split into pairs.
+//! The order in which a contraction of many operands is split into pairs, and the slices that bound its memory.
+//!
+//! The search counts its steps and draws from a fixed seed, so a network always gets the same order.
 
-/// The most operands for which every order is tried: there are 3ⁿ ways to split all their subsets.
-const EXHAUSTIVE: usize = 10;
+mod anneal;
+mod exact;
+mod greedy;
+mod random;
+mod search;
+mod slice;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub(crate) use self::slice::are_shareable;
+use self::tree::Tree;
 
 /// What writing and reading a cell of an intermediate costs, in terms.
 const CELL_COST: f64 = 4.0;
 
-/// Which loops the operands and the result name.
-pub(crate) struct Network<'a> {
-    pub extents: &'a [usize],
-    /// For each operand, whether it names each loop.
-    pub operands: Vec<Vec<bool>>,
-    pub result: Vec<bool>,
+/// Which loops the operands and the result name. No list names a loop twice.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Network {
+    /// The extent of each loop.
+    pub extents: Vec<usize>,
+    /// The loops of each operand.
+    pub operands: Vec<Vec<usize>>,
+    /// The loops of the result.
+    pub result: Vec<usize>,
+    /// For each loop, whether every axis that names it is just that loop, so that it can be cut.
+    pub is_plain: Vec<bool>,
 }
 
-impl Network<'_> {
+/// How a contraction is computed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Order {
     /// The pairs to join. Operands are numbered from 0, and the result of each pair gets the next number.
-    pub fn pairs(&self) -> Vec<(usize, usize)> {
-        match self.operands.len() {
-            0 | 1 => Vec::new(),
-            2 => vec![(0, 1)],
-            3..=EXHAUSTIVE => self.best_pairs(),
-            _ => self.greedy_pairs(),
-        }
+    pub pairs: Vec<[usize; 2]>,
+    /// The contraction runs once for each combination of their pieces. A loop may be cut again.
+    pub cuts: Vec<Cut>,
+}
+
+/// A loop in equal pieces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cut {
+    /// The number of the loop.
+    pub index: usize,
+    /// How many pieces there are.
+    pub pieces: usize,
+}
+
+/// What an order must keep to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Bounds {
+    /// The cells that the intermediates of one slice may take, with those of its gradient.
+    pub cells: usize,
+    /// Whether a gradient must keep to them however much work that repeats.
+    pub is_firm: bool,
+    /// Among how many workers the slices are shared.
+    pub parts: usize,
+}
+
+/// What a search found.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Found {
+    /// The order within the bounds.
+    pub order: Order,
+    /// The pairs that are best without any. Those of `order` may have changed to suit its cuts.
+    pub unbounded: Vec<[usize; 2]>,
+}
+
+/// One join of an order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    /// What it joins.
+    pub pair: [usize; 2],
+    /// The points of its loops, in one slice.
+    pub terms: f64,
+    /// The cells of its result, in one slice.
+    pub cells: f64,
+    /// The loops of its result that are longer than 1.
+    pub kept: Vec<usize>,
+}
+
+impl Bounds {
+    /// Those that every order keeps.
+    pub const NONE: Bounds = Bounds { cells: usize::MAX, is_firm: false, parts: 1 };
+}
+
+impl Order {
+    /// The number of slices.
+    pub fn slices(&self) -> f64 {
+        self.cuts.iter().map(|cut| cut.pieces as f64).product()
+    }
+}
+
+impl Network {
+    /// Searches for an order.
+    pub fn search(&self, bounds: Bounds) -> Found {
+        let (tree, effort) = search::best_tree(self);
+        let unbounded = tree.pairs();
+        Found { order: slice::within(self, tree, Vec::new(), bounds, effort), unbounded }
     }
 
-    fn size(&self, named: impl Fn(usize) -> bool) -> f64 {
-        (0..self.extents.len())
-            .filter(|&index| named(index))
-            .map(|index| self.extents[index] as f64)
-            .product()
+    /// A given order, with as many more cuts as the bounds ask for.
+    pub fn bounded(&self, order: &Order, bounds: Bounds) -> Found {
+        let tree = Tree::of_pairs(&self.piece(&order.cuts), &order.pairs);
+        let cuts = slice::within(self, tree, order.cuts.clone(), bounds, 0).cuts;
+        Found { order: Order { pairs: order.pairs.clone(), cuts }, unbounded: order.pairs.clone() }
     }
 
-    fn best_pairs(&self) -> Vec<(usize, usize)> {
-        let count = self.operands.len();
-        let holders = |index| {
-            (0..count).filter(|&operand| self.operands[operand][index]).map(|operand| 1 << operand).sum()
+    /// The network of one slice.
+    pub fn piece(&self, cuts: &[Cut]) -> Network {
+        let mut piece = self.clone();
+        cuts.iter().for_each(|cut| piece.extents[cut.index] /= cut.pieces);
+        piece
+    }
+
+    /// The joins of an order.
+    pub fn steps(&self, order: &Order) -> Vec<Step> {
+        let tree = Tree::of_pairs(&self.piece(&order.cuts), &order.pairs);
+        let step = |(node, &pair): (usize, &[usize; 2])| Step {
+            pair,
+            terms: tree.terms[node],
+            cells: tree.cells[node],
+            kept: tree.legs[node].iter().map(|&label| label as usize).collect(),
         };
-        let holders: Vec<usize> = (0..self.extents.len()).map(holders).collect();
-        let open = |set: usize, index: usize| {
-            holders[index] & set != 0 && (holders[index] & !set != 0 || self.result[index])
-        };
-
-        // For each set of operands: its least cost, and the left part of the split that has it.
-        let mut best = vec![(0.0, 0); 1 << count];
-        for set in (1..1usize << count).filter(|set| !set.is_power_of_two()) {
-            let stored = CELL_COST * self.size(|index| open(set, index));
-            let parts =
-                std::iter::successors(Some(set), |part| Some((part - 1) & set).filter(|&next| next != 0));
-            let splits = parts.filter(|&left| left < set ^ left).map(|left| {
-                let terms = self.size(|index| open(left, index) || open(set ^ left, index));
-                (best[left].0 + best[set ^ left].0 + terms + stored, left)
-            });
-            best[set] = splits.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a set of two or more has a split");
-        }
-
-        fn unfold(set: usize, best: &[(f64, usize)], count: usize, pairs: &mut Vec<(usize, usize)>) -> usize {
-            if set.is_power_of_two() {
-                return set.trailing_zeros() as usize;
-            }
-            let left = best[set].1;
-            let pair = (unfold(left, best, count, pairs), unfold(set ^ left, best, count, pairs));
-            pairs.push(pair);
-            count + pairs.len() - 1
-        }
-        let mut pairs = Vec::new();
-        unfold((1 << count) - 1, &best, count, &mut pairs);
-        pairs
+        (self.operands.len()..).zip(&order.pairs).map(step).collect()
     }
 
-    /// Joins, again and again, the two that share a loop and shrink the most.
-    fn greedy_pairs(&self) -> Vec<(usize, usize)> {
-        let loops = 0..self.extents.len();
-        let named = |operand: &Vec<bool>| loops.clone().filter(|&index| operand[index]).collect::<Vec<_>>();
-        let mut pending: Vec<(usize, Vec<usize>)> = self.operands.iter().map(named).enumerate().collect();
-        let size = |loops: &[usize]| loops.iter().map(|&index| self.extents[index] as f64).product::<f64>();
-        let mut pairs = Vec::new();
-        while pending.len() > 1 {
-            let mut holders: Vec<usize> = self.result.iter().map(|&named| usize::from(named)).collect();
-            pending.iter().flat_map(|(_, loops)| loops).for_each(|&index| holders[index] += 1);
-            let joined = |a: &[usize], b: &[usize]| -> Vec<usize> {
-                let within = |index: &usize| usize::from(a.contains(index)) + usize::from(b.contains(index));
-                let both = a.iter().chain(b.iter().filter(|index| !a.contains(index)));
-                both.filter(|index| holders[**index] > within(index)).copied().collect()
-            };
-            let candidates = (0..pending.len()).flat_map(|right| (0..right).map(move |left| (left, right)));
-            let scored = candidates.map(|(left, right)| {
-                let (a, b) = (&pending[left].1, &pending[right].1);
-                let outer = !a.iter().any(|index| b.contains(index));
-                (outer, size(&joined(a, b)) - size(a) - size(b), left, right)
-            });
-            let cheapest = scored.min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-            let (.., left, right) = cheapest.expect("two are pending");
-            let (b, a) = (pending.remove(right), pending.remove(left));
-            pending.push((self.operands.len() + pairs.len(), joined(&a.1, &b.1)));
-            pairs.push((a.0, b.0));
+    /// The terms of all slices. A step that no cut reaches is made once.
+    pub fn cost(&self, order: &Order) -> f64 {
+        let piece = self.piece(&order.cuts);
+        let tree = Tree::of_pairs(&piece, &order.pairs);
+        let is_cut = |index: &usize| piece.extents[*index] != self.extents[*index];
+        let mut repeats: Vec<bool> = self.operands.iter().map(|loops| loops.iter().any(is_cut)).collect();
+        for &[left, right] in &order.pairs {
+            repeats.push(repeats[left] || repeats[right]);
         }
-        pairs
+        let slices = order.slices();
+        tree.terms
+            .iter()
+            .zip(repeats)
+            .map(|(terms, repeats)| if repeats { terms * slices } else { *terms })
+            .sum()
     }
 }

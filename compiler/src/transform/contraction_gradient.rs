@@ -3,13 +3,23 @@
 //! The gate of a max is computed again at each point, so nothing of the product space's size is stored.
 
 use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Op, Scalar, Term, Val};
+use rustc_hash::FxHashMap;
 
 use super::slopes::pull_back;
 use crate::graph::{Contraction, Graph, Id, Ties, cells, index_type};
 
+/// For inner steps of a max or min, the number of points that tie in each cell.
+pub(super) type TieCounts = FxHashMap<Id, Id>;
+
 impl Graph {
     /// The cotangent of each input of the contraction `id` that is `wanted`, in its arithmetic type.
-    pub(super) fn contraction_vjp(&mut self, id: Id, cotangent: Id, wanted: &[bool]) -> Vec<Option<Id>> {
+    pub(super) fn contraction_vjp(
+        &mut self,
+        id: Id,
+        cotangent: Id,
+        wanted: &[bool],
+        counts: &mut TieCounts,
+    ) -> Vec<Option<Id>> {
         let (mut body, mut inputs) = self.reopen(id);
         let (root, fold, operands) = (body.value, body.fold, inputs.len());
         let pointwise = body.is_pointwise(self, &inputs, self.dims(id));
@@ -36,7 +46,8 @@ impl Graph {
             // A cell that stands for several tied points of the other operand counts once for each. A sum that
             // reads such a cell is a gradient, which has counted them already.
             for other in (0..operands).filter(|&other| other != operand && fold != Fold::Sum) {
-                self.weigh_by_ties(&mut body, &mut reads, other);
+                self.count_ties(reads[other], counts);
+                self.weigh_by_ties(&mut body, &mut reads, other, counts);
             }
             body.prune(self, &mut reads);
             let (_, dims) = self.array_type(inputs[operand]);
@@ -76,7 +87,7 @@ impl Graph {
         let (dtype, dims) = self.array_type(id);
         let ties = self.contraction(id).expect("the node is a contraction").ties;
         let mut operands = vec![self.stop_gradient(id), cotangent];
-        operands.extend((ties == Ties::Shared).then(|| self.winners(id)));
+        operands.extend((ties == Ties::Shared).then(|| self.winners(id, &TieCounts::default())));
         let fold = body.fold;
         let cotangent = self.map(&dims, &operands, |term, cells| {
             let (neutral, zero) = (term.constant(fold.neutral(dtype)), term.number(cells[1], 0.0));
@@ -106,27 +117,38 @@ impl Graph {
         self.contract(body, inputs, &dims)
     }
 
-    /// For each cell of a max or min, the number of points that win it, those of its inner steps included.
-    fn winners(&mut self, id: Id) -> Id {
+    /// For each cell of a max or min, the number of points that win it, those of its counted inner steps included.
+    fn winners(&mut self, id: Id, counts: &TieCounts) -> Id {
         let (mut body, mut inputs) = self.reopen(id);
         let operands = inputs.len();
         let loses = self.loses(id, &mut body, &mut inputs);
         let [one, zero] = [1.0, 0.0].map(|number| body.term.number(body.value, number));
         (body.fold, body.value) = (Fold::Sum, body.term.select(loses, zero, one));
-        // The depth of this recursion is the number of operands of one spec at most.
-        (0..operands).for_each(|read| self.weigh_by_ties(&mut body, &mut inputs, read));
+        (0..operands).for_each(|read| self.weigh_by_ties(&mut body, &mut inputs, read, counts));
         let (_, dims) = self.array_type(id);
         let count = self.contract(body, inputs, &dims);
         self.stop_gradient(count)
     }
 
-    /// If a read is an inner step of a max or min, multiplies the term by the number of points that tie in its cell.
-    fn weigh_by_ties(&mut self, body: &mut Contraction, inputs: &mut Vec<Id>, read: usize) {
-        let id = inputs[read];
-        if !self.contraction(id).is_some_and(|inner| inner.partial && inner.ties == Ties::All) {
-            return;
+    /// Adds to `counts` the inner steps that end in `id`, each once.
+    fn count_ties(&mut self, id: Id, counts: &mut TieCounts) {
+        let (mut steps, mut pending) = (Vec::new(), vec![id]);
+        while let Some(id) = pending.pop() {
+            let is_inner = self.contraction(id).is_some_and(|inner| inner.partial && inner.ties == Ties::All);
+            if is_inner && !counts.contains_key(&id) {
+                steps.push(id);
+                pending.extend(&self.node(id).inputs);
+            }
         }
-        let count = self.winners(id);
+        for id in steps.into_iter().rev() {
+            let count = self.winners(id, counts);
+            counts.insert(id, count);
+        }
+    }
+
+    /// If a read is a counted inner step of a max or min, multiplies the term by the number of points that tie in its cell.
+    fn weigh_by_ties(&self, body: &mut Contraction, inputs: &mut Vec<Id>, read: usize, counts: &TieCounts) {
+        let Some(&count) = counts.get(&inputs[read]) else { return };
         let count = body.read_also(self, inputs, count, body.reads[read].clone());
         body.value = body.term.binary(Binary::Mul, body.value, count);
     }

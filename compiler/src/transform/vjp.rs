@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::contraction_gradient::TieCounts;
 use crate::graph::{Graph, Id, Primitive};
 
 /// An operation that stands in a gradient's way.
@@ -58,7 +59,7 @@ impl Graph {
     pub fn vjp(&mut self, seeds: &[(Id, Id)], targets: &[Id]) -> Cotangents {
         let varying = self.varying(seeds.iter().map(|seed| seed.0), targets);
         let varies = |id: Id| varying.contains(&id);
-        let mut sums = Sums::default();
+        let (mut sums, mut counts) = (Sums::default(), TieCounts::default());
         for &(result, cotangent) in seeds.iter().filter(|seed| varies(seed.0)) {
             sums.add(self, result, cotangent);
         }
@@ -76,7 +77,7 @@ impl Graph {
                 self.call_vjp(id, &call, &cotangents, &wanted)?
             } else {
                 let Some(cotangent) = sums.total(self, id) else { continue };
-                self.node_vjp(id, cotangent, &wanted)?
+                self.node_vjp(id, cotangent, &wanted, &mut counts)?
             };
             for (position, part) in parts.into_iter().enumerate() {
                 if let (Some(part), true) = (part, wanted[position]) {
@@ -125,7 +126,7 @@ impl Graph {
     }
 
     /// The table of gradient rules, for the operations with one result. A cotangent may come out widened.
-    fn node_vjp(&mut self, id: Id, cotangent: Id, wanted: &[bool]) -> Cotangents {
+    fn node_vjp(&mut self, id: Id, cotangent: Id, wanted: &[bool], counts: &mut TieCounts) -> Cotangents {
         let inputs = self.node(id).inputs.clone();
         let (_, dims) = self.array_type(inputs[0]);
         Ok(match self.node(id).primitive.clone() {
@@ -134,7 +135,7 @@ impl Graph {
             | Primitive::Argsort { .. }
             | Primitive::Call(_)
             | Primitive::Result(_) => Vec::new(),
-            Primitive::Contract(_) => self.contraction_vjp(id, cotangent, wanted),
+            Primitive::Contract(_) => self.contraction_vjp(id, cotangent, wanted, counts),
             Primitive::Reshape | Primitive::Barrier => vec![Some(self.reshape(cotangent, &dims))],
             // A gradient may not need the value, but is as wrong as it.
             check @ Primitive::Check(_) => {

@@ -27,7 +27,7 @@ impl Filled {
         spec.require_sizes()?;
         let size = |form| match form {
             Form::Fixed(Number::Literal(size)) => Some(size),
-            Form::Fixed(Number::Hole(hole)) => Some(self.sizes[usize::from(hole)]),
+            Form::Fixed(Number::Hole(hole)) => Some(self.sizes[hole as usize]),
             _ => None,
         };
         let row = |kind| spec.row(0, kind).iter().filter_map(|axis| size(axis.0)).collect::<Vec<_>>();

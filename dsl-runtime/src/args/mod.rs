@@ -10,4 +10,5 @@ pub use self::convert::wrap;
 pub use self::holes::Filled;
 pub use self::operands::Operands;
 pub use self::shape::IntoShape;
+pub(crate) use self::spec::Role;
 pub use self::spec::{IntoSpec, StaticSpec};

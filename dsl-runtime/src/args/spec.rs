@@ -1,13 +1,14 @@
 //! The forms in which operations take their specs.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use einfach_shape_inference::{self as inference, Spec};
 
 use crate::Result;
 use crate::memo::Cache;
+use crate::tensor::Choices;
 
-/// A spec: `&str`, `String`, or what `tensor!` makes of a literal. This trait is sealed.
+/// A spec: `&str`, `String`, a [`Network`](crate::network::Network), or what `tensor!` makes of a literal. This trait is sealed.
 pub trait IntoSpec: Sized {
     #[doc(hidden)]
     fn parsed(self, role: Role) -> Result<Spec, inference::Error>;
@@ -16,6 +17,12 @@ pub trait IntoSpec: Sized {
     #[track_caller]
     fn into_spec(self) -> Result<Spec> {
         Ok(self.parsed(Role::Operation)?)
+    }
+
+    #[doc(hidden)]
+    #[track_caller]
+    fn into_contraction(self) -> Result<(Spec, Option<Arc<Choices>>)> {
+        Ok((self.into_spec()?, None))
     }
 
     #[doc(hidden)]
@@ -45,9 +52,8 @@ impl IntoSpec for &str {
     fn parsed(self, role: Role) -> Result<Spec, inference::Error> {
         static PARSED: [Cache<Box<str>, Spec>; 2] = [const { Cache::new(1024) }; 2];
         let cache = &PARSED[role as usize];
-        cache
-            .get(self)
-            .map_or_else(|| role.parse(self).inspect(|spec| cache.insert(self.into(), spec.clone(), 1)), Ok)
+        let keep = |spec: &Spec| cache.insert(self.into(), spec.clone(), self.len().div_ceil(1024).max(1));
+        cache.get(self).map_or_else(|| role.parse(self).inspect(keep), Ok)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::error::At;
 use crate::memo::{Cache, Signature};
 use crate::run::{Prepared, Workspaces, compile};
 use crate::tensor::Listing;
-use crate::tensor::{Known, Operation, Reduction};
+use crate::tensor::{Choices, Known, Operation, Reduction};
 use crate::{IntoSpec, Options, Result, Shape, Tensor};
 use einfach_compiler::{self as compiler, Layout};
 
@@ -31,6 +31,7 @@ use einfach_compiler::{self as compiler, Layout};
 /// ```
 pub struct Einsum {
     spec: Spec,
+    choices: Option<Arc<Choices>>,
     options: Options,
     cache: Cache<Signature, Arc<Executable>>,
     workspaces: Workspaces,
@@ -43,19 +44,25 @@ impl Einsum {
     /// It is not a spec that `einsum` takes.
     #[track_caller]
     pub fn new(spec: impl IntoSpec) -> Result<Einsum> {
-        let spec = spec.into_spec()?;
+        let (spec, choices) = spec.into_contraction()?;
         spec.check_contraction(spec.operand_count())?;
-        Ok(Einsum::of(spec, Options::new()))
+        Ok(Einsum::of(spec, choices, Options::new()))
     }
 
-    fn of(spec: Spec, options: Options) -> Einsum {
-        Einsum { spec, cache: Cache::new(options.cache_capacity), options, workspaces: Workspaces::default() }
+    fn of(spec: Spec, choices: Option<Arc<Choices>>, options: Options) -> Einsum {
+        Einsum {
+            spec,
+            choices,
+            cache: Cache::new(options.cache_capacity),
+            options,
+            workspaces: Workspaces::default(),
+        }
     }
 
     /// The same spec, compiled with other options.
     #[must_use]
     pub fn with_options(self, options: Options) -> Einsum {
-        Einsum::of(self.spec, options)
+        Einsum::of(self.spec, self.choices, options)
     }
 
     /// Forgets the code for every shape, and frees the memory that waits for the next run.
@@ -113,7 +120,7 @@ impl Einsum {
         };
         let arguments: Vec<Tensor> = operands.iter().map(|view| stand_in(view.shape())).collect();
         let sum = Tensor::build_at(
-            Operation::Spec(Reduction::Einsum, self.spec.clone()),
+            Operation::Spec(Reduction::Einsum, self.spec.clone(), self.choices.clone()),
             arguments.iter().cloned().collect(),
             at,
         );

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use einfach_compiler::graph::Part;
 use einfach_shape_inference::Kind;
 
 use super::{Mirror, schema};
@@ -12,9 +13,10 @@ use crate::ops::composite::{
     fill, halving, indexing, linalg, loss, masks, neighbors, norms, random, ranking, reduction, rows,
     slicing, softmax,
 };
+use crate::ops::network::Order;
 use crate::tensor::composite::{Composite, Saveable};
 use crate::tensor::expression::Step;
-use crate::tensor::{Call, Expression, Operation, Reduction, Relation};
+use crate::tensor::{Call, Choices, Expression, Operation, Reduction, Relation};
 
 /// Pairs the variants of two enums. A row names the fields, and then gives both forms as patterns. `else` has the
 /// causes for those of ours that no file can hold.
@@ -92,7 +94,8 @@ variants!(Operation as Operation {
     [function] Pointwise(function) = Pointwise(function);
     [dtype] Cast(dtype) = Cast(dtype);
     [] StopGradient = StopGradient;
-    [reduction, spec] Spec(reduction, spec) = Spec(reduction, spec);
+    [reduction, spec] Spec(reduction, spec, None) = Spec(reduction, spec);
+    [reduction, spec, choices] Spec(reduction, spec, Some(choices)) = Network(reduction, spec, choices);
     [spec, expression] Einmap(spec, expression) = Einmap(spec, expression);
     [] Apply = Apply;
     [kind] Stack(kind) = Stack(kind);
@@ -190,6 +193,24 @@ composites! {
     [entries] slicing::Slice(entries) = Slice(entries);
     [slice] slicing::WithSlice(slice) = WithSlice(slice);
     [side, log] softmax::Softmax { side, log } = Softmax { side, log };
+}
+
+impl Mirror<schema::Choices> for Arc<Choices> {
+    fn save(&self) -> Result<schema::Choices, String> {
+        let order = self.order.clone().map(|order| Order(order).to_string());
+        Ok(schema::Choices { order, memory: self.bytes, part: [self.part.index, self.part.count] })
+    }
+
+    fn load(
+        schema::Choices { order, memory, part: [index, count] }: schema::Choices,
+    ) -> Result<Self, String> {
+        let order = order.map(|text| text.parse::<Order>()).transpose().map_err(|error| error.to_string())?;
+        Ok(Arc::new(Choices {
+            order: order.map(|order| order.0),
+            bytes: memory,
+            part: Part { index, count },
+        }))
+    }
 }
 
 impl Mirror<Vec<schema::Entry>> for slicing::Slice {

@@ -59,6 +59,7 @@ pub enum Operation {
     Cast(String),
     StopGradient,
     Spec(Reduction, Spec),
+    Network(Reduction, Spec, Choices),
     Einmap(Spec, Vec<Step>),
     Apply,
     Stack(Kind),
@@ -78,6 +79,15 @@ pub enum Operation {
     Body { arguments: usize },
     Call(Call),
     Result(usize, Relation),
+}
+
+/// How a network is contracted.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Choices {
+    pub order: Option<String>,
+    pub memory: Option<usize>,
+    pub part: [usize; 2],
 }
 
 /// With its holes filled.

@@ -9,6 +9,7 @@ mod host;
 mod integers;
 mod numbers;
 mod operations;
+mod orders;
 mod specs;
 
 use std::collections::BinaryHeap;
@@ -20,6 +21,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use integers::{fitted, magnitude, without_overflow};
 pub(crate) use operations::space;
+pub(crate) use orders::Ordered;
 pub(crate) use specs::is_inside;
 
 use self::numbers::Makeup;

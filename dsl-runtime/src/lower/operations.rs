@@ -6,6 +6,7 @@ use einfach_shape_inference::{self as inference, Index, Kind, Shape};
 use smallvec::SmallVec;
 
 use super::calls::adapted;
+use super::specs::Work;
 use super::{Region, malformed};
 use crate::error::IntoError;
 use crate::tensor::Type;
@@ -50,11 +51,13 @@ impl Region<'_> {
                 let x = self.cast(operands[0], dtype);
                 self.graph.stop_gradient(x)
             }
-            Operation::Spec(reduction, spec) => self.reduction(*reduction, spec, at, dtype)?,
+            Operation::Spec(reduction, spec, choices) => {
+                self.reduction(*reduction, spec, choices.as_deref(), at, dtype)?
+            }
             Operation::Einmap(spec, expression) => self.einmap(spec, expression, at, dtype)?,
             Operation::Apply => {
                 let space = space(&inference::Space::apply(shapes[0], shapes[1], shape), dims);
-                self.semiring(Semiring::SumProduct, &space, operands, &[], dtype)
+                self.semiring(&Work::new(Semiring::SumProduct, space), operands, dtype)
             }
             Operation::Stack(kind) => self.stack(*kind, operands, shape, dtype),
             Operation::Composite(composite) => {

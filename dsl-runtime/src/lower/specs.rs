@@ -1,20 +1,46 @@
 //! Lowering the operations that fold a term over the product space of a spec.
 
+use std::sync::Arc;
+
+use einfach_compiler::order::Found;
 use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, Binary, Bound, Compare, Fold, Scalar, Var};
 use einfach_shape_inference::{Shape, Spec};
 use smallvec::SmallVec;
 
+use super::orders::{Ordered, semiring_of};
 use super::{Region, fitted, magnitude, malformed, space, without_overflow};
 use crate::Result;
 use crate::tensor::Expression;
 use crate::tensor::Type;
 use crate::tensor::expression::Step;
-use crate::tensor::{Reduction, positions, sums};
-use einfach_compiler::graph::{Graph, Id, Semiring, Space, Ties};
+use crate::tensor::{Choices, Reduction, positions, sums};
+use einfach_compiler::graph::{Graph, Id, Part, Semiring, Space};
+
+/// A contraction in a semiring.
+pub(super) struct Work {
+    semiring: Semiring,
+    space: Space,
+    moving: Vec<Moving>,
+    /// One or two operands need none.
+    order: Option<(Arc<Found>, Part)>,
+}
+
+impl Work {
+    pub(super) fn new(semiring: Semiring, space: Space) -> Work {
+        Work { semiring, space, moving: Vec::new(), order: None }
+    }
+
+    fn build(&self, graph: &mut Graph, operands: &[Id]) -> Id {
+        match &self.order {
+            Some((found, part)) => graph.in_order(self.semiring, &self.space, operands, &found.order, *part),
+            None => graph.semiring(self.semiring, &self.space, operands),
+        }
+    }
+}
 
 /// An axis of an operand that is read at a position which the run supplies.
-pub(super) struct Moving {
+struct Moving {
     operand: usize,
     axis: usize,
     position: Id,
@@ -25,6 +51,7 @@ impl Region<'_> {
         &mut self,
         reduction: Reduction,
         spec: &Spec,
+        choices: Option<&Choices>,
         at: usize,
         dtype: DType,
     ) -> Result<Id> {
@@ -44,38 +71,33 @@ impl Region<'_> {
             Ok::<_, crate::Error>(whole)
         };
         let semiring = match reduction {
-            Reduction::Einsum if operands.len() == 1 && !sums(spec, 0) => {
+            Reduction::Einsum if operands.len() == 1 && !sums(spec, 0) && choices.is_none() => {
                 let x = self.all_cast(operands, &moving, dtype)[0];
                 return Ok(self.graph.copy(&whole()?, x));
             }
-            Reduction::Einsum => Semiring::SumProduct,
             Reduction::OuterSum => Semiring::OuterSum,
-            Reduction::Einmax | Reduction::Tropical => Semiring::Max(Ties::All),
-            Reduction::Einmin | Reduction::MinPlus => Semiring::Min(Ties::All),
-            Reduction::EinmaxFirst | Reduction::TropicalFirst => Semiring::Max(Ties::First),
-            Reduction::EinminFirst | Reduction::MinPlusFirst => Semiring::Min(Ties::First),
-            Reduction::Max => Semiring::Max(Ties::Shared),
-            Reduction::Min => Semiring::Min(Ties::Shared),
-            Reduction::LogEinsum => Semiring::LogSumExp,
             Reduction::SelectBy => return Ok(self.select_by(&whole()?, operands, dtype)),
-            Reduction::Mean => return Ok(self.mean(&whole()?, operands, &moving, dtype)),
             Reduction::Concat => {
                 let spaces: Vec<Space> =
                     resolved.concat_spaces()?.iter().map(|own| space(own, shape.dims())).collect();
                 return Ok(self.concat(spec, &spaces, operands, dtype));
             }
+            _ => semiring_of(reduction).unwrap_or(Semiring::SumProduct),
         };
-        Ok(self.semiring(semiring, &whole()?, operands, &moving, dtype))
+        let mut work = Work::new(semiring, whole()?);
+        if semiring != Semiring::OuterSum && (operands.len() > 2 || choices.is_some()) {
+            let found = Ordered::new(semiring, &work.space, &shapes, dtype, choices)?.found;
+            work.order = Some((found, choices.map_or(Part::WHOLE, |choices| choices.part)));
+        }
+        work.moving = moving;
+        Ok(match reduction {
+            Reduction::Mean => self.mean(&work, operands, dtype),
+            _ => self.semiring(&work, operands, dtype),
+        })
     }
 
-    pub(super) fn semiring(
-        &mut self,
-        semiring: Semiring,
-        space: &Space,
-        operands: &[usize],
-        moving: &[Moving],
-        dtype: DType,
-    ) -> Id {
+    pub(super) fn semiring(&mut self, work: &Work, operands: &[usize], dtype: DType) -> Id {
+        let Work { semiring, ref space, ref moving, .. } = *work;
         // As bytes, bools keep their order and their neutral values.
         let number = if dtype == DType::Bool { DType::U8 } else { dtype };
         let mut cells = self.all_cast(operands, moving, number);
@@ -92,7 +114,7 @@ impl Region<'_> {
                 }
                 without_overflow(&mut self.graph, term * space.most_terms(), |graph, wide| {
                     let cells = widened(graph, &cells, wide);
-                    graph.semiring(semiring, space, &cells)
+                    work.build(graph, &cells)
                 })
             }
             (_, Semiring::Max(_) | Semiring::Min(_)) => {
@@ -100,9 +122,9 @@ impl Region<'_> {
                 for (cell, ty) in cells.iter_mut().zip(self.types(operands)) {
                     *cell = with_neutral_of(&mut self.graph, *cell, ty, fold);
                 }
-                self.graph.semiring(semiring, space, &cells)
+                work.build(&mut self.graph, &cells)
             }
-            _ => self.graph.semiring(semiring, space, &cells),
+            _ => work.build(&mut self.graph, &cells),
         };
         self.graph.cast(result, dtype)
     }
@@ -184,9 +206,10 @@ impl Region<'_> {
         self.graph.cast(sum, dtype)
     }
 
-    fn mean(&mut self, space: &Space, operands: &[usize], moving: &[Moving], dtype: DType) -> Id {
+    fn mean(&mut self, work: &Work, operands: &[usize], dtype: DType) -> Id {
+        let Work { space, moving, .. } = work;
         let factors = self.all_cast(operands, moving, dtype.arithmetic());
-        let sum = self.graph.semiring(Semiring::SumProduct, space, &factors);
+        let sum = work.build(&mut self.graph, &factors);
         let count = self.graph.count(space, &factors, dtype.arithmetic());
         self.graph.map(&space.dims, &[sum, count], |term, cells| {
             // A cell without terms is NaN, but must send no infinite gradient back.

@@ -6,6 +6,7 @@ pub(crate) mod composite;
 pub(crate) mod control;
 mod derivative;
 pub mod inference;
+pub mod network;
 mod notation;
 pub(crate) mod pointwise;
 mod shaping;

@@ -11,8 +11,10 @@ macro_rules! reductions {
         $(#[$doc])*
         #[track_caller]
         pub fn $name(spec: impl IntoSpec, operands: impl Operands) -> Tensor {
-            match spec.into_spec() {
-                Ok(spec) => Tensor::build(Operation::Spec(Reduction::$reduction, spec), operands.into_tensors()),
+            match spec.into_contraction() {
+                Ok((spec, choices)) => {
+                    Tensor::build(Operation::Spec(Reduction::$reduction, spec, choices), operands.into_tensors())
+                }
                 Err(error) => error.into(),
             }
         }
@@ -20,7 +22,7 @@ macro_rules! reductions {
 }
 
 reductions! {
-    /// The sum of products, over the labels that the result lacks. Many operands are taken in their best order.
+    /// The sum of products, over the labels that the result lacks. Many operands are taken in a [good order](crate::network).
     ///
     /// ```
     /// # use einfach::prelude::*;

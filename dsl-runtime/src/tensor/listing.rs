@@ -41,6 +41,11 @@ impl<'a> Listing<'a> {
         Listing::new(&roots.into_iter().collect::<SmallVec<[_; 4]>>(), Cut::Shapes, &FxHashSet::default())
     }
 
+    /// What it takes to solve the shapes of a tensor and of its operands.
+    pub fn with_operands(root: &'a Tensor) -> Result<Listing<'a>> {
+        Listing::new(&[root], Cut::Shapes, &FxHashSet::from_iter([root.node().serial]))
+    }
+
     /// What it takes to compute `roots`.
     pub fn of_values(roots: impl IntoIterator<Item = &'a Tensor>) -> Result<Listing<'a>> {
         Listing::for_derivatives(&roots.into_iter().collect::<SmallVec<[_; 4]>>(), Cut::Values)
@@ -96,7 +101,7 @@ impl<'a> Listing<'a> {
                 || is_usable && tensor.shares_value() && tensor.data().is_some();
             let is_settled = own.is_some()
                 || node.known.closed().is_some_and(|shape| !needs_solver || !solve::has_unit_axis(shape));
-            let is_cut = is_settled && (has_value || cut == Cut::Shapes);
+            let is_cut = is_settled && (has_value || is_usable && cut == Cut::Shapes);
             kept.extend(own.map(|own| (node.serial, own)));
             tensor.note_listed();
             found.push((tensor, has_value, is_cut));
@@ -205,7 +210,7 @@ impl<'a> Listing<'a> {
         match operation {
             _ if self.has_value(at) && self.operands(at).is_empty() => "data".to_owned(),
             Operation::Number(number) => number.to_string(),
-            Operation::Spec(_, spec) | Operation::Einmap(spec, _) | Operation::Split(spec) => {
+            Operation::Spec(_, spec, _) | Operation::Einmap(spec, _) | Operation::Split(spec) => {
                 format!("{} \"{spec}\"", operation.name())
             }
             Operation::Declare { shapes, .. } => format!("declare \"{}\"", shapes[0]),

@@ -35,6 +35,7 @@ pub(crate) use self::data::{Data, byte_size};
 pub(crate) use self::expression::Expression;
 pub(crate) use self::listing::Listing;
 pub(crate) use self::offsets::{Offsets, positions};
+pub use self::operation::Choices;
 pub(crate) use self::operation::{Call, HostFunction, Operation, Reduction, Relation};
 pub(crate) use self::recall::{Keeper, Kept, Read};
 pub(crate) use self::rule::{Rule, TIE, bind};

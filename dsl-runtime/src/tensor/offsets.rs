@@ -43,9 +43,9 @@ impl Tensor {
     pub(crate) fn has_offsets(&self) -> bool {
         match self.operation() {
             Operation::Composite(composite) => composite.shifted().is_some(),
-            Operation::Spec(Reduction::Concat | Reduction::SelectBy, _) => false,
+            Operation::Spec(Reduction::Concat | Reduction::SelectBy, ..) => false,
             // A position may size an open operand.
-            Operation::Spec(_, spec) if *self.known() != Known::Open => {
+            Operation::Spec(_, spec, _) if *self.known() != Known::Open => {
                 spec.operand_axes().iter().any(|axis| position(spec, axis).is_some())
             }
             _ => false,
@@ -65,11 +65,11 @@ impl Tensor {
                 }
                 None => composite.hash(state),
             },
-            Operation::Spec(reduction, spec) if self.has_offsets() => {
-                (true, reduction).hash(state);
+            Operation::Spec(reduction, spec, choices) if self.has_offsets() => {
+                (true, reduction, choices).hash(state);
                 spec.hash_without_positions(state);
             }
-            Operation::Spec(reduction, spec) => (false, reduction, spec).hash(state),
+            Operation::Spec(reduction, spec, choices) => (false, reduction, spec, choices).hash(state),
             Operation::Einmap(spec, expression) => {
                 (spec, expression.0.len()).hash(state);
                 for step in &*expression.0 {
@@ -89,7 +89,7 @@ impl Operation {
     pub fn offsets(&self, operands: &[Shape]) -> Option<Offsets> {
         match self {
             Operation::Composite(composite) => composite.shifted()?.offsets(&operands[0]),
-            Operation::Spec(_, spec) => positions(spec, operands)
+            Operation::Spec(_, spec, _) => positions(spec, operands)
                 .into_iter()
                 .map(|(operand, axis, position)| {
                     (position < operands[operand].dims()[axis]).then_some(position)

@@ -5,6 +5,8 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
+use einfach_compiler::graph::Part;
+use einfach_compiler::order::Order;
 use einfach_kernels::{DType, Device};
 use einfach_shape_inference::{Kind, Spec};
 
@@ -22,7 +24,7 @@ pub(crate) enum Operation {
     Pointwise(&'static Function),
     Cast(DType),
     StopGradient,
-    Spec(Reduction, Spec),
+    Spec(Reduction, Spec, Option<Arc<Choices>>),
     /// The operands of the spec, then the scalars that the expression captured.
     Einmap(Spec, Expression),
     Apply,
@@ -77,6 +79,20 @@ pub(crate) enum Operation {
     Parameter(Arc<str>, DType),
     /// Its operand, in a graph that runs on this device.
     On(Device),
+}
+
+/// What a user has decided of a contraction. No user can name this.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Choices {
+    pub(crate) order: Option<Order>,
+    /// The bound on the memory of its intermediates.
+    pub(crate) bytes: Option<usize>,
+    pub(crate) part: Part,
+}
+
+impl Choices {
+    pub(crate) const DEFAULT: Choices = Choices { order: None, bytes: None, part: Part::WHOLE };
+    pub(crate) const MISPLACED: &str = "only `einsum`, `tropical`, `min_plus`, `log_einsum` and their kin take an order, a bound on memory or a part";
 }
 
 /// The operations that take a spec, and fold a fixed term.
@@ -193,7 +209,7 @@ impl Operation {
             Operation::Pointwise(function) => function.name,
             Operation::Cast(_) => "cast",
             Operation::StopGradient => "stop_gradient",
-            Operation::Spec(reduction, _) => reduction.name(),
+            Operation::Spec(reduction, ..) => reduction.name(),
             Operation::Einmap(..) => "einmap",
             Operation::Apply => "apply",
             Operation::Stack(_) => "stack",

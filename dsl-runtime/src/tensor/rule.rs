@@ -64,7 +64,7 @@ impl Operation {
                 Rule::Equal { first: 0, count: 1 }
             }
             Operation::Like(_) => Rule::Equal { first: 0, count: 2 },
-            Operation::Spec(_, spec) | Operation::Einmap(spec, _) => {
+            Operation::Spec(_, spec, _) | Operation::Einmap(spec, _) => {
                 Rule::Spec { spec: spec.clone(), first: 0 }
             }
             Operation::Composite(composite) => {
@@ -219,7 +219,7 @@ pub(crate) fn bind(declarations: &[Spec], shapes: &[&Shape]) -> Result<Bindings>
 fn is_determined(declarations: &[Spec], operands: &[Tensor]) -> bool {
     let (own, x) = (&declarations[0], &operands[0]);
     let settled = || declarations.iter().zip(operands).skip(1).filter(|(_, x)| *x.known() != Known::Open);
-    let is_sized = |label: u16| {
+    let is_sized = |label: u32| {
         let name = own.label_name(label);
         own.syntax().pins.iter().any(|pin| pin.0 == label)
             || settled().any(|(other, _)| other.labels().any(|other| other == name))
@@ -230,7 +230,7 @@ fn is_determined(declarations: &[Spec], operands: &[Tensor]) -> bool {
     let is_counted =
         matches!(x.operation(), Operation::Reshape) && *x.node().operands[0].known() != Known::Open;
     has_rows
-        && (0..own.syntax().labels.len() as u16).filter(|&label| !is_sized(label)).count()
+        && (0..own.syntax().labels.len() as u32).filter(|&label| !is_sized(label)).count()
             <= is_counted.into()
 }
 
@@ -257,7 +257,7 @@ fn split_ranks(declaration: &Spec, rank: usize) -> Result<[usize; 3]> {
 fn has_free_axes(spec: &Spec) -> bool {
     let syntax = spec.syntax();
     let in_operands = syntax.sides[spec.operand_count().saturating_sub(1)].1.range().end;
-    let is_pinned = |label: usize| syntax.pins.iter().any(|pin| usize::from(pin.0) == label);
+    let is_pinned = |label: usize| syntax.pins.iter().any(|pin| pin.0 as usize == label);
     let mut labels = syntax.labels.iter().enumerate();
     spec.has_free_row()
         || labels.any(|(label, first)| first.range().start >= in_operands && !is_pinned(label))

@@ -9,7 +9,7 @@ use einfach_shape_inference::Spec;
 use einfach_shape_inference::syntax::{Axis, Form, Span};
 use smallvec::SmallVec;
 
-use super::{Call, Operation, Reduction, Relation};
+use super::{Call, Choices, Operation, Reduction, Relation};
 use crate::error::IntoError;
 use crate::tensor::Type;
 use crate::{Error, ErrorKind, Result, Tensor};
@@ -34,8 +34,9 @@ impl Operation {
                 check_numbers(operands, wanted.into_iter().map(Type::held))?;
                 result
             }
-            Operation::Spec(reduction, spec) => {
+            Operation::Spec(reduction, spec, choices) => {
                 reduction.check(spec, operands.len())?;
+                choices.iter().try_for_each(|choices| choices.check(*reduction, operands.len()))?;
                 let result = reduction.result_type(spec, &types).map_err(mistyped)?;
                 check_numbers(
                     &operands[usize::from(*reduction == Reduction::SelectBy)..],
@@ -148,6 +149,23 @@ fn check_numbers(operands: &[Tensor], dtypes: impl IntoIterator<Item = DType>) -
     numbers
         .try_for_each(|(number, dtype)| number.check_fits(dtype))
         .map_err(|message| Error::new(ErrorKind::Type, message))
+}
+
+impl Choices {
+    fn check(&self, reduction: Reduction, operands: usize) -> Result<()> {
+        let joined = self.order.as_ref().map_or(operands, |order| order.pairs.len() + 1);
+        let message = match reduction {
+            Reduction::OuterSum | Reduction::SelectBy | Reduction::Concat | Reduction::Mean => {
+                Choices::MISPLACED.into()
+            }
+            _ if joined != operands => format!("the order joins {joined} operands, but there are {operands}"),
+            _ if self.part.index >= self.part.count => {
+                format!("there is no part {} among {}, counted from 0", self.part.index, self.part.count)
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::Argument, message))
+    }
 }
 
 impl Reduction {

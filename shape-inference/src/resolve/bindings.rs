@@ -21,7 +21,7 @@ impl Bindings {
                 self.sizes.push((name.into(), size));
             }
         }
-        for row in 0..resolved.rows.len() as u16 {
+        for row in 0..resolved.rows.len() as u32 {
             let name = declaration.row_name(row);
             if self.row(name).is_none() {
                 self.rows.push((name.into(), resolved.run(row).map(|slot| resolved.size_of(slot)).collect()));

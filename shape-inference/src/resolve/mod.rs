@@ -45,7 +45,7 @@ pub(crate) struct Run {
 #[derive(Clone, Copy, Debug)]
 enum Giver {
     Pin(Span),
-    Side(u16, Span),
+    Side(u32, Span),
     Declaration,
 }
 
@@ -124,10 +124,10 @@ impl<'s> Resolved<'s> {
     fn assume(mut self, bindings: &Bindings) -> Resolved<'s> {
         let known = |size| Some(Known { size, giver: Giver::Declaration });
         for label in 0..self.slots.len() {
-            self.slots[label] = bindings.size(self.spec.label_name(label as u16)).and_then(known);
+            self.slots[label] = bindings.size(self.spec.label_name(label as u32)).and_then(known);
         }
         for row in 0..self.rows.len() {
-            if let Some(sizes) = bindings.row(self.spec.row_name(row as u16)) {
+            if let Some(sizes) = bindings.row(self.spec.row_name(row as u32)) {
                 let (start, len) = (self.slots.len() as u32, sizes.len() as u32);
                 self.rows[row] = Some(Run { start, len, giver: Giver::Declaration });
                 self.slots.extend(sizes.iter().map(|&size| known(size)));
@@ -148,15 +148,15 @@ impl<'s> Resolved<'s> {
             }
         }
         for &Pin(label, size, span) in spec.syntax().pins.iter() {
-            self.learn(label.into(), spec.value(size).unwrap_or_default(), Giver::Pin(span), shapes)?;
+            self.learn(label as usize, spec.value(size).unwrap_or_default(), Giver::Pin(span), shapes)?;
         }
         let mut equations = SmallVec::<[Equation; 4]>::new();
         for (side, shape) in shapes.iter().enumerate() {
             let mut dims = Kind::WRITTEN.iter().flat_map(|&kind| shape.row(kind)).copied();
             for &axis in spec.side(side) {
-                let giver = Giver::Side(side as u16, axis.1);
+                let giver = Giver::Side(side as u32, axis.1);
                 let slots = match axis.0 {
-                    Form::Label(label) | Form::Bracketed(label) => usize::from(label)..usize::from(label) + 1,
+                    Form::Label(label) | Form::Bracketed(label) => label as usize..label as usize + 1,
                     Form::Row(row) => self.run(row),
                     _ => {
                         equations.extend(dims.next().map(|size| Equation { axis, side, size }));
@@ -184,10 +184,10 @@ impl<'s> Resolved<'s> {
         let row = self.spec.row(side, kind);
         let Some((variable, span)) = row_variable(row) else { return row.len() == rank };
         let Some(len) = (rank + 1).checked_sub(row.len()) else { return false };
-        let run = self.rows[usize::from(variable)].get_or_insert_with(|| {
+        let run = self.rows[variable as usize].get_or_insert_with(|| {
             let start = self.slots.len();
             self.slots.resize(start + len, None);
-            Run { start: start as u32, len: len as u32, giver: Giver::Side(side as u16, span) }
+            Run { start: start as u32, len: len as u32, giver: Giver::Side(side as u32, span) }
         });
         run.len as usize == len
     }
@@ -212,7 +212,7 @@ impl<'s> Resolved<'s> {
                 Fit::None => Err(self.misfit(equation, formula, shapes)),
                 Fit::One(size) if size > MAX_CELLS => Err(self.too_large(axis.1)),
                 Fit::One(size) => {
-                    self.learn(slots[at], size, Giver::Side(side as u16, axis.1), shapes).map(|()| true)
+                    self.learn(slots[at], size, Giver::Side(side as u32, axis.1), shapes).map(|()| true)
                 }
                 Fit::Many => Ok(false),
             },
@@ -223,7 +223,7 @@ impl<'s> Resolved<'s> {
     fn finish(mut self) -> Result<Resolved<'s>, Error> {
         let spec = self.spec;
         if let Some(label) = self.slots.iter().position(Option::is_none) {
-            return Err(spec.undetermined(label as u16));
+            return Err(spec.undetermined(label as u32));
         }
         if spec.has_result() {
             let side = spec.operand_count();
@@ -231,7 +231,7 @@ impl<'s> Resolved<'s> {
             for (kind, sizes) in Kind::WRITTEN.into_iter().zip(&mut rows) {
                 for &axis in spec.row(side, kind) {
                     match axis.0 {
-                        Form::Label(label) => sizes.push(self.size_of(label.into())),
+                        Form::Label(label) => sizes.push(self.size_of(label as usize)),
                         Form::Row(row) => sizes.extend(self.run(row).map(|slot| self.size_of(slot))),
                         _ => sizes.push(self.extent(axis, side)?),
                     }
@@ -265,8 +265,8 @@ impl<'s> Resolved<'s> {
                 |factor| self.slots_in(axis.0).into_iter().map(extent).fold(factor, usize::saturating_mul);
             let reach = match axis.0 {
                 Form::Window { stride, outer, dilation, inner, padding, .. } => value(stride)
-                    .saturating_mul(extent(outer.into()))
-                    .saturating_add(value(dilation).saturating_mul(extent(inner.into())))
+                    .saturating_mul(extent(outer as usize))
+                    .saturating_add(value(dilation).saturating_mul(extent(inner as usize)))
                     .saturating_add(value(padding)),
                 Form::Strided { stride, .. } => product(value(stride)),
                 Form::Fixed(_) | Form::Parts(_) => self.extent(*axis, side)?.max(1),
@@ -281,8 +281,8 @@ impl<'s> Resolved<'s> {
     }
 
     /// The slots of a row variable. One that only the result has is empty.
-    pub(crate) fn run(&self, row: u16) -> Range<usize> {
-        self.rows[usize::from(row)].map_or(0..0, |run| run.start as usize..(run.start + run.len) as usize)
+    pub(crate) fn run(&self, row: u32) -> Range<usize> {
+        self.rows[row as usize].map_or(0..0, |run| run.start as usize..(run.start + run.len) as usize)
     }
 
     /// The slots that an axis names, as they are written.
@@ -292,7 +292,7 @@ impl<'s> Resolved<'s> {
             Form::Group(run) => {
                 self.spec.members(run).iter().flat_map(|member| self.slots_in(member.0)).collect()
             }
-            _ => self.spec.labels_in(form).into_iter().map(usize::from).collect(),
+            _ => self.spec.labels_in(form).into_iter().map(|label| label as usize).collect(),
         }
     }
 

@@ -14,7 +14,7 @@ impl Giver {
     }
 
     fn side(self) -> Option<usize> {
-        if let Giver::Side(side, _) = self { Some(side.into()) } else { None }
+        if let Giver::Side(side, _) = self { Some(side as usize) } else { None }
     }
 }
 
@@ -23,7 +23,7 @@ impl Resolved<'_> {
         match giver {
             Giver::Pin(_) => "by its pin".into(),
             Giver::Side(..) if self.spec.is_declaration() => "here".into(),
-            Giver::Side(side, _) => format!("in {}", self.spec.side_name(side.into())),
+            Giver::Side(side, _) => format!("in {}", self.spec.side_name(side as usize)),
             Giver::Declaration => "in an earlier declaration".into(),
         }
     }
@@ -42,12 +42,12 @@ impl Resolved<'_> {
 
     pub(super) fn two_sizes(&self, slot: usize, old: Known, new: Known, shapes: &[&Shape]) -> Error {
         let spec = self.spec;
-        let (label, subject) = match (0..self.rows.len() as u16).find(|&row| self.run(row).contains(&slot)) {
+        let (label, subject) = match (0..self.rows.len() as u32).find(|&row| self.run(row).contains(&slot)) {
             Some(row) => {
                 let name = new.giver.span().map_or("...", |span| spec.at(span));
                 (name, format!("the {} axis of `{name}`", words::nth(slot - self.run(row).start)))
             }
-            None => (spec.label_name(slot as u16), format!("`{}`", spec.label_name(slot as u16))),
+            None => (spec.label_name(slot as u32), format!("`{}`", spec.label_name(slot as u32))),
         };
         let (first, mut second) = (self.place(old.giver), self.place(new.giver));
         let message = if first == second && new.giver.side().is_some() {
@@ -73,10 +73,10 @@ impl Resolved<'_> {
         let (row, rank, name) = (spec.row(side, kind), shape.row(kind).len(), spec.side_name(side));
         let variable = row_variable(row);
         if let Some((variable, span)) = variable
-            && let Some(run) = self.rows[usize::from(variable)]
+            && let Some(run) = self.rows[variable as usize]
             && let Some(len) = (rank + 1).checked_sub(row.len())
         {
-            let (first, second) = (self.place(run.giver), self.place(Giver::Side(side as u16, span)));
+            let (first, second) = (self.place(run.giver), self.place(Giver::Side(side as u32, span)));
             let unit = if run.len == 1 { "axis" } else { "axes" };
             let message =
                 format!("`{}` stands for {} {unit} {first} but {len} {second}", spec.at(span), run.len);
@@ -108,7 +108,7 @@ impl Resolved<'_> {
     /// `` `k` = 3 and `o` = 4 ``, for the labels of an axis that have a size.
     fn known_labels(&self, axis: Axis) -> String {
         let known = self.spec.labels_in(axis.0).into_iter().filter_map(|label| {
-            let known = self.slots[usize::from(label)]?;
+            let known = self.slots[label as usize]?;
             Some(format!("`{}` is {} {}", self.spec.label_name(label), known.size, self.place(known.giver)))
         });
         words::list(&known.collect::<Vec<_>>())
@@ -133,7 +133,7 @@ impl Resolved<'_> {
             }
             None => {
                 let label =
-                    slots.iter().find(|&&slot| self.slots[slot].is_none()).map_or(0, |&slot| slot as u16);
+                    slots.iter().find(|&&slot| self.slots[slot].is_none()).map_or(0, |&slot| slot as u32);
                 let label = spec.label_name(label);
                 let message = format!("no size of `{label}` makes `{text}` fit an axis of {size} in {name}");
                 spec.error(ErrorKind::Size, message, &[axis.1]).with_label(label)
@@ -146,9 +146,9 @@ impl Resolved<'_> {
         error = self.blame(error, [side], shapes);
         match (axis.0, formula) {
             (Form::Window { outer, inner, .. }, Formula::Window { stride, dilation, padding, edges })
-                if self.slots[usize::from(outer)].is_none() =>
+                if self.slots[outer as usize].is_none() =>
             {
-                let cells = self.size_of(inner.into());
+                let cells = self.size_of(inner as usize);
                 if cells == 0 {
                     error.with_note(Flaw::EmptyWindow.reason())
                 } else if !edges.centred && window_span(dilation, cells) > (size + 2 * padding) as i128 {
@@ -205,9 +205,9 @@ impl Spec {
         })
     }
 
-    pub(crate) fn undetermined(&self, label: u16) -> Error {
+    pub(crate) fn undetermined(&self, label: u32) -> Error {
         let name = self.label_name(label);
-        let span = self.syntax().labels[usize::from(label)];
+        let span = self.syntax().labels[label as usize];
         self.error(ErrorKind::Undetermined, format!("nothing fixes the size of `{name}`"), &[span])
             .with_label(name)
             .with_note(format!("pin it, as in `{name}:4`, or give the label to an operand's whole axis"))

@@ -293,15 +293,15 @@ impl<'a> Solver<'a> {
             let new = || push(table, is_rigid.then(|| Name(push(&mut self.names, shown))));
             *self.declared.entry((scope, is_row, name.into())).or_insert_with(new)
         };
-        let labels: SmallVec<[u32; 8]> = (0..spec.syntax().labels.len() as u16)
+        let labels: SmallVec<[u32; 8]> = (0..spec.syntax().labels.len() as u32)
             .map(|label| variable(false, spec.label_name(label), spec.label_name(label).into()))
             .collect();
-        let rows = (0..spec.syntax().rows.len() as u16)
+        let rows = (0..spec.syntax().rows.len() as u32)
             .map(|row| variable(true, spec.row_name(row), spec.row_text(row)))
             .collect();
         // A label that the signature pins has that size, and not any.
         for pin in spec.syntax().pins.iter().filter(|_| is_rigid) {
-            self.labels[labels[usize::from(pin.0)] as usize] = None;
+            self.labels[labels[pin.0 as usize] as usize] = None;
         }
         self.mark_declared(x);
         let bound = Bound { spec: spec.clone(), labels, rows, holes: Box::default() };

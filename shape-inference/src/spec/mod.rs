@@ -75,7 +75,7 @@ impl Spec {
 
     /// The names of the row variables. `...` is named after the kind of its row.
     pub fn row_variables(&self) -> impl Iterator<Item = &str> {
-        (0..self.syntax().rows.len() as u16).map(|row| self.row_name(row))
+        (0..self.syntax().rows.len() as u32).map(|row| self.row_name(row))
     }
 
     /// The number of operands. A declaration has one.
@@ -96,25 +96,25 @@ impl Spec {
     /// Whether the result has a row variable that no operand has. [`resolve`](Self::resolve) takes it to be
     /// empty, but a later use may give it axes.
     pub fn has_free_row(&self) -> bool {
-        (0..self.syntax().rows.len() as u16).any(|row| self.is_free_row(row))
+        (0..self.syntax().rows.len() as u32).any(|row| self.is_free_row(row))
     }
 
     /// The axes of one row of a side, as they are written. The result is the side after the last operand.
     pub fn row(&self, side: usize, kind: Kind) -> &[Axis] {
         let bounds = self.syntax().sides[side].0;
-        &self.syntax().axes[bounds[kind as usize].into()..bounds[kind as usize + 1].into()]
+        &self.syntax().axes[bounds[kind as usize] as usize..bounds[kind as usize + 1] as usize]
     }
 
     /// All the axes of a side, as they are written.
     pub fn side(&self, side: usize) -> &[Axis] {
         let bounds = self.syntax().sides[side].0;
-        &self.syntax().axes[bounds[0].into()..bounds[3].into()]
+        &self.syntax().axes[bounds[0] as usize..bounds[3] as usize]
     }
 
     /// The axes of all operands, as they are written.
     pub fn operand_axes(&self) -> &[Axis] {
         let last = self.syntax().sides[self.operand_count() - 1];
-        &self.syntax().axes[..last.0[3].into()]
+        &self.syntax().axes[..last.0[3] as usize]
     }
 
     /// Hashes what it means, but for the positions from 1 on that its operands name.
@@ -135,8 +135,8 @@ impl Spec {
     }
 
     /// The name of a label.
-    pub fn label_name(&self, label: u16) -> &str {
-        self.at(self.syntax().labels[usize::from(label)])
+    pub fn label_name(&self, label: u32) -> &str {
+        self.at(self.syntax().labels[label as usize])
     }
 
     /// An error that shows this spec with carets under `spans`. If it is about syntax, and the spec may have been
@@ -162,7 +162,7 @@ impl Spec {
     }
 
     /// Whether only the result has this row variable.
-    pub(crate) fn is_free_row(&self, row: u16) -> bool {
+    pub(crate) fn is_free_row(&self, row: u32) -> bool {
         let mut axes = (0..self.operand_count()).flat_map(|side| self.side(side));
         self.has_result() && !axes.any(|axis| axis.0 == Form::Row(row))
     }
@@ -192,13 +192,13 @@ impl Spec {
         &self.syntax().members[run.range()]
     }
 
-    pub(crate) fn row_name(&self, row: u16) -> &str {
-        self.syntax().rows[usize::from(row)].in_text(self.text())
+    pub(crate) fn row_name(&self, row: u32) -> &str {
+        self.syntax().rows[row as usize].in_text(self.text())
     }
 
     /// A row variable as it is first written.
-    pub(crate) fn row_text(&self, row: u16) -> String {
-        match self.syntax().rows[usize::from(row)] {
+    pub(crate) fn row_text(&self, row: u32) -> String {
+        match self.syntax().rows[row as usize] {
             RowName::Dots(_) => "...".into(),
             RowName::Named(span) => format!("..{}..", self.at(span)),
         }
@@ -208,12 +208,12 @@ impl Spec {
     pub fn value(&self, number: Number) -> Option<usize> {
         match number {
             Number::Literal(value) => Some(value),
-            Number::Hole(hole) => self.hole_values.get(usize::from(hole)).copied(),
+            Number::Hole(hole) => self.hole_values.get(hole as usize).copied(),
         }
     }
 
     /// The labels that an axis names, as they are written.
-    pub(crate) fn labels_in(&self, form: Form) -> SmallVec<[u16; 4]> {
+    pub(crate) fn labels_in(&self, form: Form) -> SmallVec<[u32; 4]> {
         match form {
             Form::Label(label) | Form::Bracketed(label) | Form::Strided { label, .. } => {
                 smallvec::smallvec![label]

@@ -18,10 +18,12 @@
 //!
 //! Spaces may stand anywhere but inside a name, digits, a path or `=>`.
 
+use std::collections::BTreeMap;
+
 use super::cursor::Cursor;
 use super::explain::{Wanted, explain};
 use super::syntax::{Axis, Edges, Form, Number, Pin, Role, RowName, Side, Span, Syntax};
-use crate::limits::{MAX_CELLS, MAX_SPEC_BYTES};
+use crate::limits::{MAX_CELLS, MAX_ROW_VARIABLES, MAX_SIDE_BYTES, MAX_SPEC_BYTES};
 use crate::{Error, ErrorKind, Kind};
 
 /// Whether commas separate the axes of this spec. Otherwise each character is an axis.
@@ -41,7 +43,7 @@ pub(super) fn spec(text: &str) -> Result<Syntax, Error> {
 pub(super) fn declaration(text: &str) -> Result<Syntax, Error> {
     let syntax = parse(text, true)?;
     if let [first, _, ..] = syntax.sides[..] {
-        let rest = Span::new(first.1.1.into()..text.trim_end().len());
+        let rest = Span::new(first.1.1 as usize..text.trim_end().len());
         let message = "this is one shape, `batch | input -> output`, so it has no `;` or `=>`";
         return Err(Error::new(ErrorKind::Syntax, message).in_spec(text, &[rest]));
     }
@@ -53,8 +55,24 @@ fn parse(text: &str, uses_names: bool) -> Result<Syntax, Error> {
         let message = format!("a spec has at most {MAX_SPEC_BYTES} bytes, and this one has {}", text.len());
         return Err(Error::new(ErrorKind::Limit, message));
     }
+    if let Some(side) =
+        text.split(';').flat_map(|part| part.split("=>")).find(|side| side.len() > MAX_SIDE_BYTES)
+    {
+        let message = format!(
+            "a shape, or one side of a spec, has at most {MAX_SIDE_BYTES} bytes, and this one has {}",
+            side.len()
+        );
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
     let syntax = Syntax { text: text.into(), ..Syntax::default() };
-    let mut parser = Parser { cursor: Cursor::new(text), uses_names, syntax };
+    let mut parser = Parser {
+        text,
+        cursor: Cursor::new(text),
+        uses_names,
+        syntax,
+        labels: BTreeMap::new(),
+        holes: BTreeMap::new(),
+    };
     parser.side()?;
     while parser.cursor.take(";") {
         parser.side()?;
@@ -66,21 +84,24 @@ fn parse(text: &str, uses_names: bool) -> Result<Syntax, Error> {
     if parser.cursor.rest().is_empty() { Ok(parser.syntax) } else { Err(parser.stuck(Wanted::Other)) }
 }
 
-/// The position of `span`'s text in `table`, to which it is added if it is new.
-fn intern(text: &str, table: &mut Vec<Span>, span: Span) -> u16 {
-    let name = &text[span.range()];
-    let known = table.iter().position(|other| name != "_" && text[other.range()] == *name);
-    known.unwrap_or_else(|| {
+/// The position of `span`'s text in `table`, to which it is added if it is new. `known` finds the entries by name.
+fn intern<'t>(text: &'t str, table: &mut Vec<Span>, known: &mut BTreeMap<&'t str, u32>, span: Span) -> u32 {
+    let (name, next) = (&text[span.range()], table.len() as u32);
+    let position = if name == "_" { next } else { *known.entry(name).or_insert(next) };
+    if position == next {
         table.push(span);
-        table.len() - 1
-    }) as u16
+    }
+    position
 }
 
 /// Each method reads one rule of the grammar, and adds it to the tables.
 struct Parser<'t> {
+    text: &'t str,
     cursor: Cursor<'t>,
     uses_names: bool,
     syntax: Syntax,
+    labels: BTreeMap<&'t str, u32>,
+    holes: BTreeMap<&'t str, u32>,
 }
 
 impl Parser<'_> {
@@ -98,13 +119,13 @@ impl Parser<'_> {
 
     fn side(&mut self) -> Result<(), Error> {
         let start = self.cursor.at();
-        let mut bounds = [self.syntax.axes.len() as u16; 4];
+        let mut bounds = [self.syntax.axes.len() as u32; 4];
         for (kind, mark) in Kind::WRITTEN.into_iter().zip(["|", "->", ""]) {
             if kind == Kind::Output || kind == self.kind_of_row() {
                 if self.uses_names { self.row_of_names(kind) } else { self.row_of_letters(kind) }?;
                 self.expect(mark, Wanted::Other)?;
             }
-            bounds[kind as usize + 1] = self.syntax.axes.len() as u16;
+            bounds[kind as usize + 1] = self.syntax.axes.len() as u32;
         }
         self.syntax.sides.push(Side(bounds, self.cursor.since(start)));
         Ok(())
@@ -173,7 +194,7 @@ impl Parser<'_> {
             _ => match self.spanned(Self::part)? {
                 first if self.cursor.peek() == Some('^') => self.parts(first),
                 Axis(plain @ Form::Label(label), span) => {
-                    Ok(self.position(span.0.into(), Number::Literal(1), label)?.unwrap_or(plain))
+                    Ok(self.position(span.0 as usize, Number::Literal(1), label)?.unwrap_or(plain))
                 }
                 Axis(number, _) => Ok(number),
             },
@@ -181,7 +202,7 @@ impl Parser<'_> {
     }
 
     /// The axis that starts with `stride*outer`, if an offset or the rest of a window follows that.
-    fn position(&mut self, start: usize, stride: Number, outer: u16) -> Result<Option<Form>, Error> {
+    fn position(&mut self, start: usize, stride: Number, outer: u32) -> Result<Option<Form>, Error> {
         let Some(sign) =
             ["+", "<+", "=+", "~+", "~=+"].into_iter().find(|sign| self.cursor.take_spaced(sign))
         else {
@@ -234,7 +255,7 @@ impl Parser<'_> {
         }
     }
 
-    fn scaled(&mut self) -> Result<(Number, u16), Error> {
+    fn scaled(&mut self) -> Result<(Number, u32), Error> {
         if !self.cursor.sees_factor() {
             return Ok((Number::Literal(1), self.label(Wanted::Label)?));
         }
@@ -250,15 +271,15 @@ impl Parser<'_> {
 
     /// A label of one character, or `_`.
     fn letter(&mut self) -> Form {
-        Form::Label(intern(&self.syntax.text, &mut self.syntax.labels, self.cursor.advance(1)))
+        Form::Label(intern(self.text, &mut self.syntax.labels, &mut self.labels, self.cursor.advance(1)))
     }
 
-    fn label(&mut self, wanted: Wanted) -> Result<u16, Error> {
+    fn label(&mut self, wanted: Wanted) -> Result<u32, Error> {
         let name = self.cursor.name().ok_or_else(|| self.stuck(wanted))?;
-        let label = intern(&self.syntax.text, &mut self.syntax.labels, name);
+        let label = intern(self.text, &mut self.syntax.labels, &mut self.labels, name);
         if self.cursor.take(":") {
             let size = self.number()?;
-            self.syntax.pins.push(Pin(label, size, self.cursor.since(name.0.into())));
+            self.syntax.pins.push(Pin(label, size, self.cursor.since(name.0 as usize)));
         }
         Ok(label)
     }
@@ -275,15 +296,21 @@ impl Parser<'_> {
         self.cursor = cursor;
         let Syntax { text, rows, .. } = &mut self.syntax;
         let known = rows.iter().position(|other| other.in_text(text) == row.in_text(text));
+        if known.is_none() && rows.len() == MAX_ROW_VARIABLES {
+            return Err(Error::new(
+                ErrorKind::Limit,
+                format!("a spec has at most {MAX_ROW_VARIABLES} row variables"),
+            ));
+        }
         Ok(Form::Row(known.unwrap_or_else(|| {
             rows.push(row);
             rows.len() - 1
-        }) as u16))
+        }) as u32))
     }
 
     fn number(&mut self) -> Result<Number, Error> {
         if let Some(path) = self.cursor.hole() {
-            return Ok(Number::Hole(intern(&self.syntax.text, &mut self.syntax.holes, path)));
+            return Ok(Number::Hole(intern(self.text, &mut self.syntax.holes, &mut self.holes, path)));
         }
         let digits = self.cursor.digits().ok_or_else(|| self.stuck(Wanted::Other))?;
         match self.syntax.text[digits.range()].parse() {

@@ -41,13 +41,15 @@ impl Spec {
             }
             Form::Group(run) => format!("({})", members(run).join(", ")),
             Form::Parts(run) => members(run).join("^"),
-            Form::Row(row) if self.syntax().rows[usize::from(row)] == RowName::Dots(kind) => "...".into(),
+            Form::Row(row) if self.syntax().rows[row as usize] == RowName::Dots(kind) => "...".into(),
             Form::Row(row) => format!("..{}..", self.row_name(row)),
         }
     }
 
-    fn show_label(&self, label: u16, axis: Span) -> String {
-        match self.syntax().pins.iter().find(|pin| pin.0 == label && axis.covers(pin.2)) {
+    fn show_label(&self, label: u32, axis: Span) -> String {
+        let pins = &self.syntax().pins;
+        let later = pins[pins.partition_point(|pin| pin.2.0 < axis.0)..].iter();
+        match later.take_while(|pin| axis.covers(pin.2)).find(|pin| pin.0 == label) {
             Some(pin) => format!("{}:{}", self.label_name(label), self.show_number(pin.1)),
             None => self.label_name(label).into(),
         }
@@ -55,7 +57,7 @@ impl Spec {
 
     fn show_number(&self, number: Number) -> String {
         match (self.value(number), number) {
-            (None, Number::Hole(hole)) => format!("{{{}}}", self.at(self.syntax().holes[usize::from(hole)])),
+            (None, Number::Hole(hole)) => format!("{{{}}}", self.at(self.syntax().holes[hole as usize])),
             (value, _) => value.unwrap_or_default().to_string(),
         }
     }

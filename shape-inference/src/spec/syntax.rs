@@ -9,7 +9,7 @@ pub enum Number {
     /// Digits.
     Literal(usize),
     /// `{name}`: an entry of [`Syntax::holes`].
-    Hole(u16),
+    Hole(u32),
 }
 
 /// How a window meets the ends of its axis.
@@ -21,27 +21,27 @@ pub struct Edges {
     pub loose: bool,
 }
 
-/// What an axis is. A `u16` is an entry of [`Syntax::labels`] unless it says otherwise.
+/// What an axis is. A `u32` is an entry of [`Syntax::labels`] unless it says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
     /// `i` or `_`.
-    Label(u16),
+    Label(u32),
     /// `[v]`: the positions come from data.
-    Bracketed(u16),
+    Bracketed(u32),
     /// A position in a spec, a size in a declaration, or a skipped part.
     Fixed(Number),
     /// `stride*label+offset`.
     #[allow(missing_docs)]
-    Strided { stride: Number, label: u16, offset: Number },
+    Strided { stride: Number, label: u32, offset: Number },
     /// `stride*outer+dilation*inner-padding`.
     #[allow(missing_docs)]
-    Window { stride: Number, outer: u16, edges: Edges, dilation: Number, inner: u16, padding: Number },
+    Window { stride: Number, outer: u32, edges: Edges, dilation: Number, inner: u32, padding: Number },
     /// `(a, b)`: entries of [`Syntax::members`], each a label or a row variable.
     Group(Span),
     /// `a^b^3`: entries of [`Syntax::members`], each a label or a number.
     Parts(Span),
     /// `...` or `..name..`: an entry of [`Syntax::rows`].
-    Row(u16),
+    Row(u32),
 }
 
 /// An axis, or a member of one, and its place in the text.
@@ -49,13 +49,13 @@ pub enum Form {
 pub struct Axis(pub Form, pub Span);
 
 /// The row variable of a row, and its place in the text.
-pub(crate) fn row_variable(row: &[Axis]) -> Option<(u16, Span)> {
+pub(crate) fn row_variable(row: &[Axis]) -> Option<(u32, Span)> {
     row.iter().find_map(|axis| if let Form::Row(variable) = axis.0 { Some((variable, axis.1)) } else { None })
 }
 
 /// `label:size`, and its place in the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Pin(pub u16, pub Number, pub Span);
+pub struct Pin(pub u32, pub Number, pub Span);
 
 /// The name of a row variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,7 +78,7 @@ impl RowName {
 /// An operand or the result: where its batch, input and output rows start in [`Syntax::axes`] and where the last
 /// ends, then its place in the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Side(pub [u16; 4], pub Span);
+pub struct Side(pub [u32; 4], pub Span);
 
 /// What a text is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

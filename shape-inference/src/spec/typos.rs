@@ -8,7 +8,7 @@ impl Spec {
     /// For a contraction: the warning about two labels that each stand alone, and were probably meant to be one.
     pub fn likely_typo(&self) -> Option<Error> {
         let syntax = self.syntax();
-        let is_alone = |label: u16| {
+        let is_alone = |label: u32| {
             let uses = syntax.axes.iter().filter(|axis| self.labels_in(axis.0).contains(&label));
             self.label_name(label) != "_" && uses.count() == 1 && syntax.pins.iter().all(|pin| pin.0 != label)
         };

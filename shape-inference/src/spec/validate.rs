@@ -119,7 +119,7 @@ impl Spec {
         let uses = self.label_uses(operands.clone());
         for &Axis(form, span) in self.sides_with_result(operands.clone()).flat_map(|side| self.side(side)) {
             let Form::Parts(run) = form else { continue };
-            let in_use = |part: &&Axis| matches!(part.0, Form::Label(label) if uses[usize::from(label)] > 1);
+            let in_use = |part: &&Axis| matches!(part.0, Form::Label(label) if uses[label as usize] > 1);
             let live: Vec<Span> = self.members(run).iter().filter(in_use).map(|part| part.1).collect();
             let scope = if operands.len() == self.operand_count() {
                 String::new()
@@ -144,7 +144,7 @@ impl Spec {
     pub(crate) fn label_uses(&self, operands: Range<usize>) -> Vec<usize> {
         let mut uses = vec![0; self.syntax().labels.len()];
         for axis in self.sides_with_result(operands).flat_map(|side| self.side(side)) {
-            self.labels_in(axis.0).into_iter().for_each(|label| uses[usize::from(label)] += 1);
+            self.labels_in(axis.0).into_iter().for_each(|label| uses[label as usize] += 1);
         }
         uses
     }

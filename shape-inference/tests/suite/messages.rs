@@ -119,9 +119,11 @@ fn habits_from_elsewhere_get_our_spelling() {
 
 #[test]
 fn limits_are_refused() {
-    let cases: [(&str, &[&str]); 8] = [
+    let cases: [(&str, &[&str]); 10] = [
         (&" ".repeat(5000), &[]),
-        (&format!("{}=>", ";".repeat(300)), &[]),
+        (&format!("{}=>", ";".repeat(1 << 15)), &[]),
+        (&format!("{}=>", (" ".repeat(4000) + ";").repeat(1100)), &[]),
+        (&String::from_iter((0..1025).map(|row| format!("..r{row}..;"))), &[]),
         (&format!("{}=>", "a".repeat(65)), &[]),
         ("i:99999999999999999999999 => i", &["3"]),
         ("i;j=>ij", &["281474976710656", "2"]),

@@ -6,16 +6,19 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::Location;
+use std::sync::Arc;
 
 use einfach_kernels::Device;
 use einfach_shape_inference::Shape;
+use rustc_hash::FxHashMap;
 
 use super::interface::Declared;
 use super::{Direction, Interface, Program, Weights, positions, unknown_name, version_1};
 use crate::error::{At, hear_leftover};
+use crate::lower::Ordered;
 use crate::run::placement;
 use crate::tensor::Data;
-use crate::tensor::Listing;
+use crate::tensor::{Choices, Listing, solve};
 use crate::tensor::{Known, Operation, Sources, next_serial};
 use crate::{Error, ErrorKind, Options, Result, Tensor};
 
@@ -102,6 +105,9 @@ impl Definition {
         let listing = Listing::of_values(outputs.iter().map(|output| &output.1))?;
         let device = placement::device(&listing, &[])?;
 
+        let mut searched = with_their_orders(&listing)?;
+        let numbers: FxHashMap<u64, usize> =
+            inputs.iter().map(|input| input.1.node().serial).zip(0..).collect();
         let (mut nodes, mut recorded) = (Vec::new(), Vec::new());
         for (at, tensor) in listing.tensors.iter().enumerate() {
             let operands: Vec<usize> =
@@ -109,7 +115,7 @@ impl Definition {
             let data = tensor
                 .data()
                 .filter(|_| listing.has_value(at) && operands.is_empty() && tensor.known().shape().is_some());
-            let input = || inputs.iter().position(|input| input.1.node().serial == tensor.node().serial);
+            let input = || numbers.get(&tensor.node().serial).copied();
             let record = match (data, tensor.operation()) {
                 (Some(data), _) => Record::Weight {
                     index: weights.index_of(data),
@@ -124,7 +130,8 @@ impl Definition {
                     Record::Input(input().ok_or_else(|| crate::lower::has_no_value(tensor))?)
                 }
                 (_, operation) => {
-                    Record::Operation { operation: operation.clone(), operands, at: Some(tensor.node().at) }
+                    let operation = searched.remove(&at).unwrap_or_else(|| operation.clone());
+                    Record::Operation { operation, operands, at: Some(tensor.node().at) }
                 }
             };
             recorded.push(nodes.len());
@@ -285,4 +292,28 @@ impl fmt::Debug for Definition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Definition").field("nodes", &self.nodes.len()).finish_non_exhaustive()
     }
+}
+
+/// By position, the contractions of many operands with the orders that they get, so that no later search changes them.
+/// Those of a graph with dynamic axes get theirs when it is compiled.
+fn with_their_orders(listing: &Listing) -> Result<FxHashMap<usize, Operation>> {
+    let mut ordered = FxHashMap::default();
+    let is_many = |at: &usize| {
+        listing.operands(*at).len() > 2 && matches!(listing.tensors[*at].operation(), Operation::Spec(..))
+    };
+    let many: Vec<usize> = (0..listing.len()).filter(is_many).collect();
+    let Some(Ok(shapes)) = (!many.is_empty()).then(|| solve::shapes(listing)) else { return Ok(ordered) };
+    for at in many {
+        let node = listing.tensors[at].node();
+        let found =
+            Ordered::of(listing, &shapes, at).map_err(|error| node.operation.explain(error).at(node.at))?;
+        if let (Some(Ordered { found, .. }), Operation::Spec(reduction, spec, choices)) =
+            (found, &node.operation)
+        {
+            let given = choices.as_deref().unwrap_or(&Choices::DEFAULT).clone();
+            let choices = Arc::new(Choices { order: Some(found.order.clone()), ..given });
+            ordered.insert(at, Operation::Spec(*reduction, spec.clone(), Some(choices)));
+        }
+    }
+    Ok(ordered)
 }

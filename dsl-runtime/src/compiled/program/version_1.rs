@@ -26,7 +26,7 @@ pub(super) fn build(operation: Operation, mut operands: Operands, at: At) -> Ten
     let tensor = Tensor::build_at(operation, operands, at);
     let (operation, operands) = (tensor.operation(), &tensor.node().operands);
     let types: Vec<Type> = operands[operation.reads(operands.len())].iter().map(Tensor::ty).collect();
-    let selects = matches!(operation, Operation::Spec(Reduction::SelectBy, _))
+    let selects = matches!(operation, Operation::Spec(Reduction::SelectBy, ..))
         || matches!(operation, Operation::Pointwise(own) if **own == SELECT);
     let values = match operation {
         Operation::Composite(_) => types.get(..1).unwrap_or_default(),
@@ -47,7 +47,7 @@ pub(super) fn build(operation: Operation, mut operands: Operands, at: At) -> Ten
         (Type::Float, _) if took_a_type => tensor.cast(DType::F32),
         (Type::Integer, _) if matches!(operation, Operation::Print(_)) => tensor.cast(DType::I32),
         (Type::Of(DType::Bool), _)
-            if matches!(operation, Operation::Spec(Reduction::Einsum | Reduction::SelectBy, _)) =>
+            if matches!(operation, Operation::Spec(Reduction::Einsum | Reduction::SelectBy, ..)) =>
         {
             tensor.cast(DType::I32)
         }
@@ -67,7 +67,7 @@ pub(super) fn build(operation: Operation, mut operands: Operands, at: At) -> Ten
                     | Reduction::TropicalFirst
                     | Reduction::MinPlus
                     | Reduction::MinPlusFirst,
-                    _,
+                    ..,
                 ) => {
                     let [least, greatest] =
                         [Scalar::lowest(narrow), Scalar::highest(narrow)].map(|end| end.to_i128() as i64);

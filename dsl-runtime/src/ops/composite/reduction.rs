@@ -50,7 +50,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn max(&self) -> Tensor {
-        Tensor::build(Operation::Spec(Reduction::Max, EVERY_CELL.clone()), [self.clone()])
+        Tensor::build(Operation::Spec(Reduction::Max, EVERY_CELL.clone(), None), [self.clone()])
     }
 
     /// The least of all cells, and NaN if there is one. Cells that tie share the gradient.
@@ -62,7 +62,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn min(&self) -> Tensor {
-        Tensor::build(Operation::Spec(Reduction::Min, EVERY_CELL.clone()), [self.clone()])
+        Tensor::build(Operation::Spec(Reduction::Min, EVERY_CELL.clone(), None), [self.clone()])
     }
 
     /// Whether any cell is not zero.

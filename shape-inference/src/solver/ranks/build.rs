@@ -115,7 +115,7 @@ impl<'g> Ranks<'g> {
                 let (axes, row) = (spec.row(side, kind), row_of(self.graph.side(node, side), kind));
                 let link = match row_variable(axes) {
                     Some((variable, _)) => {
-                        let other = self.variable(rows[usize::from(variable)]) as u32;
+                        let other = self.variable(rows[variable as usize]) as u32;
                         Link::Equal { other, extra: axes.len() as u8 - 1 }
                     }
                     None => Link::Exactly(axes.len() as u8),

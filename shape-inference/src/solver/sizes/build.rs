@@ -122,14 +122,14 @@ impl<'g> Sizes<'g> {
         let site = |side: usize, span| Site { node: node as u32, side: side as u32, span };
         let shared = |number| match number {
             Number::Hole(hole) if spec.value(number).is_none() => {
-                Some(Link::Equal(bound.holes.get(usize::from(hole)).copied()??.0))
+                Some(Link::Equal(bound.holes.get(hole as usize).copied()??.0))
             }
             _ => None,
         };
         for &Pin(label, size, span) in spec.syntax().pins.iter() {
             let side = spec.syntax().sides.iter().position(|side| side.1.covers(span)).unwrap_or(0);
             if let Some(link) = spec.value(size).map(Link::Is).or(shared(size)) {
-                self.add(bound.labels[usize::from(label)] as usize, link, site(side, span))?;
+                self.add(bound.labels[label as usize] as usize, link, site(side, span))?;
             }
         }
         for (side, kind) in
@@ -137,8 +137,7 @@ impl<'g> Sizes<'g> {
         {
             let Some(mut axes) = self.row(self.graph.side(node, side), kind) else { continue };
             let written = spec.row(side, kind);
-            let variable =
-                row_variable(written).and_then(|(row, _)| self.variable(bound.rows[usize::from(row)]));
+            let variable = row_variable(written).and_then(|(row, _)| self.variable(bound.rows[row as usize]));
             for &crate::syntax::Axis(form, span) in written {
                 let site = site(side, span);
                 if let Form::Row(_) = form {
@@ -149,7 +148,7 @@ impl<'g> Sizes<'g> {
                 let Some(axis) = axes.next() else { continue };
                 match (form, Formula::of(spec, form, side), self.labels_in(bound, form)) {
                     (Form::Label(label) | Form::Bracketed(label), ..) => {
-                        self.add(axis, Link::Equal(bound.labels[usize::from(label)]), site)?;
+                        self.add(axis, Link::Equal(bound.labels[label as usize]), site)?;
                     }
                     (_, Some(formula), Some(labels)) => {
                         if spec.is_zero(form) && side == spec.operand_count() {
@@ -173,14 +172,14 @@ impl<'g> Sizes<'g> {
 
     /// The labels and the axes of row variables that an axis names, if their number is known.
     fn labels_in(&self, bound: &Bound, form: Form) -> Option<List> {
-        let label = |label: u16| bound.labels[usize::from(label)] as usize;
+        let label = |label: u32| bound.labels[label as usize] as usize;
         let Form::Group(run) = form else {
             return Some(bound.spec.labels_in(form).into_iter().map(label).collect());
         };
         let mut labels = List::new();
         for member in bound.spec.members(run) {
             match member.0 {
-                Form::Row(row) => labels.extend(self.variable(bound.rows[usize::from(row)])?),
+                Form::Row(row) => labels.extend(self.variable(bound.rows[row as usize])?),
                 form => labels.extend(bound.spec.labels_in(form).into_iter().map(label)),
             }
         }

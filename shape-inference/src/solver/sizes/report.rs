@@ -317,7 +317,7 @@ impl Sizes<'_> {
             .enumerate()
             .filter(|(_, id)| labels.contains(&(**id as usize)))
             .filter_map(|(label, &id)| {
-                Some(format!("`{}` is {}", spec.label_name(label as u16), self.axes[id as usize].cells()?))
+                Some(format!("`{}` is {}", spec.label_name(label as u32), self.axes[id as usize].cells()?))
             });
         let known = Some(words::list(&known.collect::<Vec<_>>())).filter(|known| !known.is_empty());
         let error = spec.error(ErrorKind::Size, message, &[site.span]);

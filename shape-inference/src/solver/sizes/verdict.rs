@@ -27,12 +27,12 @@ impl Sizes<'_> {
         Ok(())
     }
 
-    fn unknown_label(&self, bound: &Bound) -> Option<u16> {
+    fn unknown_label(&self, bound: &Bound) -> Option<u32> {
         bound
             .labels
             .iter()
             .position(|&label| self.axes[label as usize].size.is_none())
-            .map(|label| label as u16)
+            .map(|label| label as u32)
     }
 
     fn undetermined(&self, node: usize) -> Error {

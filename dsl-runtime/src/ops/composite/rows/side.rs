@@ -46,7 +46,7 @@ impl Side {
     }
 
     /// The kind and the number of each named label, as they are written.
-    pub fn named(&self) -> Vec<(Kind, u16)> {
+    pub fn named(&self) -> Vec<(Kind, u32)> {
         let spec = self.spec();
         let axes = Kind::WRITTEN
             .into_iter()
