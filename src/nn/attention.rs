@@ -192,8 +192,13 @@ impl Attention {
 /// assert_eq!(self_attention(&p, &x, &layer).shape()?.to_string(), "2,5|16");
 /// # Ok::<(), einfach::Error>(())
 /// ```
+#[op]
 #[track_caller]
-pub fn self_attention(p: &Params, x: &Tensor, layer: &Attention) -> Tensor {
+pub fn self_attention(
+    p: &Params,
+    x: &Tensor<"..., s | c">,
+    layer: &Attention,
+) -> Tensor<"..., s | {layer.width}"> {
     cross_attention(p, x, x, layer)
 }
 
@@ -213,7 +218,7 @@ pub fn cross_attention(
     x: &Tensor<"..., s | c">,
     context: &Tensor<"..., t | m">,
     layer: &Attention,
-) -> Tensor {
+) -> Tensor<"..., s | {layer.width}"> {
     let [q, k, v] = layer.project(p, x, context, &0.into());
     layer.join(p, attention(&q, &k, &v, &layer.mask))
 }
@@ -235,7 +240,7 @@ pub fn cached_self_attention(
     x: &Tensor<"..., s | c">,
     layer: &Attention,
     cache: KvCache,
-) -> (Tensor, KvCache) {
+) -> (Tensor<"..., s | {layer.width}">, KvCache) {
     let [q, k, v] = layer.project(p, x, x, cache.len());
     let (heads, cache) = cache.attend(&q, &k, &v, &layer.mask);
     (layer.join(p, heads), cache)

@@ -97,7 +97,7 @@ impl<const N: usize> Conv<N> {
 /// ```
 #[op]
 #[track_caller]
-pub fn conv1d(p: &Params, x: &Tensor<"... | x, c">, conv: Conv<1>) -> Tensor {
+pub fn conv1d(p: &Params, x: &Tensor<"... | x, c">, conv: Conv<1>) -> Tensor<"... | _, {conv.channels}"> {
     if let Err(failed) = conv.group_width(false) {
         return failed;
     }
@@ -122,7 +122,11 @@ pub fn conv1d(p: &Params, x: &Tensor<"... | x, c">, conv: Conv<1>) -> Tensor {
 /// ```
 #[op]
 #[track_caller]
-pub fn conv2d(p: &Params, x: &Tensor<"... | y, x, c">, conv: Conv<2>) -> Tensor {
+pub fn conv2d(
+    p: &Params,
+    x: &Tensor<"... | y, x, c">,
+    conv: Conv<2>,
+) -> Tensor<"... | _, _, {conv.channels}"> {
     if let Err(failed) = conv.group_width(false) {
         return failed;
     }
@@ -149,7 +153,11 @@ pub fn conv2d(p: &Params, x: &Tensor<"... | y, x, c">, conv: Conv<2>) -> Tensor 
 /// ```
 #[op]
 #[track_caller]
-pub fn conv_transpose1d(p: &Params, x: &Tensor<"... | x, c">, conv: Conv<1>) -> Tensor {
+pub fn conv_transpose1d(
+    p: &Params,
+    x: &Tensor<"... | x, c">,
+    conv: Conv<1>,
+) -> Tensor<"... | _, {conv.channels}"> {
     let outputs = match conv.group_width(true) {
         Ok(outputs) => outputs,
         Err(failed) => return failed,
@@ -173,7 +181,11 @@ pub fn conv_transpose1d(p: &Params, x: &Tensor<"... | x, c">, conv: Conv<1>) -> 
 /// ```
 #[op]
 #[track_caller]
-pub fn conv_transpose2d(p: &Params, x: &Tensor<"... | y, x, c">, conv: Conv<2>) -> Tensor {
+pub fn conv_transpose2d(
+    p: &Params,
+    x: &Tensor<"... | y, x, c">,
+    conv: Conv<2>,
+) -> Tensor<"... | _, _, {conv.channels}"> {
     let outputs = match conv.group_width(true) {
         Ok(outputs) => outputs,
         Err(failed) => return failed,

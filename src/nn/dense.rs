@@ -56,7 +56,7 @@ pub fn embedding(
 /// ```
 #[op]
 #[track_caller]
-pub fn dropout(key: &Key, x: &Tensor<"... | ... -> ...">, rate: f64) -> Tensor {
+pub fn dropout(key: &Key, x: &Tensor<"... | ... -> ...">, rate: f64) -> Tensor<"... | ... -> ..."> {
     match rate {
         0.0 => x.clone(),
         1.0 => select(false, x, 0),

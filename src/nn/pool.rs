@@ -46,7 +46,7 @@ impl<const N: usize> Pool<N> {
 /// ```
 #[op]
 #[track_caller]
-pub fn max_pool1d(x: &Tensor<"... | x, c">, pool: Pool<1>) -> Tensor {
+pub fn max_pool1d(x: &Tensor<"... | x, c">, pool: Pool<1>) -> Tensor<"... | _, c"> {
     let Window { size: [size], stride: [s], dilation: [d], padding: [pad] } = pool.window;
     einmax_first("... | {s}*x~+{d}*u:{size}-{pad}, c => ... | x, c", pool.checked(x))
 }
@@ -61,7 +61,7 @@ pub fn max_pool1d(x: &Tensor<"... | x, c">, pool: Pool<1>) -> Tensor {
 /// ```
 #[op]
 #[track_caller]
-pub fn max_pool2d(x: &Tensor<"... | y, x, c">, pool: Pool<2>) -> Tensor {
+pub fn max_pool2d(x: &Tensor<"... | y, x, c">, pool: Pool<2>) -> Tensor<"... | _, _, c"> {
     let Window { size: [height, width], stride: [sy, sx], dilation: [dy, dx], padding: [py, px] } =
         pool.window;
     einmax_first(
@@ -80,7 +80,7 @@ pub fn max_pool2d(x: &Tensor<"... | y, x, c">, pool: Pool<2>) -> Tensor {
 /// ```
 #[op]
 #[track_caller]
-pub fn avg_pool1d(x: &Tensor<"... | x, c">, pool: Pool<1>) -> Tensor {
+pub fn avg_pool1d(x: &Tensor<"... | x, c">, pool: Pool<1>) -> Tensor<"... | _, c"> {
     let Window { size: [size], stride: [s], dilation: [d], padding: [pad] } = pool.window;
     mean("... | {s}*x~+{d}*u:{size}-{pad}, c => ... | x, c", pool.checked(x))
 }
@@ -95,7 +95,7 @@ pub fn avg_pool1d(x: &Tensor<"... | x, c">, pool: Pool<1>) -> Tensor {
 /// ```
 #[op]
 #[track_caller]
-pub fn avg_pool2d(x: &Tensor<"... | y, x, c">, pool: Pool<2>) -> Tensor {
+pub fn avg_pool2d(x: &Tensor<"... | y, x, c">, pool: Pool<2>) -> Tensor<"... | _, _, c"> {
     let Window { size: [height, width], stride: [sy, sx], dilation: [dy, dx], padding: [py, px] } =
         pool.window;
     mean(

@@ -18,4 +18,11 @@ fn heads(q: &Tensor<"s | h, d">, k: &Tensor<"t | h, d">) -> Tensor {
     nn::attention(q, k, q, &nn::Mask::none())
 }
 
+#[op]
+fn unflattened(p: &Params, key: &Key, x: &Tensor<"b | y, x, 3">) -> Tensor {
+    let maps = nn::conv2d(&p.scope("conv"), x, nn::Conv::new(8, 3));
+    let maps = nn::dropout(key, &nn::max_pool2d(&maps, nn::Pool::new(2)), 0.1);
+    nn::linear(&p.scope("head"), &maps, 10)
+}
+
 fn main() {}

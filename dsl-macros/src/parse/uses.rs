@@ -129,7 +129,10 @@ impl Reader<'_> {
                 Some(function) => self.call_of(&function, arguments, span),
                 None => Found::Unknown,
             },
-            (found, "clone" | "cast" | "to") if is_tensor => found,
+            (found, "clone" | "cast" | "to" | "widened") if is_tensor => found,
+            (_, "sum" | "mean" | "max" | "min") if is_tensor && arguments.len() == 1 => {
+                Found::Tensor(self.record(Rule::Scalar, Vec::new(), span))
+            }
             (_, "reshape" | "with_shape") if is_tensor && let Some(shape) = shape => {
                 let (mut contract, value) =
                     (Contract::new("call", &method, None, shape.span(), None), self.new_value());
