@@ -8,6 +8,9 @@ use super::tree::{Label, Tree};
 /// The most operands for which every order is tried: there are 3ⁿ ways to split all their subsets.
 pub(super) const EXHAUSTIVE: usize = 10;
 
+/// What a cell costs among so few. Their joins are mostly products of matrices, whose terms are cheap.
+pub(super) const DENSE_CELL_COST: f64 = 4.0;
+
 /// Some operands, by their bits.
 type Set = u128;
 
@@ -51,7 +54,7 @@ pub(super) fn of_all_splits(mut tree: Tree) -> Tree {
     // For each set of operands: its least cost, and the left part of the split that has it.
     let mut best = vec![(0.0, 0); all + 1];
     for set in (1..=all).filter(|set| !set.is_power_of_two()) {
-        let stored = CELL_COST * (touched[set] / closed[set]);
+        let stored = DENSE_CELL_COST * (touched[set] / closed[set]);
         let parts = std::iter::successors(Some(set), |part| Some((part - 1) & set).filter(|&next| next != 0));
         let splits = parts.filter(|&left| left < set ^ left).map(|left| {
             let terms = touched[set] / closed[left] / closed[set ^ left];

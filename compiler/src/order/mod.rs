@@ -15,8 +15,8 @@ mod tree;
 pub(crate) use self::slice::are_shareable;
 use self::tree::Tree;
 
-/// What writing and reading a cell of an intermediate costs, in terms.
-const CELL_COST: f64 = 4.0;
+/// What a cell of an intermediate costs in a large network, in terms.
+const CELL_COST: f64 = 1.0;
 
 /// Which loops the operands and the result name. No list names a loop twice.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

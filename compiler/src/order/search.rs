@@ -11,7 +11,7 @@ use super::tree::Tree;
 
 /// The steps that each operand is worth whatever the cost, since its join takes longer than that to compile.
 const STEPS_PER_OPERAND: f64 = 5e4;
-/// Up to here a search takes a step for each term, and beyond for every 32.
+/// Up to here a search takes four steps for each term, and beyond one for every 32.
 const QUICK_STEPS: f64 = 4e7;
 const MOST_STEPS: f64 = 8e8;
 /// No search brings a cost past this within reach.
@@ -22,7 +22,7 @@ const GREEDY_STARTS: usize = 32;
 /// The steps that a search may take, given the best tree so far.
 fn budget(best: &Tree) -> usize {
     let (cost, compiling) = (best.cost(), (best.leaves as f64 * STEPS_PER_OPERAND).min(QUICK_STEPS));
-    let prize = if cost < HOPELESS { cost.min(QUICK_STEPS + cost / 32.0) } else { 0.0 };
+    let prize = if cost < HOPELESS { (4.0 * cost).min(QUICK_STEPS + cost / 32.0) } else { 0.0 };
     (compiling + prize).min(MOST_STEPS) as usize
 }
 

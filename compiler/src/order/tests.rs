@@ -47,6 +47,7 @@ fn a_chain_gets_the_order_of_the_textbook() {
     let mut random = Random(1);
     for count in [3, 10, 11, 40] {
         let extents: Vec<usize> = (0..=count).map(|_| 16 + random.bits() as usize % 240).collect();
+        let cell_cost = if count > exact::EXHAUSTIVE { CELL_COST } else { exact::DENSE_CELL_COST };
         // The least cost of the matrices from `first` to before `end`.
         let mut least = vec![vec![0.0; count + 1]; count];
         for (first, end) in
@@ -54,7 +55,7 @@ fn a_chain_gets_the_order_of_the_textbook() {
         {
             let cells = (extents[first] * extents[end]) as f64;
             let split =
-                |at: usize| least[first][at] + least[at][end] + cells * (extents[at] as f64 + CELL_COST);
+                |at: usize| least[first][at] + least[at][end] + cells * (extents[at] as f64 + cell_cost);
             least[first][end] = (first + 1..end).map(split).fold(f64::MAX, f64::min);
         }
         // The order of the operands gives nothing away.
@@ -63,7 +64,7 @@ fn a_chain_gets_the_order_of_the_textbook() {
         let chain = network(extents, operands, vec![0, count]);
         let steps = recounted(&chain, &chain.search(Bounds::NONE).order.pairs);
         assert_eq!(
-            steps.iter().map(|(terms, cells)| terms + CELL_COST * cells).sum::<f64>(),
+            steps.iter().map(|(terms, cells)| terms + cell_cost * cells).sum::<f64>(),
             least[0][count]
         );
     }
