@@ -10,6 +10,7 @@ mod products;
 #[allow(dead_code)]
 #[path = "../../src/testing/random.rs"]
 mod random;
+mod short_axes;
 
 use einfach_kernels::ir::{self, Plan, Scalar};
 use einfach_kernels::{DType, Device, Element, Error, Executable, Options};

@@ -3,6 +3,7 @@
 //! A nest becomes a [`space::Space`] of loops and byte addresses around a [`lane_term::LaneTerm`]. Then [`peel`] may
 //! cut off its borders, [`shape`] picks the patch of points that is computed at once, and [`schedule`] orders, cuts
 //! and shares out the loops. Either path runs the result, and both round every pointwise step alike.
+//! A nest whose inner axes are short may run as a table of shuffles instead.
 //! With [`rounds`], generated code also runs a loop around the nest.
 
 #[cfg(target_arch = "x86_64")]
@@ -13,6 +14,8 @@ mod peel;
 mod rounds;
 mod schedule;
 mod shape;
+#[cfg(target_arch = "x86_64")]
+mod shuffle;
 mod space;
 #[cfg(test)]
 mod tests;
@@ -50,6 +53,8 @@ pub(crate) struct CompiledNest {
 enum Pass {
     #[cfg(target_arch = "x86_64")]
     Generated(generate::Call),
+    #[cfg(target_arch = "x86_64")]
+    Shuffled(Box<shuffle::Shuffled>),
     Interpreted(Box<Interpreter>),
 }
 
@@ -62,6 +67,11 @@ impl Compiler {
         let time = || cost::Machine::typical(setup.instruction_set).time(&Kernel::Nest(nest.clone()));
         let time = if limited.is_empty() { f64::INFINITY } else { time() };
         let mut compiled = CompiledNest { passes: Vec::new(), partial_bytes: 0, limited, time };
+        #[cfg(target_arch = "x86_64")]
+        if let Some(shuffled) = space.as_ref().and_then(|space| shuffle::Shuffled::new(nest, space, setup)) {
+            compiled.passes.push(Pass::Shuffled(Box::new(shuffled)));
+            return compiled;
+        }
         for piece in space.into_iter().flat_map(|space| peel::peel(space, machine)) {
             let (schedules, bytes) = schedule::plan(piece, machine, setup.serial);
             compiled.passes.extend(schedules.into_iter().map(|schedule| self.pass(schedule, setup)));
@@ -101,11 +111,23 @@ impl Compiler {
     }
 }
 
+/// The cycles of a nest on one thread, if it would run as shuffles.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(crate) fn shuffled_cycles(nest: &Nest, setup: &Setup) -> Option<f64> {
+    #[cfg(target_arch = "x86_64")]
+    return Some(
+        shuffle::Shuffled::new(nest, &Space::new(nest, setup.counters, Machine::new(setup))?, setup)?
+            .cycles(),
+    );
+    #[cfg(not(target_arch = "x86_64"))]
+    None
+}
+
 impl CompiledNest {
     pub fn needs(&self) -> Needs {
         let private = self.passes.iter().map(|pass| match pass {
             #[cfg(target_arch = "x86_64")]
-            Pass::Generated(_) => 0,
+            Pass::Generated(_) | Pass::Shuffled(_) => 0,
             Pass::Interpreted(interpreter) => interpreter.private_bytes(),
         });
         Needs { shared: self.partial_bytes, private: private.max().unwrap_or(0) }
@@ -129,6 +151,9 @@ impl CompiledNest {
                         call.run(&code.mapping, frame, task)
                     });
                 }
+                #[cfg(target_arch = "x86_64")]
+                // SAFETY: the caller's promise.
+                Pass::Shuffled(shuffled) => unsafe { shuffled.run(frame) },
                 Pass::Interpreted(interpreter) => {
                     // SAFETY: the caller's promise, and each task runs once.
                     frame.for_each(interpreter.task_count(), |frame, task| unsafe {

@@ -163,6 +163,12 @@ fn sharing_axis(space: &Space, vector_axis: usize) -> Option<usize> {
     axes.max_by_key(|&axis| (shared(axis), space.axes[axis].extent.min(3), !space.reach(axis)))
 }
 
+/// The instructions for each point, with vectors along the best loop.
+#[cfg(target_arch = "x86_64")]
+pub fn least_cost(space: &Space, machine: Machine) -> f64 {
+    (0..space.axes.len()).map(|axis| cost_per_point(space, axis, machine)).fold(f64::INFINITY, f64::min)
+}
+
 fn cost_per_point(space: &Space, axis: usize, machine: Machine) -> f64 {
     let lanes = machine.lanes;
     let (extent, folded) = (space.axes[axis].extent, space.axes[axis].folded);

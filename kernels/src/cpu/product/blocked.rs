@@ -10,7 +10,7 @@ use super::machine::Machine;
 use super::transfer::{self, Site, Transfer};
 use super::walk::Axis;
 use crate::DType;
-use crate::cpu::loops::{Code, Compiler};
+use crate::cpu::loops::{Code, Compiler, shuffled_cycles};
 use crate::cpu::memory::LINE;
 use crate::cpu::{Frame, Needs, Setup};
 use crate::ir::{Access, Affine, Fold, Nest, Product, Var};
@@ -105,7 +105,9 @@ impl Blocked {
         let mut layout =
             Layout::choose(&kept_axes, &folded_axes, accesses.map(|each| each.1.view.dtype), &machine);
         let shares_cells = kept_axes.iter().any(|axis| axis.extent > 1 && axis.strides[C] == 0);
-        if clips.len() > MOST_CLIPS || shares_cells || cost::loops_are_better(&layout, &machine) {
+        let is_short = layout.sizes()[1] <= 64
+            && shuffled_cycles(&product.to_nest(), setup).is_some_and(|it| it < layout.cycles);
+        if clips.len() > MOST_CLIPS || shares_cells || is_short || cost::loops_are_better(&layout, &machine) {
             return None;
         }
         for (array, offset) in arrays.iter_mut().zip(in_order(layout.roles.offsets, layout.swapped)) {

@@ -1,0 +1,165 @@
+//! Chooses a period, and finds the windows of each of its vectors. Everything is counted in words of 32 bits.
+
+/// The most lanes of any vector.
+pub const MOST_LANES: usize = 16;
+/// The most vectors in one run of the result, and in a whole period.
+const LONGEST_RUN: usize = 12;
+const MOST_VECTORS: usize = 32;
+/// A larger table would not stay in the first-level cache.
+const MOST_WINDOWS: usize = 400;
+const RESULT: usize = 2;
+
+/// A loop, and its step in the two operands and in the result.
+#[derive(Clone, Copy)]
+pub struct Axis {
+    pub extent: usize,
+    pub steps: [i64; 3],
+}
+
+/// One load and one shuffle.
+pub struct Window {
+    /// For each lane, the word of the load that it takes.
+    pub words: [u32; MOST_LANES],
+    pub offset: isize,
+    /// A bit for each word that may be read, and for each lane that takes one.
+    pub loaded: u16,
+    pub taken: u16,
+}
+
+/// One vector of the result.
+pub struct Vector {
+    pub offset: isize,
+    /// A bit for each lane that is stored.
+    pub stored: u16,
+}
+
+/// Periods that follow one table.
+pub struct Pass {
+    pub start: [i64; 3],
+    /// The loops over the periods, from the inside out.
+    pub outer: Vec<Axis>,
+    pub periods: usize,
+    pub vectors: Vec<Vector>,
+    pub terms: usize,
+    /// For each vector, term and operand, how many of `windows` are its own.
+    pub counts: Vec<u8>,
+    pub windows: Vec<Window>,
+    pub cycles: f64,
+}
+
+/// The words of a vector and of a cell, and how many operands there are.
+#[derive(Clone, Copy)]
+pub struct Form {
+    pub lanes: usize,
+    pub cell: usize,
+    pub operands: usize,
+}
+
+/// The offsets of every point of `axes`, the first of which is the fastest.
+fn offsets(axes: &[Axis]) -> Vec<[i64; 3]> {
+    axes.iter().fold(vec![[0; 3]], |inner, axis| {
+        let moved =
+            |at: usize| inner.iter().map(move |own| [0, 1, 2].map(|it| own[it] + at as i64 * axis.steps[it]));
+        (0..axis.extent).flat_map(moved).collect()
+    })
+}
+
+impl Form {
+    /// One pass, and another if the period does not divide its loop.
+    pub fn passes(self, mut kept: Vec<Axis>, folded: &[Axis]) -> Option<Vec<Pass>> {
+        kept.sort_by_key(|axis| axis.steps[RESULT].unsigned_abs());
+        let (mut run, mut words) = (vec![Axis { extent: self.cell, steps: [1; 3] }], self.cell);
+        let mut rest = None;
+        while let Some(&axis) =
+            kept.first().filter(|axis| axis.steps[RESULT] == words as i64 && words % self.lanes != 0)
+        {
+            let most = LONGEST_RUN * self.lanes / words;
+            if axis.extent <= most.min(self.lanes) {
+                run.push(kept.remove(0));
+                words *= axis.extent;
+                continue;
+            }
+            let waste = |part: &usize| (words * part).wrapping_neg() % self.lanes * 1024 / (words * part);
+            let part = (1..=most.min(self.lanes)).min_by_key(waste)?;
+            run.push(Axis { extent: part, ..axis });
+            kept[0] = Axis { extent: axis.extent / part, steps: axis.steps.map(|step| step * part as i64) };
+            let start = kept[0].steps.map(|step| step * kept[0].extent as i64);
+            rest = (axis.extent % part > 0).then_some((axis.extent % part, start));
+            break;
+        }
+        let terms = offsets(folded);
+        let mut passes = vec![self.pass(&run, kept.clone(), &terms, [0; 3])?];
+        if let Some((extent, start)) = rest {
+            run.last_mut()?.extent = extent;
+            passes.push(self.pass(&run, kept.split_off(1), &terms, start)?);
+        }
+        Some(passes)
+    }
+
+    /// `run` are the loops along which the result is dense.
+    fn pass(self, run: &[Axis], mut outer: Vec<Axis>, terms: &[[i64; 3]], start: [i64; 3]) -> Option<Pass> {
+        let lanes = offsets(run);
+        // Short loops that come back to the same cache lines of the larger operand belong to the period.
+        let mut room = MOST_VECTORS / lanes.len().div_ceil(self.lanes);
+        let comes_back = |axis: &mut Axis| {
+            let fits =
+                axis.extent <= room.min(MOST_LANES) && axis.steps[0].unsigned_abs() < MOST_LANES as u64;
+            room /= if fits { axis.extent } else { 1 };
+            fits
+        };
+        let runs = offsets(&Vec::from_iter(outer.extract_if(.., comes_back)));
+
+        let (mut vectors, mut counts, mut windows, mut cycles) = (Vec::new(), Vec::new(), Vec::new(), 5.0);
+        let is_shared = outer.first().is_some_and(|axis| axis.steps[1] == 0 && axis.extent >= 8);
+        for (run, lanes) in
+            runs.iter().flat_map(|run| lanes.chunks(self.lanes).map(move |lanes| (run, lanes)))
+        {
+            let stored = ((1u32 << lanes.len()) - 1) as u16;
+            vectors.push(Vector { offset: (run[RESULT] + lanes[0][RESULT]) as isize, stored });
+            cycles += 1.5 + 0.3 * terms.len() as f64;
+            for (term, operand) in
+                terms.iter().flat_map(|term| (0..self.operands).map(move |operand| (term, operand)))
+            {
+                let before = windows.len();
+                self.cover(|lane| run[operand] + term[operand] + lanes[lane][operand], stored, &mut windows);
+                counts.push((windows.len() - before) as u8);
+                cycles += (windows.len() - before) as f64 * if operand == 1 && is_shared { 0.3 } else { 1.0 };
+            }
+            (windows.len() <= MOST_WINDOWS).then_some(())?;
+        }
+        let periods: usize = outer.iter().map(|axis| axis.extent).product();
+        Some(Pass {
+            start,
+            outer,
+            periods,
+            vectors,
+            terms: terms.len(),
+            counts,
+            windows,
+            cycles: cycles * periods as f64,
+        })
+    }
+
+    /// Adds the fewest windows that hold the word of each of the lanes that are `left`.
+    fn cover(self, word: impl Fn(usize) -> i64, mut left: u16, windows: &mut Vec<Window>) {
+        let lanes = |bits: u16| (0..MOST_LANES).filter(move |lane| bits >> lane & 1 == 1);
+        while let Some(first) = lanes(left).map(&word).min() {
+            let within = |start: i64| {
+                lanes(left)
+                    .filter(|&lane| word(lane) - start < self.lanes as i64)
+                    .fold(0, |bits, lane| bits | 1 << lane)
+            };
+            // A load within one cache line is twice as quick.
+            let aligned = first - first.rem_euclid(self.lanes as i64);
+            let (start, taken): (i64, u16) =
+                (if within(aligned) == within(first) { aligned } else { first }, within(first));
+            let mut window = Window { words: [0; MOST_LANES], offset: start as isize, loaded: 0, taken };
+            for lane in lanes(taken) {
+                window.words[lane] = (word(lane) - start) as u32;
+                window.loaded |= 1 << window.words[lane];
+            }
+            windows.push(window);
+            left &= !taken;
+        }
+    }
+}
