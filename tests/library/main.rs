@@ -22,3 +22,4 @@ mod saved;
 mod scales;
 mod spec_model;
 mod specs;
+mod winograd;

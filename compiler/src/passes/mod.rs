@@ -17,6 +17,7 @@ mod memory;
 mod merge;
 mod prelude;
 mod recompute;
+mod reorder;
 mod scans;
 mod simplify;
 #[cfg(test)]
@@ -24,6 +25,7 @@ mod tests;
 mod tile;
 mod unroll;
 mod windows;
+mod winograd;
 
 use std::fmt::Display;
 
@@ -89,6 +91,8 @@ pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compilati
     if options.optimize {
         merge::merge(&mut outline);
         lengths::stop_at_lengths(&mut outline, machine);
+        reorder::reorder_operands(&mut outline, machine);
+        winograd::shorten_windows(&mut outline, machine);
         tile::tile(&mut outline, machine);
         windows::skip_outside_windows(&mut outline, machine);
         epilogue::attach_epilogues(&mut outline);

@@ -90,6 +90,11 @@ fn invert(contraction: &mut Contraction, axis: usize, size: usize, original: usi
     let index = contraction.write[axis].clone();
     let replaceable = index.loops().filter(|&(index, step)| index < original && step > 0);
     let (mismatch, position, covered) = match replaceable.max_by_key(|&(index, _)| contraction.loops[index]) {
+        // Under a dilation, most shifts would meet no tap.
+        Some((_, 1)) if index.loops().filter(|(_, step)| step.abs() == 1).count() == 1 => {
+            let position = add_loop(contraction, size);
+            (index - position.clone(), position, size)
+        }
         Some((long, stride)) if stride as usize <= size => {
             let rest = index - Affine::of_loop(long) * stride;
             let (least, greatest) = rest.range(|var| contraction.extent(var));

@@ -100,8 +100,15 @@ impl Layout {
         // Out-of-order loads hide a scattered A until its lines are pages apart.
         let a_step = a_depth.step().unsigned_abs();
         let repays = cost::is_scattered(&a_depth, machine) && a_step >= 8 << 10 && columns >= 256;
-        let pack_a = (dtypes[A].size() != cell || (repays && a_rows.neighbours(cell).is_some()))
-            .then(|| Packing::either(&a_rows, &a_depth, dtypes[A].size(), lanes));
+        // Nor does anything fetch ahead short runs that the next row does not continue.
+        let is_short =
+            |run: usize| run < depth && run * cell < 512 && 2 * run * cell < a_rows.step().unsigned_abs();
+        let has_short_runs = a_depth.neighbours(cell).is_some_and(|(_, run)| is_short(run))
+            && rows * depth * cell > SECOND_LEVEL_CACHE
+            && columns >= 96;
+        let pack_a =
+            (dtypes[A].size() != cell || has_short_runs || (repays && a_rows.neighbours(cell).is_some()))
+                .then(|| Packing::either(&a_rows, &a_depth, dtypes[A].size(), lanes));
 
         // A that is read across its lines takes more of the cache.
         let deepest = if a_step > cell { DEEPEST_SLAB / 2 } else { DEEPEST_SLAB }.min(machine.deepest);

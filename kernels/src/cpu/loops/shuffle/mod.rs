@@ -18,7 +18,7 @@ use crate::{DType, InstructionSet};
 const LEAST_POINTS: usize = 1 << 13;
 const MOST_TERMS: usize = 64;
 /// The cycles that are worth a task.
-const GRAIN: f64 = 8e3;
+const GRAIN: f64 = 16e3;
 
 pub(super) struct Shuffled {
     /// Of the two operands and the result: where each lies, and its address in bytes.

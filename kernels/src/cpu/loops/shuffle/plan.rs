@@ -2,11 +2,12 @@
 
 /// The most lanes of any vector.
 pub const MOST_LANES: usize = 16;
-/// The most vectors in one run of the result, and in a whole period.
+/// The fewest and the most vectors in one run of the result, and the most in a whole period.
+const SHORTEST_RUN: usize = 2;
 const LONGEST_RUN: usize = 12;
 const MOST_VECTORS: usize = 32;
 /// A larger table would not stay in the first-level cache.
-const MOST_WINDOWS: usize = 400;
+const MOST_WINDOWS: usize = 512;
 const RESULT: usize = 2;
 
 /// A loop, and its step in the two operands and in the result.
@@ -44,6 +45,8 @@ pub struct Pass {
     /// For each vector, term and operand, how many of `windows` are its own.
     pub counts: Vec<u8>,
     pub windows: Vec<Window>,
+    /// For each array, a word of each cache line that a period is the first to touch.
+    pub lines: [Vec<isize>; 3],
     pub cycles: f64,
 }
 
@@ -70,9 +73,10 @@ impl Form {
         kept.sort_by_key(|axis| axis.steps[RESULT].unsigned_abs());
         let (mut run, mut words) = (vec![Axis { extent: self.cell, steps: [1; 3] }], self.cell);
         let mut rest = None;
-        while let Some(&axis) =
-            kept.first().filter(|axis| axis.steps[RESULT] == words as i64 && words % self.lanes != 0)
-        {
+        while let Some(&axis) = kept.first().filter(|axis| {
+            axis.steps[RESULT] == words as i64
+                && (words % self.lanes != 0 || words < SHORTEST_RUN * self.lanes)
+        }) {
             let most = LONGEST_RUN * self.lanes / words;
             if axis.extent <= most.min(self.lanes) {
                 run.push(kept.remove(0));
@@ -80,7 +84,9 @@ impl Form {
                 continue;
             }
             let waste = |part: &usize| (words * part).wrapping_neg() % self.lanes * 1024 / (words * part);
-            let part = (1..=most.min(self.lanes)).min_by_key(waste)?;
+            let is_short = |part: usize| words * part < SHORTEST_RUN * self.lanes;
+            let parts = 1..=most.min(SHORTEST_RUN * self.lanes).min(axis.extent);
+            let part = parts.min_by_key(|&part| (waste(&part), is_short(part)))?;
             run.push(Axis { extent: part, ..axis });
             kept[0] = Axis { extent: axis.extent / part, steps: axis.steps.map(|step| step * part as i64) };
             let start = kept[0].steps.map(|step| step * kept[0].extent as i64);
@@ -127,6 +133,18 @@ impl Form {
             }
             (windows.len() <= MOST_WINDOWS).then_some(())?;
         }
+        let mut lines = [0, 1, 2].map(|array| {
+            let own = if array == RESULT { &terms[..1] } else { terms };
+            let starts = runs.iter().flat_map(|run| own.iter().map(move |term| run[array] + term[array]));
+            let words = starts.flat_map(|start| lanes.iter().map(move |lane| start + lane[array]));
+            let is_new = outer.first().is_some_and(|axis| axis.steps[array] != 0)
+                && (array != 1 || self.operands == 2);
+            Vec::from_iter(words.filter(|_| is_new).map(|word| (word & -(MOST_LANES as i64)) as isize))
+        });
+        for lines in &mut lines {
+            lines.sort_unstable();
+            lines.dedup();
+        }
         let periods: usize = outer.iter().map(|axis| axis.extent).product();
         Some(Pass {
             start,
@@ -136,6 +154,7 @@ impl Form {
             terms: terms.len(),
             counts,
             windows,
+            lines,
             cycles: cycles * periods as f64,
         })
     }

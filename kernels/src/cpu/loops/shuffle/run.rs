@@ -7,8 +7,11 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::plan::{Pass, Window};
+use super::plan::{Axis, Pass, Window};
 use crate::InstructionSet;
+
+/// How many cache lines are on their way at a time.
+const LINES_AHEAD: usize = 96;
 
 /// Computes a range of periods, given the first words of the two operands and of the result.
 pub type Kernel = unsafe fn(&Pass, [*mut f32; 3], Range<usize>);
@@ -84,7 +87,9 @@ impl Words for __m512 {
             let sum = _mm512_fmadd_pd(_mm512_castps_pd(a), _mm512_castps_pd(b), _mm512_castps_pd(self));
             if double { _mm512_castpd_ps(sum) } else { _mm512_fmadd_ps(a, b, self) }
         }
-        fn store(self, to: *mut f32, bits: u16) { _mm512_mask_storeu_ps(to, bits, self) }
+        fn store(self, to: *mut f32, bits: u16) {
+            if bits == 0xffff { _mm512_storeu_ps(to, self) } else { _mm512_mask_storeu_ps(to, bits, self) }
+        }
     }
 }
 
@@ -143,29 +148,81 @@ unsafe fn run<V: Words, const N: usize, const DOUBLE: bool, const PRODUCT: bool>
     origins: [*mut f32; 3],
     periods: Range<usize>,
 ) {
-    let (mut next, mut rest, mut positions) = (pass.start, periods.start, SmallVec::<[usize; 32]>::new());
-    for axis in &pass.outer {
-        positions.push(rest % axis.extent);
-        (0..3).for_each(|array| next[array] += (rest % axis.extent) as i64 * axis.steps[array]);
-        rest /= axis.extent;
-    }
+    // Masked loads do not make the processor fetch ahead.
+    let lines: usize = pass.lines.iter().map(Vec::len).sum();
+    let distance = (LINES_AHEAD / lines.max(1)).next_multiple_of(N).max(N);
+    let (mut now, mut ahead) =
+        (Odometer::at(pass, periods.start), Odometer::at(pass, periods.start + distance));
     for first in periods.clone().step_by(N) {
+        for (lines, group) in pass.lines.iter().zip(ahead.group::<N>(origins, N)) {
+            for origin in group {
+                // SAFETY: it never faults.
+                lines.iter().for_each(|&line| unsafe {
+                    _mm_prefetch::<_MM_HINT_T0>(origin.wrapping_offset(line).cast())
+                });
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe { compute::<V, N, DOUBLE, PRODUCT>(pass, &now.group(origins, periods.end - first)) }
+    }
+}
+
+/// Walks the periods of a pass. After the last it starts again.
+struct Odometer<'a> {
+    axes: &'a [Axis],
+    positions: SmallVec<[usize; 32]>,
+    offsets: [i64; 3],
+}
+
+impl Odometer<'_> {
+    fn at(pass: &Pass, mut period: usize) -> Odometer<'_> {
+        let mut odometer = Odometer { axes: &pass.outer, positions: SmallVec::new(), offsets: pass.start };
+        for axis in &pass.outer {
+            odometer.positions.push(period % axis.extent);
+            odometer.moved(axis, (period % axis.extent) as i64);
+            period /= axis.extent;
+        }
+        odometer
+    }
+
+    #[inline(always)]
+    fn moved(&mut self, axis: &Axis, steps: i64) {
+        (0..3).for_each(|array| self.offsets[array] += steps * axis.steps[array]);
+    }
+
+    /// The origins of the next `N` periods in each array. Where fewer are `left`, the last is repeated.
+    #[inline(always)]
+    fn group<const N: usize>(&mut self, origins: [*mut f32; 3], left: usize) -> [[*mut f32; N]; 3] {
         let mut group = [[origins[0]; N]; 3];
+        if let (Some(axis), Some(position)) = (self.axes.first(), self.positions.first_mut())
+            && left >= N
+            && *position + N < axis.extent
+        {
+            *position += N;
+            for array in 0..3 {
+                for at in 0..N {
+                    group[array][at] = origins[array]
+                        .wrapping_offset((self.offsets[array] + at as i64 * axis.steps[array]) as isize);
+                }
+            }
+            self.moved(axis, N as i64);
+            return group;
+        }
         for at in 0..N {
-            (0..3).for_each(|array| group[array][at] = origins[array].wrapping_offset(next[array] as isize));
-            for (axis, position) in
-                pass.outer.iter().zip(&mut positions).take_while(|_| first + at + 1 < periods.end)
-            {
+            (0..3).for_each(|array| {
+                group[array][at] = origins[array].wrapping_offset(self.offsets[array] as isize)
+            });
+            for (number, axis) in self.axes.iter().enumerate().take_while(|_| at + 1 < left || left >= N) {
+                let position = &mut self.positions[number];
                 let steps = if *position + 1 < axis.extent { 1 } else { -(*position as i64) };
                 *position = position.wrapping_add_signed(steps as isize);
-                (0..3).for_each(|array| next[array] += steps * axis.steps[array]);
+                self.moved(axis, steps);
                 if steps == 1 {
                     break;
                 }
             }
         }
-        // SAFETY: the caller's promise.
-        unsafe { compute::<V, N, DOUBLE, PRODUCT>(pass, &group) }
+        group
     }
 }
 
