@@ -59,7 +59,7 @@ impl fmt::Display for InstructionSet {
 ///
 /// A choice left at `None` comes from the environment variable `EINFACH_CPU`, and failing that is the fastest.
 /// The variable is a list such as `avx2,interpret,threads=4`: an instruction set (`avx512`, `avx2` or `portable`),
-/// `generate` or `interpret`, and a thread count, each optional.
+/// `generate` or `interpret`, `simulate`, and a thread count, each optional.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Options {
     /// The most threads that a run uses, the caller's included. Results do not depend on it.
@@ -68,6 +68,8 @@ pub struct Options {
     pub instruction_set: Option<InstructionSet>,
     /// Whether fused loops become machine code where they can, rather than being interpreted.
     pub generate_code: Option<bool>,
+    /// Whether one thread does the work of all, and a profile has the times that as many cores would take.
+    pub simulated: Option<bool>,
 }
 
 /// [`Options`] with every choice made.
@@ -76,6 +78,7 @@ pub(crate) struct Choices {
     pub threads: usize,
     pub instruction_set: InstructionSet,
     pub generate_code: bool,
+    pub simulated: bool,
 }
 
 impl Options {
@@ -86,11 +89,13 @@ impl Options {
                 options.instruction_set = Some(set);
             } else if let "generate" | "interpret" = word {
                 options.generate_code = Some(word == "generate");
+            } else if word == "simulate" {
+                options.simulated = Some(true);
             } else if let Some(Ok(threads)) = word.strip_prefix("threads=").map(str::parse) {
                 options.threads = Some(threads);
             } else {
                 return Err(Error::Option(format!(
-                    "EINFACH_CPU holds {word:?}, but takes only avx512, avx2, portable, generate, interpret \
+                    "EINFACH_CPU holds {word:?}, but takes only avx512, avx2, portable, generate, interpret, simulate \
                      and threads=N, with commas between them"
                 )));
             }
@@ -116,7 +121,8 @@ impl Options {
             None => InstructionSet::available().last().unwrap_or(InstructionSet::Portable),
         };
         let generate_code = self.generate_code.or(environment.generate_code).unwrap_or(true);
-        Ok(Choices { threads, instruction_set, generate_code })
+        let simulated = self.simulated.or(environment.simulated).unwrap_or(false);
+        Ok(Choices { threads, instruction_set, generate_code, simulated })
     }
 }
 
@@ -130,6 +136,7 @@ mod tests {
             threads: Some(4),
             instruction_set: Some(InstructionSet::Avx2),
             generate_code: Some(false),
+            simulated: None,
         };
         assert_eq!(Options::parse("avx2, interpret,threads=4"), Ok(expected));
         assert_eq!(Options::parse(""), Ok(Options::default()));

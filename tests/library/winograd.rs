@@ -16,7 +16,9 @@ fn direct(
     let ([inner, outer], [height, width]) =
         (CHANNELS, [rows, columns].map(|size| size + 2 * pad - 2 * dilation));
     let is_edge = |at: usize, size: usize| at == 0 || at == size - 1;
-    let cells = Vec::from_iter((0..inner * outer).filter(|cell| is_edge(cell % outer, outer) || is_edge(cell / outer, inner)));
+    let cells = Vec::from_iter(
+        (0..inner * outer).filter(|cell| is_edge(cell % outer, outer) || is_edge(cell / outer, inner)),
+    );
     let mut results = [seed, x, w].map(|array| vec![0.0; array.len()]);
     for (position, tap) in (0..height * width).flat_map(|position| (0..9).map(move |tap| (position, tap))) {
         let [row, column] = [(position / width, tap / 3), (position % width, tap % 3)]

@@ -1,83 +1,112 @@
-//! Copies an operand of a fold into the order of the largest, where the fold would otherwise pick it cell by cell.
+//! Lays the smaller arrays of a kernel out in the order of its largest, where it would otherwise pick them cell by cell.
+//!
+//! An operand is copied before, and a result afterwards.
 
 use einfach_kernels::cost::{Machine, touched};
-use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Var};
+use einfach_kernels::ir::{Access, Affine, Kernel, Loop, Nest, Var};
 
-use super::common::draft::{Draft, least_tiled};
-use super::common::nests::{copy_cells, whole};
+use super::common::draft::{Draft, Home, buffer, least_tiled};
+use super::common::nests::{copy_cells, to_kernel, whole};
 use super::common::outline::{Outline, Task};
 
-/// The fewest cells in a row that repay a copy. Shorter rows are shuffled in registers.
-const LEAST_RUN: usize = 16;
+/// The cells of a vector. They should be neighbours in every array.
+const RUN: usize = 16;
+/// The uses of each cell of its largest array from which a product repays its own packing.
+const DENSE_PRODUCT: f64 = 32.0;
 
 pub(super) fn reorder_operands(outline: &mut Outline, machine: &Machine) {
     outline.rewrite(|tasks, around| {
         let mut rewritten = Vec::with_capacity(tasks.len());
-        for mut task in tasks {
-            if let [Kernel::Nest(nest)] = &mut task.kernels[..] {
-                let copies = reordered(nest, around.draft, machine);
-                if !copies.is_empty() {
-                    rewritten.extend(copies.into_iter().map(|copy| Task::new(vec![copy])));
-                    task = Task::new(task.kernels);
-                }
+        for task in tasks {
+            let kernel = task.only_kernel().filter(|_| !machine.is_gpu);
+            match kernel.and_then(|kernel| reordered(kernel, around.draft, machine)) {
+                Some(kernels) => rewritten.extend(kernels.into_iter().map(|kernel| Task::new(vec![kernel]))),
+                None => rewritten.push(task),
             }
-            rewritten.push(task);
         }
         rewritten
     });
 }
 
-/// Makes a nest read copies, and gives the kernels that make them.
-fn reordered(nest: &mut Nest, draft: &mut Draft, machine: &Machine) -> Vec<Kernel> {
-    let size = |read: &Access| touched(read, &nest.loops);
-    let Some(largest) = nest.reads.iter().rev().max_by(|a, b| size(a).total_cmp(&size(b))) else {
-        return Vec::new();
-    };
-    if machine.is_gpu
-        || size(largest) <= least_tiled(machine) as f64
-        || nest.term.lookups().next().is_some()
-        || nest.loops.iter().any(|each| each.limit.is_some())
-    {
-        return Vec::new();
-    }
-    let (order, most) = (largest.address(), size(largest));
-    let step = |address: &Affine, index: usize| address.coefficient(Var::Loop(index)).unsigned_abs() as usize;
-    // The folded loops that the largest operand has side by side in memory.
+fn step(address: &Affine, index: usize) -> usize {
+    address.coefficient(Var::Loop(index)).unsigned_abs() as usize
+}
+
+/// The loops that lie side by side in memory from the first cell of an array on, until they fill a vector.
+fn first_loops(address: &Affine, loops: &[Loop]) -> Vec<usize> {
     let (mut run, mut cells) = (Vec::new(), 1);
-    while let Some(next) =
-        (nest.kept..nest.loops.len()).find(|&it| step(&order, it) == cells && nest.loops[it].extent > 1)
+    while cells < RUN
+        && let Some(next) = (0..loops.len()).find(|&it| step(address, it) == cells && loops[it].extent > 1)
     {
-        run.push((next, cells));
-        cells *= nest.loops[next].extent;
+        run.push(next);
+        cells *= loops[next].extent;
     }
-    let mut copies = Vec::new();
-    for read in nest.reads.iter_mut().filter(|_| cells >= LEAST_RUN) {
-        let (address, own) = (read.address(), touched(read, &nest.loops));
+    run
+}
+
+/// The copies, with the kernel in their midst, if it needs any.
+fn reordered(kernel: &Kernel, draft: &mut Draft, machine: &Machine) -> Option<Vec<Kernel>> {
+    let (mut nest, is_product): (Nest, _) = match kernel {
+        Kernel::Nest(nest) => (nest.clone(), false),
+        Kernel::Product(product) => (product.to_nest(), true),
+        _ => return None,
+    };
+    let (loops, kept, reads) = (nest.loops.clone(), nest.kept, nest.reads.len());
+    let size = |access: &Access| touched(access, &loops);
+    let largest = nest.accesses().reduce(|most, next| if size(next) > size(most) { next } else { most })?;
+    let (order, most) = (largest.address(), size(largest));
+    let points: f64 = loops.iter().map(|each| each.extent as f64).product();
+    if most <= least_tiled(machine) as f64
+        || is_product && points * largest.view.dtype.size() as f64 > DENSE_PRODUCT * most
+        || nest.term.lookups().next().is_some()
+        || loops.iter().any(|each| each.limit.is_some())
+        || nest.stores.iter().any(|store| store.accumulate || store.fold.is_none())
+    {
+        return None;
+    }
+    let run = first_loops(&order, &loops);
+    let fills_vector = run.iter().map(|&index| loops[index].extent).product::<usize>() >= RUN;
+    let is_dot = !is_product && fills_vector && run.iter().all(|&index| index >= kept);
+    // A copy would come between an array and the kernel that makes it, which could otherwise share tiles.
+    if !is_dot && draft.buffers[buffer(&largest.view)].home == Home::Workspace {
+        return None;
+    }
+
+    let (mut before, mut after) = (Vec::new(), Vec::new());
+    for (position, access) in nest.accesses_mut().enumerate() {
+        let (address, own) = (access.address(), size(access));
         let is_whole = |(index, &size): (&Affine, &usize)| {
-            index
-                .as_loop()
-                .map_or(size == 1 && *index == Affine::default(), |it| nest.loops[it].extent == size)
+            index.as_loop().map_or(size == 1 && *index == Affine::default(), |it| loops[it].extent == size)
         };
-        let first_cells = run.iter().take_while(|&&(_, cells)| cells < LEAST_RUN);
-        let is_scattered = first_cells.clone().all(|&(index, _)| step(&address, index) > 0)
-            && first_cells.clone().any(|&(index, cells)| step(&address, index) != cells);
-        if !(is_scattered
-            && read.index.iter().zip(&read.view.dims).all(is_whole)
-            && (4.0 * own <= most || own > machine.caches[1] as f64 / 2.0))
+        let shared = Vec::from_iter(run.iter().copied().filter(|&index| step(&address, index) > 0));
+        let first = first_loops(&address, &loops);
+        // A product stores vectors along its columns just as well.
+        let has_columns = is_product
+            && position >= reads
+            && first.first().is_some_and(|&it| step(&order, it) == 0 && loops[it].extent >= RUN);
+        let repays = match is_dot && shared == run {
+            true => 4.0 * own <= most || own > machine.caches[1] as f64 / 2.0,
+            false => 6.0 * own <= most,
+        };
+        if first.starts_with(&shared)
+            || has_columns
+            || !repays
+            || !access.index.iter().zip(&access.view.dims).all(is_whole)
         {
             continue;
         }
-        let mut loops: Vec<usize> = address.loops().map(|(index, _)| index).collect();
-        loops.sort_by_key(|&index| std::cmp::Reverse(step(&order, index).wrapping_sub(1)));
-        let mut point = vec![Affine::default(); nest.loops.len()];
-        loops.iter().enumerate().for_each(|(axis, &index)| point[index] = Affine::of_loop(axis));
-        let dims: Vec<usize> = loops.iter().map(|&index| nest.loops[index].extent).collect();
-        let source = Access {
-            view: read.view.clone(),
-            index: read.index.iter().map(|index| index.compose(&point)).collect(),
-        };
-        *read = Access { view: draft.temporary(read.view.dtype, &dims), index: Affine::of_loops(&loops) };
-        copies.push(copy_cells(&dims, source, whole(&read.view)));
+        let mut named: Vec<usize> = address.loops().map(|(index, _)| index).collect();
+        named.sort_by_key(|&index| std::cmp::Reverse(step(&order, index).wrapping_sub(1)));
+        let mut point = vec![Affine::default(); loops.len()];
+        named.iter().enumerate().for_each(|(axis, &index)| point[index] = Affine::of_loop(axis));
+        let dims: Vec<usize> = named.iter().map(|&index| loops[index].extent).collect();
+        let index = access.index.iter().map(|index| index.compose(&point)).collect();
+        let original = Access { view: access.view.clone(), index };
+        *access = Access { view: draft.temporary(access.view.dtype, &dims), index: Affine::of_loops(&named) };
+        match position < reads {
+            true => before.push(copy_cells(&dims, original, whole(&access.view))),
+            false => after.push(copy_cells(&dims, whole(&access.view), original)),
+        }
     }
-    copies
+    (before.len() + after.len() > 0).then(|| [before, vec![to_kernel(nest)], after].concat())
 }

@@ -32,9 +32,9 @@ pub(super) fn skip_outside_windows(outline: &mut Outline, machine: &Machine) {
     });
 }
 
-/// The body of the innermost repeat, whose counts are added to `counts`.
+/// The body of the last and innermost repeat, whose counts are added to `counts`.
 fn tile_body<'a>(kernels: &'a mut [Kernel], counts: &mut Vec<usize>) -> Option<&'a mut Vec<Kernel>> {
-    let Kernel::Repeat(repeat) = kernels.iter_mut().find(|kernel| matches!(kernel, Kernel::Repeat(_)))?
+    let Kernel::Repeat(repeat) = kernels.iter_mut().rfind(|kernel| matches!(kernel, Kernel::Repeat(_)))?
     else {
         return None;
     };

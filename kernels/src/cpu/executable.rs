@@ -27,6 +27,7 @@ pub(crate) struct Executable {
     arguments: Vec<(usize, usize)>,
     inputs: usize,
     threads: usize,
+    simulated: bool,
     layout: Layout,
 }
 
@@ -63,9 +64,19 @@ impl Executable {
         let end = after(seats, seat_size.saturating_mul(threads))?;
         let layout = Layout { arena, shared, seats, end, seat_scratch, seat_shared, seat_size };
 
-        pool::reserve(threads);
+        let simulated = choices.simulated;
+        pool::reserve(if simulated { 1 } else { threads });
         let (all_steps, code) = (preparer.count, preparer.compiler.finish()?);
-        Ok(Executable { steps, all_steps, code, arguments, inputs: plan.inputs.len(), threads, layout })
+        Ok(Executable {
+            steps,
+            all_steps,
+            code,
+            arguments,
+            inputs: plan.inputs.len(),
+            threads,
+            simulated,
+            layout,
+        })
     }
 
     pub fn workspace_size(&self) -> usize {
@@ -103,6 +114,7 @@ impl Executable {
             private: base.wrapping_add(layout.seats),
             seat_size: layout.seat_size,
             threads: self.threads,
+            simulated: self.simulated,
         };
         let mut tallies = Vec::new();
         tallies.resize_with(if measured.is_some() { self.all_steps } else { 0 }, Tally::default);

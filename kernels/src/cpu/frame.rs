@@ -1,6 +1,6 @@
 //! What a kernel sees while it is prepared, and while it runs.
 
-use super::pool;
+use super::{pool, simulation};
 use crate::InstructionSet;
 use crate::ir::{Affine, Loop, Place, Var, View};
 
@@ -51,6 +51,7 @@ pub(crate) struct Frame<'a> {
     /// The distance from one thread's `private` and `scratch` to the next's.
     pub(super) seat_size: usize,
     pub(super) threads: usize,
+    pub(super) simulated: bool,
 }
 
 // SAFETY: a frame only carries addresses. Whoever goes through one answers for races.
@@ -105,7 +106,8 @@ impl<'a> Frame<'a> {
 
     /// As [`for_each`](Frame::for_each), but `work` is called once on each thread, with the blocks that fall to it.
     pub fn share(&self, blocks: usize, work: impl Fn(&Frame<'a>, &mut dyn Iterator<Item = usize>) + Sync) {
-        pool::run(self.threads, blocks, &|seat, blocks| {
+        let run = if self.simulated { simulation::run } else { pool::run };
+        run(self.threads, blocks, &|seat, blocks| {
             let private = self.private.wrapping_add(seat * self.seat_size);
             work(&Frame { private, threads: 1, ..*self }, blocks);
         });

@@ -15,6 +15,7 @@ mod pool;
 mod prefix;
 mod product;
 mod runner;
+mod simulation;
 mod sort;
 mod step;
 

@@ -8,6 +8,7 @@
 //! Each seat begins with its own run of consecutive blocks, so that kernels which split their rows alike find
 //! them in the same core's cache. It then takes what is left of the other seats' runs.
 
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -44,7 +45,7 @@ static HELPERS: [Helper; MOST_THREADS - 1] = [const {
 }; MOST_THREADS - 1];
 
 /// What a thread does, given its seat and the blocks that fall to it.
-type Work<'a> = dyn Fn(usize, &mut dyn Iterator<Item = usize>) + Sync + 'a;
+pub(super) type Work<'a> = dyn Fn(usize, &mut dyn Iterator<Item = usize>) + Sync + 'a;
 
 /// One thread's part in a job.
 #[repr(align(64))]
@@ -55,6 +56,13 @@ struct Seat<'a> {
     seats: usize,
     work: &'a Work<'a>,
     panicked: AtomicBool,
+}
+
+/// Into how many blocks work is cut that takes so many *grains*, each of which repays handing it out.
+///
+/// A block may wake a thread, and the caller wakes them one by one. So blocks grow with the root of the work.
+pub(crate) fn blocks_for(grains: usize) -> usize {
+    grains.min(8 * grains.isqrt()).clamp(1, 4 * MOST_THREADS)
 }
 
 /// Starts the helpers that `threads` seats need, so that [`run`] allocates nothing.
@@ -71,9 +79,9 @@ pub(crate) fn reserve(threads: usize) {
 pub(crate) fn run(threads: usize, blocks: usize, work: &Work) {
     let count = threads.min(blocks.max(1));
     let mut seats = SmallVec::<[Seat; MOST_THREADS]>::new();
-    let first_block = |index: usize| (blocks as u128 * index as u128 / count as u128) as usize;
     for index in 0..count {
-        let (next, end) = (first_block(index).into(), first_block(index + 1));
+        let Range { start, end } = own_blocks(index, count, blocks);
+        let next = start.into();
         seats.push(Seat { next, end, index, seats: count, work, panicked: false.into() });
     }
     let offers = Offers(&seats);
@@ -88,6 +96,12 @@ pub(crate) fn run(threads: usize, blocks: usize, work: &Work) {
     take_blocks(&seats, 0);
     drop(offers);
     assert!(!seats.iter().any(|seat| seat.panicked.load(Relaxed)), "a kernel panicked on another thread");
+}
+
+/// The blocks that a seat begins with.
+pub(super) fn own_blocks(seat: usize, seats: usize, blocks: usize) -> Range<usize> {
+    let first = |seat: usize| (blocks as u128 * seat as u128 / seats as u128) as usize;
+    first(seat)..first(seat + 1)
 }
 
 fn take_blocks(seats: &[Seat], own: usize) {

@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::slice;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::loops::Code;
+use super::simulation::Stopwatch;
 use super::step::{Action, Parallel, Step};
 use super::{Frame, prefix, sort};
 use crate::Error;
@@ -24,7 +25,7 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    fn add(&self, calls: u64, start: &Instant) {
+    fn add(&self, calls: u64, start: &Stopwatch) {
         self.nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
         self.calls.fetch_add(calls, Relaxed);
     }
@@ -50,7 +51,7 @@ impl Runner<'_> {
     /// The steps come from a verified plan, and `frame` has all the memory that the plan and the steps need.
     pub unsafe fn run(&self, steps: &[Step], frame: &Frame) -> Result<(), Error> {
         for step in steps {
-            let measured = self.tallies.get(step.number).map(|tally| (tally, Instant::now()));
+            let measured = self.tallies.get(step.number).map(|tally| (tally, Stopwatch::start()));
             // SAFETY: the caller's promise.
             unsafe { self.perform(&step.action, frame) }?;
             measured.inspect(|(tally, start)| tally.add(1, start));
@@ -73,7 +74,7 @@ impl Runner<'_> {
                 }
                 Action::Rounds { number, rounds, flag, nest } => {
                     if flag.as_ref().is_none_or(|flag| *frame.origin(flag) != 0) {
-                        let measured = self.tallies.get(number + 1).map(|tally| (tally, Instant::now()));
+                        let measured = self.tallies.get(number + 1).map(|tally| (tally, Stopwatch::start()));
                         nest.run(self.code, frame);
                         measured.inspect(|(tally, start)| tally.add(frame.extent(rounds) as u64, start));
                     }

@@ -2,6 +2,7 @@
 
 use super::indexed::{CompiledIndexed, Transfer};
 use super::loops::{CompiledNest, Compiler};
+use super::pool::blocks_for;
 use super::product::CompiledProduct;
 use super::{Needs, Setup, sort};
 use crate::cost::Machine;
@@ -9,8 +10,6 @@ use crate::ir::{Host, Kernel, Let, Loop, Prefix, Repeat, Sort, View};
 use crate::options::Choices;
 use crate::verify::GREATEST;
 
-/// The most blocks that the rounds of a parallel repeat are handed out in.
-const MOST_BLOCKS: usize = 1024;
 /// The least work that is worth a block, in nanoseconds.
 const BLOCK_TIME: f64 = 2e3;
 
@@ -172,10 +171,8 @@ impl Preparer {
                 body: steps,
             };
         }
-        let worthwhile = (BLOCK_TIME
-            / Machine::typical(self.choices.instruction_set).time_of_all(body).max(1.0))
-        .ceil() as usize;
-        let rounds_per_block = worthwhile.max(rounds.div_ceil(MOST_BLOCKS)).max(1);
+        let time = rounds as f64 * Machine::typical(self.choices.instruction_set).time_of_all(body);
+        let rounds_per_block = (rounds / blocks_for((time / BLOCK_TIME) as usize)).max(1);
         Action::Parallel(Parallel { number, counts, rounds, rounds_per_block, body: steps })
     }
 }

@@ -330,3 +330,44 @@ fn products_of_integers_are_exact() {
         }
     }
 }
+
+#[test]
+fn pairs_of_narrow_terms_match_the_reference() {
+    let random = &mut Random::new(5);
+    let types =
+        [[DType::BF16; 2], [DType::I8; 2], [DType::U8, DType::I8], [DType::I8, DType::U8], [DType::U8; 2]];
+    for (spec, sizes) in [
+        ("ij;jk=>ik", "i=29 j=38 k=71"),
+        ("ij;kj=>ik", "i=29 j=1100 k=19"),
+        ("ji;jk=>ik", "i=35 j=18 k=33"),
+        ("iuj;kju=>ki", "i=20 j=6 u=5 k=37"),
+        ("y+u:22,j;u,j,k=>y,k", "y=20 u=3 j=4 k=24"),
+    ] {
+        for dtypes in types {
+            let result = if dtypes[0].is_float() { DType::F32 } else { DType::I32 };
+            let mut product = contraction(spec, sizes, result, Fold::Sum);
+            for (operand, dtype) in product.operands.iter_mut().zip(dtypes) {
+                (operand.view.dtype, operand.view.start) = (dtype, dtype.size());
+            }
+            check(&product, 1, result.is_float(), random, spec);
+        }
+    }
+}
+
+#[test]
+fn a_product_of_an_array_with_itself_is_whole() {
+    for (spec, sizes) in
+        [("ki;kj=>ij", "ij=101 k=70"), ("bik;bjk=>jbi", "b=2 ij=130 k=64"), ("ki;kj=>ij", "ij=97 k=2100")]
+    {
+        let mut product = contraction(spec, sizes, DType::F32, Fold::Sum);
+        let random = &mut Random::new(1);
+        let cells = pack((0..product.operands[0].view.cells()).map(|_| random.scalar(DType::F32, false)));
+        let (inputs, outputs) = ([cells.clone(), cells], [vec![0xff; size(&product.result.view)]]);
+        let expected = run(&plan(product.clone()), &threads(1), &inputs, &outputs).unwrap();
+        product.operands[1].view.place = Place::Input(0);
+        for count in [1, 2, 7] {
+            let found = run(&plan(product.clone()), &threads(count), &inputs, &outputs).unwrap();
+            assert_same(&found[0], &expected[0], DType::F32, &spec);
+        }
+    }
+}

@@ -83,16 +83,20 @@ impl Cutter<'_> {
 
         let axes = &self.tiling.axes;
         let independent = axes.partition_point(|axis| axis.parallel);
-        let mut staging = Staging::default();
-        if (1..axes.len()).contains(&independent) {
-            let counts: Vec<usize> =
-                std::iter::repeat_n(1, self.depth).chain(axes.iter().map(Axis::rounds)).collect();
-            staging = stage(&mut members, &counts, self.depth + independent, self.draft);
-        }
+        let counts: Vec<usize> =
+            std::iter::repeat_n(1, self.depth).chain(axes.iter().map(Axis::rounds)).collect();
+        let shares_copies = self.tiling.shares_copies;
+        let mut staging = match shares_copies {
+            true => stage(&mut members, &counts, counts.len() - 1, self.depth, self.draft),
+            false if (1..axes.len()).contains(&independent) => {
+                stage(&mut members, &counts, self.depth + independent, self.depth + independent, self.draft)
+            }
+            false => Staging::default(),
+        };
         let totals = members.iter().flat_map(|member| &member.nest.stores).filter(|store| store.accumulate);
         let shared =
             totals.filter(|store| self.draft.buffers[buffer(&store.access.view)].home != Home::Scratch);
-        let before: Vec<Kernel> = shared
+        let mut before: Vec<Kernel> = shared
             .filter_map(|Store { access, fold, .. }| {
                 Some(fill(&access.view, (*fold)?.neutral(access.view.dtype)))
             })
@@ -110,6 +114,9 @@ impl Cutter<'_> {
                 })]
             })
         };
+        if shares_copies && !staging.before.is_empty() {
+            before.extend(repeated(&parallel[..independent - 1], std::mem::take(&mut staging.before)));
+        }
         let sequence = repeated(sequential, body);
         [before, repeated(parallel, [staging.before, sequence, staging.after].concat()), after].concat()
     }

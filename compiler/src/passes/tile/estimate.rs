@@ -15,6 +15,8 @@ const EDGE: f64 = 0.06;
 /// How many times longer a product takes to start than a nest, and a kernel that wakes other threads.
 const PRODUCT_START: f64 = 8.0;
 const SHARED_START: f64 = 25.0;
+/// How many times more the starts of small shared kernels weigh on a large machine, which they would leave idle.
+const MORE_CORES: f64 = 8.0;
 /// The bytes that memory could have given in the time that a read takes to get going at a new place.
 const SEEK: f64 = 512.0;
 
@@ -58,10 +60,11 @@ impl Estimator<'_> {
         let in_tile = machine.byte_time(1.5 * tiling.grain as f64);
         let (mut time, mut starts, mut holding) = (0.0, 0.0, 0.0);
         for (number, member) in members.iter().enumerate() {
-            let is_reused_along =
-                |axis: &&Axis| member.nest.accesses().any(|it| !names(it, axis.loops[number]));
-            let edges = tiling.axes.iter().filter(|axis| member.is_product() && is_reused_along(axis));
-            let edges: f64 = edges.map(|axis| machine.run as f64 * EDGE / axis.tile as f64).sum();
+            let reuse = |axis: &Axis| {
+                Some(axis.tile as f64 * tiling.reuse_beside(number, member, axis.loops[number])? as f64)
+            };
+            let edges = tiling.axes.iter().filter(|_| member.is_product()).filter_map(reuse);
+            let edges: f64 = edges.map(|reuse| machine.run as f64 * EDGE / reuse).sum();
             time += self.arithmetic(member) * (1.0 + edges);
             starts += machine.start_time * if member.is_product() { PRODUCT_START } else { 1.0 };
             for (position, access) in member.nest.accesses().enumerate() {
@@ -84,7 +87,7 @@ impl Estimator<'_> {
         let threads = machine.threads as f64;
         let shared = match independent > 1.0 || machine.is_gpu {
             true => (time + all * starts) / independent.min(threads) + self.waking(),
-            false => time / threads + all * members.len() as f64 * self.waking(),
+            false => time / threads + all * members.len() as f64 * self.waking() * MORE_CORES,
         };
         shared - holding * (1.0 - independent.min(threads) / all) / threads
     }

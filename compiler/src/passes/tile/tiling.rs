@@ -8,6 +8,9 @@ use crate::passes::common::chain::{Member, largest, names, sharers};
 use crate::passes::common::draft::bytes;
 use einfach_kernels::cost::Machine;
 
+/// The independent rounds that keep the cores of a large machine busy.
+const ROUNDS_FOR_ALL: usize = 256;
+
 /// Loops, one of each member, that have the same label.
 pub(super) struct Axis {
     /// The loop of each member.
@@ -31,6 +34,8 @@ pub(super) struct Tiling {
     pub axes: Vec<Axis>,
     /// The bytes of the largest array in one tile.
     pub grain: usize,
+    /// Whether the tiles along the last axis, though independent, are enough to repay a dense copy of what they all use.
+    pub shares_copies: bool,
     /// The cells of the largest array.
     most: usize,
 }
@@ -41,7 +46,7 @@ impl Tiling {
         let (owner, largest) = largest(members);
         let (most, whole) = (largest.view.cells(), bytes(&largest.view));
         let labels = Labels::of(members, most)?;
-        let mut candidates: Vec<(Vec<usize>, usize)> = Vec::new();
+        let mut candidates: Vec<Vec<usize>> = Vec::new();
         for label in largest.index.iter().filter_map(|axis| Some(labels.of_loop[owner][axis.as_loop()?])) {
             let loops: Option<Vec<usize>> =
                 (0..members.len()).map(|member| labels.loop_of(member, label)).collect();
@@ -50,19 +55,19 @@ impl Tiling {
                     && sorts_whole_rows(members, loops)
                     && completes_in_tiles(members, loops)
             }) {
-                let least = if wants_length(members, &loops, most) { machine.run } else { 1 };
-                algebra::intern(&mut candidates, (loops, least));
+                algebra::intern(&mut candidates, loops);
             }
         }
 
         // Cut the outer axes first, and those that may be cut finely before the others.
-        candidates.sort_by_key(|(_, least)| *least);
+        let mut tiling = Tiling { axes: Vec::new(), grain: whole, shares_copies: false, most };
+        candidates.sort_by_key(|loops| tiling.shortest(members, loops, machine) > machine.run / 4);
         let has_product = members.iter().any(|member| member.is_product());
         let enough_rounds = 2 * machine.threads;
         let wanted = (if has_product { product_tile(machine) } else { scale << machine.caches[0].ilog2() })
             .min(whole / enough_rounds);
-        let mut tiling = Tiling { axes: Vec::new(), grain: whole, most };
-        for (loops, least) in candidates {
+        for loops in candidates {
+            let least = tiling.shortest(members, &loops, machine);
             let extent = members[owner].nest.loops[loops[owner]].extent;
             let slice = (tiling.grain / extent).max(1);
             let tile = tile_length(extent, (wanted / slice).max(least), least);
@@ -83,15 +88,48 @@ impl Tiling {
             }
         }
         tiling.axes.sort_by_key(|axis| !axis.parallel);
-        // Tiles that run in order on one thread can share a copy of the operands that they all use.
         if let [outer @ .., last] = &mut tiling.axes[..]
             && has_product
-            && outer.iter().map(Axis::rounds).product::<usize>() >= 2 * enough_rounds
+            && last.parallel
             && is_reused_along(members, &last.loops)
         {
-            last.parallel = false;
+            // With enough other rounds for any machine, these run in order on one thread, whose copy stays in its cache.
+            let others = outer.iter().map(Axis::rounds).product::<usize>();
+            last.parallel = others < if machine.is_gpu { 2 * enough_rounds } else { ROUNDS_FOR_ALL };
+            tiling.shares_copies = last.parallel && !machine.is_gpu && others > 1 && last.rounds() >= 4;
         }
         (!tiling.axes.is_empty()).then_some(tiling)
+    }
+
+    /// The least length of a tile along these loops that is not slow, beside the axes that are cut already.
+    fn shortest(&self, members: &[Member], loops: &[usize], machine: &Machine) -> usize {
+        if runs_along_memory(members, loops, self.most) {
+            return machine.run;
+        }
+        let points =
+            |member: &Member| member.nest.loops.iter().map(|each| each.extent as f64).product::<f64>();
+        let products = || members.iter().enumerate().filter(|(_, member)| member.is_product());
+        let all: f64 = products().map(|(_, member)| points(member)).sum();
+        let least = products().filter_map(|(number, member)| {
+            // A product that is a small part of the work may be slower.
+            let run = machine.run as f64 * (16.0 * points(member) / all).min(1.0);
+            Some((run / self.reuse_beside(number, member, loops[number])? as f64).ceil() as usize)
+        });
+        least.max().unwrap_or(1).max(1)
+    }
+
+    /// If an array of a member is the same all along the loop `index`, how often its other loops use each cell in a tile.
+    pub fn reuse_beside(&self, number: usize, member: &Member, index: usize) -> Option<usize> {
+        let length = |other: usize| {
+            let cut = self.axes.iter().find(|axis| axis.loops[number] == other);
+            cut.map_or(member.nest.loops[other].extent, |axis| axis.tile)
+        };
+        let reuse = |access: &Access| {
+            let others =
+                (0..member.nest.loops.len()).filter(|&other| other != index && !names(access, other));
+            others.map(length).fold(1, usize::saturating_mul).max(1)
+        };
+        member.nest.accesses().filter(|access| !names(access, index)).map(reuse).min()
     }
 
     /// The positions in `axes` of those that a member's store folds.
@@ -134,16 +172,15 @@ fn is_reused_along(members: &[Member], loops: &[usize]) -> bool {
     members.iter().zip(loops).any(|(member, &index)| member.is_product() && lacks(member, index))
 }
 
-/// Whether a short tile along these loops would be slow.
-fn wants_length(members: &[Member], loops: &[usize], most: usize) -> bool {
-    is_reused_along(members, loops)
-        || members.iter().zip(loops).any(|(member, &index)| {
-            let is_innermost = |access: &Access| {
-                let innermost = access.index.iter().zip(&access.view.dims).rfind(|(_, size)| **size > 1);
-                innermost.is_some_and(|(axis, _)| axis.as_loop() == Some(index))
-            };
-            member.nest.accesses().any(|access| access.view.cells() == most && is_innermost(access))
-        })
+/// Whether these loops are the innermost axis of one of the largest arrays.
+fn runs_along_memory(members: &[Member], loops: &[usize], most: usize) -> bool {
+    members.iter().zip(loops).any(|(member, &index)| {
+        let is_innermost = |access: &Access| {
+            let innermost = access.index.iter().zip(&access.view.dims).rfind(|(_, size)| **size > 1);
+            innermost.is_some_and(|(axis, _)| axis.as_loop() == Some(index))
+        };
+        member.nest.accesses().any(|access| access.view.cells() == most && is_innermost(access))
+    })
 }
 
 /// A length near `wanted`, which divides the extent if such a length exists.

@@ -192,7 +192,7 @@ impl CompiledIndexed {
 
     fn share_out(&mut self) {
         let (points, table) = (self.points(), self.table());
-        let wanted = (points / BLOCK_CELLS).clamp(1, 64);
+        let wanted = super::pool::blocks_for(points / BLOCK_CELLS).min(super::pool::MOST_THREADS);
         let of_own_targets = |axis: usize| {
             let Axis { extent, ref steps } = self.axes[axis];
             let written = steps[usize::from(self.transfer == Transfer::Gather)].unsigned_abs();

@@ -7,11 +7,13 @@ use super::lane_term::{LaneTerm, Step};
 use super::shape::{Machine, Shape, transposing_axis};
 use super::space::{Axis, Folding, Origin, Output, Space, Stream};
 use crate::cpu::memory::LINE;
+use crate::cpu::pool::blocks_for;
 use crate::ir::{Affine, Fold, Op, Val};
 
 /// The work, in instructions times lanes, that is worth a task: about two microseconds.
 const GRAIN: usize = 1 << 18;
-const MOST_TASKS: usize = 128;
+/// The most chunks of a fold that may stop early.
+const MOST_LIMITED_CHUNKS: usize = 128;
 /// The most terms that one accumulator adds before its total moves into another.
 const RUN: usize = 512;
 /// Bytes that a core cannot expect to find in its own cache on a second visit.
@@ -116,7 +118,7 @@ impl Schedule {
             _ => 12,
         };
         let cost = 1 + space.term.cost() + space.streams().map(access).sum::<usize>();
-        (lanes.saturating_mul(cost) / GRAIN).clamp(1, MOST_TASKS)
+        blocks_for(lanes.saturating_mul(cost) / GRAIN)
     }
 
     /// Splits the loop at `depth` in two neighbours, and returns the outer.
@@ -140,14 +142,17 @@ impl Schedule {
         let cell_bytes: usize = space.foldings().map(|folding| folding.neutral.dtype.size()).sum();
         let read_bytes = space.reads.iter().map(|read| space.footprint(read)).fold(0, usize::saturating_add);
 
-        let mut wanted = if patches < 16 { self.tasks_wanted().min(64) } else { 1 };
+        let affordable = read_bytes / PARTIALS_SHARE / cells / cell_bytes.max(1);
+        let mut wanted = match patches {
+            ..16 => self.tasks_wanted().min(affordable.max(64)),
+            _ => (self.tasks_wanted() / 4 / patches).min(affordable / 8),
+        };
         if !space.axes[shape.vector_axis].folded && patches > 1 && read_bytes > BEYOND_CACHE {
-            let affordable = read_bytes / PARTIALS_SHARE / cells / cell_bytes.max(1);
             wanted = wanted.max((terms / CHUNK).min(affordable));
         }
         // A chunk past the end of a fold that stops early still costs its partial fold.
         if space.axes.iter().any(|axis| axis.folded && !axis.limits.is_empty()) {
-            wanted = wanted.min(MOST_TASKS);
+            wanted = wanted.min(MOST_LIMITED_CHUNKS);
         }
         let mut chunks = Vec::new();
         let mut depth = self.first_folded();

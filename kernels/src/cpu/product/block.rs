@@ -180,7 +180,7 @@ impl<'a> Worker<'a> {
     /// The processor has the machine's instructions, and the selected points lead from `matrices` to cells of A,
     /// B and C. No other thread touches those of C.
     #[inline]
-    pub unsafe fn multiply(&mut self, matrices: [*mut u8; 3], accumulate: bool) {
+    pub unsafe fn multiply(&mut self, matrices: [*mut u8; 3], accumulate: bool, is_triangle: bool) {
         let (layout, machine) = (self.layout, self.machine);
         // SAFETY: the caller's promise covers the tables in place, and `sections` those of the copies.
         unsafe {
@@ -190,21 +190,30 @@ impl<'a> Worker<'a> {
             if let Some(packing) = layout.pack_a {
                 let (rows, depth) = (self.rows.side(0), self.depth.side(0));
                 let (outer, inner) = if packing.along_first { (depth, rows) } else { (rows, depth) };
-                machine.copy_from(layout.dtypes[A])(matrices[A], self.dense[A], outer, inner, packing.way);
+                machine.copy_from(layout.dtypes[A])(
+                    matrices[A],
+                    self.dense[A],
+                    outer,
+                    inner,
+                    packing.way,
+                    layout.partners[A],
+                );
             }
-            let Some(packing) = layout.buffer_c else { return self.patches(matrices, accumulate) };
+            let Some(packing) = layout.buffer_c else {
+                return self.patches(matrices, accumulate, is_triangle);
+            };
             let (copy, rows, columns) =
                 (machine.copy_from(layout.dtypes[C]), self.rows.side(1), self.columns.side(1));
             if accumulate {
-                copy(matrices[C], self.dense[C], rows, columns, packing.way);
+                copy(matrices[C], self.dense[C], rows, columns, packing.way, 0);
             }
-            self.patches([matrices[A], matrices[B], self.dense[C]], accumulate);
+            self.patches([matrices[A], matrices[B], self.dense[C]], accumulate, is_triangle);
             let (rows, columns) = (rows.reversed(), columns.reversed());
             match packing.way {
                 Way::Transposed { .. } => {
-                    copy(self.dense[C], matrices[C], columns, rows, Way::Transposed { period: 1 })
+                    copy(self.dense[C], matrices[C], columns, rows, Way::Transposed { period: 1 }, 0)
                 }
-                way => copy(self.dense[C], matrices[C], rows, columns, way),
+                way => copy(self.dense[C], matrices[C], rows, columns, way, 0),
             }
         }
     }
@@ -228,13 +237,14 @@ impl<'a> Worker<'a> {
                 depth,
                 columns,
                 self.layout.pack_b.way,
+                self.layout.partners[B],
             );
         }
         self.packed_b = b;
     }
 
     #[inline(always)]
-    unsafe fn patches(&self, [a, b, c]: [*mut u8; 3], accumulate: bool) {
+    unsafe fn patches(&self, [a, b, c]: [*mut u8; 3], accumulate: bool, is_triangle: bool) {
         let (layout, machine) = (self.layout, self.machine);
         let (rows, columns) = (self.rows.held.len(), self.columns.held.len());
         let (a_dense, c_dense) = (layout.pack_a.is_some(), layout.buffer_c.is_some());
@@ -262,6 +272,9 @@ impl<'a> Worker<'a> {
         let mut top = 0;
         while top < rows {
             let (end, mut column) = (rows.min(top + ROW_GROUP), 0);
+            let diagonal = (self.rows.held.start + end).saturating_sub(self.columns.held.start);
+            let columns =
+                if is_triangle { columns.min(diagonal.next_multiple_of(machine.lanes)) } else { columns };
             while column < columns {
                 let last = machine.panel().min(columns - column) - 1;
                 panel.b = b.wrapping_add(column * b_column);

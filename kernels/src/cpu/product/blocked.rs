@@ -7,19 +7,20 @@ use super::epilogue::BlockEpilogue;
 use super::guards::Guards;
 use super::layout::{C, Layout, in_order};
 use super::machine::Machine;
+use super::symmetry;
 use super::transfer::{self, Site, Transfer};
 use super::walk::Axis;
 use crate::DType;
 use crate::cpu::loops::{Code, Compiler, shuffled_cycles};
 use crate::cpu::memory::LINE;
+use crate::cpu::pool::MOST_THREADS;
 use crate::cpu::{Frame, Needs, Setup};
 use crate::ir::{Access, Affine, Fold, Nest, Product, Var};
 
 /// The size of a result that is still in cache when the whole product is done.
 const CACHED_RESULT: usize = 1 << 20;
-/// The most bytes of partial results, and the least depth that repays adding one of them up.
-const MOST_PARTIALS: usize = 1 << 20;
-const SHALLOWEST_SPLIT: usize = 512;
+/// The most bytes of partial results, and the least depth that repays adding one of them up: in cache, and beyond it.
+const PARTIALS: [(usize, usize); 2] = [(1 << 20, 512), (16 << 20, 4096)];
 
 pub(super) struct Blocked {
     driver: Driver,
@@ -34,7 +35,7 @@ pub(super) struct Blocked {
     winning: f64,
     /// The nests that pad operands.
     before: Vec<Transfer>,
-    /// Those that add up partial results, and mask the result.
+    /// Those that add up partial results, and mirror or mask the result.
     after: Vec<Transfer>,
     epilogue: Option<BlockEpilogue>,
     /// The bytes of shared memory that sites take. Nests get what follows.
@@ -72,8 +73,10 @@ fn axes(product: &Product, arrays: &[Array; 3], conditions: Vec<Conditions>) -> 
 /// has a third level.
 fn splits(layout: &Layout, result_size: usize, setup: &Setup) -> usize {
     let [rows, depth, columns] = layout.sizes();
-    let shallowest = if setup.serial { 128 * SHALLOWEST_SPLIT } else { SHALLOWEST_SPLIT };
-    let most = (depth / shallowest).min(MOST_PARTIALS / result_size).min(64);
+    let parts = |(bytes, shallowest): (usize, usize)| {
+        (depth / if setup.serial { 128 * shallowest } else { shallowest }).min(bytes / result_size)
+    };
+    let most = parts(PARTIALS[0]).max(parts(PARTIALS[1])).min(MOST_THREADS);
     let is_deep = depth >= 2 * rows.max(columns) && layout.cycles > 50e3;
     if is_deep && most > 1 { 1 << most.ilog2() } else { 1 }
 }
@@ -101,9 +104,17 @@ impl Blocked {
         let accesses = [first, second, (homes[C], result)];
         let mut arrays = accesses.map(Array::new);
 
-        let ([kept_axes, folded_axes], clips) = axes(product, &arrays, on_loop);
-        let mut layout =
-            Layout::choose(&kept_axes, &folded_axes, accesses.map(|each| each.1.view.dtype), &machine);
+        let ([kept_axes, mut folded_axes], clips) = axes(product, &arrays, on_loop);
+        let dtypes = accesses.map(|each| each.1.view.dtype);
+        #[cfg(target_arch = "x86_64")]
+        let paired = (fold == Fold::Sum)
+            .then(|| super::pairs::pair_up(&machine, setup.instruction_set, &mut folded_axes, dtypes))
+            .flatten();
+        #[cfg(not(target_arch = "x86_64"))]
+        let (paired, _) = (None, &mut folded_axes);
+        let (machine, dtypes, partners) = paired.unwrap_or((machine, dtypes, [0; 3]));
+        let mut layout = Layout::choose(&kept_axes, &folded_axes, dtypes, &machine);
+        layout.partners = in_order(partners, layout.swapped);
         let shares_cells = kept_axes.iter().any(|axis| axis.extent > 1 && axis.strides[C] == 0);
         let is_short = layout.sizes()[1] <= 64
             && shuffled_cycles(&product.to_nest(), setup).is_some_and(|it| it < layout.cycles);
@@ -137,6 +148,10 @@ impl Blocked {
                 homes[C],
             ));
         }
+        let is_whole =
+            is_plain_sum && clips.is_empty() && mask.is_empty() && padded.iter().all(Option::is_none);
+        let mirror = is_whole.then(|| symmetry::mirror(product, &layout)).flatten();
+        after.extend(mirror.iter().map(|nest| compile(nest, homes[C], homes[C])));
         if !mask.is_empty() {
             after.push(compile(&transfer::mask(product, mask), homes[C], homes[C]));
         }
@@ -144,7 +159,8 @@ impl Blocked {
         let epilogue = (product.epilogue.as_ref().filter(|_| by_blocks))
             .and_then(|nest| BlockEpilogue::new(nest, &loops[..kept], &layout, setup, compiler));
 
-        let (driver, accumulate) = (Driver { layout, machine, splits }, product.accumulate && splits == 1);
+        let driver = Driver { layout, machine, splits, is_triangle: mirror.is_some() };
+        let accumulate = product.accumulate && splits == 1;
         let winning = if fold == Fold::Min { f64::NEG_INFINITY } else { f64::INFINITY };
         Some(Blocked {
             driver,

@@ -2,7 +2,7 @@
 //!
 //! The figures are those of a core with two vector multipliers. They only have to rank choices that differ a lot.
 
-use super::layout::{C, DEEPEST_SLAB, Layout};
+use super::layout::{A, B, C, DEEPEST_SLAB, Layout};
 use super::machine::Machine;
 use super::pack::Way;
 use super::walk::{Axis, Walk};
@@ -89,17 +89,18 @@ pub(super) fn loops_are_better(layout: &Layout, machine: &Machine) -> bool {
     let sizes @ [rows, depth, columns] = layout.sizes();
     let cells = (layout.batch[C].most() * rows * columns) as f64;
     let is_cached = (rows + columns) * depth <= machine.cache / machine.cell;
-    let terms = depth as f64 * if is_cached { 1.0 } else { 2.0 };
-    let is_dense = |axis: &&Axis| {
-        axis.strides
-            .iter()
-            .zip(layout.dtypes)
-            .all(|(&stride, dtype)| stride == 0 || stride == dtype.size() as isize)
-    };
+    let terms = (depth * machine.terms) as f64 * if is_cached { 1.0 } else { 2.0 };
+    let is_dense_in =
+        |axis: &Axis, array: usize| [0, layout.dtypes[array].size() as isize].contains(&axis.strides[array]);
+    let is_dense = |axis: &&Axis| is_dense_in(axis, A) && is_dense_in(axis, B);
     let along = |axis: &Axis| {
         let vectors = cells * axis.extent.div_ceil(machine.lanes) as f64 / axis.extent as f64;
-        let is_folded = axis.strides[C] == 0;
-        vectors * terms + if is_folded { 14.0 * cells } else { 3.0 * vectors }
+        let storing = match axis.strides[C] {
+            0 => 14.0 * cells,
+            _ if is_dense_in(axis, C) => 3.0 * vectors,
+            _ => 4.0 * cells,
+        };
+        vectors * terms + storing
     };
     sizes.contains(&1) || layout.roles.axes().filter(is_dense).any(|axis| along(axis) < layout.cycles)
 }

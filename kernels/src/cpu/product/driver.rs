@@ -9,6 +9,7 @@ use super::block::{self, Worker};
 use super::layout::{C, Layout};
 use super::machine::{Machine, ROW_GROUP};
 use crate::cpu::Frame;
+use crate::cpu::pool::blocks_for;
 
 /// The cycles below which a second thread costs more than it gives, counting the cache lines that it takes away.
 const WORTH_SHARING: f64 = 24e3;
@@ -23,6 +24,8 @@ pub(super) struct Driver {
     pub machine: Machine,
     /// The parts of the depth that are folded into results of their own, which then follow each other densely.
     pub splits: usize,
+    /// Whether cells whose column is past their row may be left as they are.
+    pub is_triangle: bool,
 }
 
 /// One run.
@@ -101,7 +104,7 @@ impl Driver {
     fn tasks(&self, sizes @ [batch, rows, depth, columns]: [usize; 4], threads: usize) -> Tasks {
         let layout = &self.layout;
         let depth = Cut { parts: self.splits, ..Cut::new(depth, self.splits, 16) };
-        let wanted = ((self.cycles(sizes) / WORTH_A_TASK) as usize).clamp(1, threads * TASKS_PER_THREAD);
+        let wanted = blocks_for((self.cycles(sizes) / WORTH_A_TASK) as usize).min(threads * TASKS_PER_THREAD);
         let matrices = self.splits * batch;
         // Threads that share a matrix form the grid that gives each the least of A and B to read.
         let sharing = if matrices >= 2 * threads { 1 } else { threads.min(wanted) };
@@ -171,6 +174,8 @@ impl Driver {
         [batch, rows, depth, columns]: [Range<usize>; 4],
     ) {
         let layout = &self.layout;
+        let skipped = if self.is_triangle { columns.start } else { 0 };
+        let rows = rows.start.max(skipped)..rows.end;
         worker.select_columns(columns.clone());
         for matrix in batch {
             let mut matrices = job.origins;
@@ -188,7 +193,9 @@ impl Driver {
                     row = block.end;
                     worker.select_rows(block.clone());
                     // SAFETY: the caller's promise.
-                    unsafe { worker.multiply(matrices, job.accumulate || slab > depth.start) };
+                    unsafe {
+                        worker.multiply(matrices, job.accumulate || slab > depth.start, self.is_triangle)
+                    };
                     if let Some(finish) = job.finish.filter(|_| end == depth.end) {
                         finish(frame, matrix, block, columns.clone());
                     }

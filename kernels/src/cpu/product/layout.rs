@@ -27,6 +27,8 @@ pub(super) struct Layout {
     pub swapped: bool,
     /// Of A, B and C.
     pub dtypes: [DType; 3],
+    /// In A and B, the bytes from the first term of a lane to the second, where it holds two.
+    pub partners: [isize; 3],
     pub roles: Roles,
     pub batch: [Walk; 3],
     pub a_rows: Walk,
@@ -81,7 +83,7 @@ impl Layout {
             axis.strides[C] = stride;
             stride *= axis.extent as isize;
         }
-        Layout::new(roles, self.swapped, self.dtypes, machine)
+        Layout { partners: self.partners, ..Layout::new(roles, self.swapped, self.dtypes, machine) }
     }
 
     /// The most rows, depth and columns.
@@ -133,6 +135,7 @@ impl Layout {
                 .then(|| Packing::new(&c_rows, &c_columns, cell, lanes)),
             height: (2 * ROW_GROUP * row_groups).min(rows),
             cycles: 0.0,
+            partners: [0; 3],
             swapped,
             dtypes,
             roles,

@@ -29,6 +29,8 @@ pub(super) struct Machine {
     pub patches: &'static [&'static [(usize, PatchFn)]],
     /// The most terms that may be summed in registers. A power of two.
     pub deepest: usize,
+    /// The terms in a lane.
+    pub terms: usize,
     copy: CopyFn,
     /// The copies from narrower types of cell.
     widen: &'static [(DType, CopyFn)],
@@ -54,6 +56,16 @@ impl Machine {
         Machine { deepest: machine.deepest.min(1 << exact.ilog2()), ..machine }
     }
 
+    /// The same vectors, with other patches and copies, for [pairs](super::pairs).
+    #[cfg(target_arch = "x86_64")]
+    pub fn of_pairs(
+        &self,
+        patches: &'static [&'static [(usize, PatchFn)]],
+        widen: &'static [(DType, CopyFn)],
+    ) -> Machine {
+        Machine { patches, widen, deepest: DEEPEST_SLAB / 2, terms: 2, ..*self }
+    }
+
     /// The columns of a full panel.
     pub fn panel(&self) -> usize {
         self.patches.len() * self.lanes
@@ -74,7 +86,7 @@ macro_rules! machine {
             use super::*;
 
             $(#[target_feature(enable = $features)])?
-            unsafe fn patch<V: Vector, S: Semiring, const ROWS: usize, const VECTORS: usize>(
+            unsafe fn patch<V: Vector, S: Semiring<V>, const ROWS: usize, const VECTORS: usize>(
                 panel: &Panel,
                 first: usize,
                 rows: usize,
@@ -84,9 +96,9 @@ macro_rules! machine {
             }
 
             $(#[target_feature(enable = $features)])?
-            unsafe fn copy<V: Vector, S: Source<V>>(from: *const u8, to: *mut u8, outer: Side, inner: Side, way: Way) {
+            unsafe fn copy<V: Vector, S: Source<V>>(from: *const u8, to: *mut u8, outer: Side, inner: Side, way: Way, partner: isize) {
                 // SAFETY: the caller's promise.
-                unsafe { pack::copy::<V, S>(from, to, outer, inner, way) }
+                unsafe { pack::copy::<V, S>(from, to, outer, inner, way, partner) }
             }
 
             const TO_SINGLE: &[(DType, CopyFn)] = &[
@@ -102,7 +114,7 @@ macro_rules! machine {
                 (DType::U16, copy::<$double, u16>),
             ];
 
-            fn machine<V: Vector, S: Semiring>() -> Machine {
+            fn machine<V: Vector, S: Semiring<V>>() -> Machine {
                 Machine {
                     cell: size_of::<V::Cell>(),
                     lanes: V::LANES,
@@ -110,6 +122,7 @@ macro_rules! machine {
                     cache: $cache,
                     patches: const { &[$(&[$(($rows, patch::<V, S, $rows, $vectors> as PatchFn)),*]),*] },
                     deepest: DEEPEST_SLAB,
+                    terms: 1,
                     copy: copy::<V, Same>,
                     widen: if size_of::<V::Cell>() == 4 { TO_SINGLE } else { TO_DOUBLE },
                 }

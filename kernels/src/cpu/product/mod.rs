@@ -5,9 +5,10 @@
 //! | [`regions`], [`guards`], [`clip`] | Leave boxes of points without conditions |
 //! | [`roles`], [`walk`], [`layout`], [`cost`] | See a box as a batch of matrix products, and choose what is packed |
 //! | [`blocked`], [`transfer`], [`epilogue`] | Put the nests around it |
+//! | [`symmetry`] | Tell where half of the result will do |
 //! | [`driver`] | Cut it into tasks for the threads |
 //! | [`block`], [`pack`], [`patch`] | Pack a block, and multiply it |
-//! | [`machine`], [`vector`] | Make those for each instruction set |
+//! | [`machine`], [`vector`], `pairs` | Make those for each instruction set |
 //!
 //! Whatever is not the product itself, such as padding or adding up partial results, is a nest for the fused loops.
 //! So is a product that has too few rows, columns or terms to fill a patch.
@@ -22,9 +23,12 @@ mod guards;
 mod layout;
 mod machine;
 mod pack;
+#[cfg(target_arch = "x86_64")]
+mod pairs;
 mod patch;
 mod regions;
 mod roles;
+mod symmetry;
 mod transfer;
 mod vector;
 mod walk;

@@ -42,15 +42,16 @@ pub(super) enum Way {
     Cells,
 }
 
-pub(super) type CopyFn = unsafe fn(from: *const u8, to: *mut u8, outer: Side, inner: Side, way: Way);
+pub(super) type CopyFn =
+    unsafe fn(from: *const u8, to: *mut u8, outer: Side, inner: Side, way: Way, partner: isize);
 
-/// A type of cell that loads as `V`.
+/// A type of cell that loads as `V`. A lane of [pairs](super::pairs) also takes the cell `partner` bytes further on.
 pub(super) trait Source<V: Vector> {
     const SIZE: isize;
-    unsafe fn cell(from: *const u8) -> V::Cell;
-    unsafe fn vector(from: *const u8) -> V;
+    unsafe fn cell(from: *const u8, partner: isize) -> V::Cell;
+    unsafe fn vector(from: *const u8, partner: isize) -> V;
     /// Reads only the first `lanes`, which `mask` selects.
-    unsafe fn part(from: *const u8, lanes: usize, mask: V::Mask) -> V;
+    unsafe fn part(from: *const u8, partner: isize, lanes: usize, mask: V::Mask) -> V;
 }
 
 /// The vector's own type of cell.
@@ -60,17 +61,17 @@ impl<V: Vector> Source<V> for Same {
     const SIZE: isize = size_of::<V::Cell>() as isize;
 
     #[inline(always)]
-    unsafe fn cell(from: *const u8) -> V::Cell {
+    unsafe fn cell(from: *const u8, _: isize) -> V::Cell {
         // SAFETY: the caller gives a cell.
-        unsafe { *from.cast() }
+        unsafe { from.cast::<V::Cell>().read_unaligned() }
     }
     #[inline(always)]
-    unsafe fn vector(from: *const u8) -> V {
+    unsafe fn vector(from: *const u8, _: isize) -> V {
         // SAFETY: the caller gives a whole vector, and has the instructions.
         unsafe { V::load(from.cast()) }
     }
     #[inline(always)]
-    unsafe fn part(from: *const u8, _: usize, mask: V::Mask) -> V {
+    unsafe fn part(from: *const u8, _: isize, _: usize, mask: V::Mask) -> V {
         // SAFETY: the caller gives these lanes, and has the instructions.
         unsafe { V::load_masked(from.cast(), mask) }
     }
@@ -82,17 +83,17 @@ macro_rules! half_source {
             const SIZE: isize = 2;
 
             #[inline(always)]
-            unsafe fn cell(from: *const u8) -> f32 {
+            unsafe fn cell(from: *const u8, _: isize) -> f32 {
                 // SAFETY: the caller gives a cell.
                 unsafe { *from.cast::<$half>() }.to_f32()
             }
             #[inline(always)]
-            unsafe fn vector(from: *const u8) -> V {
+            unsafe fn vector(from: *const u8, _: isize) -> V {
                 // SAFETY: the caller gives a whole vector, and has the instructions.
                 unsafe { V::$load(from.cast()) }
             }
             #[inline(always)]
-            unsafe fn part(from: *const u8, lanes: usize, _: V::Mask) -> V {
+            unsafe fn part(from: *const u8, _: isize, lanes: usize, _: V::Mask) -> V {
                 let mut cells = [<$half>::ZERO; MOST_LANES];
                 // SAFETY: the caller gives these lanes, and has the instructions.
                 unsafe {
@@ -113,28 +114,28 @@ macro_rules! integer_source {
             const SIZE: isize = size_of::<$integer>() as isize;
 
             #[inline(always)]
-            unsafe fn cell(from: *const u8) -> V::Cell {
+            unsafe fn cell(from: *const u8, _: isize) -> V::Cell {
                 // SAFETY: the caller gives a cell.
                 f32::from(unsafe { *from.cast::<$integer>() }).into()
             }
             #[inline(always)]
-            unsafe fn vector(from: *const u8) -> V {
+            unsafe fn vector(from: *const u8, _: isize) -> V {
                 let mut lanes = [0f32.into(); MOST_LANES];
                 // SAFETY: the caller gives a whole vector, and has the instructions.
                 unsafe {
                     for lane in 0..V::LANES {
-                        lanes[lane] = <$integer as Source<V>>::cell(from.add(lane * size_of::<$integer>()));
+                        lanes[lane] = <$integer as Source<V>>::cell(from.add(lane * size_of::<$integer>()), 0);
                     }
                     V::load(lanes.as_ptr())
                 }
             }
             #[inline(always)]
-            unsafe fn part(from: *const u8, lanes: usize, _: V::Mask) -> V {
+            unsafe fn part(from: *const u8, _: isize, lanes: usize, _: V::Mask) -> V {
                 let mut cells: [$integer; MOST_LANES] = [0; MOST_LANES];
                 // SAFETY: the caller gives these lanes, and has the instructions.
                 unsafe {
                     cells.as_mut_ptr().copy_from_nonoverlapping(from.cast(), lanes);
-                    <$integer as Source<V>>::vector(cells.as_ptr().cast())
+                    <$integer as Source<V>>::vector(cells.as_ptr().cast(), 0)
                 }
             }
         }
@@ -156,14 +157,15 @@ pub(super) unsafe fn copy<V: Vector, S: Source<V>>(
     outer: Side,
     inner: Side,
     way: Way,
+    partner: isize,
 ) {
     // SAFETY: the caller's promise.
     unsafe {
         match way {
-            Way::Straight => straight::<V, S>(from, to, outer, inner),
-            Way::Transposed { period } => transposed::<V, S>(from, to, outer, inner, period),
-            Way::Interleaved { period } => interleaved::<V, S>(from, to, outer, inner, period),
-            Way::Cells => cells::<V, S>(from, to, outer, inner),
+            Way::Straight => straight::<V, S>(from, to, outer, inner, partner),
+            Way::Transposed { period } => transposed::<V, S>(from, to, outer, inner, period, partner),
+            Way::Interleaved { period } => interleaved::<V, S>(from, to, outer, inner, period, partner),
+            Way::Cells => cells::<V, S>(from, to, outer, inner, partner),
         }
     }
 }
@@ -191,7 +193,13 @@ fn run<V: Vector>(table: &[isize], period: usize, cell: isize) -> usize {
 }
 
 #[inline(always)]
-unsafe fn straight<V: Vector, S: Source<V>>(from: *const u8, to: *mut u8, outer: Side, inner: Side) {
+unsafe fn straight<V: Vector, S: Source<V>>(
+    from: *const u8,
+    to: *mut u8,
+    outer: Side,
+    inner: Side,
+    partner: isize,
+) {
     // Several runs are copied from each line in turn, so that the source is read in long stretches.
     const RUNS: usize = 32;
     let mut next = 0;
@@ -212,9 +220,9 @@ unsafe fn straight<V: Vector, S: Source<V>>(from: *const u8, to: *mut u8, outer:
                 // SAFETY: the tables lead to each of these lanes.
                 unsafe {
                     if lanes == V::LANES {
-                        S::vector(from).store(to);
+                        S::vector(from, partner).store(to);
                     } else {
-                        S::part(from, lanes, V::mask(lanes)).store_masked(to, V::mask(lanes));
+                        S::part(from, partner, lanes, V::mask(lanes)).store_masked(to, V::mask(lanes));
                     }
                 }
             }
@@ -229,6 +237,7 @@ unsafe fn transposed<V: Vector, S: Source<V>>(
     outer: Side,
     inner: Side,
     period: usize,
+    partner: isize,
 ) {
     let mut next = 0;
     while next < inner.from.len() {
@@ -241,7 +250,7 @@ unsafe fn transposed<V: Vector, S: Source<V>>(
             let mut at = phase;
             while at < outer.from.len() {
                 let lanes = run::<V>(&outer.from[at..], period, S::SIZE);
-                let square = Square { sources, lanes, targets: outer.to[at..].as_ptr(), period };
+                let square = Square { sources, lanes, targets: outer.to[at..].as_ptr(), period, partner };
                 // SAFETY: `run` found these cells in the tables.
                 unsafe { square.copy::<V, S>(from.wrapping_offset(outer.from[at]), to, ahead) };
                 at += lanes * period;
@@ -258,6 +267,7 @@ unsafe fn interleaved<V: Vector, S: Source<V>>(
     outer: Side,
     inner: Side,
     period: usize,
+    partner: isize,
 ) {
     let (len, chunk) = (inner.from.len(), V::LANES.min(1 << period.trailing_zeros()));
     let is_run = |at: usize, lines: usize| run::<V>(&inner.to[at..], 1, <Same as Source<V>>::SIZE) >= lines;
@@ -273,7 +283,7 @@ unsafe fn interleaved<V: Vector, S: Source<V>>(
                 }) && is_run(at + lane * period, sources.len())
             };
             let lanes = (0..V::LANES).take_while(|&lane| continues(lane)).count();
-            let square = Square { sources, lanes, targets: inner.to[at..].as_ptr(), period };
+            let square = Square { sources, lanes, targets: inner.to[at..].as_ptr(), period, partner };
             // SAFETY: the tables lead to these cells.
             unsafe {
                 if lanes == 0 {
@@ -282,6 +292,7 @@ unsafe fn interleaved<V: Vector, S: Source<V>>(
                         to,
                         outer,
                         Side { from: sources, to: &inner.to[at..at + sources.len()] },
+                        partner,
                     );
                 }
                 for (line, (&source, &target)) in
@@ -297,12 +308,18 @@ unsafe fn interleaved<V: Vector, S: Source<V>>(
 }
 
 #[inline(always)]
-unsafe fn cells<V: Vector, S: Source<V>>(from: *const u8, to: *mut u8, outer: Side, inner: Side) {
+unsafe fn cells<V: Vector, S: Source<V>>(
+    from: *const u8,
+    to: *mut u8,
+    outer: Side,
+    inner: Side,
+    partner: isize,
+) {
     for (&source, &target) in outer.from.iter().zip(outer.to) {
         let (from, to) = (from.wrapping_offset(source), to.wrapping_offset(target));
         for (&source, &target) in inner.from.iter().zip(inner.to) {
             // SAFETY: the tables lead to cells.
-            unsafe { *to.wrapping_offset(target).cast() = S::cell(from.wrapping_offset(source)) };
+            unsafe { *to.wrapping_offset(target).cast() = S::cell(from.wrapping_offset(source), partner) };
         }
     }
 }
@@ -315,13 +332,14 @@ struct Square<'a> {
     /// The offset that each lane's cells go to, `period` entries apart.
     targets: *const isize,
     period: usize,
+    partner: isize,
 }
 
 impl Square<'_> {
     /// Also prefetches `ahead` bytes from each line.
     #[inline(always)]
     unsafe fn copy<V: Vector, S: Source<V>>(&self, from: *const u8, to: *mut u8, ahead: isize) {
-        let &Square { sources, lanes, targets, period } = self;
+        let &Square { sources, lanes, targets, period, partner } = self;
         let lines = sources.len();
         // SAFETY: the caller gives the cells of the square.
         unsafe {
@@ -329,7 +347,7 @@ impl Square<'_> {
             if lanes == V::LANES && lines == V::LANES {
                 for line in 0..V::LANES {
                     prefetch(from.wrapping_offset(sources[line].wrapping_add(ahead)));
-                    square[line] = S::vector(from.wrapping_offset(sources[line]));
+                    square[line] = S::vector(from.wrapping_offset(sources[line]), partner);
                 }
                 let square = transpose(square);
                 for lane in 0..V::LANES {
@@ -339,7 +357,8 @@ impl Square<'_> {
                 for line in 0..V::LANES {
                     if line < lines {
                         prefetch(from.wrapping_offset(sources[line].wrapping_add(ahead)));
-                        square[line] = S::part(from.wrapping_offset(sources[line]), lanes, V::mask(lanes));
+                        square[line] =
+                            S::part(from.wrapping_offset(sources[line]), partner, lanes, V::mask(lanes));
                     }
                 }
                 let square = transpose(square);

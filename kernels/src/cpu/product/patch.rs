@@ -36,14 +36,14 @@ pub(super) struct Panel {
 pub(super) type PatchFn = unsafe fn(panel: &Panel, first: usize, rows: usize);
 
 /// The arithmetic of a product.
-pub(super) trait Semiring {
+pub(super) trait Semiring<V: Vector> {
     const NEUTRAL: f32;
     /// Folds in the term of `a` and `b`.
-    unsafe fn step<V: Vector>(total: V, a: V, b: V) -> V;
+    unsafe fn step(total: V, a: V, b: V) -> V;
     /// Folds two totals, and keeps a NaN in the `earlier`.
-    unsafe fn join<V: Vector>(total: V, earlier: V) -> V;
+    unsafe fn join(total: V, earlier: V) -> V;
     /// A total, as the result holds it.
-    unsafe fn finish<V: Vector>(total: V) -> V;
+    unsafe fn finish(total: V) -> V;
 }
 
 macro_rules! semiring {
@@ -54,22 +54,22 @@ macro_rules! semiring {
         $(#[$doc])*
         pub(super) struct $name;
 
-        impl Semiring for $name {
+        impl<V: Vector> Semiring<V> for $name {
             const NEUTRAL: f32 = $neutral;
 
             #[inline(always)]
-            unsafe fn step<V: Vector>($total: V, $a: V, $b: V) -> V {
+            unsafe fn step($total: V, $a: V, $b: V) -> V {
                 // SAFETY: the caller has the instructions.
                 unsafe { $step }
             }
             #[inline(always)]
-            unsafe fn join<V: Vector>(total: V, earlier: V) -> V {
+            unsafe fn join(total: V, earlier: V) -> V {
                 // SAFETY: the caller has the instructions.
                 unsafe { total.$fold(earlier) }
             }
             #[inline(always)]
             #[allow(unused_unsafe)]
-            unsafe fn finish<V: Vector>(total: V) -> V {
+            unsafe fn finish(total: V) -> V {
                 // SAFETY: the caller has the instructions, and gives the totals of a patch.
                 unsafe { total$(.$finish())? }
             }
@@ -102,7 +102,7 @@ semiring!(
 /// The processor has `V`'s instructions, and the panel's offsets lead to cells of its operands. Unless masks are
 /// free, all lanes of B's last vector can be read.
 #[inline(always)]
-pub(super) unsafe fn patch<V: Vector, S: Semiring, const ROWS: usize, const VECTORS: usize>(
+pub(super) unsafe fn patch<V: Vector, S: Semiring<V>, const ROWS: usize, const VECTORS: usize>(
     panel: &Panel,
     first: usize,
     rows: usize,
@@ -131,7 +131,7 @@ pub(super) unsafe fn patch<V: Vector, S: Semiring, const ROWS: usize, const VECT
                 vectors[at] = if masked { V::load_masked(from, mask) } else { V::load(from) };
             }
             for row in 0..ROWS {
-                let cell = V::splat(*a[row].wrapping_offset(offset).cast());
+                let cell = V::splat(a[row].wrapping_offset(offset).cast::<V::Cell>().read_unaligned());
                 for at in 0..VECTORS {
                     totals[row][at] = S::step(totals[row][at], cell, vectors[at]);
                 }
@@ -159,7 +159,7 @@ pub(super) unsafe fn patch<V: Vector, S: Semiring, const ROWS: usize, const VECT
 }
 
 #[inline(always)]
-unsafe fn store_row<V: Vector, S: Semiring, const VECTORS: usize>(
+unsafe fn store_row<V: Vector, S: Semiring<V>, const VECTORS: usize>(
     mut totals: [V; VECTORS],
     columns: [*mut u8; VECTORS],
     row: isize,

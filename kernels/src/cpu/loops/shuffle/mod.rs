@@ -10,6 +10,7 @@ mod run;
 use self::plan::{Axis, Pass};
 use super::shape::{self, Machine};
 use super::space::{Origin, Space};
+use crate::cpu::pool::blocks_for;
 use crate::cpu::{Frame, Setup};
 use crate::ir::{Affine, Binary, Fold, Nest, Op, Store, Val};
 use crate::{DType, InstructionSet};
@@ -81,8 +82,7 @@ impl Shuffled {
     /// `frame` belongs to the verified plan that this was made from.
     pub unsafe fn run(&self, frame: &Frame) {
         for pass in &self.passes {
-            let share =
-                pass.periods.div_ceil(((pass.cycles / GRAIN) as usize).clamp(1, 512)).next_multiple_of(8);
+            let share = pass.periods.div_ceil(blocks_for((pass.cycles / GRAIN) as usize)).next_multiple_of(8);
             frame.for_each(pass.periods.div_ceil(share), |frame, task| {
                 let origins = self.arrays.each_ref().map(|(origin, address)| {
                     origin.base(frame).wrapping_offset(frame.eval(address) as isize).cast::<f32>()

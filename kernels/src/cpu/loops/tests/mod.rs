@@ -15,6 +15,7 @@ fn paths() -> impl Iterator<Item = Options> {
         let options = move |generate| Options {
             instruction_set: Some(set),
             generate_code: Some(generate),
+            simulated: None,
             threads: Some(2),
         };
         [false].into_iter().chain(generated).map(options)
