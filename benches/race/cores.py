@@ -36,13 +36,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(LARGER))
     parser.add_argument("--cores", type=int, nargs="+", default=[8, 32, 128])
+    parser.add_argument("--rounds", type=int, default=3, help="the quickest counts")
     parser.add_argument("--show", action="store_true", help="print each profile")
     args = parser.parse_args()
     for name in args.names:
         with tempfile.TemporaryDirectory() as scratch:
             rng, kinds = np.random.default_rng(0), {**MODELS[name].inputs, **LARGER[name]}
             save_file({key: draw(rng, kind, 0.1) for key, kind in kinds.items()}, Path(scratch) / "in.safetensors")
-            tables = {cores: profile(name, Path(scratch), f"threads={cores},simulate") for cores in [1, *args.cores]}
+            tables: dict[int, str] = {}
+            for cores in [1, *args.cores] * args.rounds:
+                table = profile(name, Path(scratch), f"threads={cores},simulate")
+                tables[cores] = min(table, tables.get(cores, table), key=microseconds)
         if args.show:
             print(*tables.values(), sep="\n")
         alone = microseconds(tables[1])

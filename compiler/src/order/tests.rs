@@ -94,7 +94,7 @@ fn a_lattice_costs_less_than_a_sweep_by_rows() {
 }
 
 #[test]
-fn slices_keep_the_bound_and_halve_memory_for_less_than_twice_the_work() {
+fn slices_keep_the_bound_and_cost_less_than_those_of_the_whole_order() {
     let lattice = lattice(10);
     let held = |order: &Order| {
         let steps = recounted(&lattice.piece(&order.cuts), &order.pairs);
@@ -104,9 +104,13 @@ fn slices_keep_the_bound_and_halve_memory_for_less_than_twice_the_work() {
     let whole = lattice.search(Bounds::NONE).order;
     for share in [2.0, 8.0] {
         let cells = held(&whole) / share;
-        let order = lattice.search(Bounds { cells: cells as usize, is_firm: true, parts: 1 }).order;
+        let bounds = Bounds { cells: cells as usize, is_firm: true, parts: 1 };
+        let order = lattice.search(bounds).order;
         assert!(held(&order) <= cells + 1.0);
-        assert!(share > 2.0 || lattice.cost(&order) < 2.0 * lattice.cost(&whole));
+        let tree = Tree::of_pairs(&lattice, &whole.pairs);
+        let rigid = slice::within(&lattice, tree, Vec::new(), bounds, 0);
+        assert!(lattice.cost(&order) < lattice.cost(&rigid));
+        assert!(lattice.cost(&order) < 0.5 * order.slices() * lattice.cost(&whole));
     }
 }
 
