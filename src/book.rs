@@ -29,6 +29,7 @@ chapters! {
     numerics "numerics.md"
     operations "operations.md"
     pretrained "pretrained.md"
+    language_models "language-models.md"
 }
 
 #[cfg(feature = "mpi")]

@@ -31,6 +31,7 @@ pub mod nn;
 pub mod optim;
 mod params;
 mod precision;
+pub mod quantized;
 mod saved;
 
 pub use einfach_macros::{Tree, op, tensor};

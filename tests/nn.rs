@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use einfach::nn::{self, Attention, BatchNorm, Conv, KvCache, Mask, Pool};
+use einfach::nn::{self, Attention, BatchNorm, Conv, KvCache, Mask, Pool, Rotary, Scoring};
 use einfach::prelude::*;
 
 static CASES: LazyLock<Params> = LazyLock::new(|| {
@@ -115,6 +115,81 @@ fn attention() {
     check("cross_attention", |p| {
         nn::cross_attention(p, &p.param("x"), &p.param("context"), &Attention::new(8, 2))
     });
+}
+
+fn grouped_layer() -> Attention {
+    Attention::new(8, 4).key_heads(2).without_bias().mask(Mask::causal()).rotary(100.0)
+}
+
+#[test]
+fn attention_of_current_models() {
+    check("interleaved_rotary", |p| Rotary::new(100.0).interleaved().turn(&p.param("x"), 5));
+    check("grouped_attention", |p| {
+        let (mask, scoring) = (Mask::causal_from(2).window(2), Scoring::default().scale(0.7).soft_cap(1.5));
+        nn::grouped_attention(&p.param("q"), &p.param("k"), &p.param("v"), &mask, &scoring)
+    });
+    check("grouped_layer", |p| nn::self_attention(p, &p.param("x"), &grouped_layer()));
+}
+
+#[test]
+fn dropout_of_attention_drops_whole_weights() {
+    // With equal scores and the identity for values, the result is the weights.
+    let (qk, v) =
+        (zeros("64 | 1, 2", DType::F64), Tensor::from_fn("64 | 1, 64", |at| f64::from(at[0] == at[2])));
+    let scoring = Scoring::default().dropout(&Key::new(0), 0.5);
+    let weights = nn::grouped_attention(&qk, &qk, &v, &Mask::none(), &scoring).to_vec::<f64>().unwrap();
+    let [dropped, kept] = [0.0, 1.0 / 32.0].map(|it| weights.iter().filter(|&&weight| weight == it).count());
+    assert!(dropped + kept == 64 * 64 && (1900..2200).contains(&dropped), "{dropped} and {kept}");
+}
+
+/// The rows of a step of the case `grouped_layer`, one range for each of its two sequences.
+fn step_of_rows(name: &str, rows: [std::ops::Range<usize>; 2]) -> Tensor {
+    let all = CASES.scope("grouped_layer").param(name).with_shape("_, _ | _");
+    stack(Batch, [0, 1].map(|sequence| all.slice(s![sequence, rows[sequence].clone(), ..])))
+        .with_shape("_, _ | _")
+}
+
+fn grouped_decoder() -> Jit<(KvCache, Tensor), (KvCache, Tensor)> {
+    jit(|(cache, x): (KvCache, Tensor)| {
+        let (y, cache) =
+            nn::cached_self_attention(&CASES.scope("grouped_layer.in"), &x, &grouped_layer(), cache);
+        (cache, y)
+    })
+}
+
+#[test]
+fn a_cache_of_any_type_takes_its_tokens_in_any_chunks() {
+    let decode = grouped_decoder();
+    for (dtype, tolerance) in [(DType::F64, 1e-10), (DType::F32, 1e-4), (DType::F16, 0.1), (DType::BF16, 0.6)]
+    {
+        for ends in [&[0, 5][..], &[0, 2, 5], &[0, 1, 2, 3, 4, 5]] {
+            let mut cache = KvCache::new("2, 7 | 2, 2", dtype);
+            for rows in ends.windows(2).map(|ends| [ends[0]..ends[1], ends[0]..ends[1]]) {
+                let y = decode.update(&mut cache, step_of_rows("in.x", rows.clone())).unwrap();
+                let error = abs(y - step_of_rows("out", rows)).max().item::<f64>().unwrap();
+                assert!(error < tolerance, "{error} with {dtype} and {ends:?}");
+            }
+            assert_eq!(cache.keys().dtype().unwrap(), dtype);
+        }
+    }
+}
+
+#[test]
+fn each_sequence_is_rewound_to_a_length_of_its_own() {
+    let (decode, mut cache) = (grouped_decoder(), KvCache::new("2, 7 | 2, 2", DType::F64));
+    decode.update(&mut cache, step_of_rows("in.x", [0..3, 0..3])).unwrap();
+    decode.update(&mut cache, full("2, 2 | 8", f64::NAN, DType::F64)).unwrap();
+    cache = cache.rewind(tensor!([0, 3]).cast(DType::I32).rebatch());
+    for rows in [[0..1, 3..4], [1..2, 4..5]] {
+        let y = decode.update(&mut cache, step_of_rows("in.x", rows.clone())).unwrap();
+        assert_close(&y, &step_of_rows("out", rows), "after rewinding");
+    }
+    assert_eq!(cache.len().to_vec::<i32>().unwrap(), [2, 5]);
+    let error = cache.rewind(3).eval().unwrap_err();
+    assert!(
+        error.message().contains("cannot be rewound to 3") && error.location().file() == file!(),
+        "{error}"
+    );
 }
 
 #[test]

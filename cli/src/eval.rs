@@ -1,13 +1,14 @@
 //! `einfach eval`.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clap::Args;
 use einfach::files::{load_npy, save_npy};
 use einfach::prelude::*;
 
 use crate::operation::Operation;
+use crate::timing::Timing;
 use crate::{Failure, Outcome, output};
 
 #[derive(Args)]
@@ -26,17 +27,11 @@ pub struct Eval {
     /// The gradient of the result. Those of the operands go to OUT.grad0.npy, OUT.grad1.npy and so on
     #[arg(long, value_name = "G.npy")]
     grad: Option<PathBuf>,
-    /// Runs again for this long, and prints the seconds of the first run and of the median run
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
-    time: Option<Duration>,
+    #[command(flatten)]
+    timing: Timing,
     /// Where to compute
     #[arg(long, default_value = "cpu")]
     device: Device,
-}
-
-fn parse_seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().map_err(|error| format!("{error}"))?;
-    Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string())
 }
 
 /// The operands, and the gradient of the result.
@@ -48,28 +43,10 @@ impl Eval {
     pub fn run(&self) -> Outcome {
         let inputs = self.load()?.to(&self.device).eval()?;
         let operation = self.operation.clone();
-        // A device may still be working when a call returns.
         self.device.wait()?;
         let started = Instant::now();
         let program = jit(move |inputs: Inputs| compute(&operation, inputs));
-        let mut outputs = program.call(inputs.clone())?;
-        self.device.wait()?;
-        let first = started.elapsed();
-
-        let mut timing = String::new();
-        if let Some(duration) = self.time {
-            let (started, mut times) = (Instant::now(), Vec::new());
-            while times.is_empty() || started.elapsed() < duration {
-                drop(outputs);
-                let started = Instant::now();
-                outputs = program.call(inputs.clone())?;
-                self.device.wait()?;
-                times.push(started.elapsed());
-            }
-            times.sort();
-            let [first, median] = [first, times[times.len() / 2]].map(|time| time.as_secs_f64());
-            timing = format!("{{\"first\": {first:.9}, \"median\": {median:.9}}}\n");
-        }
+        let (outputs, timing) = self.timing.of(started, &self.device, || program.call(inputs.clone()))?;
         Ok(self.deliver(outputs)? + &timing)
     }
 

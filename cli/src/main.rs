@@ -5,13 +5,14 @@ mod operation;
 mod output;
 mod plan;
 mod saved;
+mod timing;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// Tries einfach's specs on shapes and on NumPy files, and runs saved programs.
+/// Tries einfach's specs on shapes and on NumPy files, and runs saved programs and ONNX models.
 #[derive(Parser)]
 #[command(name = "einfach", version)]
 struct Arguments {
@@ -30,9 +31,9 @@ enum Command {
     /// Prints the contraction order, its cost, and the kernels
     #[command(after_help = "Example: einfach explain 'ij;jk;kl=>il' 512,32 32,512 512,32")]
     Explain(plan::Explain),
-    /// Lists the entry points of a saved program, and their arguments
+    /// Lists the inputs and outputs of a saved program or an ONNX model, or the settings and tensors of a GGUF file
     Inspect(saved::Inspect),
-    /// Runs a saved program on npy files
+    /// Runs a saved program or an ONNX model on npy files
     #[command(after_help = "Example: einfach run model.safetensors x=images.npy -o out.safetensors")]
     Run(saved::Run),
     /// Lists the devices that --device takes, with their features

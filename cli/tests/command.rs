@@ -229,3 +229,34 @@ fn a_saved_program_is_listed_and_run() {
     folder.refuses("inspect .", &["a folder"]);
     folder.refuses("run one x=two", &["two", "it is a safetensors file"]);
 }
+
+#[test]
+fn a_gguf_file_is_listed() {
+    let (folder, file) = (Folder::new(), include_bytes!("../../tests/fixtures/settings.gguf"));
+    std::fs::write(folder.0.path().join("whole"), file).unwrap();
+    let listed = folder.prints("inspect whole");
+    for line in ["text = \"grüß\\n\"", "int8 = -128", "coded: Q8_0[3,32]"] {
+        assert!(listed.lines().any(|it| it == line), "{listed}");
+    }
+    std::fs::write(folder.0.path().join("cut.gguf"), &file[..100]).unwrap();
+    folder.refuses("inspect cut.gguf", &["cut.gguf"]);
+}
+
+#[test]
+fn an_onnx_model_is_listed_and_run() {
+    use write::{graph, node, vector};
+    let (folder, sum) = (Folder::new(), graph("", [node("y = Add x w")], "y").declared("x", "n"));
+    let model = sum.weight("w", &vector(&[0.5f32])).model(13);
+    std::fs::write(folder.0.path().join("sum.onnx"), &model).unwrap();
+    std::fs::write(folder.0.path().join("cut.onnx"), &model.0[..20]).unwrap();
+    einfach::files::save_npy(folder.0.path().join("x.npy"), &vector(&[1f32, 2.0])).unwrap();
+    assert_eq!(folder.prints("inspect sum.onnx"), "input x: f32[n]\noutput y: _[...]\n");
+    assert_eq!(folder.prints("run sum.onnx x=x.npy"), "y: f32[2] [1.5, 2.5]\n");
+    assert!(folder.prints("run sum.onnx x=x.npy -o y.safetensors --time 0").starts_with("{\"first\": "));
+    folder.refuses("run sum.onnx z=x.npy", &["no input `z`"]);
+    folder.refuses("inspect cut.onnx", &["cut.onnx", "damaged"]);
+}
+
+#[expect(dead_code, reason = "the tests of the importer use the rest")]
+#[path = "../../onnx/tests/models/write.rs"]
+mod write;

@@ -26,6 +26,11 @@ impl Buffer {
         }
     }
 
+    /// Zeros on the CPU, which take memory only as they are written.
+    pub fn untouched(bytes: usize) -> Result<Buffer, Error> {
+        Ok(Buffer(Storage::Cpu(cpu::Memory::untouched(bytes)?)))
+    }
+
     /// As [`zeroed`](Buffer::zeroed), but it may hold whatever an earlier buffer left.
     pub fn for_overwrite(device: &Device, bytes: usize) -> Result<Buffer, Error> {
         match &device.0 {

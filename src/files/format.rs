@@ -15,6 +15,7 @@ pub(super) enum Format {
     Index,
     Npy,
     Npz,
+    Gguf,
     /// One that we do not read: what it is, and what to do about it.
     Other(&'static str, &'static str),
 }
@@ -25,12 +26,12 @@ const FETCH: &str = "a download may have failed, or needed a login";
 const SAVE_FILE: &str = "save its tensors with `safetensors.torch.save_file`";
 
 const TORCH: Format = Format::Other("a PyTorch checkpoint, as `torch.save` writes", SAVE_FILE);
-const ONNX: Format = Format::Other("an ONNX model", CONVERT);
+const ONNX: Format = Format::Other("an ONNX model", "load it with the crate `einfach-onnx`");
 
 /// Formats that have a mark at a fixed offset.
 const MARKS: &[(usize, &[u8], Format)] = &[
     (0, b"\x93NUMPY", Format::Npy),
-    (0, b"GGUF", Format::Other("a GGUF file", CONVERT)),
+    (0, b"GGUF", Format::Gguf),
     (0, b"lmgg", Format::Other("a GGML file", CONVERT)),
     (0, b"tjgg", Format::Other("a GGML file", CONVERT)),
     (0, b"MATLAB", Format::Other("a MATLAB file", CONVERT)),
@@ -87,6 +88,7 @@ impl Format {
             Format::Index => ("an index of shards", "`Params::load` and `load_safetensors` read that"),
             Format::Npy => ("an npy file", "`load_npy` reads that"),
             Format::Npz => ("an npz archive", "`load_npz` reads that"),
+            Format::Gguf => ("a GGUF file", "`Gguf::open` reads that"),
             Format::Other(name, advice) => (name, advice),
         }
     }

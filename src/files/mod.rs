@@ -1,4 +1,4 @@
-//! Tensors in files: safetensors, and NumPy's npy and npz.
+//! Tensors in files: safetensors, GGUF, and NumPy's npy and npz.
 //!
 //! A loaded tensor is wrapped: its uses decide which dimensions are batch, input and output axes,
 //! unless the file records that. Loading checks a header against the size of the file before it
@@ -22,6 +22,7 @@ pub(crate) mod checkpoint;
 pub(crate) mod disk;
 pub(crate) mod foreign;
 mod format;
+mod gguf;
 #[cfg(feature = "npy")]
 mod npy;
 #[cfg(feature = "npy")]
@@ -34,6 +35,7 @@ mod shards;
 mod stored;
 mod upgrade;
 
+pub use self::gguf::{Gguf, GgufTensor, GgufValue};
 #[cfg(feature = "npy")]
 pub use self::npy::{load_npy, save_npy};
 #[cfg(feature = "npz")]

@@ -1,115 +1,56 @@
-//! Scaled dot-product attention (Vaswani and others, 2017), and the multi-head layers around it.
+//! Scaled dot-product attention (Vaswani and others, 2017).
 
-use super::{KvCache, linear, rotary};
+use super::{Mask, dropout, refused};
 use crate::precision::narrowed;
 use crate::prelude::*;
-use crate::{Error, ErrorKind};
 
-/// Which keys a query may see. A query that may see none gets zeros.
-///
-/// The tensors of a mask broadcast against the scores, which are `..., s | t -> h` for query `s`, key `t` and head `h`.
-/// Each has an input axis, for the keys. A mask of a batch of sequences, `[batch, keys]`, goes to
-/// [`padding`](Mask::padding).
-///
-/// ```
-/// # use einfach::{nn::Mask, prelude::*};
-/// let is_token = tensor!([[true, true, false]]);
-/// let mask = Mask::causal().padding(is_token);
-/// ```
-#[derive(Clone, Debug, Default, Tree)]
-pub struct Mask {
-    #[tree(static)]
-    is_causal: bool,
-    /// The position of the first query among the keys.
-    start: Option<Tensor>,
-    allowed: Option<Tensor>,
-    bias: Option<Tensor>,
+/// How the products of queries and keys become weights. By default that is the softmax of `q · k / sqrt(d)`.
+#[derive(Clone, Debug, Default)]
+pub struct Scoring {
+    scale: Option<f64>,
+    soft_cap: Option<f64>,
+    dropout: Option<(Key, f64)>,
 }
 
 #[op]
-impl Mask {
-    /// Every query sees every key.
-    pub fn none() -> Self {
-        Self::default()
-    }
-
-    /// Query `s` sees the keys up to `t = s`.
-    pub fn causal() -> Self {
-        Self { is_causal: true, ..Self::default() }
-    }
-
-    /// Query `s` sees the keys up to `t = start + s`, where `start` is a number or a scalar.
-    pub fn causal_from(start: impl Into<Tensor>) -> Self {
-        Self { start: Some(start.into()), ..Self::causal() }
-    }
-
-    /// Also hides the keys where `allowed`, which holds bools or integers, is false or zero.
+impl Scoring {
+    /// Multiplies the products by `scale`, in place of `1 / sqrt(d)`.
     #[must_use]
+    pub fn scale(self, scale: f64) -> Self {
+        Self { scale: Some(scale), ..self }
+    }
+
+    /// Keeps the scores within `cap` of 0, as `cap * tanh(score / cap)`, before the mask.
+    #[must_use]
+    pub fn soft_cap(self, cap: f64) -> Self {
+        Self { soft_cap: Some(cap), ..self }
+    }
+
+    /// Applies [`dropout`] to the weights.
+    #[must_use]
+    pub fn dropout(self, key: &Key, rate: f64) -> Self {
+        Self { dropout: Some((key.clone(), rate)), ..self }
+    }
+
+    /// `width` is that of a head.
     #[track_caller]
-    pub fn allowing(self, allowed: impl Into<Tensor>) -> Self {
-        let allowed = allowed.into();
-        let allowed = match allowed.dtype() {
-            Ok(dtype) if dtype.is_float() => {
-                mistyped(format!("`allowing` takes bools, not {dtype}; `adding` takes floats"))
-            }
-            _ => over_keys(&allowed.cast(DType::Bool)),
+    fn weights(&self, products: Tensor, width: Tensor, mask: &Mask) -> Tensor {
+        let scores = match self.scale {
+            None => products / sqrt(width),
+            Some(scale) if scale.is_finite() => products * scale,
+            Some(scale) => return refused(format!("the scale of attention is finite, not {scale}")),
         };
-        Self { allowed: Some(self.allowed.into_iter().fold(allowed, |a, b| a & b)), ..self }
-    }
-
-    /// Also hides from all queries of a sequence its keys where `is_token` is false or zero. The dimensions of
-    /// `is_token`, of any kinds, are those of the batch and then the keys.
-    #[must_use]
-    #[track_caller]
-    pub fn padding(self, is_token: impl Into<Tensor>) -> Self {
-        self.allowing(einsum("..., t | => ..., 0 | t ->", is_token.into().with_shape("..., _ |")))
-    }
-
-    /// Also adds `bias`, which holds floats, to the scores, as relative positions do.
-    #[must_use]
-    #[track_caller]
-    pub fn adding(self, bias: impl Into<Tensor>) -> Self {
-        let bias = bias.into();
-        let bias = match bias.dtype() {
-            Ok(dtype) if !dtype.is_float() => {
-                mistyped(format!("`adding` takes floats, not {dtype}; `allowing` takes bools"))
-            }
-            _ => over_keys(&bias),
-        };
-        Self { bias: Some(self.bias.into_iter().fold(bias, |a, b| a + b)), ..self }
-    }
-
-    /// This mask, and causal from `start` as well.
-    pub(super) fn after(&self, start: &Tensor) -> Self {
-        Self { is_causal: true, start: Some(start.clone()), ..self.clone() }
-    }
-
-    #[track_caller]
-    fn hide(&self, mut scores: Tensor) -> Tensor {
-        if let Some(bias) = &self.bias {
-            scores += bias;
-        }
-        if let Some(allowed) = &self.allowed {
-            scores = select(allowed, scores, f64::NEG_INFINITY);
-        }
-        match &self.start {
-            Some(start) => tril_by("..., s | t -> ...", scores, start, f64::NEG_INFINITY),
-            None if self.is_causal => tril("..., s | t -> ...", scores, f64::NEG_INFINITY),
+        let scores = match self.soft_cap {
             None => scores,
+            Some(cap) if cap > 0.0 && cap.is_finite() => tanh(scores / cap) * cap,
+            Some(cap) => return refused(format!("a soft cap is finite and above 0, not {cap}")),
+        };
+        let weights = softmax("... | t -> ...", mask.hide(scores));
+        match &self.dropout {
+            Some((key, rate)) => dropout(key, &weights, *rate),
+            None => weights,
         }
     }
-}
-
-#[track_caller]
-fn mistyped(message: String) -> Tensor {
-    Error::new(ErrorKind::Type, message).into()
-}
-
-/// `mask`, which would hide nothing or whole rows if it had no axis for the keys.
-#[op]
-#[track_caller]
-fn over_keys(mask_of_scores: &Tensor<"... | keys -> ...">) -> Tensor {
-    mask_of_scores.clone()
 }
 
 /// For each query and head, the mean of the values, weighted by the softmax of `q · k / sqrt(d)`.
@@ -129,119 +70,48 @@ pub fn attention(
     v: &Tensor<"..., t | h, e">,
     mask: &Mask,
 ) -> Tensor<"..., s | h, e"> {
-    let scores = einsum("..., s | h, d; ..., t | h, d => ..., s | t -> h", q.widened(), k) / sqrt(dim(d));
-    let weights = softmax("... | t -> ...", mask.hide(scores));
-    let mixed = einsum("..., s | t -> h; ..., t | h, e => ..., s | h, e", weights, v);
+    attention_with(q, k, v, mask, &Scoring::default())
+}
+
+#[op]
+#[track_caller]
+pub(super) fn attention_with(
+    q: &Tensor<"..., s | h, d">,
+    k: &Tensor,
+    v: &Tensor,
+    mask: &Mask,
+    scoring: &Scoring,
+) -> Tensor {
+    let products = einsum("..., s | h, d; ..., t | h, d => ..., s | t -> h", q.widened(), k);
+    let weights = scoring.weights(products, dim(d), mask);
+    in_type_of(q, einsum("..., s | t -> h; ..., t | h, e => ..., s | h, e", weights, v))
+}
+
+/// As [`attention`], with a [`Scoring`], and where each of the `g` heads of keys and values serves `r` consecutive heads of
+/// queries. The scores, which the tensors of a mask broadcast against, are `..., s | t -> g, r`.
+///
+/// ```
+/// # use einfach::{nn::{Mask, Scoring, grouped_attention}, prelude::*};
+/// let (q, k, v) = (zeros("1 | 4, 8", DType::F32), zeros("1 | 2, 8", DType::F32), tensor!([[[2.0], [6.0]]]));
+/// let mixed = grouped_attention(&q, &k, &v, &Mask::none(), &Scoring::default().soft_cap(50.0));
+/// assert_eq!(mixed.to_vec::<f32>()?, [2.0, 2.0, 6.0, 6.0]);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[op]
+#[track_caller]
+pub fn grouped_attention(
+    q: &Tensor<"..., s | h, d">,
+    k: &Tensor<"..., t | g, d">,
+    v: &Tensor<"..., t | g, e">,
+    mask: &Mask,
+    scoring: &Scoring,
+) -> Tensor<"..., s | h, e"> {
+    let products = einsum("..., s | (g, r), d; ..., t | g, d => ..., s | t -> g, r", q.widened(), k);
+    let weights = scoring.weights(products, dim(d), mask);
+    in_type_of(q, einsum("..., s | t -> g, r; ..., t | g, e => ..., s | (g, r), e", weights, v))
+}
+
+#[track_caller]
+fn in_type_of(q: &Tensor, mixed: Tensor) -> Tensor {
     if matches!(mixed.dtype(), Ok(DType::F32)) { narrowed(mixed, q) } else { mixed }
-}
-
-/// The settings of a multi-head attention layer.
-///
-/// Its parameters are four [`linear`] maps of the model's width: `q_proj`, `k_proj`, `v_proj` and `out_proj`.
-#[derive(Clone, Debug)]
-pub struct Attention {
-    width: usize,
-    heads: usize,
-    rotary_base: Option<f64>,
-    mask: Mask,
-}
-
-#[op]
-impl Attention {
-    /// `heads` heads that share `width` channels, without a mask or positions.
-    pub fn new(width: usize, heads: usize) -> Self {
-        Self { width, heads, rotary_base: None, mask: Mask::none() }
-    }
-
-    /// Sets the mask.
-    #[must_use]
-    pub fn mask(self, mask: Mask) -> Self {
-        Self { mask, ..self }
-    }
-
-    /// Gives queries and keys [`rotary`] positions. The usual base is 10,000.
-    #[must_use]
-    pub fn rotary(self, base: f64) -> Self {
-        Self { rotary_base: Some(base), ..self }
-    }
-
-    /// Queries from `x`, and keys and values from `context`. Both start at the position `start`.
-    #[track_caller]
-    fn project(&self, p: &Params, x: &Tensor, context: &Tensor, start: &Tensor) -> [Tensor; 3] {
-        let [q, k, v] = [("q_proj", x), ("k_proj", context), ("v_proj", context)].map(|(name, source)| {
-            einsum("... | (h:{self.heads}, d) => ... | h, d", linear(&p.scope(name), source, self.width))
-        });
-        match self.rotary_base {
-            Some(base) => [rotary(&q, start, base), rotary(&k, start, base), v],
-            None => [q, k, v],
-        }
-    }
-
-    #[track_caller]
-    fn join(&self, p: &Params, heads: Tensor) -> Tensor {
-        linear(&p.scope("out_proj"), &einsum("... | h, d => ... | (h, d)", heads), self.width)
-    }
-}
-
-/// Multi-head attention of a sequence to itself.
-///
-/// ```
-/// # use einfach::{nn::{Attention, Mask, self_attention}, prelude::*};
-/// let (x, layer) = (ones("2, 5 | 16", DType::F32), Attention::new(16, 4).mask(Mask::causal()).rotary(1e4));
-/// let p = Params::init(0, |p| self_attention(p, &x, &layer))?;
-/// assert_eq!(self_attention(&p, &x, &layer).shape()?.to_string(), "2,5|16");
-/// # Ok::<(), einfach::Error>(())
-/// ```
-#[op]
-#[track_caller]
-pub fn self_attention(
-    p: &Params,
-    x: &Tensor<"..., s | c">,
-    layer: &Attention,
-) -> Tensor<"..., s | {layer.width}"> {
-    cross_attention(p, x, x, layer)
-}
-
-/// Multi-head attention of the sequence `x` to the sequence `context`.
-///
-/// ```
-/// # use einfach::{nn::{Attention, cross_attention}, prelude::*};
-/// let (x, context, layer) = (ones("5 | 16", DType::F32), ones("9 | 6", DType::F32), Attention::new(16, 4));
-/// let p = Params::init(0, |p| cross_attention(p, &x, &context, &layer))?;
-/// assert_eq!(cross_attention(&p, &x, &context, &layer).shape()?.to_string(), "5|16");
-/// # Ok::<(), einfach::Error>(())
-/// ```
-#[op]
-#[track_caller]
-pub fn cross_attention(
-    p: &Params,
-    x: &Tensor<"..., s | c">,
-    context: &Tensor<"..., t | m">,
-    layer: &Attention,
-) -> Tensor<"..., s | {layer.width}"> {
-    let [q, k, v] = layer.project(p, x, context, &0.into());
-    layer.join(p, attention(&q, &k, &v, &layer.mask))
-}
-
-/// Causal [`self_attention`] of new tokens to themselves and to those in `cache`, which they then join.
-///
-/// ```
-/// # use einfach::{nn::{self, Attention, KvCache}, prelude::*};
-/// let (token, layer) = (ones("1 | 16", DType::F32), Attention::new(16, 4));
-/// let p = Params::init(0, |p| nn::self_attention(p, &token, &layer))?;
-/// let (y, cache) = nn::cached_self_attention(&p, &token, &layer, KvCache::new("64 | 4, 4", DType::F32));
-/// assert_eq!((y.shape()?.to_string(), cache.len().item::<i32>()?), ("1|16".into(), 1));
-/// # Ok::<(), einfach::Error>(())
-/// ```
-#[op]
-#[track_caller]
-pub fn cached_self_attention(
-    p: &Params,
-    x: &Tensor<"..., s | c">,
-    layer: &Attention,
-    cache: KvCache,
-) -> (Tensor<"..., s | {layer.width}">, KvCache) {
-    let [q, k, v] = layer.project(p, x, x, cache.len());
-    let (heads, cache) = cache.attend(&q, &k, &v, &layer.mask);
-    (layer.join(p, heads), cache)
 }

@@ -5,7 +5,7 @@ use crate::prelude::*;
 
 /// `weight.apply(x) + bias`. The parameters are `weight`, of dimensions `[outputs, i]`, and `bias`.
 ///
-/// A map without a bias, or between several axes, is `p.param("weight").apply(x)`.
+/// A map between several axes is `p.param("weight").apply(x)`.
 ///
 /// ```
 /// # use einfach::{nn, prelude::*};
@@ -20,6 +20,14 @@ pub fn linear(p: &Params, x: &Tensor<"... | i">, outputs: usize) -> Tensor<"... 
     let weight: Tensor<"i -> {outputs}"> = p.param("weight");
     let bias: Tensor<"{outputs}"> = p.zeros("bias");
     weight.apply(x) + bias
+}
+
+/// As [`linear`], with only a `weight`.
+#[op]
+#[track_caller]
+pub fn linear_without_bias(p: &Params, x: &Tensor<"... | i">, outputs: usize) -> Tensor<"... | {outputs}"> {
+    let weight: Tensor<"i -> {outputs}"> = p.param("weight");
+    weight.apply(x)
 }
 
 /// Looks up a row for each of `ids`, whose axes are all batch axes. The parameter is `weight`, of dimensions

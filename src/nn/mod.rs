@@ -24,28 +24,32 @@ mod cache;
 mod convolution;
 mod dense;
 mod loss;
+mod mask;
+mod multi_head;
 mod norm;
 mod pool;
 mod recurrent;
 mod rotary;
 mod window;
 
-pub use attention::{Attention, Mask, attention, cached_self_attention, cross_attention, self_attention};
+pub use attention::{Scoring, attention, grouped_attention};
 pub use cache::KvCache;
 pub use convolution::{Conv, conv_transpose1d, conv_transpose2d, conv1d, conv2d};
-pub use dense::{dropout, embedding, linear};
+pub use dense::{dropout, embedding, linear, linear_without_bias};
 pub use loss::{
     binary_cross_entropy_with_logits, huber_loss, kl_divergence, l1_loss, mse_loss, nll_loss,
     smooth_cross_entropy,
 };
+pub use mask::Mask;
+pub use multi_head::{Attention, cached_self_attention, cross_attention, self_attention};
 pub use norm::{BatchNorm, batch_norm, layer_norm, rms_norm};
 pub use pool::{Pool, avg_pool1d, avg_pool2d, max_pool1d, max_pool2d};
 pub use recurrent::{gru, gru_cell, lstm, lstm_cell};
-pub use rotary::rotary;
+pub use rotary::{Rotary, rotary};
 pub use window::PerAxis;
 
 pub use crate::prelude::cross_entropy;
-use crate::{Error, ErrorKind, Tensor};
+use crate::{Error, ErrorKind, Tensor, einsum};
 
 /// A tensor that carries the complaint about a layer's setting.
 #[track_caller]
@@ -60,4 +64,10 @@ fn refuse_negative(name: &str, setting: f64) -> Option<Tensor> {
         return None;
     }
     Some(refused(format!("{name} is finite and at least 0, not {setting}")))
+}
+
+/// A number, or one for each sequence, with one more batch axis that broadcasts against the positions.
+#[track_caller]
+fn for_each_position(start: &Tensor) -> Tensor {
+    einsum("... | => ..., 0 |", start)
 }

@@ -3,6 +3,7 @@
 mod files;
 mod infer;
 mod init;
+mod quantize;
 mod sharing;
 mod table;
 
@@ -16,6 +17,7 @@ use self::infer::Inference;
 pub use self::init::Init;
 use self::sharing::Route;
 use crate::files::foreign::Foreign;
+use crate::quantized::INFIX;
 use crate::{Error, ErrorKind, Result, Static, Tensor, Tree, Visitor, control_depth, stop_gradient};
 
 const KEEPS_SHAPE: &str = "a statistic keeps its shape when it is set";
@@ -196,7 +198,11 @@ impl Params {
         let name = self.full_name(name);
         match self.inference.upgrade() {
             Some(inference) => lock(&inference).contains(&name),
-            None => self.entries.contains_key(&*name) || self.foreign.contains_key(&*name),
+            None => {
+                self.entries.contains_key(&*name)
+                    || self.foreign.contains_key(&*name)
+                    || self.parts_of(&name).is_some()
+            }
         }
     }
 
@@ -240,6 +246,11 @@ impl Params {
                 // So that an error about its shape gives its name.
                 crate::inference::name_parameter(&entry.tensor, name);
                 self.current(entry).clone()
+            }
+            None if let Some(quantized) = self.parts_of(name) => {
+                let value = quantized.value();
+                crate::inference::name_parameter(&value, name);
+                value
             }
             None => match self.foreign.get(name) {
                 Some(entry) => entry.error().at(Location::caller()).into(),
@@ -311,7 +322,8 @@ impl<Name: Into<String>> Extend<(Name, Tensor)> for Params {
         for (name, tensor) in named {
             let name: String = name.into();
             let last = name.rsplit('.').next();
-            let is_state = matches!(last, Some("running_mean" | "running_var" | "num_batches_tracked"));
+            let is_state = matches!(last, Some("running_mean" | "running_var" | "num_batches_tracked"))
+                || name.contains(INFIX);
             match Foreign::in_place_of(&tensor) {
                 Some(entry) => self.set_aside(name.into(), entry),
                 None => self.insert(name.into(), tensor, is_state),

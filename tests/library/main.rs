@@ -9,12 +9,14 @@ mod display;
 mod edge_cases;
 #[cfg(feature = "npz")]
 mod files;
+mod gguf;
 mod gradients;
 mod indexing;
 mod integers;
 mod linalg;
 mod numbers;
 mod pointwise;
+mod quantized;
 mod random;
 mod ranking;
 mod reductions;

@@ -282,3 +282,31 @@ fn a_damaged_file_gives_an_error_or_a_valid_run() {
     }
     assert!(ran > rounds / 20 && errors > rounds / 4, "{ran} ran and {errors} were refused");
 }
+
+#[test]
+fn a_saved_program_updates_its_state_in_place() -> Result<()> {
+    use einfach::nn::{KvCache, Mask};
+    let (mut saved, folder) = (SavedProgram::new(), tempfile::tempdir().unwrap());
+    let mut cache = KvCache::new("3 | 1, 1", DType::F16).eval()?;
+    saved.define("step", |io| {
+        let (cache, x) = (io.state("cache", &cache), io.input("x", "1 | 1, 1", DType::F32));
+        let (mean, cache) = cache.attend(&zeros_like(&x), &x, &x, &Mask::none());
+        io.next_state("cache", &cache);
+        io.output("mean", mean);
+    })?;
+    saved.save(folder.path().join("step.safetensors"))?;
+    let program =
+        SavedProgram::load(folder.path().join("step.safetensors"))?.compile("step", &[], Options::new())?;
+    let step = |cache: &mut KvCache, x: f64| {
+        program.update("cache", cache, &[("x", full("1 | 1, 1", x, DType::F32))])
+    };
+    let mut places = Vec::new();
+    for (x, mean) in [(2.0, 2.0), (6.0, 4.0), (1.0, 3.0)] {
+        assert_close(&cells(&step(&mut cache, x)?["mean"]), &[mean], 1e-6);
+        places.push(cache.values().to_bytes()?.as_ptr());
+    }
+    assert_eq!(places, [places[0]; 3]);
+    assert!(step(&mut cache, 9.0).unwrap_err().message().contains("the cache is full"));
+    assert_eq!((cells(cache.values()), cache.len().item::<i32>()?), (vec![2.0, 6.0, 1.0], 3));
+    Ok(())
+}

@@ -1,6 +1,7 @@
 //! Stops loops at the last column that a mask of run-time lengths leaves open, so that a key-value cache costs what it
 //! holds. It needs no tiles, and so serves a single query too.
 
+use einfach_kernels::DType;
 use einfach_kernels::cost::Machine;
 use einfach_kernels::ir::View;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -56,7 +57,8 @@ fn stop(
 fn find(tasks: &[Task], seed: usize, readers: &FxHashMap<usize, usize>, machine: &Machine) -> Option<Skip> {
     // A mask of positions alone is open somewhere in its last column, or the user would not have computed that.
     let own = tasks[seed].only_kernel().and_then(Member::of)?;
-    if !own.nest.reads.iter().any(|read| !read.view.dtype.is_float()) {
+    let has_mask = own.nest.term.instrs.iter().any(|instr| instr.dtype == DType::Bool);
+    if !has_mask || own.nest.reads.iter().all(|read| read.view.dtype.is_float()) {
         return None;
     }
     let members: Vec<Option<Member>> =

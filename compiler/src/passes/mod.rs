@@ -6,6 +6,7 @@
 mod checks;
 mod coalesce;
 mod common;
+mod decode;
 mod donate;
 mod emit;
 mod epilogue;
@@ -79,6 +80,9 @@ pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compilati
     };
     let mut fusion = Fusion::default();
     if options.optimize {
+        if let Some(decoding) = decode::decode_in_readers(&graph) {
+            graph = trace.stage("decoding", simplify::simplify(&decoding));
+        }
         if let Some(split) = scans::split_scans(&graph, machine) {
             graph = trace.stage("split", simplify::simplify(&split));
         }
@@ -89,6 +93,7 @@ pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compilati
     let mut outline = emit::emit(&graph, &fusion, checks, options);
     prelude::split(&mut outline, machine);
     if options.optimize {
+        decode::decode_in_tiles(&mut outline, machine);
         merge::merge(&mut outline);
         lengths::stop_at_lengths(&mut outline, machine);
         reorder::reorder_operands(&mut outline, machine);

@@ -9,6 +9,7 @@ use einfach_kernels::cost::Machine;
 use einfach_kernels::ir::{Affine, Binary, Fold, Op, Var};
 
 use super::common::algebra::intern;
+use super::common::codes::Sources;
 use super::common::forms::is_product;
 use crate::graph::length::below;
 use crate::graph::{Call, Contraction, Graph, Id, Primitive};
@@ -98,8 +99,11 @@ impl<'a> Scan<'a> {
             });
         }
         let mut scan = Scan { graph, machine, body, inputs, carries, constants, steps, limit, outside };
+        let sources = Sources::of_all(&scan.body);
         for id in scan.body.ids().filter(|id| uses[id.0] > 0) {
-            scan.outside[id.0] = scan.outside[id.0].or_else(|| scan.for_all_steps(id));
+            if !sources[id.0].decode(&scan.body, id) {
+                scan.outside[id.0] = scan.outside[id.0].or_else(|| scan.for_all_steps(id));
+            }
         }
         scan
     }

@@ -102,6 +102,7 @@ variants!(Operation as Operation {
     [composite] Composite(composite) = Primitive(composite);
     [] Stretch = Stretch;
     [] Reshape = Reshape;
+    [dims] Wrap(dims) = Wrap(dims);
     [shape] Split(shape) = Split(shape);
     [subject, shapes] Declare { subject, shapes } = Declare { subject, shapes };
     [reason] Like(reason) = Like(reason);

@@ -66,6 +66,7 @@ pub enum Operation {
     Primitive(Composite),
     Stretch,
     Reshape,
+    Wrap(Vec<usize>),
     Split(Declaration),
     Declare { subject: String, shapes: Vec<Declaration> },
     Like(String),

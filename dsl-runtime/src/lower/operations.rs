@@ -79,10 +79,12 @@ impl Region<'_> {
                 let x = self.cast(operands[0], dtype);
                 self.broadcast(x, shapes[0], shape)
             }
-            Operation::Reshape | Operation::Jacobian if shapes[0].cells() != shape.cells() => {
+            Operation::Reshape | Operation::Wrap(_) | Operation::Jacobian
+                if shapes[0].cells() != shape.cells() =>
+            {
                 return Err(malformed());
             }
-            Operation::Reshape | Operation::Jacobian => {
+            Operation::Reshape | Operation::Wrap(_) | Operation::Jacobian => {
                 let x = self.cast(operands[0], dtype);
                 self.graph.reshape(x, dims)
             }

@@ -23,6 +23,19 @@ pub fn name_parameter(tensor: &Tensor, name: &str) {
     tensor.node().name.get_or_init(|| name.into());
 }
 
+/// The cells of `x` in row-major order, with these dimensions. Their uses decide their kinds, as for [wrapped](crate::wrap) data.
+///
+/// ```
+/// # use einfach::{inference, prelude::*};
+/// let w = inference::wrapped(&ones("6", DType::F32), &[2, 3]);
+/// assert_eq!(w.apply(ones("3", DType::F32)).to_vec::<f32>()?, [3.0; 2]);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[track_caller]
+pub fn wrapped(x: &Tensor, dims: &[usize]) -> Tensor {
+    Tensor::build(Operation::Wrap(dims.to_vec()), [x.reshape(dims)])
+}
+
 /// The shapes of `wanted`, solved in one graph with `uses`.
 ///
 /// # Errors

@@ -3,6 +3,7 @@
 use std::panic::Location;
 use std::sync::Arc;
 
+use einfach_kernels::Buffer;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -16,7 +17,7 @@ use crate::run::placement;
 use crate::run::{Computation, Prepared, Sites};
 use crate::tensor::Data;
 use crate::tensor::Listing;
-use crate::tensor::{Operation, Value, solve};
+use crate::tensor::{Operation, Value, byte_size, solve};
 use crate::{Error, ErrorKind, Options, Result, Tensor};
 
 /// A computation with all that one run needs.
@@ -147,7 +148,7 @@ pub(crate) fn in_place(mut visit: impl FnMut(&mut dyn FnMut(&mut Tensor))) -> Re
             return;
         }
         let ready = tensor.data().filter(|_| tensor.known().closed().is_some()).cloned().map(Ok);
-        match ready.or_else(|| scalar(tensor)) {
+        match ready.or_else(|| scalar(tensor)).or_else(|| many_zeros(tensor)) {
             Some(Ok(data)) => *tensor = Tensor::closed(data, tensor.node().at),
             Some(Err(error)) => lazy.push(error.into()),
             None => lazy.push(std::mem::replace(tensor, Tensor::vacant())),
@@ -180,4 +181,17 @@ fn scalar(tensor: &Tensor) -> Option<Result<Data>> {
     };
     let data = cell.and_then(Data::scalar).map(|data| Data { is_untyped: !ty.is_typed(), ..data });
     Some(data.map_err(|error| error.at(tensor.node().at)))
+}
+
+/// A large fill of zeros, in memory of its own that costs nothing until it is written, as an empty cache wants.
+fn many_zeros(tensor: &Tensor) -> Option<Result<Data>> {
+    const LEAST_BYTES: usize = 64 << 10;
+    matches!(tensor.operation(), Operation::Composite(fill) if fill.is_broadcast()).then_some(())?;
+    let (shape, cell) = (tensor.known().closed()?, scalar(&tensor.node().operands[0])?.ok()?);
+    let bytes = byte_size(cell.dtype, shape).ok()?;
+    let is_zero = !cell.is_untyped && cell.buffer.bytes()?.iter().all(|&byte| byte == 0);
+    (is_zero && bytes >= LEAST_BYTES).then(|| {
+        let buffer = Buffer::untouched(bytes).map_err(|error| Error::from(error).at(tensor.node().at))?;
+        Ok(Data::dense(buffer, cell.dtype, shape.clone()))
+    })
 }

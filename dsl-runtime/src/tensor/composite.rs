@@ -49,6 +49,11 @@ pub(crate) trait Composite: Identified + Saveable + Send + Sync {
 
     fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], result: &Shape) -> Checked<Id>;
 
+    /// Whether its result only repeats the cells of its first operand.
+    fn is_broadcast(&self) -> bool {
+        false
+    }
+
     /// Itself, if it reads or writes at offsets that a run may supply.
     fn shifted(&self) -> Option<&dyn Shifted> {
         None

@@ -201,7 +201,7 @@ impl Tensor {
             _ => inherited,
         };
         let value = operation.shared_value(&operands, &known).map_or_else(OnceLock::new, OnceLock::from);
-        let is_wrapped = known == Known::Pending
+        let keeps_wrapped = known == Known::Pending
             && matches!(
                 operation,
                 Operation::Pointwise(_)
@@ -213,6 +213,7 @@ impl Tensor {
             && operands
                 .iter()
                 .all(|x| x.0.is_wrapped || x.known().closed().is_some_and(|shape| shape.rank() == 0));
+        let is_wrapped = keeps_wrapped || matches!(known, Known::Wrapped(_));
         let (name, was_listed, recall) = Default::default();
         let lineage = Lineage::after(&operands);
         Tensor(Arc::new(Node {

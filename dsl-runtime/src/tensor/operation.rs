@@ -35,6 +35,8 @@ pub(crate) enum Operation {
     Stretch,
     /// Its operand's cells, in an open shape.
     Reshape,
+    /// Its operand's cells in these dimensions, whose kinds its uses decide.
+    Wrap(Vec<usize>),
     /// Its operand's dimensions, split into the kinds of a declaration.
     Split(Spec),
     /// Its first operand. Each operand has the shape of its declaration, and they share their labels.
@@ -216,6 +218,7 @@ impl Operation {
             Operation::Composite(composite) => composite.name(),
             Operation::Stretch => "stretch",
             Operation::Reshape => "reshape",
+            Operation::Wrap(_) => "wrapped",
             Operation::Split(_) => "with_shape",
             Operation::Declare { .. } => "declare",
             Operation::Like(_) => "like",

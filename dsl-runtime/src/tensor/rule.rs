@@ -56,7 +56,7 @@ impl Operation {
             Operation::Offsets(_) => Rule::Open,
             Operation::Parameter(name, _) => Rule::Parameter(name),
             Operation::Stretch => Rule::Stretch,
-            Operation::Reshape => Rule::Reshape,
+            Operation::Reshape | Operation::Wrap(_) => Rule::Reshape,
             Operation::Pointwise(_) | Operation::Require(_) => Rule::Broadcast,
             Operation::Apply => Rule::Apply,
             Operation::Stack(kind) => Rule::Stack(*kind),
@@ -89,6 +89,10 @@ impl Operation {
     pub(super) fn known(&self, operands: &[Tensor]) -> Result<Known> {
         if let (Operation::Split(_), Some(shape)) = (self, operands.first().and_then(|x| x.known().shape())) {
             return self.computed_shape(std::slice::from_ref(shape)).map(Known::Closed);
+        }
+        if let Operation::Wrap(dims) = self {
+            Shape::output(dims).check_limits()?;
+            return Ok(Known::wrapped(dims));
         }
         let rule = self.rule();
         let shapes: Option<SmallVec<[&Shape; 4]>> = operands.iter().map(|x| x.known().closed()).collect();

@@ -74,6 +74,7 @@ impl Operation {
             Operation::StopGradient
             | Operation::Stretch
             | Operation::Reshape
+            | Operation::Wrap(_)
             | Operation::Split(_)
             | Operation::Declare { .. } => types[0],
             Operation::Like(_)
@@ -106,6 +107,7 @@ impl Operation {
             | Operation::StopGradient
             | Operation::Stretch
             | Operation::Reshape
+            | Operation::Wrap(_)
             | Operation::Split(_) => (count == 1, 0),
             Operation::Basis | Operation::Print(_) | Operation::On(_) => (count == 1, 0),
             Operation::Apply | Operation::Like(_) | Operation::Jacobian | Operation::Require(_) => {

@@ -21,6 +21,23 @@ pub enum Checkpoint {
     Hub(String),
 }
 
+/// A setting that is one token or several.
+#[derive(Clone, Deserialize)]
+#[serde(untagged)]
+pub enum Ids {
+    One(u32),
+    Several(Vec<u32>),
+}
+
+impl Ids {
+    pub fn all(&self) -> &[u32] {
+        match self {
+            Ids::One(id) => std::slice::from_ref(id),
+            Ids::Several(ids) => ids,
+        }
+    }
+}
+
 /// The file that holds each weight of a sharded checkpoint, which tells what to download.
 #[derive(Deserialize)]
 struct Index {
@@ -44,18 +61,22 @@ impl Checkpoint {
     /// The path of the first of `files` that the model has. A download shows its progress, and is kept.
     pub fn first_of(&self, files: &[&str]) -> Result<PathBuf> {
         let wanted = files.join("` or `");
-        match self {
-            Self::Folder(folder) => {
-                let found = files.iter().map(|file| folder.join(file)).find(|path| path.exists());
-                found.with_context(|| format!("the folder `{}` has no `{wanted}`", folder.display()))
+        self.find(files)?.with_context(|| match self {
+            Self::Folder(folder) => format!("the folder `{}` has no `{wanted}`", folder.display()),
+            Self::Hub(name) => {
+                format!("there is no folder `{name}`, and the hub has no `{name}` with `{wanted}`")
             }
+        })
+    }
+
+    /// As [`first_of`](Self::first_of), for files that a model may lack.
+    pub fn find(&self, files: &[&str]) -> Result<Option<PathBuf>> {
+        match self {
+            Self::Folder(folder) => Ok(files.iter().map(|file| folder.join(file)).find(|path| path.exists())),
             Self::Hub(name) => {
                 let cache = Cache::from_env().model(name.clone());
                 let downloaded = || files.iter().find_map(|file| download(name, file).transpose());
-                let found = files.iter().find_map(|file| cache.get(file)).map(Ok).or_else(downloaded);
-                found.with_context(|| {
-                    format!("there is no folder `{name}`, and the hub has no `{name}` with `{wanted}`")
-                })?
+                files.iter().find_map(|file| cache.get(file)).map(Ok).or_else(downloaded).transpose()
             }
         }
     }
@@ -103,7 +124,7 @@ pub fn check_weights(params: &Params, model: impl Fn(&Params) -> Tensor) -> Resu
     Err(error.into())
 }
 
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let read = || -> Result<T> {
         // Editors on Windows start a file with a byte order mark.
         Ok(serde_json::from_str(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?)

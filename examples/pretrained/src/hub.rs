@@ -43,9 +43,10 @@ async fn transfer(url: &str, name: &str, file: &str) -> Result<Option<PathBuf>> 
     let Some(mut body) = request(Method::GET, url, Policy::default()).await? else { return Ok(None) };
 
     let cache = Cache::from_env().model(name.into());
-    let folder = cache.pointer_path(commit);
-    fs::create_dir_all(&folder).with_context(|| format!("cannot make `{}`", folder.display()))?;
-    let mut partial = NamedTempFile::new_in(&folder)?;
+    let path = cache.pointer_path(commit).join(file);
+    let folder = path.parent().context("the file has no name")?;
+    fs::create_dir_all(folder).with_context(|| format!("cannot make `{}`", folder.display()))?;
+    let mut partial = NamedTempFile::new_in(folder)?;
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec}")?;
     let bar = ProgressBar::new(body.content_length().unwrap_or_default());
     let bar = bar.with_style(style).with_message(file.to_owned());
@@ -57,9 +58,9 @@ async fn transfer(url: &str, name: &str, file: &str) -> Result<Option<PathBuf>> 
         bar.inc(chunk.len() as u64);
     }
     bar.finish();
-    partial.persist(folder.join(file))?;
+    partial.persist(&path)?;
     cache.create_ref(commit)?;
-    Ok(Some(folder.join(file)))
+    Ok(Some(path))
 }
 
 async fn request(method: Method, url: &str, redirects: Policy) -> Result<Option<Response>> {

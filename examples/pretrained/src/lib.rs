@@ -1,9 +1,11 @@
-//! GPT-2 and ResNet, on their checkpoints as published.
+//! Llama, GPT-2 and ResNet, on their checkpoints as published.
 
 pub mod checkpoint;
 pub mod gpt2;
 mod hub;
+pub mod llama;
 pub mod resnet;
+pub mod text;
 
 use std::io;
 use std::process::ExitCode;

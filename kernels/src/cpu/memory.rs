@@ -42,7 +42,8 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    fn zeroed(capacity: usize) -> Option<Block> {
+    /// The first `small_pages` bytes, a multiple of a huge page, ask for none.
+    fn zeroed(capacity: usize, small_pages: usize) -> Option<Block> {
         // Blocks that all began on a page would compete for the same cache sets.
         static BLOCKS: AtomicUsize = AtomicUsize::new(0);
         let (align, stagger) = match capacity {
@@ -56,9 +57,15 @@ impl Block {
         // SAFETY: the allocation has `align` bytes to spare.
         let aligned = unsafe { allocation.add(allocation.addr().get().wrapping_neg() % align) };
         #[cfg(target_os = "linux")]
-        if align == HUGE_PAGE {
+        if let Some(rest @ HUGE_PAGE..) = capacity.checked_sub(small_pages) {
             // SAFETY: the range is ours and starts on a page. The advice changes no byte, so a refusal is harmless.
-            unsafe { libc::madvise(aligned.as_ptr().cast(), capacity / align * align, libc::MADV_HUGEPAGE) };
+            unsafe {
+                libc::madvise(
+                    aligned.add(small_pages).as_ptr().cast(),
+                    rest / align * align,
+                    libc::MADV_HUGEPAGE,
+                )
+            };
         }
         // SAFETY: the allocation has another `stagger` bytes to spare.
         Some(Block { allocation, layout, start: unsafe { aligned.add(stagger) }, capacity })
@@ -107,6 +114,11 @@ impl Memory {
         Memory::new(len, true)
     }
 
+    pub fn untouched(len: usize) -> Result<Memory, Error> {
+        let block = Block::zeroed(len, HUGE_PAGE).ok_or(Error::OutOfMemory { bytes: len })?;
+        Ok(Memory { block: ManuallyDrop::new(block), len, recycled: false })
+    }
+
     pub fn for_overwrite(len: usize) -> Result<Memory, Error> {
         Memory::new(len, false)
     }
@@ -120,7 +132,7 @@ impl Memory {
                 block
             }
             Some(block) => block,
-            None => Block::zeroed(len).ok_or(Error::OutOfMemory { bytes: len })?,
+            None => Block::zeroed(len, 0).ok_or(Error::OutOfMemory { bytes: len })?,
         };
         Ok(Memory { block: ManuallyDrop::new(block), len, recycled })
     }

@@ -125,6 +125,7 @@ fn rewrite_binary(term: &mut Term, op: Binary, a: Val, b: Val, dtype: DType) -> 
         (Binary::Mul | Binary::Div | Binary::Pow, _, Some(1.0)) | (Binary::MulOrZero, Some(0.0), _) => {
             Some(a)
         }
+        (Binary::Shl | Binary::Shr, _, Some(0.0)) => Some(a),
         (Binary::Mul, Some(1.0), _) => Some(b),
         (Binary::MulOrZero, Some(_), _) => Some(times(term, a, b)),
         (Binary::MulOrZero, _, Some(slope)) if slope.is_finite() => Some(times(term, a, b)),

@@ -66,7 +66,7 @@ pub fn widened(graph: &Graph, id: Id) -> Option<Id> {
 }
 
 /// If a term and a fold are a semiring's, over two reads that may be cast, the types of those reads.
-pub(super) fn as_semiring(term: &Term, value: Val, fold: Fold) -> Option<[DType; 2]> {
+pub fn as_semiring(term: &Term, value: Val, fold: Fold) -> Option<[DType; 2]> {
     let times = if fold == Fold::Sum { Binary::Mul } else { Binary::Add };
     let ir::Op::Binary(op, a, b) = *term.op(value) else { return None };
     let reads = [a, b].map(|value| if let ir::Op::Cast(read) = *term.op(value) { read } else { value });

@@ -3,6 +3,7 @@
 pub mod algebra;
 pub mod assembly;
 pub mod chain;
+pub mod codes;
 pub mod draft;
 pub mod forms;
 pub mod groups;
@@ -10,3 +11,4 @@ pub mod lifetimes;
 pub mod masks;
 pub mod nests;
 pub mod outline;
+pub mod reshapes;

@@ -2,10 +2,10 @@
 
 use einfach_kernels::ir::{self, Affine, Bound, Term};
 
-use super::{Simplifier, reshapes};
+use super::Simplifier;
 use crate::graph::{Contraction, Id, Primitive, inside};
-use crate::passes::common::algebra;
 use crate::passes::common::forms::{as_single_step, as_view};
+use crate::passes::common::{algebra, reshapes};
 
 impl Simplifier {
     /// What a read finds behind views and reshapes. The padding that it had becomes `bounds`.
@@ -73,8 +73,12 @@ impl Simplifier {
         contraction.bounds = bounds;
     }
 
-    /// Gives pointwise work the finer axes of the pointwise work behind a reshape that it reads.
+    /// Gives pointwise work the finer axes of the pointwise work behind a reshape that it reads. A view stays as
+    /// it is, for its readers to look through.
     pub(super) fn split_for_reshape(&self, contraction: &mut Contraction, inputs: &[Id]) -> bool {
+        if contraction.term.instrs.len() == 1 {
+            return false;
+        }
         let graph = &self.graph;
         let folds = |contraction: &Contraction| contraction.loops.len() > contraction.write.len();
         (0..inputs.len()).any(|read| {

@@ -1,6 +1,7 @@
 //! Moves the work that is the same in every step out of a scan's body.
 
 use crate::graph::{Graph, Id, Primitive};
+use crate::passes::common::codes::Sources;
 use crate::passes::common::forms::{as_fill, as_view};
 
 /// Splits a simplified body in two: a function of the constants, and a body that takes its results as further
@@ -10,8 +11,11 @@ pub(super) fn split_invariants(body: &Graph, carries: usize, constants: usize) -
     let (mut outer, outer_inputs) = Graph::with_inputs(&body.array_types(constants));
     let mut moved: Vec<Option<Id>> = vec![None; body.nodes.len()];
     constants.iter().zip(outer_inputs).for_each(|(constant, input)| moved[constant.0] = Some(input));
+    let sources = Sources::of_all(body);
     for id in body.ids().filter(|id| {
-        uses[id.0] > 0 && matches!(body.node(*id).primitive, Primitive::Contract(_) | Primitive::Reshape)
+        uses[id.0] > 0
+            && !sources[id.0].expand_codes(body, *id)
+            && matches!(body.node(*id).primitive, Primitive::Contract(_) | Primitive::Reshape)
     }) {
         let node = body.node(id);
         let inputs: Option<Vec<Id>> = node.inputs.iter().map(|input| moved[input.0]).collect();

@@ -8,7 +8,6 @@ mod absorb;
 mod gather_form;
 mod gathers;
 mod hoist;
-mod reshapes;
 mod sparse;
 
 use std::ops::Range;

@@ -5,12 +5,14 @@ mod definition;
 mod dynamic;
 mod inspect;
 mod interface;
+mod state;
 mod version_1;
 mod weights;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::Location;
+use std::sync::OnceLock;
 
 use einfach_kernels::{Buffer, Device, Executable, Input, Output};
 use rustc_hash::FxHashMap;
@@ -26,7 +28,7 @@ pub use self::weights::Weights;
 use crate::error::{At, hear_leftover};
 use crate::run::constants;
 use crate::run::placement;
-use crate::run::{Prepared, Sites, captured, compile};
+use crate::run::{Computation, Prepared, Sites, Workspaces, captured, compile};
 use crate::tensor::Data;
 use crate::tensor::Listing;
 use crate::tensor::Sources;
@@ -67,6 +69,8 @@ pub struct Program {
     /// What was compiled, for `explain`.
     stand_ins: Vec<Tensor>,
     source: (Vec<Tensor>, Graph, Options),
+    /// The same graph for `update`, which may take the memory of its inputs.
+    in_place: OnceLock<Box<(Computation, Workspaces)>>,
 }
 
 impl Program {
@@ -105,9 +109,7 @@ impl Program {
             &inputs.iter().map(|input| &input.1).zip(values).collect::<Vec<_>>(),
         )?;
         let under = |root: &str, named: Vec<(String, Tensor)>| {
-            let name =
-                |path: String| if path.is_empty() { root.to_owned() } else { format!("{root}.{path}") };
-            named.into_iter().map(|(path, tensor)| (name(path), tensor)).collect()
+            named.into_iter().map(|(path, tensor)| (path_under(root, &path), tensor)).collect()
         };
         Program::compile(under("arg", inputs), under("result", outputs), &device, options)
     }
@@ -155,7 +157,18 @@ impl Program {
         let (sites, sources) =
             (Sites::new(&listing, &prepared.checks), Sources::of_trace(&roots, &stand_ins, start));
         let (inputs, source) = (stand_ins.len(), (roots, prepared.graph, options.clone()));
-        Ok(Program { arguments, inputs, positions, weights, executable, sites, sources, stand_ins, source })
+        Ok(Program {
+            arguments,
+            inputs,
+            positions,
+            weights,
+            executable,
+            sites,
+            sources,
+            stand_ins,
+            source,
+            in_place: OnceLock::new(),
+        })
     }
 
     /// The inputs, then the outputs.
@@ -235,6 +248,13 @@ impl Program {
     /// All the inputs of a run on tensors, and room for its outputs.
     #[track_caller]
     fn buffers(&self, inputs: &[(&str, Tensor)]) -> Result<(Vec<Data>, Vec<Buffer>)> {
+        let room = |argument: &Argument| Buffer::for_overwrite(self.executable.device(), argument.bytes());
+        Ok((self.cells(inputs)?, self.listed(Direction::Output).iter().map(room).collect::<Result<_, _>>()?))
+    }
+
+    /// The cells of the inputs in order, and then the weights.
+    #[track_caller]
+    fn cells(&self, inputs: &[(&str, Tensor)]) -> Result<Vec<Data>> {
         let at = Location::caller();
         // A mistake in an input's history keeps its own line.
         inputs.iter().try_for_each(|input| input.1.value(at).map(drop))?;
@@ -248,9 +268,7 @@ impl Program {
                 data.compact()?.to(self.executable.device())
             },
         )?;
-        let room = |argument: &Argument| Buffer::for_overwrite(self.executable.device(), argument.bytes());
-        let outputs = self.listed(Direction::Output).iter().map(room).collect::<Result<_, _>>()?;
-        Ok((inputs.into_iter().flatten().chain(self.weights.iter().cloned()).collect(), outputs))
+        Ok(inputs.into_iter().flatten().chain(self.weights.iter().cloned()).collect())
     }
 
     fn listed(&self, direction: Direction) -> &[Argument] {
@@ -294,6 +312,10 @@ impl fmt::Debug for Program {
             .field("device", &self.device())
             .finish_non_exhaustive()
     }
+}
+
+fn path_under(root: &str, path: &str) -> String {
+    if path.is_empty() { root.to_owned() } else { format!("{root}.{path}") }
 }
 
 /// How to compile for dense arguments, which are followed by `weights` as they lie.

@@ -19,6 +19,10 @@ impl Composite for Fill {
         "full"
     }
 
+    fn is_broadcast(&self) -> bool {
+        true
+    }
+
     fn types(&self, operands: &[Type]) -> Checked<Types> {
         one_operand(operands, |ty| ty)
     }

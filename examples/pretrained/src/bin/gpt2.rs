@@ -11,6 +11,7 @@ use clap::Parser;
 use einfach::Device;
 use pretrained::checkpoint::Checkpoint;
 use pretrained::gpt2::{Config, Generator, Sampling, load_tokenizer, load_weights};
+use pretrained::text::stream;
 
 /// Continues a text with GPT-2. The text goes to standard output, and the speed to standard error.
 #[derive(Parser)]
@@ -66,25 +67,15 @@ fn run(
     let mut generator = Generator::new(params, &config, &ids, tokens, sampling, &device)?;
 
     let mut out = io::stdout().lock();
-    let mut show = |text: &str| out.write_all(text.as_bytes()).and_then(|()| out.flush());
-    show(&prompt)?;
-    // A token may end inside a character, so the stream holds it back until the next one.
-    let mut stream = tokenizer.decode_stream(false);
-    let (mut held, mut count, start) = (Vec::new(), 0, Instant::now());
-    while count < tokens {
-        let token = generator.next_token().inspect_err(|_| eprintln!())?;
-        count += 1;
-        if config.ends_text(token) {
-            break;
-        }
-        held.push(token);
-        if let Some(text) = stream.step(token).map_err(Error::msg)? {
-            show(&text)?;
-            held.clear();
-        }
-    }
+    write!(out, "{prompt}").and_then(|()| out.flush())?;
+    let (mut count, start) = (0, Instant::now());
+    let chosen = (0..tokens).map(|_| generator.next_token().inspect(|_| count += 1));
+    stream(
+        &tokenizer,
+        chosen.take_while(|token| !token.as_ref().is_ok_and(|&it| config.ends_text(it))),
+        &mut out,
+    )?;
     let seconds = start.elapsed().as_secs_f64();
-    show(&(tokenizer.decode(&held, false).map_err(Error::msg)? + "\n"))?;
     eprintln!(
         "{:.1} tokens per second ({count} in {seconds:.3} s)",
         count as f64 / seconds.max(f64::EPSILON)

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, Ids};
 
 /// The sizes and variants of a model. What the file leaves out is as in the smallest GPT-2.
 #[derive(Clone, Deserialize)]
@@ -36,13 +36,6 @@ pub enum Activation {
     #[serde(alias = "swish")]
     Silu,
     Tanh,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(untagged)]
-enum Ids {
-    One(u32),
-    Several(Vec<u32>),
 }
 
 impl Default for Config {
@@ -93,11 +86,7 @@ impl Config {
     }
 
     pub fn ends_text(&self, token: u32) -> bool {
-        match &self.eos_token_id {
-            Some(Ids::One(id)) => *id == token,
-            Some(Ids::Several(ids)) => ids.contains(&token),
-            None => false,
-        }
+        self.eos_token_id.as_ref().is_some_and(|ids| ids.all().contains(&token))
     }
 
     /// How many tokens the model reads while it adds `count` to `prompt`, if they fit its context.

@@ -11,6 +11,7 @@ use tokenizers::{AddedToken, Tokenizer};
 
 use super::Config;
 use crate::checkpoint::Checkpoint;
+use crate::text::whole_tokenizer;
 
 /// The weights on `device`, in the type that the checkpoint has.
 pub fn load_weights(checkpoint: &Checkpoint, config: &Config, device: &Device) -> Result<Params> {
@@ -43,13 +44,6 @@ pub fn load_tokenizer(checkpoint: &Checkpoint) -> Result<Tokenizer> {
         false => byte_pair_tokenizer(&path, &checkpoint.first_of(&["merges.txt"])?),
     };
     tokenizer.map_err(|cause| anyhow!(cause)).with_context(|| format!("cannot read `{}`", path.display()))
-}
-
-fn whole_tokenizer(path: &Path) -> tokenizers::Result<Tokenizer> {
-    let mut tokenizer = Tokenizer::from_file(path)?;
-    // Training leaves these settings in the file, and they would cut or pad the prompt.
-    tokenizer.with_padding(None).with_truncation(None)?;
-    Ok(tokenizer)
 }
 
 fn byte_pair_tokenizer(vocabulary: &Path, merges: &Path) -> tokenizers::Result<Tokenizer> {

@@ -1,9 +1,11 @@
-//! The two programs as a user runs them, on small checkpoints that the tests make.
+//! The programs as a user runs them, on small checkpoints.
 
 mod gpt2;
 mod hub;
+mod llama;
 mod plain_gpt2;
 mod resnet;
+mod search;
 
 use std::collections::BTreeMap;
 use std::process::Command;

@@ -5,7 +5,7 @@ use einfach_kernels::ir::Affine;
 use crate::graph::{Contraction, cells};
 
 /// The row-major step along an axis.
-fn stride(dims: &[usize], axis: usize) -> i64 {
+pub fn stride(dims: &[usize], axis: usize) -> i64 {
     cells(&dims[axis + 1..]) as i64
 }
 
@@ -15,7 +15,7 @@ fn axis_of(step: i64, dims: &[usize]) -> Option<usize> {
 }
 
 /// The index into `source` of the cell that `index` names in `reshaped`, if it is affine.
-pub(super) fn index_of_source(
+pub fn index_of_source(
     reader: &Contraction,
     index: &[Affine],
     reshaped: &[usize],
@@ -32,12 +32,7 @@ pub(super) fn index_of_source(
 }
 
 /// Splits a loop of a pointwise `reader` that runs across two axes of `source`. Tells whether there was one.
-pub(super) fn split_loop(
-    reader: &mut Contraction,
-    read: usize,
-    reshaped: &[usize],
-    source: &[usize],
-) -> bool {
+pub fn split_loop(reader: &mut Contraction, read: usize, reshaped: &[usize], source: &[usize]) -> bool {
     let address = Affine::row_major(&reader.reads[read], reshaped);
     let inner_extent = |(index, step): (usize, i64)| {
         let axis = axis_of(step, source).filter(|&axis| stride(source, axis) == step)?;
