@@ -5,5 +5,6 @@ mod nests;
 mod random;
 mod terms;
 
+pub use fenced::run_fenced;
 pub use nests::{Case, Profile};
 pub use random::Random;

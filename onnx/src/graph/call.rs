@@ -74,10 +74,17 @@ impl Call<'_> {
         self.node.outputs.get(output).is_some_and(|name| !name.is_empty())
     }
 
+    /// Whether an input is the same in every run.
+    pub fn is_fixed(&self, number: usize) -> bool {
+        self.tracer.prepared.is_some() && self.value(number).is_ok_and(|value| value.sources == 0)
+    }
+
     /// What `arrange` makes of an input. Of a weight that cannot change, that is computed once.
     pub fn arranged(&self, number: usize, arrange: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
-        let Value { tensor, sources, .. } = self.value(number)?;
-        let Some(prepared) = self.tracer.prepared.filter(|_| *sources == 0) else { return arrange(tensor) };
+        let tensor = self.x(number)?;
+        let Some(prepared) = self.tracer.prepared.filter(|_| self.is_fixed(number)) else {
+            return arrange(tensor);
+        };
         let key = (std::ptr::from_ref(self.node).addr(), number);
         let mut prepared = prepared.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = prepared.get(&key) {

@@ -4,16 +4,22 @@ mod blocks;
 mod header;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, SeekFrom};
+use std::io::SeekFrom;
+use std::panic::{Location, resume_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::{iter, thread};
 
 use self::blocks::Cells;
 use self::header::Header;
 pub use self::header::{GgufTensor, GgufValue};
-use super::disk::{self, failure, invalid};
+use super::disk::{self, failure};
 use super::format::Format;
 use super::stored::inside;
 use crate::{Result, Tensor};
+
+/// The most threads that read a file.
+const MOST_THREADS: usize = 8;
 
 /// The headers of a GGUF file and of its other parts, if it is split. Opening it reads no cells.
 ///
@@ -112,25 +118,40 @@ impl Gguf {
                 return Err(failure("load", path, cause));
             }
         }
+        let listed =
+            self.parts.iter().flat_map(|(path, header)| header.tensors.iter().map(move |it| (path, it)));
+        let (left, at) = (Mutex::new(listed.enumerate()), Location::caller());
+        let next = || left.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let work =
+            || Vec::from_iter(iter::from_fn(next).map(|(number, (path, it))| (number, path, read(path, it))));
+        // Laying the codes out takes longer than reading them.
+        let mut done = thread::scope(|scope| {
+            let helpers = 1..thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+            let helpers =
+                Vec::from_iter(helpers.flat_map(|_| thread::Builder::new().spawn_scoped(scope, work)));
+            let theirs = helpers.into_iter().flat_map(|it| it.join().unwrap_or_else(|it| resume_unwind(it)));
+            Vec::from_iter(work().into_iter().chain(theirs))
+        });
+        done.sort_by_key(|&(number, ..)| number);
         let mut all = BTreeMap::new();
-        for (path, header) in &self.parts {
-            disk::read(path, Format::Gguf, |source, _| {
-                header.tensors.iter().try_for_each(|tensor| {
-                    source.seek(SeekFrom::Start(tensor.start))?;
-                    let read =
-                        tensor.cells.map(|cells: Cells| cells.read(source, tensor.name(), tensor.dims()));
-                    for (name, part) in read.transpose().map_err(inside(tensor.name()))?.into_iter().flatten()
-                    {
-                        if all.insert(name, part).is_some() {
-                            return Err(inside(tensor.name())(invalid(
-                                "its name is that of another tensor's part",
-                            )));
-                        }
-                    }
-                    io::Result::Ok(())
-                })
-            })?;
+        for (_, path, parts) in done {
+            for (name, part) in parts.map_err(|error| error.at(at))? {
+                if all.contains_key(&name) {
+                    let cause = format!("`{}` is a tensor, and a part of another", name.escape_debug());
+                    return Err(failure("load", path, cause));
+                }
+                all.insert(name, part);
+            }
         }
         Ok(all)
     }
+}
+
+/// A tensor, or its parts.
+fn read(path: &Path, tensor: &GgufTensor) -> Result<Vec<(String, Tensor)>> {
+    disk::read(path, Format::Gguf, |source, _| {
+        source.seek(SeekFrom::Start(tensor.start))?;
+        let parts = tensor.cells.map(|cells: Cells| cells.read(source, tensor.name(), tensor.dims()));
+        Ok(parts.transpose().map_err(inside(tensor.name()))?.into_iter().flatten().collect())
+    })
 }

@@ -102,6 +102,15 @@ impl Pass<'_> {
         algebra::splice(term, &work.term, |axis| axis.compose(&index), read)[work.value.0]
     }
 
+    /// The loop of `index` along which the codes of `decoded` lie side by side.
+    fn dense_loop(&self, decoded: Id, index: &[Affine]) -> Option<usize> {
+        let mut spliced = Spliced::default();
+        self.cell(&mut Term::default(), &mut spliced, decoded, index.to_vec(), true);
+        let integers = spliced.reads.iter().filter(|(id, _)| self.source.dtype(*id).is_integer());
+        let (_, index) = integers.max_by_key(|(id, _)| self.source.bytes(*id))?;
+        Some(index.iter().flat_map(Affine::loops).last()?.0)
+    }
+
     /// One node with the cell of `decoded` at `index` for each point of `order`, which are some of `loops`.
     fn over_loops(&mut self, decoded: Id, index: &[Affine], loops: &[usize], order: &[usize]) -> Id {
         let (mut work, mut spliced) =
@@ -134,9 +143,8 @@ impl Pass<'_> {
         let mut inputs = self.all_moved(&node.inputs);
         if cells(&reader.loops) / points > FEW_USES && is_product(source, id) {
             let is_kept = |own: usize| reader.write.iter().flat_map(Affine::loops).any(|it| it.0 == own);
-            // The last axis stays where it is, since the codes are dense along it.
-            let leading = named.len().saturating_sub(1);
-            named[..leading].sort_by_key(|&own| is_kept(own));
+            let dense = self.dense_loop(decoded, &index);
+            named.sort_by_key(|&own| (Some(own) == dense, is_kept(own)));
             inputs[read] = self.over_loops(decoded, &index, &reader.loops, &named);
             reader.reads[read] = Affine::of_loops(&named);
             return Some(self.graph.contract(reader, inputs, &node.dims));

@@ -105,7 +105,8 @@ pub fn lane(dtype: DType) -> DType {
 
 /// The term of a nest in lanes, and for each store the lane to store.
 pub fn lower(Nest { term, reads, stores, .. }: &Nest, machine: Machine) -> (LaneTerm, Vec<Val>) {
-    let mut builder = Builder { lowered: LaneTerm::default(), known: FxHashMap::default(), machine };
+    let (lowered, known, widths) = Default::default();
+    let mut builder = Builder { lowered, known, widths, machine };
     let mut values: Vec<Val> = Vec::with_capacity(term.instrs.len());
     for instr in &term.instrs {
         let from = instr.op.operands().next().map_or(instr.dtype, |operand| term.dtype(operand));
@@ -143,6 +144,8 @@ fn prune(term: LaneTerm, results: &[Val]) -> (LaneTerm, Vec<Val>) {
 struct Builder {
     lowered: LaneTerm,
     known: FxHashMap<(Step, DType), Val>,
+    /// Of the integers that are known to be at least 0, how many bits may be set.
+    widths: FxHashMap<Val, u32>,
     machine: Machine,
 }
 
@@ -189,7 +192,15 @@ impl Builder {
     }
 
     fn binary(&mut self, op: Binary, a: Val, b: Val) -> Val {
-        self.push(Op::Binary(op, a, b), self.lowered.dtype(a))
+        let (width, number) = (self.widths.get(&a).copied(), self.lowered.as_const(b));
+        let narrower = match (op, width.zip(number)) {
+            (Binary::And, Some((width, mask))) if mask.bits.trailing_ones() >= width => return a,
+            (Binary::Shr, Some((width, distance))) => Some(width.saturating_sub(distance.bits as u32)),
+            _ => None,
+        };
+        let value = self.push(Op::Binary(op, a, b), self.lowered.dtype(a));
+        self.widths.extend(narrower.map(|width| (value, width)));
+        value
     }
 
     fn with(&mut self, op: Binary, a: Val, number: i128) -> Val {
@@ -218,6 +229,10 @@ impl Builder {
                     BF16 => {
                         let bits = self.with(Shl, cell, 16);
                         self.push(Op::Bitcast(bits), F32)
+                    }
+                    DType::U8 | DType::U16 => {
+                        self.widths.insert(cell, 8 * dtype.size() as u32);
+                        cell
                     }
                     _ => cell,
                 }
@@ -257,6 +272,7 @@ impl Builder {
                 let multiple = self.with(And, raised, -1 << bits);
                 if op == Div { self.with(Shr, raised, bits.into()) } else { self.binary(Sub, a, multiple) }
             }
+            Op::Binary(And, a, b) if dtype != Bool => self.binary(And, a, b),
             Op::Binary(op @ (Add | Sub | Mul | Div), a, b) => {
                 let value = self.binary(op, a, b);
                 self.wrap(value, dtype)

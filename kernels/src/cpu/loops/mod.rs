@@ -147,7 +147,7 @@ impl CompiledNest {
                 #[cfg(target_arch = "x86_64")]
                 Pass::Generated(call) => {
                     // SAFETY: the caller's promise, and each task runs once.
-                    frame.for_each(call.task_count(), |frame, task| unsafe {
+                    frame.for_each(call.tasks.count(frame), |frame, task| unsafe {
                         call.run(&code.mapping, frame, task)
                     });
                 }
@@ -156,7 +156,7 @@ impl CompiledNest {
                 Pass::Shuffled(shuffled) => unsafe { shuffled.run(frame) },
                 Pass::Interpreted(interpreter) => {
                     // SAFETY: the caller's promise, and each task runs once.
-                    frame.for_each(interpreter.task_count(), |frame, task| unsafe {
+                    frame.for_each(interpreter.tasks.count(frame), |frame, task| unsafe {
                         interpreter.run(frame, task)
                     });
                 }

@@ -6,14 +6,13 @@
 use super::lane_term::{LaneTerm, Step};
 use super::shape::{Machine, Shape, transposing_axis};
 use super::space::{Axis, Folding, Origin, Output, Space, Stream};
+use crate::cpu::Frame;
 use crate::cpu::memory::LINE;
 use crate::cpu::pool::blocks_for;
-use crate::ir::{Affine, Fold, Op, Val};
+use crate::ir::{Affine, Bound, Fold, Op, Val};
 
 /// The work, in instructions times lanes, that is worth a task: about two microseconds.
 const GRAIN: usize = 1 << 18;
-/// The most chunks of a fold that may stop early.
-const MOST_LIMITED_CHUNKS: usize = 128;
 /// The most terms that one accumulator adds before its total moves into another.
 const RUN: usize = 512;
 /// Bytes that a core cannot expect to find in its own cache on a second visit.
@@ -34,6 +33,24 @@ pub struct Schedule {
     pub tasks: Vec<usize>,
     /// The other loops, the outermost first. The vector loop is the last of the kept or of the folded ones.
     pub order: Vec<usize>,
+}
+
+/// How many tasks a run has. Those past a length that is known only then are left out.
+#[derive(Clone, Debug)]
+pub struct Tasks {
+    most: usize,
+    /// The length, the part of it that one round of the first loop of the tasks covers, and the tasks of that round.
+    end: Option<(Affine, usize, usize)>,
+}
+
+impl Tasks {
+    #[inline]
+    pub fn count(&self, frame: &Frame) -> usize {
+        let before = |(end, step, each): &(_, _, _)| {
+            (frame.eval(end).max(0) as usize).div_ceil(*step).saturating_mul(*each)
+        };
+        self.end.as_ref().map_or(self.most, |end| before(end).min(self.most))
+    }
 }
 
 /// The passes that run `space`, and the bytes of partial folds between them.
@@ -97,8 +114,23 @@ impl Schedule {
         Schedule { space, shape, tasks: Vec::new(), order }
     }
 
-    pub fn task_count(&self) -> usize {
-        self.tasks.iter().map(|&axis| self.space.axes[axis].extent).product()
+    pub fn all_tasks(&self) -> Tasks {
+        let most = self.tasks.iter().map(|&axis| self.space.axes[axis].extent).product();
+        let end = self.ends(&self.order[..self.first_folded()]).find_map(|end| {
+            match Vec::from_iter(end.loops())[..] {
+                [(axis, step @ ..0)] if self.tasks.first() == Some(&axis) => {
+                    Some((end.clone(), step.unsigned_abs() as usize, most / self.space.axes[axis].extent))
+                }
+                _ => None,
+            }
+        });
+        Tasks { most, end }
+    }
+
+    /// The limits of these loops that change from run to run.
+    fn ends(&self, axes: &[usize]) -> impl Iterator<Item = &Affine> {
+        let limits = axes.iter().flat_map(|&axis| &self.space.axes[axis].limits);
+        limits.filter(|limit| limit.terms().len() > limit.loops().count())
     }
 
     /// Where the folded loops begin in `order`.
@@ -150,10 +182,6 @@ impl Schedule {
         if !space.axes[shape.vector_axis].folded && patches > 1 && read_bytes > BEYOND_CACHE {
             wanted = wanted.max((terms / CHUNK).min(affordable));
         }
-        // A chunk past the end of a fold that stops early still costs its partial fold.
-        if space.axes.iter().any(|axis| axis.folded && !axis.limits.is_empty()) {
-            wanted = wanted.min(MOST_LIMITED_CHUNKS);
-        }
         let mut chunks = Vec::new();
         let mut depth = self.first_folded();
         while wanted > 1 && depth < self.order.len() {
@@ -176,7 +204,9 @@ impl Schedule {
     fn keep_partial_folds(&mut self, chunks: &[usize]) -> (Space, usize) {
         let kept = self.first_folded();
         self.order[..kept + chunks.len()].rotate_left(kept);
-        let cell_axes = &self.order[..kept + chunks.len()];
+        let (cell_axes, within) = self.order.split_at(kept + chunks.len());
+        let ends = self.ends(within).filter(|end| end.loops().all(|(axis, _)| chunks.contains(&axis)));
+        let ends = Vec::from_iter(ends.cloned());
         let (mut cell, mut cells) = (Affine::default(), 1);
         let mut axes = vec![Axis::new(1, false); self.space.axes.len()];
         for &axis in cell_axes.iter().rev() {
@@ -210,6 +240,16 @@ impl Schedule {
                 folding: Some(Folding { accumulate: false, ..folding }),
             };
             rest.outputs.push(Output { value: Val(read), ..std::mem::replace(output, partial) });
+        }
+        // A chunk past the end of a fold that stops early is neither computed nor joined.
+        if !ends.is_empty() {
+            let reached = |end: &Affine| {
+                let size = end.range(|var| self.space.extent(var)).1.max(1) as usize;
+                Bound { index: end.clone() + -1, size }
+            };
+            rest.guards.extend(ends.iter().map(reached));
+            self.order.insert(chunks.len(), self.space.axes.len());
+            self.space.axes.push(Axis { limits: ends, ..Axis::new(1, false) });
         }
         rest.coalesce();
         (rest, bytes)

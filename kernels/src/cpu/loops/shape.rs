@@ -51,6 +51,8 @@ const TRANSPOSED: f64 = 6.0;
 const ROW: f64 = 50.0;
 /// The greatest stride, in cells, at which a vector is best picked out of whole vectors.
 const NEAR: i64 = 4;
+/// The bytes of a row that ends before the processor has begun to fetch ahead in earnest.
+const SHORT_RUN: usize = 12 << 10;
 /// The cost of folding the lanes of a vector into one.
 const ACROSS_LANES: f64 = 14.0;
 
@@ -102,7 +104,9 @@ impl Shape {
             let vectors = if folds > 0 { 1 } else { (16 / lanes / pair).clamp(1, needed) };
             return Shape { vectors, row_axis: Some(axis), rows, ..shape };
         }
-        match sharing_axis(space, vector_axis).filter(|_| cost <= 24) {
+        match sharing_axis(space, vector_axis)
+            .filter(|&axis| cost <= 24 && !is_one_run(space, axis, vector_axis))
+        {
             Some(axis) => {
                 let stays = |read: &&Stream| !varies_within_cell(space, read) && read.stride(axis) != 0;
                 let held = folds
@@ -149,6 +153,19 @@ pub fn transposing_axis(space: &Space, read: &Stream, vector_axis: usize) -> Opt
     }
     let fits = |&axis: &usize| read.is_dense_along(axis) && space.axes[axis].extent >= 4;
     (0..space.axes.len()).filter(fits).find(|&axis| can_be_rows(space, axis, vector_axis))
+}
+
+/// Whether rows along `axis` would cut one run through memory into several short ones, which are prefetched worse, only to
+/// share loads that hit the first-level cache.
+fn is_one_run(space: &Space, axis: usize, vector_axis: usize) -> bool {
+    let is_small = |read: &Stream| space.footprint(read) <= SHORT_RUN;
+    let has_short_rows = |read: &Stream| {
+        space.footprint(read) > SHORT_RUN * 8 && (1..=SHORT_RUN as i64).contains(&read.stride(axis))
+    };
+    space.axes[vector_axis].folded
+        && space.axes[vector_axis].extent >= 256
+        && space.reads.iter().any(has_short_rows)
+        && space.reads.iter().all(|read| read.moves_along(axis) || is_small(read))
 }
 
 /// The kept loop whose neighbouring cells share the most loads of the inner loops.

@@ -6,12 +6,15 @@
 use std::ops::Range;
 use std::slice;
 
-use super::layout::{A, B, C, Layout};
+use super::layout::{A, B, C, Layout, NEAR_STEP};
 use super::machine::{Machine, ROW_GROUP};
 use super::pack::{Side, Way};
 use super::patch::Panel;
 use super::walk::progression;
 use crate::cpu::memory::LINE;
+
+/// How many steps ahead B is prefetched. The processor's own prefetcher loses a B whose rows are far apart.
+const AHEAD: isize = 12;
 
 /// The offsets of a block along one role, in the two arrays that have it: in place, and in their dense copies.
 struct Tables<'a> {
@@ -263,13 +266,15 @@ impl<'a> Worker<'a> {
             depth: self.depth.held.len(),
             b,
             b_step,
+            ahead: 0,
             c,
             c_rows: self.rows.used(1, c_dense),
             c_columns: std::ptr::null(),
             last_lanes: 0,
             accumulate,
         };
-        let mut top = 0;
+        let (panel_bytes, mut top) = (machine.panel() * machine.cell, 0);
+        let is_far = b_step.unsigned_abs() > NEAR_STEP.max(panel_bytes);
         while top < rows {
             let (end, mut column) = (rows.min(top + ROW_GROUP), 0);
             let diagonal = (self.rows.held.start + end).saturating_sub(self.columns.held.start);
@@ -285,6 +290,9 @@ impl<'a> Worker<'a> {
                 while row < end {
                     let fitting = patches.iter().find(|patch| patch.0 >= end - row);
                     let &(height, patch) = fitting.unwrap_or(&patches[patches.len() - 1]);
+                    // An earlier patch has fetched this panel, so the last one fetches the next.
+                    let is_last = is_far && row > 0 && row + height >= end;
+                    panel.ahead = if is_last { panel_bytes as isize } else { b_step.wrapping_mul(AHEAD) };
                     // SAFETY: the tables cover these rows and columns.
                     unsafe { patch(&panel, row, height.min(end - row)) };
                     row += height;

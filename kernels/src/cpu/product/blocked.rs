@@ -107,14 +107,16 @@ impl Blocked {
         let ([kept_axes, mut folded_axes], clips) = axes(product, &arrays, on_loop);
         let dtypes = accesses.map(|each| each.1.view.dtype);
         #[cfg(target_arch = "x86_64")]
-        let paired = (fold == Fold::Sum)
-            .then(|| super::pairs::pair_up(&machine, setup.instruction_set, &mut folded_axes, dtypes))
-            .flatten();
+        let paired = [super::quads::group_by_four, super::pairs::pair_up]
+            .into_iter()
+            .filter(|_| fold == Fold::Sum)
+            .find_map(|group| group(&machine, setup.instruction_set, &mut folded_axes, dtypes));
         #[cfg(not(target_arch = "x86_64"))]
         let (paired, _) = (None, &mut folded_axes);
-        let (machine, dtypes, partners) = paired.unwrap_or((machine, dtypes, [0; 3]));
+        let (mut machine, dtypes, partners) = paired.unwrap_or((machine, dtypes, [0; 3]));
         let mut layout = Layout::choose(&kept_axes, &folded_axes, dtypes, &machine);
         layout.partners = in_order(partners, layout.swapped);
+        machine.patches = machine.swapped_patches.filter(|_| layout.swapped).unwrap_or(machine.patches);
         let shares_cells = kept_axes.iter().any(|axis| axis.extent > 1 && axis.strides[C] == 0);
         let is_short = layout.sizes()[1] <= 64
             && shuffled_cycles(&product.to_nest(), setup).is_some_and(|it| it < layout.cycles);

@@ -6,6 +6,7 @@ use super::layout::{A, B, C, DEEPEST_SLAB, Layout};
 use super::machine::Machine;
 use super::pack::Way;
 use super::walk::{Axis, Walk};
+use crate::DType;
 
 /// How a matrix is copied to or from a dense block.
 #[derive(Clone, Copy, Debug)]
@@ -102,5 +103,12 @@ pub(super) fn loops_are_better(layout: &Layout, machine: &Machine) -> bool {
         };
         vectors * terms + storing
     };
-    sizes.contains(&1) || layout.roles.axes().filter(is_dense).any(|axis| along(axis) < layout.cycles)
+    // Loops hold so few rows in registers at once. So they read each half float once, as packing it would.
+    let halves = if rows < columns { B } else { A };
+    let streams = rows.min(columns) <= 4
+        && matches!(layout.dtypes[halves], DType::F16 | DType::BF16)
+        && layout.roles.axes().filter(is_dense).any(|axis| axis.extent >= 4 * machine.lanes);
+    sizes.contains(&1)
+        || streams
+        || layout.roles.axes().filter(is_dense).any(|axis| along(axis) < layout.cycles)
 }

@@ -18,6 +18,8 @@ pub(super) const DEEPEST_SLAB: usize = 1024;
 /// The most columns of a block, and about how many cells of C it should have.
 const WIDEST: usize = 1024;
 const BLOCK_CELLS: usize = 16 << 10;
+/// The bytes from one line of B to the next up to which it is read as well in place as from panels.
+pub(super) const NEAR_STEP: usize = 192;
 const FIRST_LEVEL_CACHE: usize = 32 << 10;
 const SECOND_LEVEL_CACHE: usize = 1 << 20;
 
@@ -158,7 +160,7 @@ impl Layout {
 fn most_rows_in_place(step: usize, slab: usize, machine: &Machine) -> usize {
     let is_aligned = step.is_multiple_of(machine.lanes * machine.cell);
     match step.saturating_mul(slab) {
-        _ if is_aligned && step <= machine.panel() * machine.cell => usize::MAX,
+        _ if is_aligned && step <= (machine.panel() * machine.cell).max(NEAR_STEP) => usize::MAX,
         ..=FIRST_LEVEL_CACHE => usize::MAX,
         ..=SECOND_LEVEL_CACHE if is_aligned => 128,
         _ => 32,

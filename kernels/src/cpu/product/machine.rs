@@ -27,6 +27,8 @@ pub(super) struct Machine {
     pub cache: usize,
     /// For panels of 1, 2 and more vectors: the patches and their rows, the lowest first.
     pub patches: &'static [&'static [(usize, PatchFn)]],
+    /// Those for when A is the second operand, if they differ.
+    pub swapped_patches: Option<&'static [&'static [(usize, PatchFn)]]>,
     /// The most terms that may be summed in registers. A power of two.
     pub deepest: usize,
     /// The terms in a lane.
@@ -56,14 +58,10 @@ impl Machine {
         Machine { deepest: machine.deepest.min(1 << exact.ilog2()), ..machine }
     }
 
-    /// The same vectors, with other patches and copies, for [pairs](super::pairs).
+    /// The same vectors, with other patches and copies, for lanes that hold several terms.
     #[cfg(target_arch = "x86_64")]
-    pub fn of_pairs(
-        &self,
-        patches: &'static [&'static [(usize, PatchFn)]],
-        widen: &'static [(DType, CopyFn)],
-    ) -> Machine {
-        Machine { patches, widen, deepest: DEEPEST_SLAB / 2, terms: 2, ..*self }
+    pub fn of_groups(&self, (patches, widen): super::pairs::Tables, terms: usize) -> Machine {
+        Machine { patches, widen, deepest: DEEPEST_SLAB / 2, terms, ..*self }
     }
 
     /// The columns of a full panel.
@@ -121,6 +119,7 @@ macro_rules! machine {
                     free_masks: V::FREE_MASKS,
                     cache: $cache,
                     patches: const { &[$(&[$(($rows, patch::<V, S, $rows, $vectors> as PatchFn)),*]),*] },
+                    swapped_patches: None,
                     deepest: DEEPEST_SLAB,
                     terms: 1,
                     copy: copy::<V, Same>,

@@ -8,7 +8,7 @@
 //! | [`symmetry`] | Tell where half of the result will do |
 //! | [`driver`] | Cut it into tasks for the threads |
 //! | [`block`], [`pack`], [`patch`] | Pack a block, and multiply it |
-//! | [`machine`], [`vector`], `pairs` | Make those for each instruction set |
+//! | [`machine`], [`vector`], `pairs`, `quads` | Make those for each instruction set |
 //!
 //! Whatever is not the product itself, such as padding or adding up partial results, is a nest for the fused loops.
 //! So is a product that has too few rows, columns or terms to fill a patch.
@@ -26,6 +26,8 @@ mod pack;
 #[cfg(target_arch = "x86_64")]
 mod pairs;
 mod patch;
+#[cfg(target_arch = "x86_64")]
+mod quads;
 mod regions;
 mod roles;
 mod symmetry;

@@ -28,26 +28,39 @@ pub(super) fn pair_up(
 ) -> Option<(Machine, [DType; 3], [isize; 3])> {
     let are_bytes = result == DType::I32 && first.size() == 1 && second.size() == 1;
     let are_bf16 = [first, second] == [DType::BF16; 2];
-    let (patches, widen) = match instructions {
+    let tables = match instructions {
         InstructionSet::Avx512 if are_bf16 && is_x86_feature_detected!("avx512bf16") => bf16_512::TABLES,
         InstructionSet::Avx512 if are_bytes && is_x86_feature_detected!("avx512vnni") => vnni_512::TABLES,
         InstructionSet::Avx2 if are_bytes => words_256::TABLES,
         _ => return None,
     };
-    let mut dtypes = [first, second, result];
+    let side_by_side = |dtype| match dtype {
+        DType::I8 => DType::I16,
+        DType::U8 => DType::U16,
+        _ => DType::F32,
+    };
+    group(single.of_groups(tables, 2), folded, [first, second, result], side_by_side)
+}
+
+/// Lets one of the `folded` loops take steps of as many terms as a lane of `machine` holds. An operand that is dense along
+/// it then has cells of the type that `side_by_side` gives.
+pub(super) fn group(
+    machine: Machine,
+    folded: &mut [Axis],
+    mut dtypes: [DType; 3],
+    side_by_side: fn(DType) -> DType,
+) -> Option<(Machine, [DType; 3], [isize; 3])> {
     let is_dense = |axis: &Axis, which: usize| axis.strides[which] == dtypes[which].size() as isize;
-    let even = folded.iter_mut().filter(|axis| axis.clip.is_none() && axis.extent.is_multiple_of(2));
-    let axis = even.max_by_key(|axis| (is_dense(axis, 0), is_dense(axis, 1), axis.extent))?;
+    let whole =
+        folded.iter_mut().filter(|axis| axis.clip.is_none() && axis.extent.is_multiple_of(machine.terms));
+    let axis = whole.max_by_key(|axis| (is_dense(axis, 0), is_dense(axis, 1), axis.extent))?;
     let (partners, dense) = (axis.strides, [0, 1].map(|which| is_dense(axis, which)));
     for (dtype, _) in dtypes.iter_mut().zip(dense).filter(|(_, is_dense)| *is_dense) {
-        *dtype = match *dtype {
-            DType::I8 => DType::I16,
-            DType::U8 => DType::U16,
-            _ => DType::F32,
-        };
+        *dtype = side_by_side(*dtype);
     }
-    (axis.extent, axis.strides) = (axis.extent / 2, partners.map(|stride| 2 * stride));
-    Some((single.of_pairs(patches, widen), dtypes, partners))
+    axis.extent /= machine.terms;
+    axis.strides = partners.map(|stride| machine.terms as isize * stride);
+    Some((machine, dtypes, partners))
 }
 
 /// A cell as half of a lane.
@@ -107,20 +120,20 @@ impl<V: Vector<Cell = f32>, T: Half, const STEP: usize> Source<V> for Pairs<T, S
     }
 }
 
-type Tables = (&'static [&'static [(usize, PatchFn)]], &'static [(DType, CopyFn)]);
+pub(super) type Tables = (&'static [&'static [(usize, PatchFn)]], &'static [(DType, CopyFn)]);
 
 macro_rules! tables {
     (
         $name:ident: $vector:ty, $features:literal, $join:ident, |$total:ident, $a:ident, $b:ident| $step:expr,
         from $($dtype:ident as $source:ty),*; patches $($vectors:literal x [$($rows:literal),*]),*
     ) => {
-        mod $name {
+        pub(super) mod $name {
             use super::*;
 
-            struct SumOfPairs;
+            struct SumOfGroups;
 
             #[allow(clippy::missing_transmute_annotations, reason = "the intrinsics fix the types")]
-            impl Semiring<$vector> for SumOfPairs {
+            impl Semiring<$vector> for SumOfGroups {
                 const NEUTRAL: f32 = 0.0;
 
                 #[inline(always)]
@@ -142,7 +155,7 @@ macro_rules! tables {
             #[target_feature(enable = $features)]
             unsafe fn patch<const ROWS: usize, const VECTORS: usize>(panel: &Panel, first: usize, rows: usize) {
                 // SAFETY: the caller's promise.
-                unsafe { patch::patch::<$vector, SumOfPairs, ROWS, VECTORS>(panel, first, rows) }
+                unsafe { patch::patch::<$vector, SumOfGroups, ROWS, VECTORS>(panel, first, rows) }
             }
 
             #[target_feature(enable = $features)]
@@ -158,6 +171,8 @@ macro_rules! tables {
         }
     };
 }
+
+pub(super) use tables;
 
 tables! {
     bf16_512: __m512, "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16", add,

@@ -10,9 +10,6 @@ use super::vector::Vector;
 use crate::cpu::arithmetic::prefetch;
 use crate::cpu::memory::LINE;
 
-/// How many steps ahead B is prefetched. The processor's own prefetcher loses a B whose rows are far apart.
-const AHEAD: isize = 12;
-
 /// The operands of one panel of patches. All offsets are in bytes.
 pub(super) struct Panel {
     pub a: *const u8,
@@ -22,6 +19,8 @@ pub(super) struct Panel {
     /// The panel's vectors at depth 0, side by side.
     pub b: *const u8,
     pub b_step: isize,
+    /// How far from each vector of B to prefetch.
+    pub ahead: isize,
     pub c: *mut u8,
     pub c_rows: *const isize,
     /// An offset for each column. Those of a vector's lanes are consecutive.
@@ -116,7 +115,7 @@ pub(super) unsafe fn patch<V: Vector, S: Semiring<V>, const ROWS: usize, const V
         }
         let neutral = V::splat(S::NEUTRAL.into());
         let mut totals = [[neutral; VECTORS]; ROWS];
-        let (mut b, ahead) = (panel.b, panel.b_step.wrapping_mul(AHEAD));
+        let (mut b, ahead) = (panel.b, panel.ahead);
         for &offset in std::slice::from_raw_parts(panel.a_depth, panel.depth) {
             let mut vectors = [neutral; VECTORS];
             for at in 0..VECTORS {

@@ -10,11 +10,24 @@ use crate::error::{ensure, invalid};
 use crate::graph::call::Call;
 
 pub const OPERATORS: &[Operator] = &[
-    operator("MatMul", "", One(|n| n.typed(matmul(n.x(0)?, &n.arranged(1, |b| Ok(b.clone()))?)?))),
+    operator("MatMul", "", One(|n| n.typed(matmul(n.x(0)?, &spaced(n, |b| Ok(b.clone()))?)?))),
     operator("Gemm", "alpha beta transA transB", One(gemm)),
     operator("Einsum", "equation", One(equation)),
     operator("GroupedMatMul", "transB", One(grouped)),
 ];
+
+/// The second input as `arrange` makes it. The rows of a weight lie an odd number of cache lines apart, since a product
+/// that walks down its columns would otherwise use few of the cache's sets.
+fn spaced(n: &Call, arrange: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    let (own, line) = (dims(&arrange(n.x(1)?)?)?, 64 / n.x(1)?.dtype()?.size());
+    match own[..] {
+        [_, columns] if n.is_fixed(1) && columns > 4 * line => {
+            let gap = (columns.div_ceil(line) | 1) * line - columns;
+            sliced(&n.arranged(1, |b| padded(&arrange(b)?, 1, [0, gap as i64], 0))?, 1, 0..columns)
+        }
+        _ => n.arranged(1, arrange),
+    }
+}
 
 /// NumPy's: the leading axes broadcast, and a vector is one row or one column.
 pub(super) fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
@@ -37,7 +50,7 @@ fn gemm(n: &Call) -> Result<Tensor> {
         (true, rank @ 2..) => moved(x, rank - 1, rank - 2),
         _ => Ok(x.clone()),
     };
-    let (a, b) = (turned(&n.wide(0)?, "transA")?, n.arranged(1, |b| turned(b, "transB"))?);
+    let (a, b) = (turned(&n.wide(0)?, "transA")?, spaced(n, |b| turned(b, "transB"))?);
     let scaled =
         |x: Tensor, name: &str| n.float(name, 1.0).map(|factor| if factor == 1.0 { x } else { x * factor });
     let y = scaled(einsum("..., k; k, j => ..., j", (a, b)), "alpha")?;

@@ -78,9 +78,15 @@ fn of_rows(given: &Tensor) -> Result<Tensor> {
     }
 }
 
+/// A zero point, unless it is a constant 0, as that of weights mostly is.
+fn nonzero<'a>(n: &'a Call, number: usize) -> Result<Option<&'a Tensor>> {
+    let is_zero = n.is_fixed(number) && n.numbers::<i32>(number)?.iter().all(|&zero| zero == 0);
+    Ok(n.optional(number).filter(|_| !is_zero))
+}
+
 /// The codes are multiplied as bytes, and the zero points come in through their sums.
 fn integer_product(n: &Call, [a, zero_a, b, zero_b]: [usize; 4]) -> Result<Tensor> {
-    let (x, zero_a, zero_b) = (n.x(a)?, n.optional(zero_a).map(of_rows).transpose()?, n.optional(zero_b));
+    let (x, zero_a, zero_b) = (n.x(a)?, n.optional(zero_a).map(of_rows).transpose()?, nonzero(n, zero_b)?);
     let mut y = matmul(x, n.x(b)?)?;
     let [of_x, of_b] = [rank(x)?, rank(n.x(b)?)?];
     if let Some(zero) = zero_b {

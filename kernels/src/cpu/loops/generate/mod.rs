@@ -28,7 +28,7 @@ use memmap2::{Mmap, MmapMut};
 use rustc_hash::FxHashMap;
 
 use super::rounds::Rounds;
-use super::schedule::Schedule;
+use super::schedule::{Schedule, Tasks};
 use crate::cpu::Frame;
 use crate::cpu::memory::LINE;
 use crate::ir::Var;
@@ -65,6 +65,7 @@ pub struct Call {
     streaming: Option<(usize, Vec<usize>)>,
     starts: Vec<Start>,
     task_extents: Vec<usize>,
+    pub tasks: Tasks,
 }
 
 /// Maps `size` bytes that `fill` writes. They are never writable and executable at once.
@@ -95,7 +96,13 @@ impl Generator {
             Some((self.entry(streaming)?, cursors))
         });
         let task_extents = schedule.tasks.iter().map(|&axis| schedule.space.axes[axis].extent).collect();
-        Some(Call { entry: self.entry(blueprint)?, streaming, starts, task_extents })
+        Some(Call {
+            entry: self.entry(blueprint)?,
+            streaming,
+            starts,
+            task_extents,
+            tasks: schedule.all_tasks(),
+        })
     }
 
     fn entry(&mut self, blueprint: Blueprint) -> Option<usize> {
@@ -124,11 +131,6 @@ impl Generator {
 }
 
 impl Call {
-    #[inline]
-    pub fn task_count(&self) -> usize {
-        self.task_extents.iter().product()
-    }
-
     /// # Safety
     ///
     /// As for [`CompiledNest::run`](super::CompiledNest::run), and no other thread runs this task.

@@ -13,7 +13,7 @@ mod slots;
 mod walk;
 
 use super::lane_term::Step;
-use super::schedule::Schedule;
+use super::schedule::{Schedule, Tasks};
 use super::space::Output;
 use crate::cpu::memory::LINE;
 use crate::ir::{Affine, Op, Scalar};
@@ -51,6 +51,7 @@ enum Fill {
 /// A schedule, ready to interpret.
 pub struct Interpreter {
     schedule: Schedule,
+    pub tasks: Tasks,
     /// The loop that a strip's rows run along, and the most rows.
     rows: Option<(usize, usize)>,
     /// The lanes in each row.
@@ -115,6 +116,7 @@ impl Interpreter {
         let (lanes, first_folded) = (pitch * rows.map_or(1, |(_, most)| most), schedule.first_folded());
         let slot_bytes = widest * lanes.next_multiple_of(CHUNK);
         Interpreter {
+            tasks: schedule.all_tasks(),
             schedule,
             rows,
             pitch,
@@ -126,10 +128,6 @@ impl Interpreter {
             outputs,
             spare,
         }
-    }
-
-    pub fn task_count(&self) -> usize {
-        self.schedule.task_count()
     }
 
     /// The bytes of the table of [`Source`]s, one for each value's slot, with which a thread's memory begins.
