@@ -42,10 +42,14 @@ pub enum Traffic {
     Plain,
     /// Prefetches, since a transpose follows more runs at once than the processor does.
     Scattered,
+    /// Prefetches far ahead. Narrow cells take so many instructions for each line that the processor sees too few loads at once.
+    Long,
     /// Stores past the caches, which saves reading each line only to overwrite it. The cursor must start on a line.
     Streaming,
 }
 
+/// The bytes of a read that repay [`Traffic::Long`].
+const LONG_RUN: usize = 32 << 10;
 /// The bytes of a nest beyond which its results would hardly be in any cache when they are next read.
 const BEYOND_ALL_CACHES: usize = 24 << 20;
 
@@ -276,7 +280,11 @@ impl<'a> Planner<'a> {
         }
         let written = self.schedule.space.writes(stream);
         let scattered = self.schedule.transposes() && self.schedule.space.footprint(stream) > BEYOND_CACHE;
-        let traffic = if scattered { Traffic::Scattered } else { Traffic::Plain };
+        let traffic = match stream.dtype.size() {
+            _ if scattered => Traffic::Scattered,
+            ..=2 if read && self.folds && self.schedule.space.footprint(stream) > LONG_RUN => Traffic::Long,
+            _ => Traffic::Plain,
+        };
         let jumps = stream.jumps_along(self.schedule.shape.vector_axis);
         let lookup = stream.lookup.as_ref().map(|lookup| (lookup.step, jumps));
         Port { cursor, offset, dtype: stream.dtype, depth, masks, written, traffic, lookup }

@@ -7,8 +7,9 @@ use super::target::{Arithmetic, Opcode, Transfer};
 use crate::DType;
 use crate::ir::Binary;
 
-/// How far ahead [`Traffic::Scattered`] asks for cells, in bytes.
+/// How far ahead [`Traffic::Scattered`] and [`Traffic::Long`] ask for cells, in bytes.
 const AHEAD: i64 = 384;
+const FAR_AHEAD: i64 = 2048;
 
 /// The lanes that count: those among the first `count` that are in `mask`.
 #[derive(Clone, Copy, Debug)]
@@ -114,9 +115,12 @@ impl Builder<'_> {
     }
 
     fn look_ahead(&mut self, cells: Cells) {
-        if cells.traffic == Traffic::Scattered {
-            self.prefetch(cells.depth, cells.cursor, cells.offset + AHEAD);
-        }
+        let ahead = match cells.traffic {
+            Traffic::Scattered => AHEAD,
+            Traffic::Long => FAR_AHEAD,
+            _ => return,
+        };
+        self.prefetch(cells.depth, cells.cursor, cells.offset + ahead);
     }
 
     /// As in [`Transfer::load_part`].
