@@ -100,7 +100,10 @@ impl Coding {
         }
 
         let shape = |inner: &[usize]| Shape::output(&[&[panels, groups], inner, &[lanes]].concat());
-        let (middle, last) = if high > 0 { (4 / high, block * high / 8) } else { (1, codes.each / blocks) };
+        let (middle, last) = match high {
+            0 => (1, codes.each / blocks),
+            _ => (4 / high, block * high / 8),
+        };
         let of_codes = shape(&[blocks, middle, last]);
         Ok(Quantized {
             codes: match bits {

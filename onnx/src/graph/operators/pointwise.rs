@@ -90,7 +90,7 @@ fn modulo(n: &Call) -> Result<Tensor> {
         return Ok(truncated);
     }
     let floored = select(less(&truncated, 0) ^ less(divisor, 0), &truncated + divisor, &truncated);
-    Ok(select(equal(&truncated, 0), sign(divisor) * 0, floored))
+    Ok(select(equal(&truncated, 0), sign(divisor) * zeros_like(divisor), floored))
 }
 
 fn shift(n: &Call) -> Result<Tensor> {
