@@ -15,6 +15,8 @@ const COLUMNS: usize = 48;
 /// The rows that repay decoding a tile once more, where there are fewer tiles than this.
 const ROWS: usize = 256;
 const ENOUGH_TILES: usize = 256;
+/// The depth of repeats from which no further axis of the columns is cut.
+const MOST_CUTS: usize = 8;
 
 pub(in crate::passes) fn decode_in_tiles(outline: &mut Outline, machine: &Machine) {
     outline.rewrite(|mut tasks, Surroundings { results, depth, draft }| {
@@ -80,25 +82,29 @@ fn tiled(
         Some((axis, operand.index[axis].as_loop().filter(|&own| own < product.kept && !names(other, own))?))
     };
     let columns = Vec::from_iter((0..dims.len()).filter(|&axis| dims[axis] > 1).filter_map(column));
-    let (&(axis, own), inner) = columns.split_first()?;
-    let length = match machine.is_gpu {
-        true => machine.caches[0] / (bytes(&operand.view) / dims[axis]),
-        false => COLUMNS / cells(&Vec::from_iter(inner.iter().map(|&(axis, _)| dims[axis]))),
+    let most = match machine.is_gpu {
+        true => machine.caches[0] / (bytes(&operand.view) / cells(&Vec::from_iter(columns.iter().map(|it| dims[it.0])))),
+        false => COLUMNS,
     };
-    let length = length.clamp(1, dims[axis]);
-
-    let (mut decoder, mut reader) = (decoder.clone(), product.to_nest());
-    let mut counts = vec![cut(&mut reader, own, length, depth)];
-    cut(&mut decoder, axis, length, depth);
+    let (mut decoder, mut reader, mut counts) = (decoder.clone(), product.to_nest(), Vec::new());
+    for (at, &(axis, own)) in columns.iter().enumerate() {
+        let inner = cells(&Vec::from_iter(columns[at + 1..].iter().map(|&(axis, _)| dims[axis])));
+        dims[axis] = (most / inner).clamp(1, dims[axis]);
+        cut(&mut decoder, axis, dims[axis], depth + at);
+        counts.push(cut(&mut reader, own, dims[axis], depth + at));
+        if inner <= most || depth + counts.len() >= MOST_CUTS {
+            break;
+        }
+    }
+    counts.first()?;
     let rows =
         (0..product.kept).filter(|&row| !names(operand, row)).max_by_key(|&row| product.loops[row].extent);
     if let Some(row) = rows
-        .filter(|&row| !machine.is_gpu && counts[0] < ENOUGH_TILES && product.loops[row].extent >= 2 * ROWS)
+        .filter(|&row| !machine.is_gpu && cells(&counts) < ENOUGH_TILES && product.loops[row].extent >= 2 * ROWS)
     {
         let extent = product.loops[row].extent;
-        counts.push(cut(&mut reader, row, extent.div_ceil(extent / ROWS), depth + 1));
+        counts.push(cut(&mut reader, row, extent.div_ceil(extent / ROWS), depth + counts.len()));
     }
-    dims[axis] = length;
     let tile = draft.add(Home::Scratch, operand.view.dtype, &dims);
     draft.buffers[buffer(&tile)].is_tile = true;
     decoder.stores[0].access = whole(&tile);
