@@ -18,7 +18,7 @@ from safetensors.numpy import load_file, save, save_file
 Arrays = dict[str, np.ndarray]
 
 CONVERT = sys.argv[1] if len(sys.argv) > 1 else "target/debug/examples/convert"
-CODES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+CODES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 SHAPES = [(), (0,), (5,), (2, 0, 3), (3, 1, 4, 2)]
 
 
@@ -60,13 +60,20 @@ def check_npy(folder: Path) -> None:
                 require_same(f"npy {stored.dtype.str}{shape}", {"": np.load(convert(source, ".npy"))}, {"": array})
 
 
+def as_pairs(arrays: Arrays) -> Arrays:
+    """As safetensors holds them, which has no complex type of 128 bits."""
+    return {name: np.stack([x.real, x.imag], -1) if x.dtype == "c16" else x for name, x in arrays.items()}
+
+
 def check_archives(folder: Path) -> None:
     arrays = {f'layer.{code}/{shape} "é"': draw(code, shape) for code in CODES for shape in SHAPES}
     source = folder / "source.npz"
     for layout, write in enumerate([np.savez, np.savez_compressed] * 2):
         write(source, **{name: layouts(array)[layout] for name, array in arrays.items()})
         require_same("npz to npz", dict(np.load(convert(source, ".npz"))), arrays)
-        require_same("npz to safetensors", load_file(convert(source, ".safetensors")), arrays)
+        require_same("npz to safetensors", load_file(convert(source, ".safetensors")), as_pairs(arrays))
+    require_same("pairs to npz", dict(np.load(convert(convert(source, ".safetensors"), ".npz"))), arrays)
+    arrays = as_pairs(arrays)
     source = folder / "source.safetensors"
     for metadata in [None, {"format": "pt", "note": "ü"}]:
         save_file(arrays, source, metadata)
@@ -90,7 +97,7 @@ def check_bf16(folder: Path) -> None:
 def check_other_types(folder: Path) -> None:
     """An array of a type that einfach lacks is named, and leaves its neighbour readable."""
     fields = [(f"it's \"{number}\", (}}", "<f4", (2,)) for number in range(500)]
-    others = [np.zeros(2, dtype) for dtype in ["c8", "c16", "U3", "S3", "O", "M8[s]", "m8[ns]", "V2", fields]]
+    others = [np.zeros(2, dtype) for dtype in ["c32", "U3", "S3", "O", "M8[s]", "m8[ns]", "V2", fields]]
     source, target, wanted = folder / "source.npz", folder / "target.safetensors", {"w": draw("f4", (5,))}
     for other in others:
         np.savez(source, other=other, **wanted)

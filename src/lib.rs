@@ -42,8 +42,8 @@ pub use einfach_runtime::{
     Argument, CellFunction, DType, Definition, Destination, Device, Direction, Einsum, Element, Error,
     ErrorKind, Interface, IntoShape, IntoSpec, Jit, KernelProfile, Kind, NearestNeighbors, Operands, Options,
     ParseDTypeError, ParseDeviceError, ParseShapeError, Profile, Program, Result, Shape, Source, Static,
-    Tensor, Tree, TreeRef, Visitor, Weights, Workspace, bf16, cache, control_depth, f16, inference, lenient,
-    network,
+    Tensor, Tree, TreeRef, Visitor, Weights, Workspace, bf16, cache, complex, control_depth, f16, fft,
+    inference, lenient, linalg, network, numeric,
 };
 /// The version of `ndarray` whose arrays tensors are made from.
 pub use ndarray;

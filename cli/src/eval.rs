@@ -66,7 +66,7 @@ impl Eval {
         let Some(path) = &self.grad else { return Ok((operands, None)) };
         let result = self.operation.apply(&operands);
         let (shape, dtype) = (result.shape()?, result.dtype()?);
-        if !dtype.is_float() {
+        if !dtype.is_continuous() {
             return Err(Failure(format!("--grad needs a result of floats, and this one is {dtype}")));
         }
         Ok((operands, Some(with_kinds(&load_npy(path)?, &shape, path, "the result is")?.cast(dtype))))
@@ -94,7 +94,7 @@ fn compute(operation: &Operation, (operands, cotangent): Inputs) -> Outputs {
     let result = operation.apply(&operands);
     let Some(cotangent) = cotangent else { return (result, Vec::new()) };
     let is_target = |position, operand: &Tensor| {
-        !operation.is_predicate(position) && operand.dtype().is_ok_and(DType::is_float)
+        !operation.is_predicate(position) && operand.dtype().is_ok_and(DType::is_continuous)
     };
     let targets: Vec<Option<Tensor>> = operands
         .into_iter()

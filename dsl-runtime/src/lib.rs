@@ -38,7 +38,9 @@ pub use self::compiled::{
 };
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::operations::*;
-pub use self::ops::{CellFunction, NearestNeighbors, control_depth, inference, lenient, network};
+pub use self::ops::{
+    CellFunction, NearestNeighbors, complex, control_depth, fft, inference, lenient, linalg, network, numeric,
+};
 pub use self::run::{Device, Options, ParseDeviceError, Workspace, cache};
 pub use self::tensor::Tensor;
 pub use self::tree::{Static, Tree, TreeRef, Visitor};

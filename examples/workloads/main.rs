@@ -1,22 +1,26 @@
 //! Runs and times whole programs on the tensors of a safetensors file, for comparison with other libraries.
 
 mod models;
+#[cfg(feature = "linalg")]
+mod science;
 mod variations;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use clap::Parser;
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use clap::{Parser, ValueEnum};
 use einfach::files::save_safetensors;
 use einfach::prelude::*;
-use models::Workload;
+use models::{Outputs, Workload};
 
 /// Runs a workload once, repeats it for a while, and writes its outputs.
 ///
 /// The last line is `{"first": s, "median": s}`: the seconds to the first result, compilation included, and those of one later run.
 #[derive(Parser)]
 struct Arguments {
-    workload: Workload,
+    #[arg(value_parser = PossibleValuesParser::new(workloads().map(|workload| workload.0)))]
+    workload: String,
     /// A safetensors file with the workload's inputs
     input: PathBuf,
     /// The safetensors file to write
@@ -35,6 +39,22 @@ struct Arguments {
     profile: bool,
 }
 
+type Run = Box<dyn Fn(&Params) -> Outputs + Send + Sync>;
+
+fn workloads() -> impl Iterator<Item = (PossibleValue, Run)> {
+    fn of<W: ValueEnum + Copy + Send + Sync + 'static>(
+        run: fn(W, &Params) -> Outputs,
+    ) -> impl Iterator<Item = (PossibleValue, Run)> {
+        W::value_variants().iter().filter_map(move |&it| {
+            Some((it.to_possible_value()?, Box::new(move |p: &Params| run(it, p)) as Run))
+        })
+    }
+    let all = of(Workload::run);
+    #[cfg(feature = "linalg")]
+    let all = all.chain(of(science::Science::run));
+    all
+}
+
 fn seconds(text: &str) -> anyhow::Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
@@ -42,7 +62,9 @@ fn seconds(text: &str) -> anyhow::Result<Duration> {
 fn main() -> anyhow::Result<()> {
     let Arguments { workload, input, output, device, time, explain, profile } = Arguments::parse();
     let inputs = Params::load(input)?.to(&device).eval()?;
-    let step = jit(move |inputs: Params| workload.run(&inputs));
+    let (_, run) =
+        workloads().find(|it| it.0.get_name() == workload).expect("the parser knows the same names");
+    let step = jit(move |inputs: Params| run(&inputs));
     let timed_run = || -> anyhow::Result<_> {
         let start = Instant::now();
         let outputs = step.call(inputs.clone())?;

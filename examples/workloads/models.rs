@@ -96,7 +96,7 @@ impl Workload {
     }
 }
 
-fn only(name: &str, output: Tensor) -> Outputs {
+pub fn only(name: &str, output: Tensor) -> Outputs {
     Outputs::from([(name.into(), output)])
 }
 
@@ -107,7 +107,7 @@ fn weighted(y: Tensor, inputs: &Params, data: &[&str]) -> Outputs {
 }
 
 /// The loss, and its gradient for every input but the `data`.
-fn with_gradients(loss: Tensor, inputs: &Params, data: &[&str]) -> Outputs {
+pub fn with_gradients(loss: Tensor, inputs: &Params, data: &[&str]) -> Outputs {
     let grads = loss.grad(&inputs.filter(|name| !data.contains(&name)));
     let grads = grads.named_tensors().into_iter().map(|(name, grad)| (format!("grad.{name}"), grad));
     grads.chain([("loss".into(), loss)]).collect()

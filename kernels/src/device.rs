@@ -54,7 +54,7 @@ impl Device {
     pub fn has(&self, dtype: DType) -> bool {
         match (&self.0, dtype) {
             #[cfg(feature = "vulkan")]
-            (Backend::Vulkan(gpu), DType::F64) => gpu.limits.float64,
+            (Backend::Vulkan(gpu), DType::F64 | DType::C128) => gpu.limits.float64,
             #[cfg(feature = "vulkan")]
             (Backend::Vulkan(gpu), DType::I64 | DType::U64) => gpu.limits.int64,
             _ => true,

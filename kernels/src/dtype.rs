@@ -33,10 +33,14 @@ pub enum DType {
     F32,
     /// `f64`.
     F64,
+    /// Complex numbers of two `f32`. Kernels see only their parts.
+    C64,
+    /// Complex numbers of two `f64`.
+    C128,
 }
 
 impl DType {
-    /// Every element type.
+    /// Every element type that is not complex.
     pub const ALL: &[DType] = {
         use DType::*;
         &[Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64]
@@ -49,11 +53,36 @@ impl DType {
             Bool | I8 | U8 => 1,
             I16 | U16 | F16 | BF16 => 2,
             I32 | U32 | F32 => 4,
-            I64 | U64 | F64 => 8,
+            I64 | U64 | F64 | C64 => 8,
+            C128 => 16,
         }
     }
 
-    /// Whether this is a floating-point type.
+    /// Whether this is a complex type.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, DType::C64 | DType::C128)
+    }
+
+    /// Whether its cells have gradients: whether they are floats or complex.
+    pub const fn is_continuous(self) -> bool {
+        self.is_float() || self.is_complex()
+    }
+
+    /// The type of the parts of a complex type, and any other as it is.
+    pub const fn real(self) -> DType {
+        match self {
+            DType::C64 => DType::F32,
+            DType::C128 => DType::F64,
+            other => other,
+        }
+    }
+
+    /// The complex type that these cells become.
+    pub const fn complex(self) -> DType {
+        if let DType::F64 | DType::C128 = self { DType::C128 } else { DType::C64 }
+    }
+
+    /// Whether this is a real floating-point type.
     pub const fn is_float(self) -> bool {
         matches!(self, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
     }
@@ -81,10 +110,12 @@ impl DType {
         }
     }
 
-    /// The name of the Rust type, such as `"f32"`.
+    /// The name of the Rust type, such as `"f32"`, or else `"c64"` or `"c128"`.
     pub const fn name(self) -> &'static str {
-        ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"]
-            [self as usize]
+        [
+            "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64", "c64",
+            "c128",
+        ][self as usize]
     }
 }
 
@@ -94,15 +125,15 @@ impl fmt::Display for DType {
     }
 }
 
+fn every_type() -> impl Iterator<Item = DType> {
+    DType::ALL.iter().copied().chain([DType::C64, DType::C128])
+}
+
 impl FromStr for DType {
     type Err = ParseDTypeError;
 
     fn from_str(name: &str) -> Result<DType, ParseDTypeError> {
-        DType::ALL
-            .iter()
-            .copied()
-            .find(|dtype| dtype.name() == name)
-            .ok_or_else(|| ParseDTypeError(name.into()))
+        every_type().find(|dtype| dtype.name() == name).ok_or_else(|| ParseDTypeError(name.into()))
     }
 }
 
@@ -112,7 +143,7 @@ pub struct ParseDTypeError(String);
 
 impl fmt::Display for ParseDTypeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let known = Vec::from_iter(DType::ALL.iter().map(|dtype| dtype.name())).join(", ");
+        let known = Vec::from_iter(every_type().map(DType::name)).join(", ");
         write!(f, "{:?} is not an element type; the types are {known}", self.0)
     }
 }

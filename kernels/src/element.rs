@@ -10,8 +10,9 @@ mod sealed {
     pub trait Sealed: bytemuck::NoUninit + bytemuck::CheckedBitPattern {}
 }
 
-/// A Rust type that a tensor's cells can have: `bool`, the integers of 8 to 64 bits, `f16`, `bf16`, `f32` or `f64`.
-pub trait Element: sealed::Sealed + Default + PartialOrd + Debug + Display + Send + Sync {
+/// A Rust type that a tensor's cells can have: `bool`, the integers of 8 to 64 bits, `f16`, `bf16`, `f32`, `f64`,
+/// `Complex32` or `Complex64`.
+pub trait Element: sealed::Sealed + Default + PartialEq + Debug + Display + Send + Sync {
     /// The type as a value.
     const DTYPE: DType;
 }
@@ -27,4 +28,4 @@ macro_rules! elements {
 }
 
 elements!(bool: Bool, i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64);
-elements!(f16: F16, bf16: BF16, f32: F32, f64: F64);
+elements!(f16: F16, bf16: BF16, f32: F32, f64: F64, num_complex::Complex32: C64, num_complex::Complex64: C128);

@@ -1,4 +1,4 @@
-//! ONNX models in [einfach](einfach): they run on any of its devices, have gradients, and can be saved as programs.
+//! ONNX models in [einfach]: they run on any of its devices, have gradients, and can be saved as programs.
 //!
 //! ```no_run
 //! use einfach::prelude::*;

@@ -10,7 +10,7 @@ use super::stored::{Computed, Stored};
 use crate::{DType, Result, Tensor};
 
 /// The codes of a type descriptor, after its mark of byte order.
-const CODES: [(DType, &str); 12] = [
+const CODES: [(DType, &str); 14] = [
     (DType::Bool, "b1"),
     (DType::I8, "i1"),
     (DType::I16, "i2"),
@@ -23,11 +23,13 @@ const CODES: [(DType, &str); 12] = [
     (DType::F16, "f2"),
     (DType::F32, "f4"),
     (DType::F64, "f8"),
+    (DType::C64, "c8"),
+    (DType::C128, "c16"),
 ];
 
 /// Loads what `numpy.save` wrote, in either byte order and either memory order.
 ///
-/// It fails if the file is damaged, or holds anything but bools, integers and floats of up to 64 bits.
+/// It fails if the file is damaged, or holds anything but bools, integers, floats of up to 64 bits and pairs of those.
 /// [`save_npy`] has an example.
 #[track_caller]
 pub fn load_npy(path: impl AsRef<Path>) -> Result<Tensor> {
@@ -69,7 +71,7 @@ pub(super) fn read(source: &mut dyn Read, length: u64) -> io::Result<Result<Tens
 
 fn lacking(descriptor: &str, code: &str) -> String {
     let what = match code.as_bytes() {
-        [b'c', ..] => "complex numbers",
+        [b'c', ..] => "complex numbers of extended precision",
         [b'U' | b'S' | b'a', ..] => "strings",
         [b'O', ..] => "Python objects",
         [b'M', ..] => "dates",

@@ -1,7 +1,7 @@
 //! Hugging Face's format for named tensors: a length, a JSON header, and then the cells.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
 use std::panic::Location;
 use std::path::Path;
@@ -12,14 +12,14 @@ use super::checkpoint;
 use super::disk::{self, Source, failure, invalid};
 use super::foreign::{self, Foreign, unreadable};
 use super::format::Format;
-use super::safetensors_header::{Entries, Part, SHAPES, TYPES, header_bytes, read_header};
+use super::safetensors_header::{Entries, PAIRS, Part, SHAPES, TYPES, header_bytes, read_header};
 use super::stored::{Computed, Stored, inside};
-use crate::{Kind, Result, Shape, Tensor, Tree};
+use crate::{DType, Kind, Result, Shape, Tensor, Tree};
 
 /// Loads every tensor, by name. Those that [`save_safetensors`] wrote get back their kinds of axes.
 ///
 /// `path` is a file, an index of shards, or a folder that has one of those. An entry of a type that is not a
-/// [`DType`](crate::DType) gives a tensor that carries an error, which names it.
+/// [`DType`] gives a tensor that carries an error, which names it.
 /// The [module](super) has an example.
 #[track_caller]
 pub fn load_safetensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
@@ -58,6 +58,11 @@ impl Contents {
         let shapes = recorded
             .map_or(Ok(BTreeMap::new()), |json| serde_json::from_str::<BTreeMap<String, String>>(json));
         let shapes = shapes.map_err(invalid).map_err(inside(SHAPES))?;
+        let pairs = contents
+            .metadata
+            .get(PAIRS)
+            .map_or(Ok(BTreeSet::<String>::new()), |json| serde_json::from_str(json));
+        let pairs = pairs.map_err(invalid).map_err(inside(PAIRS))?;
         let mut stored: Vec<_> = header.tensors().into_iter().collect();
         stored.sort_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
         for (name, info) in stored {
@@ -69,7 +74,8 @@ impl Contents {
                 let entry = Foreign::new(unreadable(path, &name, cause).at(at), raw);
                 contents.foreign.insert(name, entry);
             } else {
-                let tensor = read_tensor(source, info, shapes.get(&name)).map_err(inside(&name))?;
+                let tensor = read_tensor(source, info, shapes.get(&name), pairs.contains(&name))
+                    .map_err(inside(&name))?;
                 contents.tensors.insert(name, tensor);
             }
         }
@@ -188,15 +194,25 @@ pub(crate) fn save_with_metadata(path: &Path, tree: &impl Tree, entries: Entries
     })
 }
 
-fn read_tensor(source: &mut dyn Read, info: &TensorInfo, kinds: Option<&String>) -> io::Result<Tensor> {
+fn read_tensor(
+    source: &mut dyn Read,
+    info: &TensorInfo,
+    kinds: Option<&String>,
+    is_pairs: bool,
+) -> io::Result<Tensor> {
     let Some(&(dtype, _)) = TYPES.iter().find(|known| known.1 == info.dtype) else {
         return Err(invalid(format!("the element type {} is not supported", info.dtype)));
     };
-    let stored = Stored { dtype, dims: &info.shape, big_endian: false, fortran_order: false };
+    let (dtype, dims) = match (dtype, &info.shape[..]) {
+        (dtype, dims) if !is_pairs => (dtype, dims),
+        (DType::F64, [dims @ .., 2]) => (DType::C128, dims),
+        _ => return Err(invalid("the metadata calls it complex, but it is not pairs of F64")),
+    };
+    let stored = Stored { dtype, dims, big_endian: false, fortran_order: false };
     let tensor = stored.read(source, (info.data_offsets.1 - info.data_offsets.0) as u64)?;
     match kinds {
         None => Ok(tensor),
-        Some(text) if text.parse().is_ok_and(|shape: Shape| shape.dims() == info.shape) => {
+        Some(text) if text.parse().is_ok_and(|shape: Shape| shape.dims() == dims) => {
             Ok(tensor.with_shape(text))
         }
         Some(text) => {

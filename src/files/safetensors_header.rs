@@ -19,10 +19,13 @@ const LONGEST_HEADER: u64 = 100_000_000;
 /// The entry of the metadata that holds, as a JSON object, the shape of each tensor whose kinds are settled.
 pub(super) const SHAPES: &str = "einfach.shapes";
 
+/// The entry that lists, as a JSON array, the tensors of `c128`. The format lacks that, so they are `F64` with a last axis of 2.
+pub(super) const PAIRS: &str = "einfach.complex";
+
 /// The one name that no tensor can have.
 const METADATA: &str = "__metadata__";
 
-pub(super) const TYPES: [(DType, Dtype); 13] = [
+pub(super) const TYPES: [(DType, Dtype); 14] = [
     (DType::Bool, Dtype::BOOL),
     (DType::I8, Dtype::I8),
     (DType::I16, Dtype::I16),
@@ -36,6 +39,7 @@ pub(super) const TYPES: [(DType, Dtype); 13] = [
     (DType::BF16, Dtype::BF16),
     (DType::F32, Dtype::F32),
     (DType::F64, Dtype::F64),
+    (DType::C64, Dtype::C64),
 ];
 
 /// The entries of a header's `__metadata__`.
@@ -91,16 +95,21 @@ fn as_bytes(info: &mut Value) -> Option<Raw> {
 }
 
 pub(super) fn header_bytes(parts: &[(&str, Part)], mut entries: Entries) -> io::Result<Vec<u8>> {
-    let (mut header, mut shapes, mut end) = (Map::new(), BTreeMap::new(), 0);
+    let (mut header, mut shapes, mut pairs, mut end) = (Map::new(), BTreeMap::new(), Vec::new(), 0);
     for &(name, ref part) in parts {
         let (dtype, dims, size) = match part {
-            Part::Raw(raw) => (Some(raw.dtype.clone()), &raw.dims[..], raw.bytes.len()),
+            Part::Raw(raw) => (Some(raw.dtype.clone()), raw.dims.clone(), raw.bytes.len()),
             Part::Tensor(Computed { dtype, shape, has_kinds, .. }) => {
                 if *has_kinds && shape.rank() > 0 {
                     shapes.insert(name, shape.to_string());
                 }
-                let stored = TYPES.iter().find(|known| known.0 == *dtype).map(|known| known.1.to_string());
-                (stored, shape.dims(), shape.cells() * dtype.size())
+                let (mut stored, mut dims) = (*dtype, shape.dims().to_vec());
+                if stored == DType::C128 {
+                    pairs.push(name);
+                    (stored, dims) = (DType::F64, [dims, vec![2]].concat());
+                }
+                let stored = TYPES.iter().find(|known| known.0 == stored).map(|known| known.1.to_string());
+                (stored, dims, shape.cells() * dtype.size())
             }
         };
         if dtype.is_none() || name == METADATA {
@@ -113,6 +122,9 @@ pub(super) fn header_bytes(parts: &[(&str, Part)], mut entries: Entries) -> io::
     entries.insert("format".to_owned(), "pt".to_owned());
     if !shapes.is_empty() {
         entries.insert(SHAPES.to_owned(), serde_json::to_string(&shapes)?);
+    }
+    if !pairs.is_empty() {
+        entries.insert(PAIRS.to_owned(), serde_json::to_string(&pairs)?);
     }
     header.insert(METADATA.into(), json!(entries));
     let mut header = Value::from(header);

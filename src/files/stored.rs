@@ -82,7 +82,7 @@ impl Stored<'_> {
 }
 
 fn swap_bytes(bytes: &mut [u8], dtype: DType) {
-    bytes.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+    bytes.chunks_exact_mut(dtype.real().size()).for_each(<[u8]>::reverse);
 }
 
 /// A tensor that is ready to be written.

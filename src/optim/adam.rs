@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::progress::{Progress, Setting};
-use super::weights::{remember, train};
+use super::weights::{by_parts, remember, train};
 use crate::prelude::*;
 
 /// Running averages of a weight's gradient and of its square.
@@ -49,9 +49,12 @@ fn step<T: Tree>(
             grad += decay * weight;
         }
         moments.first = beta1 * moments.first + (1.0 - beta1) * grad;
-        moments.second = beta2 * moments.second + (1.0 - beta2) * square(grad);
+        moments.second = beta2 * moments.second + (1.0 - beta2) * by_parts([&grad], |[grad]| square(grad));
         let (stride, spread) = (strides.slice(s![own]), spreads.slice(s![own]));
-        weight - stride * moments.first / (sqrt(moments.second) * spread + epsilon)
+        weight
+            - by_parts([&moments.first, &moments.second], |[first, second]| {
+                stride * first / (sqrt(second) * spread + epsilon)
+            })
     });
     if are_skipped.contains(&1) {
         *skipped += Tensor::from(are_skipped);

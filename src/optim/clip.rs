@@ -1,6 +1,7 @@
 //! Gradient clipping.
 
-use super::weights::{float_weights, map_weights};
+use super::weights::{by_parts, float_weights, map_weights};
+use crate::complex::squared_abs;
 use crate::precision::{narrowed, rescaling};
 use crate::prelude::*;
 
@@ -22,8 +23,10 @@ pub fn global_norm(tree: &impl Tree) -> Tensor {
 fn scaled_norm(tree: &impl Tree) -> (Tensor, Tensor) {
     let cells: Vec<Tensor> = float_weights(tree).into_iter().map(|(_, x)| x.widened()).collect();
     let scale = rescaling(&cells.iter().map(|x| abs(x).max()).fold(0.0.into(), maximum));
-    let squares =
-        cells.iter().map(|x| square(x * &scale).sum()).fold(Tensor::from(0.0), |total, part| total + part);
+    let squares = cells
+        .iter()
+        .map(|x| squared_abs(x * &scale).sum())
+        .fold(Tensor::from(0.0), |total, part| total + part);
     (scale, select(equal(&squares, 0), 0, sqrt(&squares)))
 }
 
@@ -62,5 +65,5 @@ pub fn clip_by_norm<T: Tree>(grads: &T, limit: impl Into<Tensor>) -> T {
 #[track_caller]
 pub fn clip_by_value<T: Tree>(grads: &T, limit: impl Into<Tensor>) -> T {
     let limit = checked(limit);
-    map_weights(grads, |_, grad| narrowed(clamp(grad, -limit, limit), grad))
+    map_weights(grads, |_, grad| narrowed(by_parts([grad], |[grad]| clamp(grad, -limit, limit)), grad))
 }

@@ -36,7 +36,8 @@ impl Progress {
     #[track_caller]
     pub fn new(weights: &impl Tree, rate: f64) -> Self {
         let weights = float_weights(weights);
-        let is_double = weights.iter().any(|(_, weight)| matches!(weight.dtype(), Ok(DType::F64)));
+        let is_double =
+            weights.iter().any(|(_, weight)| matches!(weight.dtype(), Ok(DType::F64 | DType::C128)));
         let rate_type = if is_double { DType::F64 } else { DType::F32 };
         let mut progress = Self { rate: scalar(rate, rate_type), steps: scalar(0, DType::I32) };
         if let Some((_, weight)) = weights.first() {

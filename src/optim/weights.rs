@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::complex::{complex, imag, real};
 use crate::precision::narrowed;
 use crate::prelude::*;
 use crate::{Error, ErrorKind};
@@ -13,7 +14,7 @@ pub(super) fn float_weights(tree: &impl Tree) -> Vec<(String, Tensor)> {
     tree.named_tensors().into_iter().for_each(|(name, _)| *counts.entry(name).or_default() += 1);
     let mut weights = tree.named_weights();
     // A failed tensor stays, so that its error comes out.
-    weights.retain(|(_, weight)| weight.dtype().map_or(true, DType::is_float));
+    weights.retain(|(_, weight)| weight.dtype().map_or(true, DType::is_continuous));
     for (name, weight) in weights.iter_mut().filter(|(name, _)| counts[name] > 1) {
         let message =
             format!("two tensors have the path `{}`, so neither can be matched by it", name.escape_debug());
@@ -31,6 +32,15 @@ pub(super) fn map_weights<T: Tree>(tree: &T, mut change: impl FnMut(&str, &Tenso
         Some((name, weight)) => change(name, weight),
         None => tensor.clone(),
     })
+}
+
+/// A function of real tensors, which takes each part of a complex weight for a weight of its own.
+#[track_caller]
+pub(super) fn by_parts<const N: usize>(tensors: [&Tensor; N], f: impl Fn([Tensor; N]) -> Tensor) -> Tensor {
+    match tensors[0].dtype().is_ok_and(DType::is_complex) {
+        true => complex(f(tensors.map(real)), f(tensors.map(imag))),
+        false => f(tensors.map(Tensor::clone)),
+    }
 }
 
 /// What an optimiser remembers of each weight at first. `memory` gets zeros like the weight.

@@ -1,5 +1,6 @@
 //! Cholesky factors and triangular systems, by multiplying back.
 
+use einfach::linalg::try_cholesky;
 use einfach::prelude::*;
 
 use crate::check::*;
@@ -22,12 +23,15 @@ fn cholesky_recovers_the_factor() {
 }
 
 #[test]
-fn only_the_matrix_that_is_not_positive_definite_gives_nan() {
+fn a_matrix_that_is_not_positive_definite_is_named_or_flagged() {
     let matrices =
         typed(&[4.0, 0.0, 0.0, 9.0, 1.0, 2.0, 2.0, 1.0, 1.0, 1.0, 1.0, 1.0], &[3, 2, 2], DType::F16);
-    assert_cells(&cholesky(matrices), &[2.0, 0.0, 0.0, 3.0, NAN, 0.0, NAN, NAN, NAN, 0.0, NAN, NAN]);
+    assert_refused(cholesky(&matrices), &["matrix 1 of the batch", "positive definite"]);
+    let (factors, flags) = try_cholesky(matrices);
+    assert_cells(&flags, &[1.0, 0.0, 0.0]);
+    assert_cells(&factors, &[2.0, 0.0, 0.0, 3.0, NAN, 0.0, NAN, NAN, NAN, 0.0, NAN, NAN]);
     let early_failure = eye(100, DType::F32).to(&DEVICE).with_slice(s![3, 3], -1.0);
-    assert_cells(&is_nan(cholesky(early_failure)).sum(), &[5050.0]);
+    assert_cells(&is_nan(try_cholesky(early_failure).0).sum(), &[5050.0]);
 }
 
 #[test]

@@ -4,17 +4,22 @@
 
 mod check;
 mod checks;
+mod complex;
 mod creation;
 mod display;
 mod edge_cases;
+#[cfg(feature = "linalg")]
+mod factorisations;
 #[cfg(feature = "npz")]
 mod files;
+mod fourier;
 mod gguf;
 mod gradients;
 mod indexing;
 mod integers;
 mod linalg;
 mod numbers;
+mod numeric;
 mod pointwise;
 mod quantized;
 mod random;

@@ -6,6 +6,7 @@
 mod build;
 pub mod cell;
 mod check;
+mod complex;
 mod contraction;
 mod control;
 pub mod length;
@@ -23,6 +24,7 @@ use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, HostFn};
 
 pub use check::Check;
+pub use complex::{Complex, stored};
 pub use contraction::{Contraction, Ties, inside};
 pub use semiring::{Semiring, Space};
 pub use slices::Part;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use einfach_kernels::{Buffer, DType, Device, Element, bf16, f16};
 use einfach_shape_inference::{Shape, ShapeRules};
 use ndarray::{Array, ArrayBase, ArrayRef, ArrayView, Dimension};
+use num_complex::{Complex32, Complex64};
 
 use crate::tensor::Number;
 use crate::tensor::{Data, byte_size};
@@ -13,7 +14,7 @@ use crate::tensor::{Known, Operation};
 use crate::{Error, ErrorKind, IntoShape, Result, Tensor};
 use einfach_compiler::Layout;
 
-/// Takes over an array's memory without a copy, whatever its strides. Its uses split its dimensions into kinds;
+/// Takes over an array's memory without a copy, whatever its strides, unless it is complex. Its uses split its dimensions into kinds;
 /// with no demand they are all output axes. `Tensor::from` does the same.
 ///
 /// ```
@@ -27,11 +28,22 @@ use einfach_compiler::Layout;
 /// ```
 #[track_caller]
 pub fn wrap<T: Element, D: Dimension>(array: Array<T, D>) -> Tensor {
+    // A layout counts real cells.
+    let array = if T::DTYPE.is_complex() && array.as_slice().is_none() {
+        array.as_standard_layout().into_owned()
+    } else {
+        array
+    };
     let shape = Shape::output(array.shape());
     let is_dense = array.is_standard_layout();
     let strides = array.strides().iter().map(|&stride| stride as i64).collect();
     let (mut cells, offset) = array.into_raw_vec_and_offset();
     let layout = match offset {
+        Some(offset) if T::DTYPE.is_complex() => {
+            cells.drain(..offset);
+            cells.truncate(shape.cells());
+            None
+        }
         Some(offset) if offset > 0 || !is_dense => Some(Arc::new(Layout { offset, strides })),
         _ => {
             cells.truncate(shape.cells());
@@ -223,6 +235,10 @@ conversions! {
     [] bool, |flag| Tensor::from(u8::from(flag)).cast(DType::Bool);
     /// An `f16` scalar.
     [] f16, |value| Tensor::from(value.to_f64()).cast(DType::F16);
+    /// A complex number, which has no element type until it meets a tensor.
+    [] Complex64, |value| crate::tensor::complex::join(value.re, value.im);
+    /// A complex number, which has no element type until it meets a tensor.
+    [] Complex32, |value| crate::tensor::complex::join(value.re, value.im);
     /// A `bf16` scalar.
     [] bf16, |value| Tensor::from(value.to_f64()).cast(DType::BF16);
 }

@@ -141,10 +141,14 @@ impl Einsum {
     }
 }
 
-fn layout<T, D: Dimension>(array: &ArrayRef<T, D>) -> Option<Layout> {
+fn layout<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Option<Layout> {
     let (offset, strides) =
         (view_offset(array.shape(), array.strides()), array.strides().iter().map(|&stride| stride as i64));
-    (!array.is_standard_layout()).then(|| Layout { offset, strides: strides.collect() })
+    let layout = match T::DTYPE.is_complex() {
+        true => Layout { offset: 2 * offset, strides: strides.map(|stride| 2 * stride).chain([1]).collect() },
+        false => Layout { offset, strides: strides.collect() },
+    };
+    (!array.is_standard_layout()).then_some(layout)
 }
 
 impl fmt::Debug for Einsum {

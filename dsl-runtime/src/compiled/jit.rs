@@ -280,7 +280,9 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         });
         self.traces.fetch_add(1, Ordering::Relaxed);
 
-        let mut family = family.filter(|_| device.is_cpu() && self.options.share_lengths).map(lock);
+        let is_real = !listing.tensors.iter().copied().chain(&inputs).any(|tensor| tensor.ty().is_complex());
+        let mut family =
+            family.filter(|_| device.is_cpu() && self.options.share_lengths && is_real).map(lock);
         family.iter_mut().for_each(|family| family.line.add(sizes));
         let fit = family.as_mut().and_then(|family| family.lengths.fit(&prepared.graph, &shapes));
         self.programs.fetch_add(fit.as_ref().is_none_or(|fit| fit.is_new).into(), Ordering::Relaxed);

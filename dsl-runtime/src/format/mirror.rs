@@ -10,8 +10,8 @@ use super::{Mirror, schema};
 use crate::Definition;
 use crate::compiled::program::{Declared, NamedNode, Record};
 use crate::ops::composite::{
-    fill, halving, indexing, linalg, loss, masks, neighbors, norms, random, ranking, reduction, rows,
-    slicing, softmax,
+    factor, fill, fourier, halving, indexing, linalg, loss, masks, neighbors, norms, random, ranking,
+    reduction, rows, slicing, softmax,
 };
 use crate::ops::network::Order;
 use crate::tensor::composite::{Composite, Saveable};
@@ -163,12 +163,22 @@ variants!(Reduction as Reduction:
     TropicalFirst = TropicalFirst, MinPlusFirst = MinPlusFirst, LogEinsum = LogEinsum, SelectBy = SelectBy,
     Concat = Concat, Mean = Mean
 );
+variants!(fourier::Direction as Direction {
+    [] Forward = Forward;
+    [] Inverse = Inverse;
+    [] FromReal = FromReal;
+    [length] ToReal(length) = ToReal(length);
+});
+variants!(factor::Method as Method: Lu = Lu, Solve = Solve, Qr = Qr, Eigh = Eigh, Svd = Svd);
 variants!(Kind as Kind: Batch = Batch, Input = Input, Output = Output);
 variants!(Relation as Relation: Same = Same, Step = Step, Stacked = Stacked);
 variants!(norms::Order as Order: L1 = L1, L2 = L2, Squares = Squares);
 variants!(linalg::Triangle as Triangle: Lower = Lower, Upper = Upper);
 
 composites! {
+    [method] factor::Factor(method) = Factor(method);
+    [side, direction] fourier::Fourier { side, direction } = Fourier { side, direction };
+    [] linalg::Definite {} = Definite(());
     [shape, dtype] fill::Enumerate { shape, dtype } = Enumerate { shape, dtype };
     [shape] fill::Fill { shape } = Fill { shape };
     [spec, combine] halving::Reduce { spec, combine } = Reduce { spec, combine };

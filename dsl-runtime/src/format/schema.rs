@@ -180,6 +180,7 @@ pub enum Composite {
     Cumsum {
         side: Spec,
     },
+    Definite(()),
     DeriveKey {
         stream: u8,
     },
@@ -188,11 +189,16 @@ pub enum Composite {
         shape: String,
         dtype: String,
     },
+    Factor(Method),
     Fill {
         shape: String,
     },
     Fit {
         side: Spec,
+    },
+    Fourier {
+        side: Spec,
+        direction: Direction,
     },
     InTopK {
         side: Spec,
@@ -279,4 +285,23 @@ pub enum Entry {
 pub enum Triangle {
     Lower,
     Upper,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Direction {
+    Forward,
+    Inverse,
+    FromReal,
+    ToReal(usize),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Method {
+    Lu,
+    Solve,
+    Qr,
+    Eigh,
+    Svd,
 }

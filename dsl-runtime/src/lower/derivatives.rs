@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Region, malformed};
 use crate::{Error, ErrorKind, Result};
-use einfach_compiler::graph::Id;
+use einfach_compiler::graph::{Id, stored};
 use einfach_compiler::transform::NoGradient;
 
 impl Region<'_> {
@@ -84,15 +84,16 @@ impl Region<'_> {
     }
 
     fn is_float(&self, at: usize) -> bool {
-        self.tensor(at).ty().dtype().is_float()
+        self.tensor(at).ty().dtype().is_continuous()
     }
 
     fn or_zeros(&mut self, found: Vec<Option<Id>>, like: &[usize]) -> Vec<Id> {
         let complete = |(found, &at): (Option<Id>, &usize)| {
             let dtype = self.tensor(at).ty().passed().held_on(self.context.device);
+            let (dtype, dims) = stored(dtype, self.shape(at).dims());
             match found {
                 Some(id) => self.graph.cast(id, dtype),
-                None => self.graph.zeros(dtype, self.shape(at).dims()),
+                None => self.graph.zeros(dtype, &dims),
             }
         };
         found.into_iter().zip(like).map(complete).collect()

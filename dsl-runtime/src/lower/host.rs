@@ -12,7 +12,7 @@ use crate::tensor::Data;
 use crate::tensor::HostFunction;
 use crate::tensor::Type;
 use crate::{Error, ErrorKind, Result, Tensor};
-use einfach_compiler::graph::{ArrayType, Graph, Id};
+use einfach_compiler::graph::{ArrayType, Graph, Id, stored};
 
 impl Region<'_> {
     /// Calls `function` on `inputs`, which are like `arguments`, for tensors like `results`.
@@ -29,11 +29,12 @@ impl Region<'_> {
         let (results, run): (Vec<(Type, Shape)>, _) =
             (results.iter().map(describe).collect(), Arc::clone(&function.run));
         let types: Vec<ArrayType> =
-            results.iter().map(|(ty, shape)| (ty.dtype(), shape.dims().to_vec())).collect();
-        let dtypes: Vec<DType> = types.iter().map(|(dtype, _)| *dtype).collect();
+            results.iter().map(|(ty, shape)| stored(ty.dtype(), shape.dims())).collect();
+        let dtypes: Vec<DType> = results.iter().map(|(ty, _)| ty.dtype()).collect();
         let on_bytes = move |inputs: &[&[u8]], outputs: &mut [&mut [u8]]| -> Result<()> {
             let tensor = |(bytes, ((ty, shape), (dtype, _))): (&&[u8], &((Type, Shape), ArrayType))| {
-                let data = Data::dense(Buffer::from_bytes(&Device::cpu(), bytes)?, *dtype, shape.clone());
+                let dtype = if ty.is_complex() { dtype.complex() } else { *dtype };
+                let data = Data::dense(Buffer::from_bytes(&Device::cpu(), bytes)?, dtype, shape.clone());
                 Ok(Tensor::closed(Data { is_untyped: !ty.is_typed(), ..data }, at))
             };
             let returned = run(inputs.iter().zip(&arguments).map(tensor).collect::<Result<_>>()?, &dtypes)?;

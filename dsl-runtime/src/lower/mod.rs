@@ -4,6 +4,7 @@
 //! body is listed before its outer one, so one loop lowers them all.
 
 mod calls;
+mod complex;
 mod derivatives;
 mod host;
 mod integers;
@@ -29,7 +30,7 @@ use crate::tensor::Listing;
 use crate::tensor::Operation;
 use crate::tensor::{Number, Type};
 use crate::{Error, ErrorKind, Result, Tensor};
-use einfach_compiler::graph::{self, Graph, Id};
+use einfach_compiler::graph::{self, Complex, Graph, Id, stored};
 
 /// How deep bodies may lie in each other. The passes recurse that far.
 const MAX_NESTING: usize = 32;
@@ -105,7 +106,8 @@ pub(crate) fn lower(
     let mut region = Region::new(&context);
     for argument in arguments {
         let dims = argument.known().shape().map_or(&[][..], Shape::dims);
-        let input = region.graph.input(argument.ty().held_on(device), dims);
+        let (dtype, dims) = stored(argument.ty().held_on(device), dims);
+        let input = region.graph.input(dtype, &dims);
         region.ids.extend(listing.position(argument).map(|at| (at, input)));
     }
     let lowered = region.finish(&listing.roots, |_| true, |ty| ty)?;
@@ -248,17 +250,25 @@ struct Region<'a> {
     ids: FxHashMap<usize, Id>,
     /// The results of each call.
     results: FxHashMap<usize, Vec<Id>>,
+    /// The parts of complex tensors, whose `ids` have them interleaved.
+    complex: FxHashMap<usize, Complex>,
+    /// The part of a linear operation that is being lowered, which sees only that part of its operands.
+    part: Option<usize>,
 }
 
 impl<'a> Region<'a> {
     fn new(context: &'a Context<'a>) -> Region<'a> {
-        Region { context, graph: Graph::default(), ids: FxHashMap::default(), results: FxHashMap::default() }
+        let (graph, ids, results, complex) = Default::default();
+        Region { context, graph, ids, results, complex, part: None }
     }
 
     fn input(&mut self, at: usize) {
         let input = match self.context.part(at) {
             Some(part) => self.graph.input(part.dtype, &[]),
-            None => self.graph.input(self.context.held(at), self.context.shapes[at].dims()),
+            None => {
+                let (dtype, dims) = stored(self.context.held(at), self.context.shapes[at].dims());
+                self.graph.input(dtype, &dims)
+            }
         };
         self.ids.insert(at, input);
     }
@@ -297,8 +307,11 @@ impl<'a> Region<'a> {
                 Operation::Call(call) => {
                     self.call(at, call).map(|results| drop(self.results.insert(at, results)))
                 }
-                _ => self.operation(at).map(|id| {
-                    let id = if context.is_target[at] { self.graph.identity(id) } else { id };
+                _ => self.real_or_complex(at).map(|mut id| {
+                    if context.is_target[at] {
+                        id = self.graph.identity(id);
+                        self.complex.remove(&at);
+                    }
                     self.ids.insert(at, id);
                 }),
             };

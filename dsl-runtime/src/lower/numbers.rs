@@ -52,6 +52,9 @@ impl Context<'_> {
 impl Region<'_> {
     /// A tensor that has been lowered, as Rust's `as` converts it.
     pub(super) fn wrapping_cast(&mut self, at: usize, dtype: DType) -> Id {
+        if let Some(cast) = self.complex_cast(at, dtype) {
+            return cast;
+        }
         match self.context.literal(at) {
             Some(number) => self.graph.fill(number.to_scalar(dtype), &[]),
             None => self.graph.cast(self.ids[&at], dtype),
@@ -66,7 +69,9 @@ impl Region<'_> {
                     [dtype, DType::Bool].map(|dtype| self.graph.fill(Scalar::highest(dtype), &[]));
                 self.graph.check(cell, always, cell, misfit(dtype).replace("{}", &number.to_string()))
             }
-            None if self.tensor(at).ty() == Type::Integer => fitted(&mut self.graph, self.ids[&at], dtype),
+            None if self.tensor(at).ty() == Type::Integer && dtype.is_integer() => {
+                fitted(&mut self.graph, self.ids[&at], dtype)
+            }
             _ => self.wrapping_cast(at, dtype),
         }
     }

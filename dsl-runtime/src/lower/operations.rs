@@ -13,7 +13,7 @@ use crate::tensor::Type;
 use crate::tensor::pointwise::{self, Function, Given};
 use crate::tensor::{Operation, bind};
 use crate::{Error, ErrorKind, Result};
-use einfach_compiler::graph::{Id, Semiring, Space, index_type};
+use einfach_compiler::graph::{Id, Semiring, Space, index_type, stored};
 
 /// A spec's product space as the graph takes it, for a result of `dims`.
 pub(crate) fn space(space: &inference::Space, dims: &[usize]) -> Space {
@@ -27,9 +27,10 @@ fn affines(indices: &[Index]) -> Vec<Affine> {
 }
 
 impl Region<'_> {
-    pub(super) fn operation(&mut self, at: usize) -> Result<Id> {
+    /// `dtype` holds the result, or the part of it that is being lowered.
+    pub(super) fn operation(&mut self, at: usize, dtype: DType) -> Result<Id> {
         let (operands, shape) = (self.context.listing.operands(at), self.shape(at));
-        let (context, dims, dtype) = (self.context, shape.dims(), self.context.held(at));
+        let (context, dims) = (self.context, shape.dims());
         let shapes: SmallVec<[&Shape; 4]> = operands.iter().map(|&operand| self.shape(operand)).collect();
         if let Some(number) = context.folded.get(&at) {
             return Ok(self.graph.fill(number.to_scalar(dtype), &[]));
@@ -57,7 +58,7 @@ impl Region<'_> {
             Operation::Einmap(spec, expression) => self.einmap(spec, expression, at, dtype)?,
             Operation::Apply => {
                 let space = space(&inference::Space::apply(shapes[0], shapes[1], shape), dims);
-                self.semiring(&Work::new(Semiring::SumProduct, space), operands, dtype)
+                self.work(&Work::new(Semiring::SumProduct, space), at, dtype, false)
             }
             Operation::Stack(kind) => self.stack(*kind, operands, shape, dtype),
             Operation::Composite(composite) => {
@@ -73,7 +74,8 @@ impl Region<'_> {
                     Some(shifted) => shifted.lower_at(&mut self.graph, &ids, &shapes, &offsets),
                     None => composite.lower(&mut self.graph, &ids, &shapes, shape),
                 }
-                .map_err(|e| e.into_error(ErrorKind::Shape))?
+                .map_err(|e| e.into_error(ErrorKind::Shape))
+                .map(|result| if self.part.is_some() { self.graph.cast(result, dtype) } else { result })?
             }
             Operation::Stretch => {
                 let x = self.cast(operands[0], dtype);
@@ -105,6 +107,7 @@ impl Region<'_> {
             Operation::Print(label) => self.print(label, operands[0], dtype),
             Operation::Result(position, _) => {
                 let id = self.results.get(&operands[0]).and_then(|results| results.get(*position));
+                let (dtype, dims) = stored(dtype, dims);
                 let id = *id.filter(|&&id| self.graph.dims(id) == dims).ok_or_else(malformed)?;
                 adapted(&mut self.graph, id, dtype)?
             }
@@ -124,10 +127,11 @@ impl Region<'_> {
     }
 
     pub(super) fn types(&self, operands: &[usize]) -> SmallVec<[Type; 4]> {
-        operands.iter().map(|&operand| self.tensor(operand).ty()).collect()
+        let seen = |ty: Type| if self.part.is_some() { ty.real() } else { ty };
+        operands.iter().map(|&operand| seen(self.tensor(operand).ty())).collect()
     }
 
-    fn broadcast(&mut self, x: Id, from: &Shape, to: &Shape) -> Id {
+    pub(super) fn broadcast(&mut self, x: Id, from: &Shape, to: &Shape) -> Id {
         if from == to {
             return x;
         }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use einfach_compiler::order::Found;
+use einfach_compiler::order::{Found, Order};
 use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, Binary, Bound, Compare, Fold, Scalar, Var};
 use einfach_shape_inference::{Shape, Spec};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::orders::{Ordered, semiring_of};
@@ -44,6 +45,17 @@ struct Moving {
     operand: usize,
     axis: usize,
     position: Id,
+}
+
+impl Moving {
+    /// Cuts the axis of `x` down to the one position.
+    fn pick(&self, graph: &mut Graph, x: Id) -> Id {
+        let whole = graph.dims(x).to_vec();
+        let (mut part, mut offsets) = (whole.clone(), vec![None; whole.len()]);
+        (part[self.axis], offsets[self.axis]) = (1, Some(self.position));
+        let (index, positions) = graph.shifted(Affine::identity(whole.len()), &offsets, &whole, &part);
+        graph.gather(x, index, &positions, &part)
+    }
 }
 
 impl Region<'_> {
@@ -86,17 +98,42 @@ impl Region<'_> {
         };
         let mut work = Work::new(semiring, whole()?);
         if semiring != Semiring::OuterSum && (operands.len() > 2 || choices.is_some()) {
-            let found = Ordered::new(semiring, &work.space, &shapes, dtype, choices)?.found;
+            let found = Ordered::new(semiring, &work.space, &shapes, self.context.held(at), choices)?.found;
             work.order = Some((found, choices.map_or(Part::WHOLE, |choices| choices.part)));
         }
         work.moving = moving;
-        Ok(match reduction {
-            Reduction::Mean => self.mean(&work, operands, dtype),
-            _ => self.semiring(&work, operands, dtype),
-        })
+        Ok(self.work(&work, at, dtype, reduction == Reduction::Mean))
     }
 
-    pub(super) fn semiring(&mut self, work: &Work, operands: &[usize], dtype: DType) -> Id {
+    pub(super) fn work(&mut self, work: &Work, at: usize, dtype: DType, is_mean: bool) -> Id {
+        let operands = self.context.listing.operands(at);
+        if self.part.is_none() || operands.len() == 1 || work.semiring != Semiring::SumProduct {
+            if !is_mean {
+                return self.semiring(work, operands, dtype);
+            }
+            let factors = self.all_cast(operands, &work.moving, dtype.arithmetic());
+            let sum = work.build(&mut self.graph, &factors);
+            return mean(&mut self.graph, &work.space, &factors, sum, dtype);
+        }
+        let mut factors = Vec::from_iter(operands.iter().map(|&operand| self.complex(operand, dtype)));
+        for moving in &work.moving {
+            factors[moving.operand] =
+                self.graph.each_part(factors[moving.operand], |graph, x| moving.pick(graph, x));
+        }
+        let pair = Order { pairs: vec![[0, 1]], cuts: Vec::new() };
+        let (order, part) =
+            work.order.as_ref().map_or((&pair, Part::WHOLE), |(found, part)| (&found.order, *part));
+        let mut product = self.graph.complex_product(&work.space, &factors, order, part);
+        if is_mean {
+            let factors = Vec::from_iter(factors.iter().map(|z| z.real));
+            product =
+                self.graph.each_part(product, |graph, sum| mean(graph, &work.space, &factors, sum, dtype));
+        }
+        self.complex.insert(at, product);
+        product.real
+    }
+
+    fn semiring(&mut self, work: &Work, operands: &[usize], dtype: DType) -> Id {
         let Work { semiring, ref space, ref moving, .. } = *work;
         // As bytes, bools keep their order and their neutral values.
         let number = if dtype == DType::Bool { DType::U8 } else { dtype };
@@ -143,7 +180,14 @@ impl Region<'_> {
         if captured.iter().any(|captured| captured.rank() > 0) {
             return Err(malformed());
         }
-        let mut cells: Vec<Id> = operands.iter().map(|&operand| self.held(operand)).collect();
+        let parts = Vec::from_iter(operands.iter().map(|&it| self.complex(it, self.context.held(it).real())));
+        let (mut cells, mut imaginary) = (Vec::from_iter(parts.iter().map(|z| z.real)), FxHashMap::default());
+        space.operands.resize(cells.len(), Vec::new());
+        for (operand, imag) in parts.iter().enumerate().filter_map(|(operand, z)| Some((operand, z.imag?))) {
+            imaginary.insert(operand, cells.len());
+            cells.push(imag);
+            space.operands.push(space.operands[operand].clone());
+        }
         let mut steps = expression.0.to_vec();
         for (step, number) in
             steps.iter_mut().zip(self.parts(at)).filter_map(|(step, part)| Some((step, part?)))
@@ -152,14 +196,18 @@ impl Region<'_> {
             cells.push(number);
         }
         space.operands.resize(cells.len(), Vec::new());
-        let with_numbers = Expression(steps.into());
+        let mut with_numbers = Expression(steps.into());
+        if self.part.is_some() || expression.has_complex() {
+            with_numbers = with_numbers.part(self.part.unwrap_or(0), &imaginary);
+        }
         let sum = |graph: &mut Graph, wide: DType| {
             graph.fold(&space, &cells, Fold::Sum, |term, cells| {
                 let value = with_numbers.emit(term, cells, dtype);
                 term.cast(value, wide)
             })
         };
-        let term = expression.check(&self.types(operands)).map_err(|_| malformed())?;
+        let types = self.in_part(None, |this| this.types(operands));
+        let term = expression.check(&types).map_err(|_| malformed())?;
         let sum = match term.is_narrow() {
             true => without_overflow(&mut self.graph, magnitude(term.dtype()) * space.most_terms(), sum),
             false => sum(&mut self.graph, dtype.arithmetic()),
@@ -170,13 +218,8 @@ impl Region<'_> {
     /// The operands in one type. An axis that is `moving` is cut down to the one position.
     fn all_cast(&mut self, operands: &[usize], moving: &[Moving], dtype: DType) -> Vec<Id> {
         let mut cells: Vec<Id> = operands.iter().map(|&operand| self.cast(operand, dtype)).collect();
-        for &Moving { operand, axis, position } in moving {
-            let whole = self.graph.dims(cells[operand]).to_vec();
-            let (mut part, mut offsets) = (whole.clone(), vec![None; whole.len()]);
-            (part[axis], offsets[axis]) = (1, Some(position));
-            let (index, positions) =
-                self.graph.shifted(Affine::identity(whole.len()), &offsets, &whole, &part);
-            cells[operand] = self.graph.gather(cells[operand], index, &positions, &part);
+        for moving in moving {
+            cells[moving.operand] = moving.pick(&mut self.graph, cells[moving.operand]);
         }
         cells
     }
@@ -204,22 +247,6 @@ impl Region<'_> {
             None => sum(&mut self.graph, dtype.arithmetic()),
         };
         self.graph.cast(sum, dtype)
-    }
-
-    fn mean(&mut self, work: &Work, operands: &[usize], dtype: DType) -> Id {
-        let Work { space, moving, .. } = work;
-        let factors = self.all_cast(operands, moving, dtype.arithmetic());
-        let sum = work.build(&mut self.graph, &factors);
-        let count = self.graph.count(space, &factors, dtype.arithmetic());
-        self.graph.map(&space.dims, &[sum, count], |term, cells| {
-            // A cell without terms is NaN, but must send no infinite gradient back.
-            let [one, nan] = [1.0, f64::NAN].map(|number| term.number(cells[1], number));
-            let (is_empty, divisor) =
-                (term.compare(Compare::Lt, cells[1], one), term.binary(Binary::Max, cells[1], one));
-            let quotient = term.binary(Binary::Div, cells[0], divisor);
-            let mean = term.select(is_empty, nan, quotient);
-            term.cast(mean, dtype)
-        })
     }
 
     fn concat(&mut self, spec: &Spec, spaces: &[Space], operands: &[usize], dtype: DType) -> Id {
@@ -251,6 +278,20 @@ impl Region<'_> {
         };
         fitted(graph, sum, dtype)
     }
+}
+
+/// The `sum` of the products of `factors`, divided by their number.
+fn mean(graph: &mut Graph, space: &Space, factors: &[Id], sum: Id, dtype: DType) -> Id {
+    let count = graph.count(space, factors, dtype.arithmetic());
+    graph.map(&space.dims, &[sum, count], |term, cells| {
+        // A cell without terms is NaN, but must send no infinite gradient back.
+        let [one, nan] = [1.0, f64::NAN].map(|number| term.number(cells[1], number));
+        let (is_empty, divisor) =
+            (term.compare(Compare::Lt, cells[1], one), term.binary(Binary::Max, cells[1], one));
+        let quotient = term.binary(Binary::Div, cells[0], divisor);
+        let mean = term.select(is_empty, nan, quotient);
+        term.cast(mean, dtype)
+    })
 }
 
 fn widened(graph: &mut Graph, arrays: &[Id], dtype: DType) -> Vec<Id> {

@@ -268,7 +268,9 @@ impl Body {
     fn typed_like<T: Tree>(&self, tree: &T, like: &T) -> T {
         let mut types = like.tensors().into_iter().map(|model| model.ty());
         tree.map(|tensor| match (tensor.ty(), types.next()) {
-            (Type::Float, Some(Type::Of(dtype))) if dtype.is_float() => {
+            (ty @ (Type::Float | Type::Complex), Some(Type::Of(dtype)))
+                if dtype.is_complex() || dtype.is_float() && ty == Type::Float =>
+            {
                 Tensor::build_at(Operation::Cast(dtype), [tensor.clone()].into_iter().collect(), self.at)
             }
             _ => tensor.clone(),
@@ -287,8 +289,10 @@ impl Body {
         for (result, model) in results.tensors().into_iter().zip(models) {
             let (given, wanted) = (result.dtype()?, model.dtype()?);
             let is_adaptable = match (result.ty(), model.ty()) {
+                (_, Type::Complex) => true,
                 (Type::Of(_), model) => given.is_float() && model == Type::Float,
-                (_, _) => wanted.is_float() || given.is_integer(),
+                (Type::Complex, _) => wanted.is_complex(),
+                (_, _) => wanted.is_continuous() || given.is_integer(),
             };
             if given != wanted && !is_adaptable {
                 let message = format!(
@@ -299,6 +303,8 @@ impl Body {
             let result = match model.ty() {
                 Type::Float if given.is_float() => result,
                 Type::Float => result * 1.0,
+                Type::Complex if given.is_complex() => result,
+                Type::Complex => crate::tensor::complex::join(result, 0),
                 _ => result.adapted(wanted),
             };
             let op = Operation::Like(format!("{what} must have one shape").into());

@@ -2,15 +2,19 @@
 //!
 //! One is a row of a table in `pointwise`, a composition of others on the public API, or a `composite`.
 
+pub mod complex;
 pub(crate) mod composite;
 pub(crate) mod control;
 mod derivative;
 pub mod inference;
+pub mod linalg;
 pub mod network;
 mod notation;
+pub mod numeric;
 pub(crate) mod pointwise;
 mod shaping;
 
+pub use self::composite::fourier::fft;
 pub use self::composite::indexing::lenient;
 pub use self::composite::neighbors::NearestNeighbors;
 pub use self::control::control_depth;
@@ -21,7 +25,7 @@ pub mod prelude {
     pub use super::composite::creation::*;
     pub use super::composite::halving::*;
     pub use super::composite::indexing::{put, put_add, take};
-    pub use super::composite::linalg::*;
+    pub use super::composite::linalg::{Triangle, cholesky, solve_triangular};
     pub use super::composite::loss::*;
     pub use super::composite::masks::*;
     pub use super::composite::norms::*;

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::{Sites, Workspaces};
 use crate::error::At;
 use crate::memo::{Cache, Signature};
-use crate::tensor::Data;
+use crate::tensor::{Data, Type};
 use crate::{Options, Result};
 use einfach_compiler::graph::Graph;
 use einfach_compiler::{self as compiler, Trace};
@@ -49,8 +49,7 @@ pub(crate) struct Computation {
     graph: Graph,
     device: Device,
     options: Options,
-    /// Where each comes from, its shape, and whether it has no type.
-    results: Vec<(Source, Shape, bool)>,
+    results: Vec<(Source, Shape, Type)>,
     /// The inputs that have the size of some output, and so are worth donating.
     reusable: Vec<bool>,
     /// See [`compiler::Options::lengths`].
@@ -75,19 +74,19 @@ struct Variant {
 impl Computation {
     pub fn new(
         mut graph: Graph,
-        shapes: Vec<(Shape, bool)>,
+        shapes: Vec<(Shape, Type)>,
         device: Device,
         options: Options,
     ) -> Computation {
         let mut sources: FxHashMap<_, _> =
             graph.inputs.iter().enumerate().map(|(at, &id)| (id, Source::Input(at))).collect();
         let mut results = Vec::with_capacity(shapes.len());
-        for (id, (shape, is_untyped)) in std::mem::take(&mut graph.outputs).into_iter().zip(shapes) {
+        for (id, (shape, ty)) in std::mem::take(&mut graph.outputs).into_iter().zip(shapes) {
             let source = sources.entry(id).or_insert_with(|| {
                 graph.outputs.push(id);
                 Source::Output(graph.outputs.len() - 1)
             });
-            results.push((*source, shape, is_untyped));
+            results.push((*source, shape, ty));
         }
         let sizes: FxHashSet<usize> = graph.outputs.iter().map(|&id| graph.bytes(id)).collect();
         let reusable = graph.inputs.iter().map(|&id| sizes.contains(&graph.bytes(id))).collect();
@@ -125,10 +124,10 @@ impl Computation {
         for data in inputs.iter_mut().flatten().filter(|data| data.is_untyped || !self.device.is_cpu()) {
             *data = data.to(&self.device).map_err(|error| error.at(caller))?;
         }
-        let passed_on = |&(source, ref shape, is_untyped): &(Source, Shape, bool)| match source {
-            Source::Input(at) => {
-                inputs[at].as_ref().map(|data| Data { is_untyped, ..data.with_kinds(shape.clone()) })
-            }
+        let passed_on = |&(source, ref shape, ty): &(Source, Shape, Type)| match source {
+            Source::Input(at) => inputs[at]
+                .as_ref()
+                .map(|data| Data { is_untyped: !ty.is_typed(), ..data.with_kinds(shape.clone()) }),
             Source::Output(_) => None,
         };
         let passed_on: SmallVec<[Data; 2]> = self.results.iter().filter_map(passed_on).collect();
@@ -139,12 +138,12 @@ impl Computation {
         let outputs = self.execute(&variant, inputs, workspaces).map_err(blame)?;
         let outputs: SmallVec<[Arc<Buffer>; 4]> = outputs.into_iter().map(Arc::new).collect();
         let mut passed_on = passed_on.into_iter();
-        let result = |&(source, ref shape, is_untyped): &(Source, Shape, bool)| match source {
+        let result = |&(source, ref shape, ty): &(Source, Shape, Type)| match source {
             Source::Input(_) => passed_on.next(),
             Source::Output(at) => Some(Data {
                 buffer: Arc::clone(&outputs[at]),
-                dtype: self.dtype(at),
-                is_untyped,
+                dtype: if ty.is_complex() { self.dtype(at).complex() } else { self.dtype(at) },
+                is_untyped: !ty.is_typed(),
                 shape: shape.clone(),
                 layout: None,
             }),

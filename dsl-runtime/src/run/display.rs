@@ -50,13 +50,21 @@ fn show(dtype: DType, dims: &[usize], bytes: &[u8], precision: Option<usize>) ->
     let offsets = axes.iter().zip(dims).fold(vec![0], |offsets, (axis, size)| {
         offsets.iter().flat_map(|offset| axis.iter().flatten().map(move |at| offset * size + at)).collect()
     });
-    let cells: Vec<Scalar> =
-        offsets.iter().map(|offset| scalar(dtype, &bytes[offset * dtype.size()..])).collect();
-    let texts = if dtype.is_float() {
+    let (real, starts) = (dtype.real(), (0..dtype.size()).step_by(dtype.real().size()));
+    let parts =
+        offsets.iter().flat_map(|offset| starts.clone().map(move |start| offset * dtype.size() + start));
+    let cells: Vec<Scalar> = parts.map(|start| scalar(real, &bytes[start..])).collect();
+    let mut texts = if real.is_float() {
         float_texts(&cells, precision)
     } else {
         cells.iter().map(Scalar::to_string).collect()
     };
+    if dtype.is_complex() {
+        let joined = |[real, imag]: &[String; 2]| {
+            format!("{real}{}{imag}i", if imag.starts_with('-') { "" } else { "+" })
+        };
+        texts = texts.as_chunks().0.iter().map(joined).collect();
+    }
     let width = texts.iter().map(String::len).max().unwrap_or(0);
     let mut text = String::new();
     nest(&mut text, &axes, 0, width, &mut texts.iter());

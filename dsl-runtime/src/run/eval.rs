@@ -176,7 +176,7 @@ fn scalar(tensor: &Tensor) -> Option<Result<Data>> {
     let (ty, dtype) = (tensor.ty(), tensor.ty().held());
     let cell = match tensor.operation() {
         Operation::Number(number) => number.fitted(dtype),
-        Operation::Cast(_) => Ok(tensor.node().operands[0].as_number()?.to_scalar(dtype)),
+        Operation::Cast(_) if !ty.is_complex() => Ok(tensor.node().operands[0].as_number()?.to_scalar(dtype)),
         _ => return None,
     };
     let data = cell.and_then(Data::scalar).map(|data| Data { is_untyped: !ty.is_typed(), ..data });

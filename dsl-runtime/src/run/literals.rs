@@ -195,6 +195,7 @@ impl Uses {
         for at in (0..count).filter(|&at| !(listing.has_value(at) && listing.operands(at).is_empty())) {
             let operation = listing.tensors[at].operation();
             is_constant[at] = !listing.has_value(at)
+                && !listing.tensors[at].ty().is_complex()
                 && matches!(operation, Operation::Number(_) | Operation::Pointwise(_) | Operation::Cast(_))
                 && reads(at).iter().all(|&x| is_constant[x] && !is_target[x]);
             let has_source =

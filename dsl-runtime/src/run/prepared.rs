@@ -9,7 +9,7 @@ use crate::lower::Supplied;
 use crate::tensor::Data;
 use crate::tensor::Listing;
 use crate::tensor::solve;
-use crate::tensor::{Operation, Value};
+use crate::tensor::{Operation, Type, Value};
 use crate::{Error, Result, Tensor, lower};
 use einfach_compiler::graph::Graph;
 
@@ -51,9 +51,9 @@ impl Prepared {
         Ok(Prepared { graph, captures, checks, shapes, fingerprints })
     }
 
-    /// The shape of each root, and whether it has no type.
-    pub fn results(&self, listing: &Listing) -> Vec<(Shape, bool)> {
-        let describe = |&root: &usize| (self.shapes[root].clone(), !listing.tensors[root].ty().is_typed());
+    /// The shape of each root, and its type.
+    pub fn results(&self, listing: &Listing) -> Vec<(Shape, Type)> {
+        let describe = |&root: &usize| (self.shapes[root].clone(), listing.tensors[root].ty());
         listing.roots.iter().map(describe).collect()
     }
 }

@@ -158,7 +158,10 @@ impl Tensor {
     /// The cells, of which those without a type take `dtype` if it holds their kind.
     #[track_caller]
     pub(crate) fn read_for(&self, dtype: DType) -> Result<Data> {
-        let holds = dtype.is_float() || self.ty() == Type::Integer && dtype.is_integer();
+        let holds = match self.ty() {
+            Type::Complex => dtype.is_complex(),
+            ty => dtype.is_float() || ty == Type::Integer && dtype.is_integer(),
+        };
         match self.as_number() {
             _ if self.ty().is_typed() || !holds => self.read().cloned(),
             Some(number) => Data::scalar(number.fitted(dtype)?),

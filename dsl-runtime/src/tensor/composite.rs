@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use einfach_compiler::graph::{Graph, Id};
+use einfach_compiler::graph::{Complex, Graph, Id};
 use einfach_shape_inference::{Kind, Shape, Spec};
 
 use super::{Offsets, Operation, Type};
@@ -49,6 +49,10 @@ pub(crate) trait Composite: Identified + Saveable + Send + Sync {
 
     fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], result: &Shape) -> Checked<Id>;
 
+    fn on_complex(&self) -> OnComplex<'_> {
+        OnComplex::Refused
+    }
+
     /// Whether its result only repeats the cells of its first operand.
     fn is_broadcast(&self) -> bool {
         false
@@ -67,6 +71,26 @@ pub(crate) trait Composite: Identified + Saveable + Send + Sync {
     {
         Tensor::build(Operation::Composite(Arc::new(self)), operands)
     }
+}
+
+/// What a composite does with complex numbers.
+pub(crate) enum OnComplex<'a> {
+    Refused,
+    /// It is linear in its floats, so it works on each part alone, and sees only real types.
+    ByParts,
+    Whole(&'a dyn OfComplex),
+}
+
+/// A composite that is lowered on both parts at once, if it takes or gives a complex tensor.
+pub(crate) trait OfComplex {
+    /// Each operand has parts of the type that [`Composite::types`] asks for.
+    fn lower_complex(
+        &self,
+        graph: &mut Graph,
+        operands: &[Complex],
+        shapes: &[Shape],
+        result: &Shape,
+    ) -> Checked<Complex>;
 }
 
 /// A composite that works on a part of its first operand, which may lie anywhere.

@@ -37,6 +37,7 @@ impl Data {
     pub(crate) fn ty(&self) -> Type {
         match self.is_untyped {
             true if self.dtype.is_float() => Type::Float,
+            true if self.dtype.is_complex() => Type::Complex,
             true => Type::Integer,
             false => Type::Of(self.dtype),
         }

@@ -7,7 +7,7 @@ use einfach_kernels::ir::{Term, Val};
 use einfach_shape_inference::Shape;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::tensor::pointwise::{Function, Given};
+use crate::tensor::pointwise::{Function, Given, MUL, OR, Signature};
 use crate::tensor::{Known, Operation};
 use crate::tensor::{Number, Type};
 use crate::{Error, ErrorKind, Result, Tensor};
@@ -84,6 +84,7 @@ impl Expression {
             types.push(match step {
                 Step::Cell(cell, dtype) => get(cells, *cell).map(|_| Type::Of(*dtype))?,
                 Step::Untyped(cell) if get(cells, *cell)?.dtype().is_float() => Type::Float,
+                Step::Untyped(cell) if cells[*cell].is_complex() => Type::Complex,
                 Step::Untyped(_) => Type::Integer,
                 Step::Number(number) => number.ty(),
                 Step::Cast(value, dtype) => get(&types, *value).map(|_| Type::Of(*dtype))?,
@@ -95,6 +96,59 @@ impl Expression {
             });
         }
         Ok(types)
+    }
+
+    /// One part of the function, on real numbers alone. `imaginary` has the further cell of each that is complex.
+    pub fn part(&self, part: usize, imaginary: &FxHashMap<usize, usize>) -> Expression {
+        let (mut steps, mut parts) = (Vec::new(), Vec::<(usize, Option<usize>)>::new());
+        let mut push = |step: Step| {
+            steps.push(step);
+            steps.len() - 1
+        };
+        let [zero, one] = [0f64, 1.0].map(|number| push(Step::Number(Number::Float(number.to_bits()))));
+        for step in &*self.0 {
+            parts.push(match *step {
+                Step::Cell(cell, dtype) => {
+                    let imag = imaginary.get(&cell).map(|&imag| push(Step::Cell(imag, dtype.real())));
+                    (push(Step::Cell(cell, dtype.real())), imag)
+                }
+                Step::Untyped(cell) => {
+                    (push(step.clone()), imaginary.get(&cell).map(|&imag| push(Step::Untyped(imag))))
+                }
+                Step::Number(_) => (push(step.clone()), None),
+                Step::Cast(value, dtype) => {
+                    let (real, imag) = parts[value];
+                    let [real, other] =
+                        [real, imag.unwrap_or(zero)].map(|it| push(Step::Cast(it, dtype.real())));
+                    match imag.is_some() && dtype == DType::Bool {
+                        true => (push(Step::Call(&OR, vec![real, other])), None),
+                        false => (real, dtype.is_complex().then_some(other)),
+                    }
+                }
+                Step::Call(function, ref values) => match function.signature {
+                    Signature::Part(0) => (parts[values[0]].0, None),
+                    Signature::Part(_) => (parts[values[0]].1.unwrap_or(zero), None),
+                    Signature::Join => {
+                        let [real, imag] =
+                            [0, 1].map(|at| push(Step::Call(&MUL, vec![parts[values[at]].0, one])));
+                        (real, Some(imag))
+                    }
+                    _ => (push(Step::Call(function, values.iter().map(|&it| parts[it].0).collect())), None),
+                },
+            });
+        }
+        let (real, imag) = parts[parts.len() - 1];
+        steps.push(steps[if part == 0 { real } else { imag.unwrap_or(zero) }].clone());
+        Expression(steps.into())
+    }
+
+    /// Whether a step of it makes a complex number.
+    pub fn has_complex(&self) -> bool {
+        self.0.iter().any(|step| match step {
+            Step::Cell(_, dtype) | Step::Cast(_, dtype) => dtype.is_complex(),
+            Step::Call(function, _) => matches!(function.signature, Signature::Join | Signature::Part(_)),
+            Step::Untyped(_) | Step::Number(_) => false,
+        })
     }
 
     /// Appends the function to `term`, once [`check`](Expression::check) has passed. Half precision stays in `f32`.

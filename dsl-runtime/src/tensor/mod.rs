@@ -5,6 +5,7 @@
 mod ancestry;
 mod answers;
 mod checking;
+pub(crate) mod complex;
 pub(crate) mod composite;
 mod data;
 pub(crate) mod expression;

@@ -163,7 +163,7 @@ impl Tensor {
     pub fn widened(&self) -> Tensor {
         match self.ty().dtype() {
             DType::F16 | DType::BF16 => self.cast(DType::F32),
-            DType::F32 | DType::F64 => self.clone(),
+            DType::F32 | DType::F64 | DType::C64 | DType::C128 => self.clone(),
             _ => self * 1.0,
         }
     }

@@ -33,6 +33,10 @@ pub(crate) enum Signature {
     Test(usize),
     /// A predicate of any type, and two values.
     Select,
+    /// Two real numbers give a complex one.
+    Join,
+    /// A complex number gives this one of its parts.
+    Part(usize),
 }
 
 /// What a term knows of an operand.
@@ -59,6 +63,11 @@ impl Function {
     /// Applies this to broadcast operands.
     #[track_caller]
     pub fn call<const N: usize>(&'static self, operands: [Tensor; N]) -> Tensor {
+        if operands.iter().any(|operand| operand.ty().is_complex())
+            && let Some(result) = super::complex::operator(self, &operands)
+        {
+            return result;
+        }
         Tensor::build(Operation::Pointwise(self), operands)
     }
 
@@ -68,11 +77,20 @@ impl Function {
         let arity = match self.signature {
             Any(arity) | Numeric(arity) | Float(arity) | Bits(arity) | Test(arity) => arity,
             Select => 3,
+            Join => 2,
+            Part(_) => 1,
         };
         if operands.len() != arity {
             return Err(format!("it takes {arity} operands, not {}", operands.len()));
         }
         let common = match self.signature {
+            Part(_) if operands[0].is_complex() => return Ok((operands.into(), operands[0].real())),
+            Part(_) => return Err("it takes a complex number".into()),
+            _ if operands.iter().any(|ty| ty.is_complex()) => return Err(super::complex::REFUSAL.into()),
+            Join => {
+                let ty = Type::promote_all(operands)?.complex();
+                return Ok((smallvec::smallvec![ty.real(); 2], ty));
+            }
             Select => {
                 let ty = Type::promote_all(&operands[1..])?.passed();
                 return Ok(([DType::Bool.into(), ty, ty][..].into(), ty));
@@ -157,6 +175,9 @@ operators! {
     LESS_EQUAL "less_equal" Test(2), |t, x| t.compare(Compare::Le, x[0], x[1]);
     GREATER "greater" Test(2), |t, x| t.compare(Compare::Lt, x[1], x[0]);
     GREATER_EQUAL "greater_equal" Test(2), |t, x| t.compare(Compare::Le, x[1], x[0]);
+    JOIN "complex" Join, |_, _| unreachable!("the parts of a complex number stay apart");
+    REAL "real" Part(0), |_, _| unreachable!("the parts of a complex number stay apart");
+    IMAG "imag" Part(1), |_, _| unreachable!("the parts of a complex number stay apart");
     SELECT "select" Select, |t, x| t.select(x[0], x[1], x[2]);
 }
 

@@ -13,6 +13,8 @@ pub(crate) enum Type {
     Of(DType),
     Integer,
     Float,
+    /// Its parts are such floats.
+    Complex,
 }
 
 impl Type {
@@ -22,6 +24,7 @@ impl Type {
             Type::Of(dtype) => dtype,
             Type::Integer => DType::I32,
             Type::Float => DType::F32,
+            Type::Complex => DType::C64,
         }
     }
 
@@ -31,6 +34,7 @@ impl Type {
             Type::Of(dtype) => dtype,
             Type::Integer => DType::I64,
             Type::Float => DType::F64,
+            Type::Complex => DType::C128,
         }
     }
 
@@ -48,6 +52,24 @@ impl Type {
         if self == Type::Integer { Type::Of(DType::I32) } else { self }
     }
 
+    pub fn is_complex(self) -> bool {
+        self.dtype().is_complex()
+    }
+
+    /// The type of the parts of a complex type, and any other as it is.
+    pub fn real(self) -> Type {
+        match self {
+            Type::Of(dtype) => Type::Of(dtype.real()),
+            Type::Complex => Type::Float,
+            other => other,
+        }
+    }
+
+    /// The complex type that this one becomes.
+    pub fn complex(self) -> Type {
+        if let Type::Of(dtype) = self.floating() { Type::Of(dtype.complex()) } else { Type::Complex }
+    }
+
     /// This type, but `f32` for half precision.
     pub fn arithmetic(self) -> Type {
         if let Type::Of(dtype) = self { Type::Of(dtype.arithmetic()) } else { self }
@@ -55,7 +77,7 @@ impl Type {
 
     /// This type, or the float that integers become.
     pub fn floating(self) -> Type {
-        if self.dtype().is_float() { self } else { Type::Float }
+        if self.dtype().is_continuous() { self } else { Type::Float }
     }
 
     /// Whether this is bool, or an integer type of fewer than 32 bits.
@@ -76,8 +98,9 @@ impl Type {
     /// The type in which `a` and `b` meet.
     pub fn promote(a: Type, b: Type) -> Result<Type, String> {
         Ok(match (a, b) {
+            _ if a.is_complex() || b.is_complex() => Type::promote(a.real(), b.real())?.complex(),
             (Type::Of(a), Type::Of(b)) => Type::Of(promote_dtypes(a, b)?),
-            (Type::Float, other) | (other, Type::Float) => other.floating(),
+            (Type::Float | Type::Complex, other) | (other, Type::Float | Type::Complex) => other.floating(),
             (Type::Integer, other) | (other, Type::Integer) => other.numeric(),
         })
     }
@@ -86,7 +109,7 @@ impl Type {
     pub fn promote_all(types: &[Type]) -> Result<Type, String> {
         // Floats go first, since they hold integers that have no common integer type, and numbers last.
         let turn = |ty: Type| match ty {
-            Type::Of(dtype) if dtype.is_float() => 0,
+            Type::Of(dtype) if dtype.is_continuous() => 0,
             Type::Of(_) => 1,
             _ => 2,
         };

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::{Call, Choices, Operation, Reduction, Relation};
 use crate::error::IntoError;
 use crate::tensor::Type;
+use crate::tensor::composite::OnComplex;
 use crate::{Error, ErrorKind, Result, Tensor};
 
 impl Operation {
@@ -24,6 +25,10 @@ impl Operation {
         }
         let types: SmallVec<[Type; 4]> = operands.iter().map(Tensor::ty).collect();
         let mistyped = |message: String| Error::new(ErrorKind::Type, message);
+        let has_complex = types.iter().any(|ty| ty.is_complex());
+        if self.refuses_complex(has_complex) {
+            return Err(mistyped(super::complex::REFUSAL.into()));
+        }
         Ok(match self {
             Operation::Number(number) => number.ty(),
             Operation::Offsets(dtype) | Operation::Cast(dtype) | Operation::Parameter(_, dtype) => {
@@ -60,8 +65,13 @@ impl Operation {
                 result
             }
             Operation::Composite(composite) => {
+                let by_parts = has_complex && matches!(composite.on_complex(), OnComplex::ByParts);
+                let seen = SmallVec::<[Type; 4]>::from_iter(
+                    types.iter().map(|&ty| if by_parts { ty.real() } else { ty }),
+                );
                 let (wanted, result) =
-                    composite.types(&types).map_err(|error| error.into_error(ErrorKind::Type))?;
+                    composite.types(&seen).map_err(|error| error.into_error(ErrorKind::Type))?;
+                let result = if by_parts && result.dtype().is_float() { result.complex() } else { result };
                 if let Some(spec) = composite.spec() {
                     spec.require_operands(spec.operand_count().min(operands.len()))?;
                 }
@@ -90,6 +100,21 @@ impl Operation {
                 unreachable!("leaves are made with their types")
             }
         })
+    }
+
+    fn refuses_complex(&self, has_complex: bool) -> bool {
+        use Reduction::*;
+        match self {
+            Operation::Offsets(dtype) => dtype.is_complex(),
+            _ if !has_complex => false,
+            Operation::Cast(dtype) => !dtype.is_complex() && *dtype != DType::Bool,
+            Operation::Spec(reduction, ..) => {
+                !matches!(reduction, Einsum | OuterSum | SelectBy | Concat | Mean)
+            }
+            Operation::Composite(composite) => matches!(composite.on_complex(), OnComplex::Refused),
+            Operation::Basis => true,
+            _ => false,
+        }
     }
 
     /// Whether these are as many operands as it takes, with a scope, a body or a call just where it takes one.

@@ -40,7 +40,7 @@ pub(super) unsafe fn run(prefix: &Prefix, frame: &Frame) {
             DType::U64 => sum!(u64),
             DType::F32 => sum!(f32 as f64, |a, b| a + b),
             DType::F64 => sum!(f64 as f64, |a, b| a + b),
-            DType::Bool | DType::F16 | DType::BF16 => unreachable!("verification refuses these"),
+            _ => unreachable!("verification refuses these"),
         }
     }
 }

@@ -134,6 +134,7 @@ impl Verifier<'_> {
             Place::Scratch => (Some(&self.plan.scratch), None),
         };
         let size = *size.ok_or_else(|| InvalidPlan(format!("there is no {:?}", view.place)))?;
+        require(!view.dtype.is_complex(), "a view is complex")?;
         let cell = view.dtype.size();
         require(view.dims.len() == view.strides.len(), "a view has unequal numbers of sizes and strides")?;
         require(view.start.is_multiple_of(cell), "a view starts inside a cell")?;

@@ -26,6 +26,9 @@ pub(super) fn check(term: &Term, reads: &[Access], index: impl Fn(&Affine) -> Ch
 }
 
 fn well_typed(term: &Term, reads: &[Access], &Instr { ref op, dtype }: &Instr) -> bool {
+    if dtype.is_complex() {
+        return false;
+    }
     let computes = |dtype: DType| dtype == dtype.arithmetic();
     let uniform = computes(dtype) && op.operands().all(|operand| term.dtype(operand) == dtype);
     match *op {

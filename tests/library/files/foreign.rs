@@ -19,9 +19,7 @@ fn stored(path: &std::path::Path, name: &str) -> (String, Vec<usize>, Vec<u8>) {
 
 #[test]
 fn safetensors_keeps_its_other_entries() {
-    for (dtype, shape) in
-        [("F8_E4M3", "[8]"), ("F8_E5M2", "[2,4]"), ("F4", "[16]"), ("C64", "[]"), ("NEW", "[3]")]
-    {
+    for (dtype, shape) in [("F8_E4M3", "[8]"), ("F8_E5M2", "[2,4]"), ("F4", "[16]"), ("NEW", "[3]")] {
         let file = mixed(dtype, shape, &[9; 8]);
         let (tensors, before) = (load_safetensors(&file.path).unwrap(), fs::read(&file.path).unwrap());
         assert_cells(&tensors["w"], &[1.5]);
@@ -36,7 +34,7 @@ fn safetensors_keeps_its_other_entries() {
 fn npz_keeps_its_other_entries() {
     let fields = format!("[{}]", r#"('a,"}\'', '<f4', (2,)), "#.repeat(1000));
     let table = [
-        ("'<c8'", "complex"),
+        ("'<c32'", "complex"),
         ("'<U2'", "strings"),
         ("'|S8'", "strings"),
         ("'|O'", "objects"),
@@ -109,7 +107,7 @@ fn a_model_trains_beside_an_entry_and_saves_it_unchanged() {
 
 #[test]
 fn an_entry_is_dropped_or_replaced_only_on_request() {
-    let file = mixed("C64", "[1]", &[1; 8]);
+    let file = mixed("F8_E5M2", "[8]", &[1; 8]);
     let names = |params: &Params| {
         let saved = file.folder.path().join("saved");
         params.save(&saved).map(|()| Vec::from_iter(load_safetensors(&saved).unwrap().into_keys()))
@@ -123,7 +121,7 @@ fn an_entry_is_dropped_or_replaced_only_on_request() {
 
     // A map of tensors has lost the bytes.
     let (_, params) = trained(Params::from_iter(load_safetensors(&file.path).unwrap()));
-    assert_fails(params.param("layer.odd").shape(), &["`layer.odd`", "C64"]);
+    assert_fails(params.param("layer.odd").shape(), &["`layer.odd`", "F8_E5M2"]);
     assert_fails(names(&params), &["cannot save", "`layer.odd`"]);
     assert_eq!(names(&params.filter(|name| name == "w")).unwrap(), ["w"]);
 }

@@ -83,7 +83,10 @@ fn tiled(
     };
     let columns = Vec::from_iter((0..dims.len()).filter(|&axis| dims[axis] > 1).filter_map(column));
     let most = match machine.is_gpu {
-        true => machine.caches[0] / (bytes(&operand.view) / cells(&Vec::from_iter(columns.iter().map(|it| dims[it.0])))),
+        true => {
+            machine.caches[0]
+                / (bytes(&operand.view) / cells(&Vec::from_iter(columns.iter().map(|it| dims[it.0]))))
+        }
         false => COLUMNS,
     };
     let (mut decoder, mut reader, mut counts) = (decoder.clone(), product.to_nest(), Vec::new());
@@ -99,9 +102,9 @@ fn tiled(
     counts.first()?;
     let rows =
         (0..product.kept).filter(|&row| !names(operand, row)).max_by_key(|&row| product.loops[row].extent);
-    if let Some(row) = rows
-        .filter(|&row| !machine.is_gpu && cells(&counts) < ENOUGH_TILES && product.loops[row].extent >= 2 * ROWS)
-    {
+    if let Some(row) = rows.filter(|&row| {
+        !machine.is_gpu && cells(&counts) < ENOUGH_TILES && product.loops[row].extent >= 2 * ROWS
+    }) {
         let extent = product.loops[row].extent;
         counts.push(cut(&mut reader, row, extent.div_ceil(extent / ROWS), depth + counts.len()));
     }

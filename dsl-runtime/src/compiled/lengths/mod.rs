@@ -20,6 +20,7 @@ pub(super) use self::padded::Call;
 use self::padded::{Padded, compile_cost};
 use crate::Options;
 use crate::memo::{Cache, Signature};
+use crate::tensor::Type;
 
 /// The first shapes get programs of their own, since many functions see no more.
 const EXACT_SHAPES: usize = 2;
@@ -67,7 +68,7 @@ impl Lengths {
     }
 
     /// The elastic program for one more graph, unless it should have its own.
-    pub fn fit(&mut self, graph: &Graph, results: &[(Shape, bool)]) -> Option<Fit> {
+    pub fn fit(&mut self, graph: &Graph, results: &[(Shape, Type)]) -> Option<Fit> {
         self.shapes += 1;
         // One shape is all that most functions see, and their first result should not wait.
         let numbers = (self.shapes >= EXACT_SHAPES).then(|| numbers(graph))??;
@@ -87,7 +88,7 @@ impl Lengths {
         let (capacities, Elastic { graph, checks }) = numbering.elastic(graph, &arguments)?;
         let signature = signature(&graph, &capacities);
         let mut key = signature.clone();
-        results.iter().for_each(|(_, is_untyped)| is_untyped.hash(&mut key));
+        results.iter().for_each(|(_, ty)| ty.hash(&mut key));
         let known = self.programs.get(&key);
         let is_new = known.is_none();
         let program = known.unwrap_or_else(|| {

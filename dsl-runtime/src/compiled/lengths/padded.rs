@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::Fit;
 use crate::error::At;
 use crate::run::{Computation, Sites, Workspaces};
-use crate::tensor::Data;
+use crate::tensor::{Data, Type};
 use crate::{Options, Result};
 
 /// What an elastic program loses in each call beside its copies, in bytes that could be copied meanwhile.
@@ -32,7 +32,7 @@ pub(super) struct Padded {
 }
 
 impl Padded {
-    pub fn new(graph: Graph, capacities: &[Number], results: &[(Shape, bool)], options: Options) -> Padded {
+    pub fn new(graph: Graph, capacities: &[Number], results: &[(Shape, Type)], options: Options) -> Padded {
         let shape = |&id: &Id| Shape::output(graph.dims(id));
         let inputs = graph.inputs[capacities.len()..].iter().map(shape).collect();
         let results = graph.outputs.iter().map(shape).zip(results.iter().map(|result| result.1)).collect();

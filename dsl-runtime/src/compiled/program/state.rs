@@ -83,7 +83,8 @@ impl Program {
         }
 
         let (computation, workspaces) = &**self.in_place.get_or_init(|| {
-            let shapes = outputs.iter().map(|output| (output.shape().clone(), false)).collect();
+            let shapes =
+                outputs.iter().map(|output| (output.shape().clone(), output.dtype().into())).collect();
             let (_, graph, options) = &self.source;
             let computation =
                 Computation::new(graph.clone(), shapes, self.executable.device().clone(), options.clone());

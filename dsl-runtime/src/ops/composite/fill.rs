@@ -5,7 +5,7 @@ use einfach_shape_inference::{Shape, ShapeRules, Space};
 
 use crate::DType;
 use crate::tensor::Type;
-use crate::tensor::composite::{Checked, Composite, Ranks, Types, exactly, one_operand, ranks_of};
+use crate::tensor::composite::{Checked, Composite, OnComplex, Ranks, Types, exactly, one_operand, ranks_of};
 use einfach_compiler::graph::{Graph, Id};
 
 /// Its operand, broadcast to a shape.
@@ -21,6 +21,10 @@ impl Composite for Fill {
 
     fn is_broadcast(&self) -> bool {
         true
+    }
+
+    fn on_complex(&self) -> OnComplex<'_> {
+        OnComplex::ByParts
     }
 
     fn types(&self, operands: &[Type]) -> Checked<Types> {

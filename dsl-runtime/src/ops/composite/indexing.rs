@@ -8,7 +8,7 @@ use super::attempt;
 use super::rows::{is_outside, signed_positions};
 use crate::lower::{fitted, is_inside, magnitude, without_overflow};
 use crate::tensor::Type;
-use crate::tensor::composite::{Checked, Composite, Types, position_type};
+use crate::tensor::composite::{Checked, Composite, OnComplex, Types, position_type};
 use crate::tensor::sums;
 use crate::{DType, IntoSpec, Operands, Tensor};
 use einfach_compiler::graph::cell::map;
@@ -253,6 +253,10 @@ impl Composite for Take {
         "take"
     }
 
+    fn on_complex(&self) -> OnComplex<'_> {
+        OnComplex::ByParts
+    }
+
     fn types(&self, operands: &[Type]) -> Checked<Types> {
         self.check(operands.len()).map_err(|error| error.to_string())?;
         let positions = operands[1..].iter().map(|&ty| position_type(ty, "positions"));
@@ -327,6 +331,10 @@ pub(super) fn written_types(table: Type, cells: Type) -> Checked<[Type; 2]> {
 impl Composite for Put {
     fn name(&self) -> &'static str {
         if self.add { "put_add" } else { "put" }
+    }
+
+    fn on_complex(&self) -> OnComplex<'_> {
+        OnComplex::ByParts
     }
 
     fn types(&self, operands: &[Type]) -> Checked<Types> {

@@ -6,7 +6,7 @@ use einfach_shape_inference::{Kind, Shape, Spec};
 use super::attempt;
 use super::rows::{Side, index_type};
 use crate::tensor::Type;
-use crate::tensor::composite::{Checked, Composite, Types, exactly};
+use crate::tensor::composite::{Checked, Composite, OnComplex, Types, exactly};
 use crate::{DType, IntoSpec, Tensor, less_equal, select};
 use einfach_compiler::graph::{Graph, Id};
 
@@ -94,6 +94,10 @@ pub(crate) struct Position {
 impl Composite for Position {
     fn name(&self) -> &'static str {
         "a triangular mask"
+    }
+
+    fn on_complex(&self) -> OnComplex<'_> {
+        OnComplex::ByParts
     }
 
     fn types(&self, operands: &[Type]) -> Checked<Types> {

@@ -2,7 +2,9 @@
 //! are each a [`Composite`](crate::tensor::composite::Composite).
 
 pub(crate) mod creation;
+pub(crate) mod factor;
 pub(crate) mod fill;
+pub(crate) mod fourier;
 pub(crate) mod halving;
 pub(crate) mod indexing;
 pub(crate) mod linalg;
@@ -27,4 +29,4 @@ macro_rules! attempt {
     };
 }
 
-use attempt;
+pub(super) use attempt;

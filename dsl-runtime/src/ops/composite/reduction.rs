@@ -8,7 +8,7 @@ use super::attempt;
 use super::rows::Side;
 use crate::lower::{magnitude, without_overflow};
 use crate::tensor::Type;
-use crate::tensor::composite::{Checked, Composite, Types, exactly};
+use crate::tensor::composite::{Checked, Composite, OnComplex, Types, exactly};
 use crate::tensor::{Operation, Reduction};
 use crate::{DType, IntoSpec, Tensor, einmax, einmin, einsum, greater, log_einsum, mean};
 use einfach_compiler::graph::{Graph, Id, Space};
@@ -173,6 +173,10 @@ pub(crate) struct Cumsum {
 impl Composite for Cumsum {
     fn name(&self) -> &'static str {
         "cumsum"
+    }
+
+    fn on_complex(&self) -> OnComplex<'_> {
+        OnComplex::ByParts
     }
 
     fn types(&self, operands: &[Type]) -> Checked<Types> {

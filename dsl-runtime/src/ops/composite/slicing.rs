@@ -9,7 +9,7 @@ use ndarray::SliceInfoElem;
 use super::indexing::written_types;
 use crate::lower::fitted;
 use crate::tensor::composite::{
-    Checked, Composite, Ranks, Shifted, Types, axes_of, exactly, one_operand, ranks_of, shape_of,
+    Checked, Composite, OnComplex, Ranks, Shifted, Types, axes_of, exactly, one_operand, ranks_of, shape_of,
 };
 use crate::tensor::{Offsets, Type};
 use crate::{DType, Tensor};
@@ -144,6 +144,10 @@ impl Composite for Slice {
         "slice"
     }
 
+    fn on_complex(&self) -> OnComplex<'_> {
+        OnComplex::ByParts
+    }
+
     fn types(&self, operands: &[Type]) -> Checked<Types> {
         one_operand(operands, |ty| ty)
     }
@@ -250,6 +254,10 @@ impl Composite for WithSlice {
         "with_slice"
     }
 
+    fn on_complex(&self) -> OnComplex<'_> {
+        OnComplex::ByParts
+    }
+
     fn types(&self, operands: &[Type]) -> Checked<Types> {
         let [whole, cells] = exactly(operands)?;
         written_types(whole, cells).map(|[whole, cells]| (vec![whole, cells], whole))
@@ -303,6 +311,10 @@ pub(crate) struct Compress {
 impl Composite for Compress {
     fn name(&self) -> &'static str {
         "compress"
+    }
+
+    fn on_complex(&self) -> OnComplex<'_> {
+        OnComplex::ByParts
     }
 
     fn types(&self, operands: &[Type]) -> Checked<Types> {

@@ -34,7 +34,11 @@ macro_rules! functions {
             )])?
             #[track_caller]
             pub fn $name($($operand: impl Into<$crate::Tensor>),+) -> $crate::Tensor {
-                definitions::$name.call([$($operand.into()),+])
+                let operands = [$($operand.into()),+];
+                match super::complex::function(stringify!($name), &operands) {
+                    Some(result) => result,
+                    None => definitions::$name.call(operands),
+                }
             }
         )*
     };

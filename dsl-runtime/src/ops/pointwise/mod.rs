@@ -2,6 +2,7 @@
 
 mod activation;
 mod arithmetic;
+mod complex;
 mod define;
 mod exponential;
 mod trigonometry;

@@ -10,7 +10,8 @@ use super::slicing::broadcast;
 use crate::Tensor;
 use crate::tensor::Type;
 use crate::tensor::composite::{Checked, Composite, Ranks, Types, exactly, one_operand};
-use einfach_compiler::graph::{Graph, Id, cells};
+use einfach_compiler::graph::cell::map;
+use einfach_compiler::graph::{Graph, Id, cells, index_type};
 
 /// The graph has a few nodes for each block of rows, so it needs a bound.
 const GREATEST_ORDER: usize = 1 << 16;
@@ -26,7 +27,8 @@ pub enum Triangle {
 
 /// The lower triangular L for which L Lᵀ is (A + Aᵀ) / 2, for each matrix A in the last two dimensions of `a`.
 ///
-/// A matrix that is not positive definite gives NaN on and below the diagonal. It can be differentiated four times.
+/// A matrix that is not positive definite is an error of the run; [`try_cholesky`](crate::linalg::try_cholesky) gives a flag
+/// instead. It can be differentiated four times.
 ///
 /// ```
 /// # use einfach::prelude::*;
@@ -36,7 +38,7 @@ pub enum Triangle {
 /// ```
 #[track_caller]
 pub fn cholesky(a: impl Into<Tensor>) -> Tensor {
-    Cholesky.call([a.into()])
+    Definite.call([Cholesky.call([a.into()])])
 }
 
 /// The X for which A X = B, where A is one `triangle` of each matrix in the last two dimensions of `a`.
@@ -70,6 +72,7 @@ fn squares(shape: &Shape) -> Checked<(&[usize], usize)> {
     }
 }
 
+/// A matrix that is not positive definite gives NaN on and below the diagonal.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Cholesky;
 
@@ -96,6 +99,40 @@ impl Composite for Cholesky {
         let factor = blocked::cholesky(graph, a);
         let factor = graph.reshape(factor, result.dims());
         Ok(graph.cast(factor, graph.dtype(operands[0])))
+    }
+}
+
+/// Cholesky factors, once a check has found no NaN in them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Definite;
+
+impl Composite for Definite {
+    fn name(&self) -> &'static str {
+        "cholesky"
+    }
+
+    fn types(&self, operands: &[Type]) -> Checked<Types> {
+        one_operand(operands, Type::floating)
+    }
+
+    fn lower(&self, graph: &mut Graph, operands: &[Id], shapes: &[Shape], result: &Shape) -> Checked<Id> {
+        let (leading, _) = squares(&shapes[0])?;
+        if result.cells() == 0 {
+            return Ok(operands[0]);
+        }
+        let corner =
+            Affine::identity(leading.len()).into_iter().chain([0; 2].map(Affine::constant)).collect();
+        let pivots = graph.view(operands[0], leading, corner);
+        let is_bad = map(graph, leading, [pivots], |[pivot]| pivot.is_nan());
+        let number = Affine::row_major(&Affine::identity(leading.len()), leading);
+        let numbers = graph.map(leading, &[], |term, _| term.index(number, index_type(cells(leading))));
+        let which = if leading.is_empty() { "the matrix" } else { "matrix {} of the batch" };
+        Ok(graph.check(
+            operands[0],
+            is_bad,
+            numbers,
+            format!("in `cholesky`: {which} is not positive definite"),
+        ))
     }
 }
 

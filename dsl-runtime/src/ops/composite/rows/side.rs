@@ -5,7 +5,7 @@ use einfach_shape_inference::{ErrorKind, Kind, Shape, Spec};
 
 use super::Rows;
 use crate::tensor::Type;
-use crate::tensor::composite::{Checked, Composite, Ranks, Types, one_operand};
+use crate::tensor::composite::{Checked, Composite, OnComplex, Ranks, Types, one_operand};
 use crate::{IntoSpec, Result};
 use einfach_compiler::graph::{Graph, Id};
 
@@ -82,6 +82,10 @@ pub(crate) struct Fit {
 impl Composite for Fit {
     fn name(&self) -> &'static str {
         "an operation along named axes"
+    }
+
+    fn on_complex(&self) -> OnComplex<'_> {
+        OnComplex::ByParts
     }
 
     fn types(&self, operands: &[Type]) -> Checked<Types> {
