@@ -137,7 +137,7 @@ fn specs_match_plain_loops() {
         1e-13,
     );
     assert_numbers(&einsum("ii=>", &x), &[total(&|i| a[21 * i])], 1e-13);
-    let (taps, tap) = (y.slice(s![0, ..3]), |i: usize, j: usize, k| {
+    let (taps, tap) = (y.slice(s![0, ..3]), |i: usize, j: usize, k: usize| {
         (j + k).checked_sub(1).filter(|&j| j < 20).map(|j| a[20 * i + j] * b[k])
     });
     assert_numbers(
@@ -179,7 +179,7 @@ fn cells_move_whole() {
     assert_eq!(wrap(array.clone().reversed_axes()).to_array::<Complex64>().unwrap(), array.t().into_dyn());
     assert_numbers(&wrap(array.clone().slice_move(s![1.., ..])), &a[2..], 0.0);
     let mut rows = array![zero, zero];
-    Einsum::new("ij=>i").unwrap().run(&[array.t().into_dyn()], &mut rows).unwrap();
+    Einsum::new("ij=>i").unwrap().run_into(&[array.t()], rows.view_mut()).unwrap();
     assert_eq!(rows, array![a[0] + a[2], a[1] + a[3]]);
 }
 
@@ -226,7 +226,7 @@ fn gradients_point_uphill_and_the_optimisers_descend() {
 
     let grad = squared_abs(&z - Complex64::new(9.0, -9.0)).sum().grad(&z);
     assert_close(&einfach::optim::global_norm(&grad), &[2.0 * 367f64.sqrt()], 1e-14);
-    assert_numbers(&Sgd::new(&z, 0.5).update(z.clone(), &grad).1, &[Complex64::new(9.0, -9.0); 2], 1e-14);
+    assert_numbers(&Sgd::new(&z, 0.5, 0.0).update(z.clone(), &grad).1, &[Complex64::new(9.0, -9.0); 2], 1e-14);
     let stepped = Adam::new(&z, 1.0).update(z.clone(), &grad).1;
     assert_numbers(&stepped, &[Complex64::new(4.0, 3.0), Complex64::new(1.0, -1.0)], 1e-7);
 }

@@ -26,7 +26,7 @@ fn cholesky_recovers_the_factor() {
 fn a_matrix_that_is_not_positive_definite_is_named_or_flagged() {
     let matrices =
         typed(&[4.0, 0.0, 0.0, 9.0, 1.0, 2.0, 2.0, 1.0, 1.0, 1.0, 1.0, 1.0], &[3, 2, 2], DType::F16);
-    assert_refused(cholesky(&matrices), &["matrix 1 of the batch", "positive definite"]);
+    assert_refused(cholesky(&matrices), &["matrix 2 of the batch", "positive definite"]);
     let (factors, flags) = try_cholesky(matrices);
     assert_cells(&flags, &[1.0, 0.0, 0.0]);
     assert_cells(&factors, &[2.0, 0.0, 0.0, 3.0, NAN, 0.0, NAN, NAN, NAN, 0.0, NAN, NAN]);

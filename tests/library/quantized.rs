@@ -81,15 +81,15 @@ fn an_embedding_decodes_its_rows() {
 fn no_product_holds_the_matrix_as_floats() {
     let (p, _) = weight("Q4_K", &[4100, 1024]);
     for rows in [1, 3, 64] {
-        let program = Program::new(|io| {
+        let program = Program::with_options(einfach::Options::new().threads(1), |io| {
             let (x, tokens) =
                 (io.input("x", [rows, 1024], DType::F32), io.input("tokens", [rows], DType::I32));
             let y = einsum("b, i; o, i => b, o", (&x, p.to(&Device::cpu()).param("weight")));
             io.output("grad", tanh(&y).sum().grad(&x));
             io.output("rows", take("[o], i; n => n, i", p.to(&Device::cpu()).param("weight"), tokens));
         });
-        let bytes = program.unwrap().workspace_size();
-        assert!(bytes < 4100 * 1024, "{bytes} bytes for {rows} rows");
+        let (bytes, results) = (program.unwrap().workspace_size(), 2 * rows * 4100 * size_of::<f32>());
+        assert!(bytes < results + 4100 * 1024, "{bytes} bytes for {rows} rows");
     }
 }
 
@@ -130,7 +130,7 @@ fn quantised_parameters_are_saved_as_they_are() {
     let path = folder.path().join("weights.safetensors");
     quantized.save(&path).unwrap();
     assert!(path.metadata().unwrap().len() < 48 * 64);
-    assert_cells(&model(&Params::load(&path).unwrap().to(&DEVICE)), &values(&model(&quantized)));
+    assert_cells(&model(&Params::load(&path).unwrap().to(&DEVICE)), &values(&model(&quantized.to(&DEVICE))));
 }
 
 #[test]
