@@ -32,6 +32,11 @@ chapters! {
     language_models "language-models.md"
 }
 
+#[cfg(feature = "linalg")]
+chapters! {
+    science "science.md"
+}
+
 #[cfg(feature = "mpi")]
 chapters! {
     several_machines "several-machines.md"

@@ -35,7 +35,7 @@ fn quotient<T: Cell>(a: T, b: T) -> T {
 }
 
 fn subtract<T: Cell>(row: &mut [T], factor: T, other: &[T]) {
-    row.iter_mut().zip(other).for_each(|(cell, &other)| *cell = *cell - factor * other);
+    row.iter_mut().zip(other).for_each(|(cell, &other)| *cell -= factor * other);
 }
 
 pub fn factor<T: Cell>(cells: &[T], sizes @ [rows, columns]: [usize; 2], output: &mut [T]) {

@@ -226,7 +226,11 @@ fn gradients_point_uphill_and_the_optimisers_descend() {
 
     let grad = squared_abs(&z - Complex64::new(9.0, -9.0)).sum().grad(&z);
     assert_close(&einfach::optim::global_norm(&grad), &[2.0 * 367f64.sqrt()], 1e-14);
-    assert_numbers(&Sgd::new(&z, 0.5, 0.0).update(z.clone(), &grad).1, &[Complex64::new(9.0, -9.0); 2], 1e-14);
+    assert_numbers(
+        &Sgd::new(&z, 0.5, 0.0).update(z.clone(), &grad).1,
+        &[Complex64::new(9.0, -9.0); 2],
+        1e-14,
+    );
     let stepped = Adam::new(&z, 1.0).update(z.clone(), &grad).1;
     assert_numbers(&stepped, &[Complex64::new(4.0, 3.0), Complex64::new(1.0, -1.0)], 1e-7);
 }

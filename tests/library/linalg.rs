@@ -59,10 +59,12 @@ fn solving_undoes_multiplying_and_reads_one_triangle() {
 
 #[test]
 fn a_blocked_factor_has_the_gradient_of_a_log_determinant() {
-    let factor = triangles(1, 70).slice(s![0, .., ..]);
+    let factor = triangles(1, 200).slice(s![0, .., ..]);
     let matrix = einsum("ik;jk=>ij", (&factor, &factor)).eval().unwrap();
     let inverse = (2.0 * log(einsum("ii=>i", cholesky(&matrix))).sum()).grad(&matrix);
-    assert_close(&einsum("ij;jk=>ik", (inverse, &matrix)), &values(&eye(70, DType::F64)), 1e-12);
+    assert_close(&einsum("ij;jk=>ik", (inverse, &matrix)), &values(&eye(200, DType::F64)), 1e-12);
+    // The squares of a factor add up to the trace.
+    assert_close(&square(cholesky(&matrix)).sum().grad(&matrix), &values(&eye(200, DType::F64)), 1e-12);
 }
 
 #[test]

@@ -88,6 +88,11 @@ impl Bounds {
 }
 
 impl Order {
+    /// That of two operands.
+    pub fn of_two() -> Order {
+        Order { pairs: vec![[0, 1]], cuts: Vec::new() }
+    }
+
     /// The number of slices.
     pub fn slices(&self) -> f64 {
         self.cuts.iter().map(|cut| cut.pieces as f64).product()

@@ -120,10 +120,9 @@ impl Region<'_> {
             factors[moving.operand] =
                 self.graph.each_part(factors[moving.operand], |graph, x| moving.pick(graph, x));
         }
-        let pair = Order { pairs: vec![[0, 1]], cuts: Vec::new() };
-        let (order, part) =
-            work.order.as_ref().map_or((&pair, Part::WHOLE), |(found, part)| (&found.order, *part));
-        let mut product = self.graph.complex_product(&work.space, &factors, order, part);
+        let pair = Order::of_two();
+        let order = work.order.as_ref().map_or((&pair, Part::WHOLE), |(found, part)| (&found.order, *part));
+        let mut product = self.graph.complex_product(&work.space, &factors, order, false);
         if is_mean {
             let factors = Vec::from_iter(factors.iter().map(|z| z.real));
             product =

@@ -154,7 +154,8 @@ impl OfComplex for Fourier {
             let (given, wanted) = (dims[axis], result.dims()[axis]);
             let (length, [outer, inner]) = (given.max(wanted), [&dims[..axis], &dims[axis + 1..]].map(cells));
             let is_mirrored = axis == last && matches!(self.direction, Direction::ToReal(_));
-            let transform = Transform { outer, inner, length, given, wanted, is_inverse };
+            let transform =
+                Transform { outer, inner, length, given, wanted, is_inverse, is_real: is_mirrored };
             z = graph.reshape_parts(z, &[outer, given, inner]);
             if is_mirrored {
                 z = graph.each_part(z, |graph, part| with_mirror_images(graph, part, length));

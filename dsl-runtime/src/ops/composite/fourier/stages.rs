@@ -3,6 +3,7 @@
 //! It is Stockham's method. With `done` the product of the radices so far, the state holds the transform of length `done`
 //! of each of the `left` interleaved subsequences. A large prime factor takes Bluestein's convolution instead.
 
+use std::cmp::Reverse;
 use std::f64::consts::TAU;
 
 use einfach_compiler::graph::cell::{Cell, map};
@@ -24,6 +25,8 @@ pub(super) struct Transform {
     pub given: usize,
     pub wanted: usize,
     pub is_inverse: bool,
+    /// Whether only the real part of the result is wanted.
+    pub is_real: bool,
 }
 
 /// The fewest radices that are small enough, unless a prime factor is too great.
@@ -35,19 +38,19 @@ fn radices(length: usize) -> Option<Vec<usize>> {
             rest /= prime;
         }
     }
-    let dealt = |count: usize| {
-        let mut radices = vec![1; count];
-        for prime in primes.iter().rev() {
-            radices.sort_unstable();
-            radices[0] *= prime;
+    let dealt = |count: usize, most: usize| {
+        let mut radices = vec![1usize; count];
+        for &prime in primes.iter().rev() {
+            *radices.iter_mut().find(|radix| **radix == 1 || **radix * prime <= most)? *= prime;
         }
-        radices.iter().all(|radix| *radix <= RADIX || primes.contains(radix)).then_some(radices)
+        // Vectors run along the bins of the first.
+        radices.sort_by_key(|radix| Reverse(radix.trailing_zeros()));
+        Some(radices)
     };
-    (rest == 1).then(|| (1..).find_map(dealt)).flatten()
-}
-
-fn product(graph: &mut Graph, space: &Space, operands: [Complex; 2]) -> Complex {
-    graph.complex_product(space, &operands, &Order { pairs: vec![[0, 1]], cuts: Vec::new() }, Part::WHOLE)
+    let cost =
+        |radices: &Vec<usize>| (Reverse(radices[0].trailing_zeros().min(4)), radices.iter().sum::<usize>());
+    let best = |count: usize| (2..=RADIX).filter_map(|most| dealt(count, most)).min_by_key(cost);
+    (rest == 1).then(|| (1..).find_map(best)).flatten()
 }
 
 impl Transform {
@@ -93,70 +96,91 @@ impl Transform {
     fn in_stages(self, graph: &mut Graph, mut z: Complex, radices: &[usize], scale: f64) -> Complex {
         let Transform { outer, inner, length, given, wanted, .. } = self;
         let [o, i, j, k, term, bin] = [0, 1, 2, 3, 4, 5].map(Affine::of_loop);
-        let (dtype, mut done) = (graph.dtype(z.real), 1);
+        let [first, second, third] = [0, 1, 2].map(Affine::of_loop);
+        // Vectors run along the inner axes, or else along the bins so far.
+        let (is_wide, dtype, mut done) = (inner >= 4, graph.dtype(z.real), 1);
+        let state = |position: Affine, k: Affine| match is_wide {
+            true => vec![o.clone(), k, position, i.clone()],
+            false => vec![o.clone(), i.clone(), position, k],
+        };
+        // Where it serves enough rows, the first matrix has the twiddle factors of the second stage in it.
+        let turns_early = !is_wide && radices.len() == 2 && outer >= 4 * radices[0];
         for (stage, &radix) in radices.iter().enumerate() {
             let (left, is_last) = (length / done / radix, stage + 1 == radices.len());
             let terms = if stage == 0 { given.div_ceil(left) } else { radix };
-            let bins = if is_last { wanted.div_ceil(done) } else { radix };
+            let (bins, scale) = if is_last { (wanted.div_ceil(done), scale) } else { (radix, 1.0) };
             let (position, frequency) =
                 (term.clone() * left as i64 + j.clone(), bin.clone() * done as i64 + k.clone());
-            // Between the stages, the axes that take no part are last, so that vectors run along them. Without such
-            // axes, the bins are.
-            let is_wide = outer * inner >= 8;
-            let state = |position: Affine, k: Affine| match is_wide {
-                true => vec![position, k, o.clone(), i.clone()],
-                false => vec![o.clone(), i.clone(), position, k],
-            };
             let read =
                 if stage == 0 { vec![o.clone(), position, i.clone()] } else { state(position, k.clone()) };
             let (result, dims) = match (is_last, is_wide) {
-                (true, _) => (vec![o.clone(), frequency, i.clone()], vec![outer, wanted, inner]),
-                (false, true) => (state(j.clone(), frequency), vec![left, done * radix, outer, inner]),
+                (true, _) => (vec![o.clone(), frequency, i.clone()], vec![outer, bins * done, inner]),
+                (false, true) => (state(j.clone(), frequency), vec![outer, done * radix, left, inner]),
                 (false, false) => (state(j.clone(), frequency), vec![outer, inner, left, done * radix]),
             };
-            let scale = if is_last { scale } else { 1.0 };
-            let [first, second, third] = [0, 1, 2].map(Affine::of_loop);
-            // Where each matrix serves enough columns, it has the twiddle factors in it.
-            let (matrix, index) = if done == 1 || is_wide && outer * inner * left >= 4 * radix {
-                let factors = [first + second * done as i64, third];
-                let matrix = self.roots(graph, dtype, &[done, bins, terms], factors, done * radix, scale);
-                (matrix, vec![k.clone(), bin.clone(), term.clone()])
-            } else {
-                let twiddles = self.roots(
-                    graph,
-                    dtype,
-                    &[radix, done],
-                    [first.clone(), second.clone()],
-                    done * radix,
-                    1.0,
-                );
-                let (before, at) = (graph.dims(z.real).to_vec(), if is_wide { 0 } else { 2 });
-                let mut split = before.clone();
-                split.splice(at..=at, [radix, left]);
-                let twiddles = graph
-                    .each_part(twiddles, |graph, it| graph.view(it, &split, Affine::of_loops(&[at, at + 2])));
-                z = graph.reshape_parts(z, &split);
-                z = graph.times(z, twiddles);
-                z = graph.reshape_parts(z, &before);
+            let (matrix, index) = if turns_early && stage == 0 {
+                let factors = [first.clone() + second.clone() * left as i64, third.clone()];
                 (
-                    self.roots(graph, dtype, &[bins, terms], [first, second], radix, scale),
-                    vec![bin.clone(), term.clone()],
+                    self.roots(graph, dtype, &[left, terms, bins], factors, length, scale),
+                    vec![&j, &term, &bin],
+                )
+            } else if is_wide && outer * inner * left >= 4 * radix {
+                let factors = [first.clone() + second.clone() * done as i64, third.clone()];
+                (
+                    self.roots(graph, dtype, &[done, bins, terms], factors, done * radix, scale),
+                    vec![&k, &bin, &term],
+                )
+            } else {
+                if stage > 0 && !turns_early {
+                    z = self.twiddled(graph, z, [done, radix, left], is_wide);
+                }
+                (
+                    self.roots(graph, dtype, &[bins, terms], [first.clone(), second.clone()], radix, scale),
+                    vec![&bin, &term],
                 )
             };
-            let space = Space {
-                loops: vec![outer, inner, left, done, terms, bins],
-                operands: vec![read, index],
-                result,
-                dims,
-            };
-            (z, done) = (product(graph, &space, [z, matrix]), done * radix);
+            let (loops, operands) = (
+                vec![outer, inner, left, done, terms, bins],
+                vec![read, index.into_iter().cloned().collect()],
+            );
+            let space = Space { loops, operands, result, dims };
+            z = graph.complex_product(
+                &space,
+                &[z, matrix],
+                (&Order::of_two(), Part::WHOLE),
+                is_last && self.is_real,
+            );
+            done *= radix;
         }
-        z
+        match graph.dims(z.real)[1] > wanted {
+            true => graph
+                .each_part(z, |graph, bins| graph.view(bins, &[outer, wanted, inner], Affine::identity(3))),
+            false => z,
+        }
+    }
+
+    /// The state, with each subsequence turned by where it starts.
+    fn twiddled(
+        self,
+        graph: &mut Graph,
+        z: Complex,
+        [done, radix, left]: [usize; 3],
+        is_wide: bool,
+    ) -> Complex {
+        let (dtype, dims) = graph.array_type(z.real);
+        let twiddles =
+            self.roots(graph, dtype, &[radix, done], [0, 1].map(Affine::of_loop), done * radix, 1.0);
+        let split = [&dims[..2], &[radix, left], &dims[3..]].concat();
+        let index = Affine::of_loops(&[2, if is_wide { 1 } else { 4 }]);
+        let twiddles = graph.each_part(twiddles, |graph, part| graph.view(part, &split, index.clone()));
+        let z = graph.reshape_parts(z, &split);
+        let z = graph.times(z, twiddles);
+        graph.reshape_parts(z, &dims)
     }
 
     /// With jk = (j² + k² − (k − j)²) / 2, the transform is a convolution with a chirp, which may have any greater length.
     fn by_convolution(self, graph: &mut Graph, z: Complex, scale: f64) -> Complex {
-        let Transform { outer, inner, length, given, wanted, is_inverse } = self;
+        let Transform { outer, inner, length, given, wanted, is_inverse, .. } = self;
         let (dtype, padded) = (graph.dtype(z.real), (given + wanted - 1).next_power_of_two());
         let times = |graph: &mut Graph, z: Complex, row: Complex| {
             let dims = graph.dims(z.real).to_vec();
@@ -168,7 +192,7 @@ impl Transform {
             let position = Affine::of_loop(0) + first.rem_euclid(2 * length as i64);
             of.roots(graph, dtype, &[count], [position.clone(), position], 2 * length, scale)
         };
-        let forward = Transform { length: padded, wanted: padded, is_inverse: false, ..self };
+        let forward = Transform { length: padded, wanted: padded, is_inverse: false, is_real: false, ..self };
         let (taps, opposite) = (given + wanted - 1, Transform { is_inverse: !is_inverse, ..self });
         let kernel = chirp(graph, opposite, taps, 1 - given as i64, 1.0);
         let kernel = graph.reshape_parts(kernel, &[1, taps, 1]);

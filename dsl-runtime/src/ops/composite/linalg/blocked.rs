@@ -34,7 +34,7 @@ pub(super) fn cholesky(graph: &mut Graph, a: Id) -> Id {
     let backward = Graph::function(&types, |graph, given| {
         let (upper, dims) = (transpose(graph, given[1]), &types[0].1);
         let cotangent = map(graph, dims, [given[2]], |[cell]| lower_part(cell));
-        let inner = multiply(graph, upper, cotangent);
+        let inner = lower_product(graph, upper, cotangent);
         let inner = map(graph, dims, [inner], |[cell]| {
             lower_part(cell.unless(row(cell).eq(column(cell)), cell * 0.5))
         });
@@ -106,6 +106,23 @@ fn solve_by_halves(graph: &mut Graph, a: Id, b: Id) -> Id {
     let bottom = subtract_product(graph, bottom, below, top);
     let bottom = solve_by_halves(graph, rest, bottom);
     assemble(graph, b, &[(top, 0, 0), (bottom, second.start, 0)])
+}
+
+/// The lower triangle of an upper one times a lower one, and anything above it.
+fn lower_product(graph: &mut Graph, upper: Id, lower: Id) -> Id {
+    let order = graph.dims(upper)[1];
+    let Some([first, second]) = halves(order).filter(|_| order > 2 * SMALL) else {
+        return multiply(graph, upper, lower);
+    };
+    let [corner, rest] = [&first, &second].map(|part| {
+        let [upper, lower] = [upper, lower].map(|x| block(graph, x, part, part));
+        lower_product(graph, upper, lower)
+    });
+    let (right, below) = (block(graph, upper, &(0..order), &second), block(graph, lower, &second, &first));
+    let left = multiply(graph, right, below);
+    let [top, bottom] = [&first, &second].map(|rows| block(graph, left, rows, &first));
+    let corner = graph.add(corner, top);
+    assemble(graph, upper, &[(corner, 0, 0), (bottom, second.start, 0), (rest, second.start, second.start)])
 }
 
 /// Splits at a multiple of the small order, unless it is small already.

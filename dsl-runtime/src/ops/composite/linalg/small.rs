@@ -8,6 +8,9 @@ use ndarray::NdFloat;
 
 use crate::DType;
 
+/// The right-hand sides that are solved together, whose rows stay in the first-level cache.
+const STRIP: usize = 64;
+
 /// Takes dense matrices of this order, and gives their factors.
 pub(super) fn cholesky(dtype: DType, order: usize) -> Arc<HostFn> {
     let run = if dtype == DType::F64 { factor_each::<f64> } else { factor_each::<f32> };
@@ -51,13 +54,16 @@ fn factor_each<T: NdFloat + Pod>(matrices: &[u8], factors: &mut [u8], order: usi
 fn solve_each<T: NdFloat + Pod>(matrices: &[u8], sides: &mut [u8], order: usize, columns: usize) {
     let matrices = cast_slice::<u8, T>(matrices).chunks_exact(order * order);
     for (matrix, side) in matrices.zip(cast_slice_mut::<u8, T>(sides).chunks_exact_mut(order * columns)) {
-        for (step, factors) in matrix.chunks_exact(order).enumerate() {
-            let (done, rest) = side.split_at_mut(step * columns);
-            let row = &mut rest[..columns];
-            done.chunks_exact(columns)
-                .zip(factors)
-                .for_each(|(above, &factor)| subtract_multiple(row, factor, above));
-            row.iter_mut().for_each(|cell| *cell /= factors[step]);
+        for start in (0..columns).step_by(STRIP) {
+            let strip = start..columns.min(start + STRIP);
+            for (step, factors) in matrix.chunks_exact(order).enumerate() {
+                let (done, rest) = side.split_at_mut(step * columns);
+                let row = &mut rest[strip.clone()];
+                done.chunks_exact(columns)
+                    .zip(factors)
+                    .for_each(|(above, &factor)| subtract_multiple(row, factor, &above[strip.clone()]));
+                row.iter_mut().for_each(|cell| *cell /= factors[step]);
+            }
         }
     }
 }
