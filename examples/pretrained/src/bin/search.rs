@@ -9,11 +9,11 @@ use clap::Parser;
 use einfach::prelude::*;
 use einfach_onnx::Model;
 use pretrained::checkpoint::Checkpoint;
-use tokenizers::{Encoding, Tokenizer, TruncationParams};
+use tokenizers::{Encoding, Tokenizer, TruncationDirection};
 
-/// The lines that are encoded at once, and the most tokens of one.
+/// The lines that are encoded at once, and the most tokens of one beside the marks of its ends.
 const BATCH: usize = 16;
-const MOST_TOKENS: usize = 256;
+const MOST_TOKENS: usize = 254;
 
 /// Prints the lines of a file whose meaning is nearest to a query, each after its number and its cosine.
 #[derive(Parser)]
@@ -52,10 +52,13 @@ fn run(arguments: &Arguments) -> Result<()> {
         Model::load(checkpoint.first_of(&["onnx/model.onnx", "model.onnx"])?)?.to(&arguments.device)?;
     let mut tokenizer =
         Tokenizer::from_file(checkpoint.first_of(&["tokenizer.json"])?).map_err(Error::msg)?;
-    let truncation = TruncationParams { max_length: MOST_TOKENS, ..TruncationParams::default() };
-    tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(Error::msg)?;
+    tokenizer.with_padding(None).with_truncation(None).map_err(Error::msg)?;
     tokenizer.set_encode_special_tokens(true);
-    let encode = |text: &str| tokenizer.encode(text, true).map_err(Error::msg);
+    let encode = |text: &str| {
+        let mut tokens = tokenizer.encode(text, false).map_err(Error::msg)?;
+        tokens.truncate(MOST_TOKENS, 0, TruncationDirection::Right);
+        tokenizer.post_process(tokens, None, true).map_err(Error::msg)
+    };
 
     // A long line is cut into parts, and is as near as its nearest.
     let mut parts = Vec::new();

@@ -24,7 +24,7 @@ fn lines_are_ranked_by_their_nearest_part_in_any_usual_encoding() {
     let tokenizer = json!({"model": words, "pre_tokenizer": {"type": "WhitespaceSplit"}});
     fs::write(folder.path().join("tokenizer.json"), tokenizer.to_string()).unwrap();
 
-    let long = format!("{}äpfel", "rock ".repeat(256));
+    let long = format!("{}äpfel", "rock ".repeat(254));
     let text = format!("rock\n\npear\n{long}\n");
     let search = |bytes: &[u8]| {
         fs::write(folder.path().join("notes.txt"), bytes).unwrap();
