@@ -165,17 +165,20 @@ fn measure(began: Instant, mut decoder: Decoder, ids: &Path, arguments: &Argumen
         "`--decode` leaves none of the {} tokens for the prompt",
         ids.len()
     );
+    let prompt = ids.len() - arguments.decode;
     let (mut first, mut logits, [mut prompts, mut tokens]) = (None, Vec::new(), [Vec::new(), Vec::new()]);
     while prompts.is_empty() || prompts.iter().chain(&tokens).sum::<f64>() < arguments.time {
         let is_warm = first.is_some();
-        decoder.clear()?;
+        decoder.rewind(0)?;
         logits.clear();
-        for end in ids.len() - arguments.decode..=ids.len() {
-            let (start, laps) = (Instant::now(), if logits.is_empty() { &mut prompts } else { &mut tokens });
+        for end in prompt..=ids.len() {
+            let (start, laps) = (Instant::now(), if end == prompt { &mut prompts } else { &mut tokens });
             let row = decoder.logits(&ids[..end])?.to_vec::<f32>()?;
             laps.extend(is_warm.then(|| start.elapsed().as_secs_f64()));
             first.get_or_insert_with(|| began.elapsed().as_secs_f64());
-            logits.extend(row);
+            if arguments.logits.is_some() {
+                logits.extend(row);
+            }
         }
     }
     if let Some(path) = &arguments.logits {

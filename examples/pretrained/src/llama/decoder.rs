@@ -12,7 +12,6 @@ const CHUNK: usize = 512;
 /// The model, and the tokens whose keys and values it holds.
 pub struct Decoder {
     step: Jit<(Vec<KvCache>, Tensor), (Vec<KvCache>, Tensor)>,
-    empty: Box<dyn Fn() -> einfach::Result<Vec<KvCache>>>,
     caches: Vec<KvCache>,
     held: Vec<u32>,
     context: usize,
@@ -27,16 +26,13 @@ impl Decoder {
         cache: DType,
         device: &Device,
     ) -> Result<Self> {
-        let (settings, device) = (config.clone(), device.clone());
-        let empty = Box::new(move || {
-            let caches = empty_caches(&settings, context, cache);
-            if device == Device::cpu() { caches.eval() } else { caches.to(&device).eval() }
-        });
+        let caches = empty_caches(&config, context, cache);
+        let caches = if *device == Device::cpu() { caches } else { caches.to(device) }.eval()?;
         let step = jit(move |(caches, tokens): (Vec<KvCache>, Tensor)| {
             let (logits, caches) = llama(&params, &config, &tokens, caches);
             (caches, logits)
         });
-        Ok(Self { step, caches: empty()?, empty, held: Vec::new(), context })
+        Ok(Self { step, caches, held: Vec::new(), context })
     }
 
     /// The most tokens of a text.
@@ -44,10 +40,13 @@ impl Decoder {
         self.context
     }
 
-    /// Forgets every token.
-    pub fn clear(&mut self) -> Result<()> {
-        self.held.clear();
-        self.caches = (self.empty)()?;
+    /// Forgets every token but the first `kept`.
+    pub fn rewind(&mut self, kept: usize) -> Result<()> {
+        if kept < self.held.len() {
+            let caches = std::mem::take(&mut self.caches).into_iter();
+            self.caches = Vec::from_iter(caches.map(|cache| cache.rewind(kept))).eval()?;
+            self.held.truncate(kept);
+        }
         Ok(())
     }
 
@@ -60,11 +59,7 @@ impl Decoder {
             "the context is full: the text has {count} tokens, and `--context` is {context}"
         );
         let kept = self.held.iter().zip(&text[..count - 1]).take_while(|(held, new)| held == new).count();
-        if kept < self.held.len() {
-            let caches = std::mem::take(&mut self.caches).into_iter();
-            self.caches = Vec::from_iter(caches.map(|cache| cache.rewind(kept))).eval()?;
-            self.held.truncate(kept);
-        }
+        self.rewind(kept)?;
         let mut logits = None;
         for chunk in text[kept..].chunks(CHUNK) {
             let tokens = Tensor::from_vec(
