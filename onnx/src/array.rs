@@ -113,6 +113,10 @@ pub fn reshaped(x: &Tensor, to: &[usize]) -> Result<Tensor> {
     Ok(einsum(format!("{} => {}", numbered(&own), numbered(to)), x))
 }
 
+pub fn flat(x: &Tensor) -> Result<Tensor> {
+    reshaped(x, &[cells(&dims(x)?)?])
+}
+
 /// A vector as the `axis` of so many, whose others have size 1.
 pub fn on_axis(x: &Tensor, axis: usize, rank: usize) -> Result<Tensor> {
     let count = cells(&dims(x)?)?;

@@ -7,7 +7,7 @@ use einfach::{Element, Result};
 
 use crate::array::{self, rank};
 use crate::error::{ensure, invalid};
-use crate::graph::trace::{Scope, Tracer, Value};
+use crate::graph::trace::{Scope, Sources, Tracer, Value};
 use crate::graph::{Attribute, Graph, Node};
 use crate::types;
 
@@ -57,6 +57,11 @@ impl Call<'_> {
 
     pub fn all(&self) -> Vec<Tensor> {
         self.inputs.iter().flatten().map(|input| input.tensor.clone()).collect()
+    }
+
+    /// What its inputs depend on.
+    pub fn sources(&self) -> Sources {
+        self.inputs.iter().flatten().fold(0, |all, input| all | input.sources)
     }
 
     /// An input in `f32` or better, if it is of floats.

@@ -147,8 +147,8 @@ impl Tracer<'_> {
 
     fn node(&self, node: &Node, scope: &Scope) -> Result<Vec<Value>> {
         let inputs: Vec<_> = node.inputs.iter().map(|name| scope.find(name)).collect::<Result<_>>()?;
-        let sources = inputs.iter().flatten().fold(0, |all, input| all | input.sources);
         let mut call = Call { node, inputs, scope, tracer: self };
+        let sources = call.sources();
         let of_inputs = |tensor| Value::new(tensor, sources);
         let outputs = match node.operator.rule {
             Rule::Cells(rule) if let Some(rank) = turn_inputs(&mut call)? => {

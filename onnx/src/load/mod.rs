@@ -195,12 +195,10 @@ impl<'a> Loader<'a> {
             (1, ..) => Attribute::Floats(vec![attribute.float]),
             (2, ..) => Attribute::Integers(vec![attribute.integer]),
             (3, ..) => Attribute::Texts(vec![text(&attribute.text)]),
-            (4, Some(tensor), _) => {
-                return Ok(self
-                    .tensor(tensor)?
-                    .map(Attribute::Tensor)
-                    .filter(|it| self.had(operator.takes(name, it)).is_some()));
-            }
+            (4, Some(tensor), _) => match self.tensor(tensor)? {
+                Some(cells) => Attribute::Tensor(cells),
+                None => return Ok(None),
+            },
             (5, _, Some(graph)) => Attribute::Graph(self.graph(graph, place)?),
             (6, ..) => Attribute::Floats(attribute.floats.clone()),
             (7, ..) => Attribute::Integers(attribute.integers.clone()),

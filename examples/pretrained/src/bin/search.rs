@@ -9,7 +9,8 @@ use clap::Parser;
 use einfach::prelude::*;
 use einfach_onnx::Model;
 use pretrained::checkpoint::Checkpoint;
-use tokenizers::{Encoding, Tokenizer, TruncationDirection};
+use pretrained::text::whole_tokenizer;
+use tokenizers::{Encoding, TruncationDirection};
 
 /// The lines that are encoded at once, and the most tokens of one beside the marks of its ends.
 const BATCH: usize = 16;
@@ -50,9 +51,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     let checkpoint = Checkpoint::new(&arguments.model)?;
     let model =
         Model::load(checkpoint.first_of(&["onnx/model.onnx", "model.onnx"])?)?.to(&arguments.device)?;
-    let mut tokenizer =
-        Tokenizer::from_file(checkpoint.first_of(&["tokenizer.json"])?).map_err(Error::msg)?;
-    tokenizer.with_padding(None).with_truncation(None).map_err(Error::msg)?;
+    let mut tokenizer = whole_tokenizer(&checkpoint.first_of(&["tokenizer.json"])?).map_err(Error::msg)?;
     tokenizer.set_encode_special_tokens(true);
     let encode = |text: &str| {
         let mut tokens = tokenizer.encode(text, false).map_err(Error::msg)?;

@@ -60,8 +60,7 @@ fn unbatched(steps: &Tensor, axis: i64) -> Result<Tensor> {
 
 impl<'a> Body<'a> {
     fn new(n: &'a Call<'a>, name: &str) -> Result<Body<'a>> {
-        let sources = n.inputs.iter().flatten().fold(0, |all, input| all | input.sources);
-        Ok(Body { n, graph: n.body(name)?, sources: sources.into(), failure: None.into() })
+        Ok(Body { n, graph: n.body(name)?, sources: n.sources().into(), failure: None.into() })
     }
 
     fn values(&self, inputs: Vec<Value>) -> Result<Vec<Value>> {

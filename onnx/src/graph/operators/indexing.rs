@@ -21,10 +21,6 @@ pub const OPERATORS: &[Operator] = &[
     operator("ReverseSequence", "batch_axis time_axis", One(reverse_sequence)),
 ];
 
-fn flat(x: &Tensor) -> Result<Tensor> {
-    reshaped(x, &[cells(&dims(x)?)?])
-}
-
 fn gather(n: &Call) -> Result<Tensor> {
     let (x, axis) = (n.x(0)?, n.axis(0)?);
     let length = dims(x)?[axis];

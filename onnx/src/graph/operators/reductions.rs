@@ -1,6 +1,7 @@
 //! Folds along axes, whole or running.
 
 use einfach::Result;
+use einfach::numeric::{cumprod, logcumsumexp};
 use einfach::prelude::*;
 
 use super::Rule::One;
@@ -25,17 +26,13 @@ pub const OPERATORS: &[Operator] = &[
     reduction!("ReduceSumSquare", sum_of_squares),
     reduction!("ReduceLogSum", log_sum),
     reduction!("ReduceLogSumExp", logsumexp),
+    operator("CumSum", "exclusive reverse", One(|n| running(n, 0, |side, x| cumsum(side, x)))),
+    operator("CumProd", "exclusive reverse", One(|n| running(n, 1, |side, x| cumprod(side, x)))),
     operator(
-        "CumSum",
-        "exclusive reverse",
-        One(|n| running(n, 0, |x, axis| Ok(cumsum(along(rank(x)?, &[axis]), x)))),
+        "LogCumSumExp",
+        "axis",
+        One(|n| n.typed(logcumsumexp(along(rank(n.x(0)?)?, &[n.axis(0)?]), n.wide(0)?))),
     ),
-    operator(
-        "CumProd",
-        "exclusive reverse",
-        One(|n| running(n, 1, |x, axis| doubling(x, axis, |a, b| a * b))),
-    ),
-    operator("LogCumSumExp", "axis", One(|n| n.typed(doubling(&n.wide(0)?, n.axis(0)?, logaddexp)?))),
 ];
 
 fn greatest(spec: String, x: &Tensor) -> Tensor {
@@ -60,19 +57,10 @@ fn reduced(n: &Call, fold: fn(String, &Tensor) -> Tensor) -> Result<Tensor> {
     n.typed(folded(fold, &x, &named, n.flag("keepdims", true)?)?)
 }
 
-fn running(n: &Call, neutral: i32, scan: fn(&Tensor, usize) -> Result<Tensor>) -> Result<Tensor> {
+fn running(n: &Call, neutral: i32, scan: fn(String, Tensor) -> Tensor) -> Result<Tensor> {
     let (axis, is_reverse) = (axis(n.number(1)?, rank(n.x(0)?)?)?, n.flag("reverse", false)?);
     let turned = |x: Tensor| if is_reverse { reversed(&x, axis) } else { Ok(x) };
     let x = turned(n.wide(0)?)?;
     let shift = i64::from(n.flag("exclusive", false)? && dims(&x)?[axis] > 0);
-    n.typed(turned(scan(&padded(&x, axis, [shift, -shift], neutral)?, axis)?)?)
-}
-
-/// A running fold. Each round joins every cell with the one that lies twice as far back as in the round before.
-fn doubling(x: &Tensor, axis: usize, join: fn(Tensor, Tensor) -> Tensor) -> Result<Tensor> {
-    let length = dims(x)?[axis];
-    (0..length.next_power_of_two().ilog2()).map(|round| 1 << round).try_fold(x.clone(), |x, distance| {
-        let later = join(sliced(&x, axis, 0..length - distance)?, sliced(&x, axis, distance..length)?);
-        joined(&[sliced(&x, axis, 0..distance)?, later], axis)
-    })
+    n.typed(turned(scan(along(rank(&x)?, &[axis]), padded(&x, axis, [shift, -shift], neutral)?))?)
 }

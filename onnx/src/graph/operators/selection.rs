@@ -58,7 +58,7 @@ fn non_zero(n: &Call) -> Result<Tensor> {
 fn compress(n: &Call) -> Result<Tensor> {
     let (x, axis) = match n.integers("axis")? {
         Some(_) => (n.x(0)?.clone(), n.axis(0)?),
-        None => (reshaped(n.x(0)?, &[cells(&dims(n.x(0)?)?)?])?, 0),
+        None => (flat(n.x(0)?)?, 0),
     };
     let positions = Vec::from_iter(kept(n.numbers(1)?).map(|position| position as i64));
     let (count, length) = (positions.len(), dims(&x)?[axis]);

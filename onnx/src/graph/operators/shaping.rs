@@ -87,18 +87,15 @@ fn tile(n: &Call) -> Result<Tensor> {
 }
 
 fn concatenate(n: &Call) -> Result<Vec<Value>> {
-    let (axis, parts, values) = (n.axis(0)?, n.all(), || n.inputs.iter().flatten());
-    let is_channels_last = axis == 1 && values().any(|part| part.is_channels_last);
+    let (axis, parts) = (n.axis(0)?, n.all());
+    let is_channels_last = axis == 1 && n.inputs.iter().flatten().any(|part| part.is_channels_last);
     let tensor = if is_channels_last {
         let parts: Vec<Tensor> = parts.iter().map(channels_last).collect::<Result<_>>()?;
         channels_first(&joined(&parts, rank(&parts[0])? - 1)?)?
     } else {
         joined(&parts, axis)?
     };
-    Ok(vec![Value {
-        is_channels_last,
-        ..Value::new(tensor, values().fold(0, |all, part| all | part.sources))
-    }])
+    Ok(vec![Value { is_channels_last, ..Value::new(tensor, n.sources()) }])
 }
 
 fn split(n: &Call) -> Result<Vec<Tensor>> {
