@@ -226,6 +226,7 @@ impl Schedule {
             let stream = Stream {
                 origin: Origin::Partials,
                 start: bytes,
+                last: bytes + (cells - 1) * dtype.size(),
                 dtype,
                 address,
                 guards: Vec::new(),

@@ -1,7 +1,9 @@
 //! The patch of points that a nest computes at once: which loop the lanes run along, and what is unrolled.
 
+use super::lane_term::Step;
 use super::space::{Space, Stream};
 use crate::cpu::Setup;
+use crate::ir::Op;
 use crate::{DType, InstructionSet};
 
 /// What a nest is prepared for.
@@ -12,7 +14,7 @@ pub struct Machine {
     pub registers: usize,
     /// Whether the interpreter will run the patch, and so pays for each step, strip and row.
     pub interpreted: bool,
-    /// Whether it can run [`Step::Scale`](super::lane_term::Step::Scale). Generated AVX2 takes the basic steps.
+    /// Whether it can run [`Step::Scale`]. Generated AVX2 takes the basic steps.
     pub scales: bool,
 }
 
@@ -66,7 +68,8 @@ impl Shape {
     ) -> (Shape, usize) {
         let costs = axes.map(|axis| (cost_per_point(space, axis, machine), axis));
         let (_, vector_axis) = costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a space has a loop");
-        let (cost, lanes) = (space.term.cost(), machine.lanes);
+        let (cost, lanes) =
+            (space.term.cost().saturating_sub(shared_steps(space, vector_axis)), machine.lanes);
         let is_wide = |stream: &Stream| stream.dtype.size() == 8 && stream.moves_along(vector_axis);
         let pair = if space.streams().any(is_wide) { 2 } else { 1 };
 
@@ -132,6 +135,22 @@ impl Shape {
 /// Whether cells this many bytes apart are best moved as whole vectors, gaps included.
 pub fn is_near(stride: i64, dtype: DType) -> bool {
     dtype.size() >= 4 && stride != 0 && stride.abs() <= NEAR * dtype.size() as i64
+}
+
+/// The steps on the way to the positions of lookups that are the same all along `axis`. A row of vectors takes them once.
+fn shared_steps(space: &Space, axis: usize) -> usize {
+    let mut is_shared = vec![false; space.term.steps.len()];
+    for (at, (step, _)) in space.term.steps.iter().enumerate().rev() {
+        match step {
+            Step::Basic(Op::Lookup { read, position, .. }) if !space.reads[*read].jumps_along(axis) => {
+                is_shared[position.0] = true
+            }
+            Step::Basic(Op::Const(_)) => is_shared[at] = false,
+            _ if is_shared[at] => step.operands().iter().for_each(|operand| is_shared[operand.0] = true),
+            _ => {}
+        }
+    }
+    is_shared.into_iter().filter(|&it| it).count()
 }
 
 fn varies_within_cell(space: &Space, stream: &Stream) -> bool {

@@ -7,7 +7,7 @@ use super::schedule::BEYOND_CACHE;
 use super::shape::Machine;
 use crate::DType;
 use crate::cpu::Frame;
-use crate::ir::{Access, Affine, Bound, Fold, Nest, Op, Place, Scalar, Val, Var};
+use crate::ir::{Access, Affine, Bound, Fold, Nest, Op, Place, Scalar, Val, Var, View};
 use crate::verify::GREATEST;
 
 /// A loop. Its number is a name, and says nothing of how the loops nest.
@@ -50,6 +50,8 @@ pub struct Stream {
     pub origin: Origin,
     /// In bytes from the origin, where its array starts.
     pub start: usize,
+    /// And where its last cell lies.
+    pub last: usize,
     /// A [storage](lane_term::storage) type.
     pub dtype: DType,
     /// In bytes from the origin.
@@ -115,6 +117,12 @@ pub struct Space {
     pub outputs: Vec<Output>,
 }
 
+fn last_cell(view: &View) -> usize {
+    let reaches =
+        view.dims.iter().zip(&view.strides).map(|(&size, &stride)| (size - 1) * stride.max(0) as usize);
+    view.start + if view.cells() == 0 { 0 } else { reaches.sum::<usize>() * view.dtype.size() }
+}
+
 impl Space {
     /// `None` if the nest writes nothing.
     pub fn new(nest: &Nest, counters: &[usize], machine: Machine) -> Option<Space> {
@@ -124,6 +132,7 @@ impl Space {
         let stream = |access: &Access| Stream {
             origin: Origin::Place(access.view.place),
             start: access.view.start,
+            last: last_cell(&access.view),
             dtype: lane_term::storage(access.view.dtype),
             address: access.address() * access.view.dtype.size() as i64 + access.view.start as i64,
             guards: nest.fallible(access.bounds(), counters),
@@ -163,6 +172,21 @@ impl Space {
             space.trace_positions();
         }
         Some(space)
+    }
+
+    /// The read that the position of a lookup follows from, if it follows from just one.
+    pub fn source_of(&self, position: Val) -> Option<&Stream> {
+        let (mut is_needed, mut sources) = (vec![false; position.0 + 1], Vec::new());
+        is_needed[position.0] = true;
+        for at in (0..=position.0).rev() {
+            match &self.term.steps[at].0 {
+                _ if !is_needed[at] => {}
+                Step::Basic(Op::Read(read)) => sources.push(&self.reads[*read]),
+                Step::Basic(Op::Lookup { .. } | Op::Index(_)) => return None,
+                step => step.operands().iter().for_each(|operand| is_needed[operand.0] = true),
+            }
+        }
+        if let [source] = sources[..] { Some(source) } else { None }
     }
 
     /// Finds the loops of each lookup.
@@ -229,6 +253,12 @@ impl Space {
             .map(|(extent, stride)| (extent - 1).saturating_mul(stride as usize))
             .fold(0, usize::saturating_add);
         span.min(loops().map(|(extent, _)| extent).fold(stream.dtype.size(), usize::saturating_mul))
+    }
+
+    /// Its footprint in all the rounds of the repeats around it.
+    pub fn sweep(&self, stream: &Stream) -> usize {
+        let counters = stream.address.terms().iter().filter(|term| matches!(term.0, Var::Counter(_)));
+        counters.fold(self.footprint(stream), |bytes, term| bytes.saturating_mul(self.extent(term.0)))
     }
 
     /// Whether a guard or a limit names `axis`.

@@ -104,9 +104,10 @@ impl Layout {
         // Out-of-order loads hide a scattered A until its lines are pages apart.
         let a_step = a_depth.step().unsigned_abs();
         let repays = cost::is_scattered(&a_depth, machine) && a_step >= 8 << 10 && columns >= 256;
-        // Nor does anything fetch ahead short runs that the next row does not continue.
-        let is_short =
-            |run: usize| run < depth && run * cell < 512 && 2 * run * cell < a_rows.step().unsigned_abs();
+        // Nor does anything fetch ahead short runs, unless earlier rows have read them, as with the taps of a window.
+        let overlaps = a_rows.span() + a_depth.span() < rows * depth * cell / 2;
+        let is_apart = |run: usize| !overlaps || 2 * run * cell < a_rows.step().unsigned_abs();
+        let is_short = |run: usize| run < depth && run * cell < 512 && is_apart(run);
         let has_short_runs = a_depth.neighbours(cell).is_some_and(|(_, run)| is_short(run))
             && rows * depth * cell > SECOND_LEVEL_CACHE
             && columns >= 96;
@@ -114,11 +115,17 @@ impl Layout {
             (dtypes[A].size() != cell || has_short_runs || (repays && a_rows.neighbours(cell).is_some()))
                 .then(|| Packing::either(&a_rows, &a_depth, dtypes[A].size(), lanes));
 
-        // A that is read across its lines takes more of the cache.
-        let deepest = if a_step > cell { DEEPEST_SLAB / 2 } else { DEEPEST_SLAB }.min(machine.deepest);
-        let slab = depth.div_ceil(depth.div_ceil(deepest)).next_multiple_of(16).min(depth);
-        // A is packed anew for each block of columns, so then those had better be wide.
+        // A is packed anew for each block of columns, so then those had better be wide, and best be one.
         let cache = if pack_a.is_some() { 2 * machine.cache } else { machine.cache };
+        let for_all_columns = (cache / cell / columns.next_multiple_of(machine.panel())) & !15;
+        let deepest = match pack_a {
+            Some(_) if for_all_columns >= DEEPEST_SLAB / 4 => for_all_columns.min(DEEPEST_SLAB),
+            // A that is read across its lines takes more of the cache.
+            _ if a_step > cell => DEEPEST_SLAB / 2,
+            _ => DEEPEST_SLAB,
+        };
+        let slab =
+            depth.div_ceil(depth.div_ceil(deepest.min(machine.deepest))).next_multiple_of(16).min(depth);
         let panels = (cache / (slab * cell)).min(WIDEST) / machine.panel();
         let width = (panels.max(1) * machine.panel()).min(columns.next_multiple_of(lanes));
         let row_groups =

@@ -72,6 +72,11 @@ impl Walk {
         self.legs().map(|leg| leg.extent).product()
     }
 
+    /// The bytes from its lowest offset to its highest.
+    pub fn span(&self) -> usize {
+        self.legs().map(|leg| (leg.extent - 1) * leg.stride.unsigned_abs()).sum()
+    }
+
     /// The step of the innermost loop.
     pub fn step(&self) -> isize {
         self.inner.stride

@@ -67,6 +67,7 @@ pub fn emit(blueprint: &Blueprint, listing: &Listing, code: &mut Vec<u8>) -> Opt
                 let line = allocator.scalars.locate(Address::At(cursor, offset));
                 allocator.scalars.assembler.general(General::Prefetch(line));
             }
+            Item::Foresee { read, offset, bytes } => allocator.scalars.foresee(read, offset, bytes),
             Item::Control(level, control) => {
                 allocator.scalars.control(level, control);
                 stretch += 1;

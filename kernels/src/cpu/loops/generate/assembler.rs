@@ -52,6 +52,8 @@ pub enum General {
         step: i32,
         size: usize,
     },
+    /// Loads 32 bits, and extends them with zeros.
+    LoadWord(u8, Location),
     /// Copies the lowest 32 bits of a vector register.
     FirstLane {
         to: u8,

@@ -44,12 +44,19 @@ pub enum Traffic {
     Scattered,
     /// Prefetches far ahead. Narrow cells take so many instructions for each line that the processor sees too few loads at once.
     Long,
+    /// Prefetches so many bytes on. The runs are too short, and too far apart, for the processor to foresee the next.
+    Leaping(i64),
     /// Stores past the caches, which saves reading each line only to overwrite it. The cursor must start on a line.
     Streaming,
 }
 
 /// The bytes of a read that repay [`Traffic::Long`].
 const LONG_RUN: usize = 32 << 10;
+/// The most bytes of a run that leaps, the least of a leap, and the lines that are on their way at a time.
+const SHORT_RUN: i64 = 256;
+const LEAST_LEAP: u64 = 1024;
+const LINES_AHEAD: usize = 64;
+const ROWS_AHEAD: i64 = 12;
 /// The bytes of a nest beyond which its results would hardly be in any cache when they are next read.
 const BEYOND_ALL_CACHES: usize = 24 << 20;
 
@@ -68,6 +75,16 @@ pub struct Port {
     pub traffic: Traffic,
     /// For a lookup: the bytes from one position to the next, and whether the lanes of a vector may differ in theirs.
     pub lookup: Option<(i64, bool)>,
+    pub foresight: Option<Foresight>,
+}
+
+/// Where a lookup of rows finds a position that is yet to come, so that its row can be on its way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Foresight {
+    pub cursor: usize,
+    pub offset: i64,
+    /// The cursor of the last position, past which nothing may be read.
+    pub last: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -131,7 +148,13 @@ impl Blueprint {
                 None => masks.push(planner.mask(guard)),
             }
         }
-        let reads = space.reads.iter().map(|read| planner.port(read, true)).collect();
+        let mut reads = Vec::from_iter(space.reads.iter().map(|read| planner.port(read, true)));
+        for (step, _) in &space.term.steps {
+            if let &Step::Basic(Op::Lookup { read, position, .. }) = step {
+                reads[read].foresight =
+                    space.source_of(position).and_then(|it| planner.foresight(&space.reads[read], it));
+            }
+        }
         let outputs =
             space.outputs.iter().map(|it| (planner.port(&it.stream, false), it.value, it.folding)).collect();
         let indices = space.term.steps.iter().enumerate().filter_map(|(value, (step, _))| match step {
@@ -262,6 +285,32 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// How far ahead to prefetch, if the innermost loop is a short run and the one around it leaps.
+    fn leap(&self, cursor: usize) -> Option<i64> {
+        let loops = self.levels.iter().zip(&self.steps[cursor]);
+        let mut loops = loops.filter(|(level, _)| level.extent > 1).rev();
+        let ((inner, step), (outer, leap)) = (loops.next()?, loops.next()?);
+        let run = step.saturating_mul(inner.extent as i64);
+        let streams =
+            self.schedule.space.streams().filter(|it| self.steps_of(&it.address) == self.steps[cursor]);
+        let lines = streams.count() * (run.clamp(1, SHORT_RUN) as usize).div_ceil(LINE);
+        let leaps = (1..=SHORT_RUN).contains(&run) && leap.unsigned_abs() >= LEAST_LEAP && outer.extent >= 16;
+        leap.checked_mul(LINES_AHEAD.div_ceil(lines).min(8) as i64)
+            .filter(|ahead| leaps && ahead.abs() < 1 << 30)
+    }
+
+    fn foresight(&mut self, table: &Stream, positions: &'a Stream) -> Option<Foresight> {
+        let is_of_rows =
+            table.is_dense_along(self.schedule.shape.vector_axis) && table.last - table.start > BEYOND_CACHE;
+        let is_plain = positions.guards.is_empty() && matches!(positions.dtype, DType::I32 | DType::I64);
+        let step = self.steps_of(&positions.address).into_iter().rfind(|&step| step != 0)?;
+        (is_of_rows && is_plain && (1..1 << 20).contains(&step)).then(|| {
+            let Port { cursor, offset, .. } = self.port(positions, true);
+            let last = self.cursor(Some(positions.origin), &Affine::constant(positions.last as i64));
+            Foresight { cursor, offset: offset + ROWS_AHEAD * step, last }
+        })
+    }
+
     fn port(&mut self, stream: &'a Stream, read: bool) -> Port {
         let key = |it: &'a Stream| (it.origin, it.start, it.address.terms());
         let leader =
@@ -279,14 +328,15 @@ impl<'a> Planner<'a> {
             }
         }
         let written = self.schedule.space.writes(stream);
-        let scattered = self.schedule.transposes() && self.schedule.space.footprint(stream) > BEYOND_CACHE;
+        let is_large = self.schedule.space.sweep(stream) > BEYOND_CACHE;
         let traffic = match stream.dtype.size() {
-            _ if scattered => Traffic::Scattered,
+            _ if is_large && self.schedule.transposes() => Traffic::Scattered,
+            _ if is_large && let Some(leap) = self.leap(cursor) => Traffic::Leaping(leap),
             ..=2 if read && self.folds && self.schedule.space.footprint(stream) > LONG_RUN => Traffic::Long,
             _ => Traffic::Plain,
         };
         let jumps = stream.jumps_along(self.schedule.shape.vector_axis);
         let lookup = stream.lookup.as_ref().map(|lookup| (lookup.step, jumps));
-        Port { cursor, offset, dtype: stream.dtype, depth, masks, written, traffic, lookup }
+        Port { cursor, offset, dtype: stream.dtype, depth, masks, written, traffic, lookup, foresight: None }
     }
 }

@@ -60,7 +60,7 @@ impl<'a> Builder<'a> {
         self.scopes.len() - 1
     }
 
-    fn push(&mut self, item: Item) {
+    pub fn push(&mut self, item: Item) {
         let depth = self.depth();
         self.scopes[depth].items.push(item);
     }
@@ -213,7 +213,7 @@ impl<'a> Builder<'a> {
                 instruction.operands().for_each(|operand| used[operand.index()] = true);
                 true
             }
-            Item::Control(..) | Item::Prefetch(..) => true,
+            Item::Control(..) | Item::Prefetch(..) | Item::Foresee { .. } => true,
         });
         items.reverse();
         Listing { items, classes: self.classes }

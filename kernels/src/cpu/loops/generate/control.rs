@@ -9,6 +9,7 @@ use super::blueprint::{Blueprint, Clip, Traffic};
 use super::builder::SLOT;
 use super::instruction::{Address, Class, Control, Shift};
 use super::target::{Describe, Encode, Opcode};
+use crate::cpu::memory::LINE;
 
 /// The largest frame, since threads may have small stacks.
 const MOST_FRAME: usize = 64 << 10;
@@ -166,6 +167,27 @@ impl<'a> Scalars<'a> {
             });
             self.land(skip);
         }
+    }
+
+    /// As [`Item::Foresee`](super::instruction::Item::Foresee). A wild position does no harm, so none is clamped.
+    pub fn foresee(&mut self, read: usize, offset: i64, bytes: usize) {
+        use General::*;
+        let port = &self.blueprint.reads[read];
+        let Some((foresight, (step, _))) = port.foresight.zip(port.lookup) else { return };
+        self.shifted = None;
+        for instruction in [
+            Copy(Register(BITS), self.home(foresight.cursor)),
+            Add(Register(BITS), foresight.offset),
+            Copy(Register(POINTER), self.home(foresight.last)),
+            Min(BITS, POINTER),
+            LoadWord(BITS, Memory(BITS, 0)),
+            Copy(Register(POINTER), self.home(port.cursor)),
+            AddProduct(Register(POINTER), BITS, step),
+            Add(Register(POINTER), offset),
+        ] {
+            self.emit(instruction);
+        }
+        (0..bytes).step_by(LINE).for_each(|line| self.emit(Prefetch(Memory(POINTER, line as i32))));
     }
 
     pub fn control(&mut self, level: usize, control: Control) {

@@ -84,7 +84,7 @@ impl Homes {
                     frequency = outside;
                 }
                 Item::Control(..) => {}
-                Item::Prefetch(..) => continue,
+                Item::Prefetch(..) | Item::Foresee { .. } => continue,
             }
             frequencies.push(frequency);
         }

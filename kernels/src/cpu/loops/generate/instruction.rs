@@ -196,6 +196,12 @@ pub enum Item {
     Control(usize, Control),
     /// Asks for the cache line so many bytes from where a cursor points.
     Prefetch(usize, i64),
+    /// Asks for these `bytes` of the row that the lookup of a read will come to.
+    Foresee {
+        read: usize,
+        offset: i64,
+        bytes: usize,
+    },
 }
 
 /// A whole kernel.

@@ -310,6 +310,17 @@ impl<'a> Lowering<'a> {
                             .collect()
                     }
                     &Step::Basic(Op::Lookup { read, position, .. }) => {
+                        let port = &blueprint.reads[read];
+                        for &spot in spots.iter().filter(|spot| spot.vector == 0 && port.foresight.is_some())
+                        {
+                            let (offset, lanes) =
+                                (self.cells(port, spot).offset, vectors * self.builder.lanes);
+                            self.builder.push(Item::Foresee {
+                                read,
+                                offset,
+                                bytes: lanes * port.dtype.size(),
+                            });
+                        }
                         let positions = spots.iter().zip(&values[position.0]);
                         positions
                             .map(|(&spot, &at)| self.read(&blueprint.reads[read], spot, Some(at)))

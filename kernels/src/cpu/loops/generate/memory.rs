@@ -5,6 +5,7 @@ use super::builder::Builder;
 use super::instruction::{Address, Instruction, Shift, Value, Vector, is_wide};
 use super::target::{Arithmetic, Opcode, Transfer};
 use crate::DType;
+use crate::cpu::memory::LINE;
 use crate::ir::Binary;
 
 /// How far ahead [`Traffic::Scattered`] and [`Traffic::Long`] ask for cells, in bytes.
@@ -118,6 +119,8 @@ impl Builder<'_> {
         let ahead = match cells.traffic {
             Traffic::Scattered => AHEAD,
             Traffic::Long => FAR_AHEAD,
+            // A run may straddle one more line, and the run before it has fetched its first.
+            Traffic::Leaping(ahead) => ahead + LINE as i64 - 1,
             _ => return,
         };
         self.prefetch(cells.depth, cells.cursor, cells.offset + ahead);

@@ -1,7 +1,7 @@
 //! Copies, sums and products whose inner axes are shorter than a vector.
 //!
 //! The lanes of a vector are neighbouring cells of the result, whichever loops they belong to. For each term, the cells
-//! that those lanes read lie in a few *windows* of an operand, each one load and one shuffle. The pattern repeats after a
+//! that those lanes read lie in a few *windows* of an operand, which masked loads join for one shuffle. The pattern repeats after a
 //! *period* of a few vectors, so it is a small table. `plan` makes it, and `run` follows it.
 
 mod plan;

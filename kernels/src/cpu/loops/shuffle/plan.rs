@@ -7,7 +7,7 @@ const SHORTEST_RUN: usize = 2;
 const LONGEST_RUN: usize = 12;
 const MOST_VECTORS: usize = 32;
 /// A larger table would not stay in the first-level cache.
-const MOST_WINDOWS: usize = 512;
+const MOST_GATHERS: usize = 256;
 const RESULT: usize = 2;
 
 /// A loop, and its step in the two operands and in the result.
@@ -17,14 +17,18 @@ pub struct Axis {
     pub steps: [i64; 3],
 }
 
-/// One load and one shuffle.
+/// One masked load.
 pub struct Window {
-    /// For each lane, the word of the load that it takes.
-    pub words: [u32; MOST_LANES],
     pub offset: isize,
-    /// A bit for each word that may be read, and for each lane that takes one.
-    pub loaded: u16,
-    pub taken: u16,
+    /// A bit for each word that is read.
+    pub loaded: u32,
+}
+
+/// What the lanes of a vector read of one operand for one term: windows that fill a register between them, and a shuffle.
+pub struct Gather {
+    /// For each lane, the word of that register that it takes.
+    pub words: [u32; MOST_LANES],
+    pub windows: usize,
 }
 
 /// One vector of the result.
@@ -42,8 +46,8 @@ pub struct Pass {
     pub periods: usize,
     pub vectors: Vec<Vector>,
     pub terms: usize,
-    /// For each vector, term and operand, how many of `windows` are its own.
-    pub counts: Vec<u8>,
+    /// One for each vector, term and operand. Each takes the next of `windows`.
+    pub gathers: Vec<Gather>,
     pub windows: Vec<Window>,
     /// For each array, a word of each cache line that a period is the first to touch.
     pub lines: [Vec<isize>; 3],
@@ -115,7 +119,7 @@ impl Form {
         };
         let runs = offsets(&Vec::from_iter(outer.extract_if(.., comes_back)));
 
-        let (mut vectors, mut counts, mut windows, mut cycles) = (Vec::new(), Vec::new(), Vec::new(), 5.0);
+        let (mut vectors, mut gathers, mut windows, mut cycles) = (Vec::new(), Vec::new(), Vec::new(), 5.0);
         let is_shared = outer.first().is_some_and(|axis| axis.steps[1] == 0 && axis.extent >= 8);
         for (run, lanes) in
             runs.iter().flat_map(|run| lanes.chunks(self.lanes).map(move |lanes| (run, lanes)))
@@ -126,12 +130,14 @@ impl Form {
             for (term, operand) in
                 terms.iter().flat_map(|term| (0..self.operands).map(move |operand| (term, operand)))
             {
-                let before = windows.len();
-                self.cover(|lane| run[operand] + term[operand] + lanes[lane][operand], stored, &mut windows);
-                counts.push((windows.len() - before) as u8);
-                cycles += (windows.len() - before) as f64 * if operand == 1 && is_shared { 0.3 } else { 1.0 };
+                let words =
+                    Vec::from_iter(lanes.iter().map(|lane| run[operand] + term[operand] + lane[operand]));
+                let gather = self.gather(&words, &mut windows);
+                cycles +=
+                    (0.5 + 0.5 * gather.windows as f64) * if operand == 1 && is_shared { 0.3 } else { 1.0 };
+                gathers.push(gather);
             }
-            (windows.len() <= MOST_WINDOWS).then_some(())?;
+            (gathers.len() <= MOST_GATHERS).then_some(())?;
         }
         let mut lines = [0, 1, 2].map(|array| {
             let own = if array == RESULT { &terms[..1] } else { terms };
@@ -152,33 +158,33 @@ impl Form {
             periods,
             vectors,
             terms: terms.len(),
-            counts,
+            gathers,
             windows,
             lines,
             cycles: cycles * periods as f64,
         })
     }
 
-    /// Adds the fewest windows that hold the word of each of the lanes that are `left`.
-    fn cover(self, word: impl Fn(usize) -> i64, mut left: u16, windows: &mut Vec<Window>) {
-        let lanes = |bits: u16| (0..MOST_LANES).filter(move |lane| bits >> lane & 1 == 1);
-        while let Some(first) = lanes(left).map(&word).min() {
-            let within = |start: i64| {
-                lanes(left)
-                    .filter(|&lane| word(lane) - start < self.lanes as i64)
-                    .fold(0, |bits, lane| bits | 1 << lane)
+    /// Adds windows that bring each of the words that are `wanted` to a place of its own in one register.
+    fn gather(self, wanted: &[i64], windows: &mut Vec<Window>) -> Gather {
+        let (lanes, mut gather) = (self.lanes as i64, Gather { words: [0; MOST_LANES], windows: 0 });
+        let (mut left, mut filled) = (Vec::from_iter(0..wanted.len()), 0u32);
+        while let Some(first) = left.iter().map(|&lane| wanted[lane]).min() {
+            let place = |lane: usize, start: i64| {
+                Some(wanted[lane] - start).filter(|&at| at < lanes && filled >> at & 1 == 0)
             };
-            // A load within one cache line is twice as quick.
-            let aligned = first - first.rem_euclid(self.lanes as i64);
-            let (start, taken): (i64, u16) =
-                (if within(aligned) == within(first) { aligned } else { first }, within(first));
-            let mut window = Window { words: [0; MOST_LANES], offset: start as isize, loaded: 0, taken };
-            for lane in lanes(taken) {
-                window.words[lane] = (word(lane) - start) as u32;
-                window.loaded |= 1 << window.words[lane];
-            }
-            windows.push(window);
-            left &= !taken;
+            let bits = |start| {
+                left.iter().filter_map(|&lane| place(lane, start)).fold(0u32, |all, at| all | 1 << at)
+            };
+            // An aligned load stays within one cache line, and aligned loads of an odd stride never collide.
+            let merit = |&start: &i64| (bits(start).count_ones(), start.rem_euclid(lanes) == 0, start);
+            let starts = (first + 1 - lanes..=first).filter(|start| filled >> (first - start) & 1 == 0);
+            let start = starts.max_by_key(merit).expect("a register has a place for each lane");
+            let loaded = bits(start);
+            left.retain(|&lane| place(lane, start).map(|at| gather.words[lane] = at as u32).is_none());
+            windows.push(Window { offset: start as isize, loaded });
+            (filled, gather.windows) = (filled | loaded, gather.windows + 1);
         }
+        gather
     }
 }

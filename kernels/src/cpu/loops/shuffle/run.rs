@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::plan::{Axis, Pass, Window};
+use super::plan::{Axis, Gather, Pass, Window};
 use crate::InstructionSet;
+use crate::cpu::arithmetic::prefetch;
 
 /// How many cache lines are on their way at a time.
 const LINES_AHEAD: usize = 96;
@@ -53,8 +54,9 @@ unsafe fn avx2<const DOUBLE: bool, const PRODUCT: bool>(
 /// A vector of words. Every method needs its instruction set, and touches only the words of its bits.
 trait Words: Copy {
     unsafe fn splat(word: f32, double: bool) -> Self;
-    /// Fills the lanes that the window takes, from the period at `origin`.
-    unsafe fn take(self, window: &Window, origin: *const f32) -> Self;
+    /// Fills the words of the window, which are 0 so far, from the period at `origin`.
+    unsafe fn load(self, window: &Window, origin: *const f32) -> Self;
+    unsafe fn shuffle(self, gather: &Gather) -> Self;
     unsafe fn add(self, other: Self, double: bool) -> Self;
     unsafe fn add_product(self, a: Self, b: Self, double: bool) -> Self;
     unsafe fn store(self, to: *mut f32, bits: u16);
@@ -75,9 +77,11 @@ impl Words for __m512 {
         fn splat(word: f32, double: bool) -> Self {
             if double { _mm512_castpd_ps(_mm512_set1_pd(word.into())) } else { _mm512_set1_ps(word) }
         }
-        fn take(self, window: &Window, origin: *const f32) -> Self {
-            let loaded = _mm512_maskz_loadu_ps(window.loaded, origin.wrapping_offset(window.offset));
-            _mm512_mask_permutexvar_ps(self, window.taken, _mm512_loadu_si512(window.words.as_ptr().cast()), loaded)
+        fn load(self, window: &Window, origin: *const f32) -> Self {
+            _mm512_mask_loadu_ps(self, window.loaded as u16, origin.wrapping_offset(window.offset))
+        }
+        fn shuffle(self, gather: &Gather) -> Self {
+            _mm512_permutexvar_ps(_mm512_loadu_si512(gather.words.as_ptr().cast()), self)
         }
         fn add(self, other: Self, double: bool) -> Self {
             let sum = _mm512_add_pd(_mm512_castps_pd(self), _mm512_castps_pd(other));
@@ -95,10 +99,10 @@ impl Words for __m512 {
 
 /// Each of eight bits as the sign of a lane.
 #[inline(always)]
-unsafe fn signs(bits: u16) -> __m256i {
+unsafe fn signs(bits: u32) -> __m256i {
     // SAFETY: the caller has AVX2.
     unsafe {
-        _mm256_sllv_epi32(_mm256_set1_epi32(bits.into()), _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24))
+        _mm256_sllv_epi32(_mm256_set1_epi32(bits as i32), _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24))
     }
 }
 
@@ -107,10 +111,11 @@ impl Words for __m256 {
         fn splat(word: f32, double: bool) -> Self {
             if double { _mm256_castpd_ps(_mm256_set1_pd(word.into())) } else { _mm256_set1_ps(word) }
         }
-        fn take(self, window: &Window, origin: *const f32) -> Self {
-            let loaded = _mm256_maskload_ps(origin.wrapping_offset(window.offset), signs(window.loaded));
-            let shuffled = _mm256_permutevar8x32_ps(loaded, _mm256_loadu_si256(window.words.as_ptr().cast()));
-            _mm256_blendv_ps(self, shuffled, _mm256_castsi256_ps(signs(window.taken)))
+        fn load(self, window: &Window, origin: *const f32) -> Self {
+            _mm256_or_ps(self, _mm256_maskload_ps(origin.wrapping_offset(window.offset), signs(window.loaded)))
+        }
+        fn shuffle(self, gather: &Gather) -> Self {
+            _mm256_permutevar8x32_ps(self, _mm256_loadu_si256(gather.words.as_ptr().cast()))
         }
         fn add(self, other: Self, double: bool) -> Self {
             let sum = _mm256_add_pd(_mm256_castps_pd(self), _mm256_castps_pd(other));
@@ -122,20 +127,29 @@ impl Words for __m256 {
         }
         // A masked store is slow on many of these processors.
         fn store(self, to: *mut f32, bits: u16) {
-            if bits == 0xff { _mm256_storeu_ps(to, self) } else { _mm256_maskstore_ps(to, signs(bits), self) }
+            if bits == 0xff { _mm256_storeu_ps(to, self) } else { _mm256_maskstore_ps(to, signs(bits.into()), self) }
         }
     }
 }
 
 #[inline(always)]
-unsafe fn gather<V: Words, const N: usize>(windows: &[Window], origins: &[*mut f32; N]) -> [V; N] {
+unsafe fn gather<V: Words, const N: usize>(
+    (gather, windows): (&Gather, &[Window]),
+    origins: &[*mut f32; N],
+) -> [V; N] {
     // SAFETY: the caller's promise.
     unsafe {
         let mut vectors = [V::splat(0.0, false); N];
-        for window in windows {
+        for at in 0..N {
+            vectors[at] = vectors[at].load(&windows[0], origins[at]);
+        }
+        for window in &windows[1..] {
             for at in 0..N {
-                vectors[at] = vectors[at].take(window, origins[at]);
+                vectors[at] = vectors[at].load(window, origins[at]);
             }
+        }
+        for at in 0..N {
+            vectors[at] = vectors[at].shuffle(gather);
         }
         vectors
     }
@@ -154,12 +168,11 @@ unsafe fn run<V: Words, const N: usize, const DOUBLE: bool, const PRODUCT: bool>
     let (mut now, mut ahead) =
         (Odometer::at(pass, periods.start), Odometer::at(pass, periods.start + distance));
     for first in periods.clone().step_by(N) {
-        for (lines, group) in pass.lines.iter().zip(ahead.group::<N>(origins, N)) {
-            for origin in group {
-                // SAFETY: it never faults.
-                lines.iter().for_each(|&line| unsafe {
-                    _mm_prefetch::<_MM_HINT_T0>(origin.wrapping_offset(line).cast())
-                });
+        let later = ahead.group::<N>(origins, N);
+        // Only lines in their order make the processor stream them.
+        for at in 0..N {
+            for (lines, group) in pass.lines.iter().zip(&later) {
+                lines.iter().for_each(|&line| prefetch(group[at].wrapping_offset(line).cast()));
             }
         }
         // SAFETY: the caller's promise.
@@ -232,9 +245,11 @@ unsafe fn compute<V: Words, const N: usize, const DOUBLE: bool, const PRODUCT: b
     [a, b, result]: &[[*mut f32; N]; 3],
 ) {
     let is_shared = b.iter().all(|&origin| origin == b[0]);
-    let (mut counts, mut windows) = (pass.counts.iter(), &pass.windows[..]);
-    let mut next =
-        || counts.next().and_then(|&count| windows.split_off(..usize::from(count))).unwrap_or_default();
+    let (mut gathers, mut windows) = (pass.gathers.iter(), &pass.windows[..]);
+    let mut next = || {
+        let gather = gathers.next().expect("each term has its gathers");
+        (gather, windows.split_off(..gather.windows).expect("each gather has its windows"))
+    };
     // SAFETY: the caller has the instructions, and the bits of the table name only cells of the arrays.
     unsafe {
         for vector in &pass.vectors {

@@ -47,6 +47,7 @@ impl Encode for Assembler<'_> {
                 self.load_indexed_cell(size, from, step);
                 self.store_cell(size, to, RAX);
             }
+            General::LoadWord(to, from) => self.load_cell(4, to, from),
             General::FirstLane { to, vector } => {
                 let opcode = Opcode::packed(Map::X0F, 0x7e, false).short().extracting();
                 self.prefixed(opcode, Placed::copy(to, Register(vector)));
