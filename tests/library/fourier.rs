@@ -31,6 +31,12 @@ fn every_kind_of_length_and_layout_matches_the_sum() {
         [9, 1155, 1],
         [2, 257, 1],
         [1, 526, 8],
+        [1, 2, 1],
+        [37, 400, 1],
+        [2, 96, 49],
+        [300, 8, 3],
+        [3, 4096, 1],
+        [1, 23 * 18, 1],
     ];
     for dims @ [outer, length, inner] in layouts {
         let count = outer * length * inner;
@@ -75,6 +81,9 @@ fn gradients_match_differences() {
     check_derivatives("transforms", &[noisy(0, &[2, 5]), noisy(1, &[2, 5])], |x| {
         irfft("_, f", rfft("_, t", &x[0]) * rfft("_, t", &x[1]), 5)
             + mixed(ifft("y, x", complex(&x[0], &x[1])))
+    });
+    check_derivatives("even lengths", &[noisy(0, &[2, 12]), noisy(1, &[2, 12])], |x| {
+        irfft("_, f", rfft("_, t", &x[0]) * rfft("_, t", &x[1]), 12)
     });
     let x = floats(&[1.0, 2.0, 3.0]);
     assert_close(&square(irfft("f", rfft("t", &x), 3)).sum().grad(&x), &[2.0, 4.0, 6.0], 1e-6);

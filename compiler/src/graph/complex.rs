@@ -101,7 +101,7 @@ impl Graph {
         Complex::new(real, Some(map(self, &dims, [a.real, imag, c, d], |[a, b, c, d]| a * d + b * c)))
     }
 
-    /// As [`in_order`](Graph::in_order), for a sum of products of two or more operands. With `only_real`, it gives only that part.
+    /// As [`in_order`](Graph::in_order), for a sum of products of two or more operands.
     ///
     /// The parts of each operand are one more loop. Where two complex factors meet, the smaller is first multiplied by the
     /// table of the products of 1 and i. So four real products are one, of twice the depth and twice the width.
@@ -110,7 +110,6 @@ impl Graph {
         space: &Space,
         operands: &[Complex],
         (order, part): (&Order, Part),
-        only_real: bool,
     ) -> Complex {
         let network = space.network(operands.iter().map(|z| self.dims(z.real)));
         let mut sizes = Vec::from_iter(operands.iter().map(|z| self.cells(z.real) as f64));
@@ -149,16 +148,12 @@ impl Graph {
             factors.push((first_pair + pairs.len() - 1, parts));
         }
         let (order, parts) = (Order { pairs, cuts: order.cuts.clone() }, factors[factors.len() - 1].1);
-        match parts {
-            Some(parts) if only_real => space.loops[parts] = 1,
-            Some(parts) => {
-                space.result.insert(0, Affine::of_loop(parts));
-                space.dims.insert(0, 2);
-            }
-            None => {}
+        if let Some(parts) = parts {
+            space.result.insert(0, Affine::of_loop(parts));
+            space.dims.insert(0, 2);
         }
         let result = self.in_order(Semiring::SumProduct, &space, &inputs, &order, part);
-        if parts.is_some() && !only_real { self.parted(result, 0) } else { Complex::new(result, None) }
+        if parts.is_some() { self.parted(result, 0) } else { Complex::new(result, None) }
     }
 
     /// For each part of a product, what the product of each two of 1 and i adds to it.

@@ -9,6 +9,7 @@ mod check;
 mod complex;
 mod contraction;
 mod control;
+mod fourier;
 pub mod length;
 mod log_semiring;
 mod pairs;
@@ -26,6 +27,7 @@ use einfach_kernels::ir::{Affine, HostFn};
 pub use check::Check;
 pub use complex::{Complex, stored};
 pub use contraction::{Contraction, Ties, inside};
+pub use fourier::{Ends, Fourier};
 pub use semiring::{Semiring, Space};
 pub use slices::Part;
 
@@ -98,6 +100,8 @@ pub enum Primitive {
         /// Whether it starts from the end.
         reverse: bool,
     },
+    /// A Fourier transform whose length has only small factors.
+    Fourier(Fourier),
     /// An operation with several results, which are the nodes right after it.
     Call(Arc<Call>),
     /// The result of this number of its input, a `Call`.

@@ -61,6 +61,10 @@ impl Graph {
             Primitive::Prefix { axis, reverse } => {
                 format!("running sum along {axis}{}", if *reverse { " reversed" } else { "" })
             }
+            Primitive::Fourier(fourier) => {
+                let way = if fourier.is_backward { "backward" } else { "forward" };
+                format!("{way} transform of {} along {}", fourier.length, fourier.axis)
+            }
             Primitive::Result(index) => format!("result {index}"),
             Primitive::Call(call) => match &**call {
                 Call::Scan { steps, .. } => format!("scan {steps}"),

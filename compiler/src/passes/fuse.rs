@@ -146,6 +146,7 @@ fn demands(graph: &Graph, uses: &[usize], fusion: &Fusion, machine: &Machine) ->
                 Primitive::Gather(_) | Primitive::Scatter { .. } if position > 0 => {
                     as_view(graph, input).map_or(input, |view| view.0)
                 }
+                Primitive::Fourier(_) => as_view(graph, input).map_or(input, |view| view.0),
                 _ => input,
             };
             demanded[stored.0] = true;

@@ -143,6 +143,11 @@ impl Graph {
                 vec![Some(self.push(check, checked, self.dtype(id), &dims))]
             }
             Primitive::Prefix { axis, reverse } => vec![Some(self.prefix(cotangent, axis, !reverse))],
+            Primitive::Fourier(fourier) => {
+                let cotangent = self.parts_of_transform(cotangent, fourier.axis);
+                let parts = self.fourier(cotangent, fourier.adjoint());
+                [Some(parts.real), parts.imag][..inputs.len()].to_vec()
+            }
             Primitive::Gather(index) => vec![Some(self.gather_vjp(index, &inputs, cotangent))],
             Primitive::Scatter { index, add } => self.scatter_vjp(index, add, &inputs, cotangent, wanted[1]),
         })

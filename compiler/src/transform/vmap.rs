@@ -2,7 +2,7 @@
 
 use einfach_kernels::ir::{Affine, Compare, Fold, Scalar, Unary, Var};
 
-use crate::graph::{ArrayType, Call, Contraction, Graph, Id, Node, Primitive, index_type};
+use crate::graph::{ArrayType, Call, Contraction, Fourier, Graph, Id, Node, Primitive, index_type};
 
 /// A node of the new graph, and whether it has the batch axis.
 type Mapped = (Id, bool);
@@ -118,6 +118,7 @@ impl Graph {
                 Primitive::Scatter { index: table_index(index, true), add: *add }
             }
             &Primitive::Prefix { axis, reverse } => Primitive::Prefix { axis: axis + 1, reverse },
+            &Primitive::Fourier(own) => Primitive::Fourier(Fourier { axis: own.axis + 1, ..own }),
             op => op.clone(),
         };
         let inputs = self.all_with_batch(inputs, size);

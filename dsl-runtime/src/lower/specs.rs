@@ -122,7 +122,7 @@ impl Region<'_> {
         }
         let pair = Order::of_two();
         let order = work.order.as_ref().map_or((&pair, Part::WHOLE), |(found, part)| (&found.order, *part));
-        let mut product = self.graph.complex_product(&work.space, &factors, order, false);
+        let mut product = self.graph.complex_product(&work.space, &factors, order);
         if is_mean {
             let factors = Vec::from_iter(factors.iter().map(|z| z.real));
             product =

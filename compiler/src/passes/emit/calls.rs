@@ -51,13 +51,12 @@ impl Emitter {
                 let length = limit.clone().unwrap_or(Affine::constant(steps as i64));
                 let step = |count: Affine| if reverse { length.clone() - count + -1 } else { count };
                 // A second step can write the carry in place, where the first could only be copied there.
-                let together =
-                    if limit.is_none() && steps >= 4 && shifts_large_carry(body, carries, self.least_shifted)
-                    {
-                        2
-                    } else {
-                        1
-                    };
+                let least = self.machine.caches[0] / 2;
+                let together = if limit.is_none() && steps >= 4 && shifts_large_carry(body, carries, least) {
+                    2
+                } else {
+                    1
+                };
                 let first = Affine::from(Var::Counter(self.depth)) * together as i64;
                 if steps >= together {
                     self.depth += 1;

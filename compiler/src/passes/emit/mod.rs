@@ -4,12 +4,15 @@
 //! `coalesce` removes the copies that nobody could notice.
 
 mod calls;
+mod fourier;
 mod nest;
 mod node;
 
+use einfach_kernels::cost::Machine;
 use einfach_kernels::ir::View;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::fourier::Site;
 use self::nest::Sources;
 use self::node::{kernels_of, stored};
 use super::checks::Checks;
@@ -23,7 +26,7 @@ use crate::{Layout, Options};
 
 /// With `checks`, the last output of `graph` is their record, which only the host reads.
 pub(super) fn emit(graph: &Graph, fusion: &Fusion, checks: Option<Checks>, options: &Options) -> Outline {
-    let mut emitter = Emitter { least_shifted: options.machine.caches[0] / 2, ..Emitter::default() };
+    let mut emitter = Emitter { outline: Outline::default(), depth: 0, machine: options.machine };
     let draft = &mut emitter.outline.draft;
     draft
         .lengths
@@ -58,13 +61,11 @@ pub(super) fn emit(graph: &Graph, fusion: &Fusion, checks: Option<Checks>, optio
     Outline { steps, ..emitter.outline }
 }
 
-#[derive(Default)]
 struct Emitter {
     outline: Outline,
     /// The number of repeats around the kernels that are being made.
     depth: usize,
-    /// The bytes past which copying a carry is worth the code of a second step.
-    least_shifted: usize,
+    machine: Machine,
 }
 
 impl Emitter {
@@ -117,7 +118,8 @@ impl Emitter {
         let (result, ranked) = (temporary(id), values.map(temporary));
         if !result.dims.contains(&0) {
             loop {
-                match kernels_of(Sources { graph, fusion, views }, id, &result, ranked.clone()) {
+                let site = Site { draft: &mut self.outline.draft, machine: &self.machine, depth: self.depth };
+                match kernels_of(Sources { graph, fusion, views }, id, &result, ranked.clone(), site) {
                     Ok(kernels) => break tasks.push(Task::new(kernels)),
                     Err(assembly) => self.store(graph, fusion, assembly, None, views, tasks),
                 }

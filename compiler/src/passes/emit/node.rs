@@ -2,6 +2,7 @@
 
 use einfach_kernels::ir::{Access, Affine, Fold, Indexed, Kernel, Nest, Place, Prefix, Sort, View};
 
+use super::fourier::{self, Site};
 use super::nest::{NestBuilder, Sources, Straddle};
 use crate::graph::{Id, Primitive, cells};
 use crate::passes::common::draft::reshaped;
@@ -47,6 +48,7 @@ pub(super) fn kernels_of(
     id: Id,
     result: &View,
     values: Option<View>,
+    site: Site,
 ) -> Result<Vec<Kernel>, Id> {
     let Sources { graph, fusion, views } = sources;
     let placed = |cells: Id, at: Access, add: bool| {
@@ -137,6 +139,9 @@ pub(super) fn kernels_of(
             let dims = [cells(&node.dims[..axis]), node.dims[axis], cells(&node.dims[axis + 1..])];
             let [source, result] = [first(), result].map(|view| reshaped(view, &dims));
             vec![Kernel::Prefix(Prefix { source, result, reverse })]
+        }
+        &Primitive::Fourier(own) => {
+            fourier::kernels(own, &Vec::from_iter(node.inputs.iter().map(|&id| access(id))), result, site)
         }
         Primitive::Input
         | Primitive::Reshape

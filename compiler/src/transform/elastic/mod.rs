@@ -246,6 +246,12 @@ impl<'a> Builder<'a> {
             &mut Primitive::Prefix { axis, reverse: true } => {
                 ids[0] = target.masked(&inputs[0], axis..axis + 1, Scalar::from_f64(node.dtype, -0.0));
             }
+            Primitive::Fourier(fourier) => {
+                let axis = fourier.axis;
+                (!sizes[axis].varies() && inputs.iter().all(|input| input.sizes == sizes)).then_some(())?;
+                let fixed = |&size: &usize| Size { exact: size, capacity: size, place: None };
+                sizes.splice(axis..=axis, node.dims[axis..axis + 2].iter().map(fixed));
+            }
             Primitive::Prefix { .. } | Primitive::StopGradient | Primitive::Barrier => {}
             Primitive::Input | Primitive::Call(_) | Primitive::Result(_) => {
                 unreachable!("`copy` takes these")

@@ -1,9 +1,10 @@
-//! Fourier transforms, as products with a table of waves, and their windows. The last axis holds a real part, or both.
+//! Fourier transforms and their windows. The last axis holds a real part, or both.
 
 use std::f64::consts::TAU;
 
-use einfach::Result;
+use einfach::complex::{complex, imag, real};
 use einfach::prelude::*;
+use einfach::{Result, fft};
 
 use super::Rule::One;
 use super::{Operator, operator};
@@ -33,16 +34,22 @@ fn hamming(n: &Call) -> Result<Tensor> {
     window(n, &if n.node.opset < 29 { older } else { [n.float("alpha", 0.54)?, -n.float("beta", 0.46)?] })
 }
 
-/// The first `count` cells of the transform of this `length` along the last axis but one. `sign` is that of the exponent.
-fn waves(x: &Tensor, length: usize, count: usize, sign: f64) -> Result<Tensor> {
+/// The transform of this `length` along the last axis but one. A one-sided inverse is real.
+fn waves(x: &Tensor, length: usize, is_one_sided: bool, is_inverse: bool) -> Result<Tensor> {
     let own = dims(x)?;
-    let (given, parts) = (own[own.len() - 2], own[own.len() - 1]);
+    let (last, bins) = (own.len() - 2, if is_one_sided { length / 2 + 1 } else { length });
+    let (parts, taken) = (own[last + 1], if is_inverse { bins } else { length });
     ensure!(parts == 1 || parts == 2, "its last axis has {parts} cells, and a number has 1 or 2");
-    let turns = (on_axis(&range(given), 0, 2)?.cast(DType::I64) * range(count)) % length as i64;
-    let angle = turns.cast(DType::F64) * (sign * TAU / length as f64);
-    let (cos, sin) = (cos(&angle), sin(&angle));
-    let table = [stack(Output, [&cos, &sin]), stack(Output, [-sin, cos])];
-    Ok(einsum("..., t, p; p, q, t, f => ..., f, q", (x, stack(Output, &table[..parts]).cast(x.dtype()?))))
+    let x = padded(x, last, [0, taken as i64 - own[last] as i64], 0)?;
+    let part = |part: usize| picked(&x, last + 1, part);
+    let z = if parts == 2 { complex(part(0)?, part(1)?) } else { part(0)? };
+    let y = match (is_inverse, is_one_sided) {
+        (true, true) => return stacked(&[fft::irfft("..., f", z, length)], last + 1),
+        (true, false) => fft::ifft("..., f", z),
+        (false, true) if parts == 1 => fft::rfft("..., t", z),
+        (false, _) => sliced(&fft::fft("..., t", z), last, 0..bins)?,
+    };
+    stacked(&[real(&y), imag(y)], last + 1)
 }
 
 fn transform(n: &Call) -> Result<Tensor> {
@@ -61,21 +68,7 @@ fn transform(n: &Call) -> Result<Tensor> {
         n.optional(1)
             .map_or(Ok(if is_real { 2 * (held as i64 - 1) } else { held as i64 }), |_| n.number(1))?,
     )?;
-    let x = sliced(&x, last, 0..held.min(if is_real { length / 2 + 1 } else { length }))?;
-    let y = if is_real {
-        // Each frequency but the lowest and the highest stands for its mirror image too.
-        let frequency = positions(&dims(&x)?, last)?;
-        let doubled = x * select(equal(&frequency * 2 % length as i64, 0), 1, 2);
-        sliced(&waves(&doubled, length, length, 1.0)?, last + 1, 0..1)?
-    } else {
-        waves(
-            &x,
-            length,
-            if is_one_sided { length / 2 + 1 } else { length },
-            if is_inverse { 1.0 } else { -1.0 },
-        )?
-    };
-    n.typed(moved(&(y / if is_inverse { length as f64 } else { 1.0 }), last, own)?)
+    n.typed(moved(&waves(&x, length, is_one_sided, is_inverse)?, last, own)?)
 }
 
 fn short_time(n: &Call) -> Result<Tensor> {
@@ -85,5 +78,5 @@ fn short_time(n: &Call) -> Result<Tensor> {
     let frames = einsum(format!("b, {step}*f~+t:{length}, p => b, f, t, p"), n.wide(0)?);
     let frames =
         n.optional(2).into_iter().fold(frames, |frames, window| frames * einsum("t, => t, 0", window));
-    n.typed(waves(&frames, length, if n.flag("onesided", true)? { length / 2 + 1 } else { length }, -1.0)?)
+    n.typed(waves(&frames, length, n.flag("onesided", true)?, false)?)
 }

@@ -1,15 +1,10 @@
 //! Fourier transforms along the axes that a side names.
 
-mod stages;
-
-use einfach_compiler::graph::cell::map;
-use einfach_compiler::graph::{Complex, Graph, Id, cells};
-use einfach_kernels::ir::Affine;
+use einfach_compiler::graph::{self, Complex, Ends, Graph, Id};
 use einfach_shape_inference::Shape;
 
-use self::stages::Transform;
 use super::attempt;
-use super::rows::{Fit, Side, index_type};
+use super::rows::{Fit, Side};
 use crate::tensor::Type;
 use crate::tensor::composite::{Checked, Composite, OfComplex, OnComplex, Types, axes_of, exactly, shape_of};
 use crate::{IntoSpec, Tensor};
@@ -142,36 +137,23 @@ impl OfComplex for Fourier {
         shapes: &[Shape],
         result: &Shape,
     ) -> Checked<Complex> {
-        let (mut z, mut dims, mut axes) =
-            (operands[0], shapes[0].dims().to_vec(), self.side.rows(&shapes[0])?.along);
+        let mut axes = self.side.rows(&shapes[0])?.along;
         let is_inverse = matches!(self.direction, Direction::Inverse | Direction::ToReal(_));
         let last = axes[axes.len() - 1];
         // The halved axis goes first, and comes back last, so that the others have half the work.
         if !is_inverse {
             axes.reverse();
         }
-        for axis in axes {
-            let (given, wanted) = (dims[axis], result.dims()[axis]);
-            let (length, [outer, inner]) = (given.max(wanted), [&dims[..axis], &dims[axis + 1..]].map(cells));
-            let is_mirrored = axis == last && matches!(self.direction, Direction::ToReal(_));
-            let transform =
-                Transform { outer, inner, length, given, wanted, is_inverse, is_real: is_mirrored };
-            z = graph.reshape_parts(z, &[outer, given, inner]);
-            if is_mirrored {
-                z = graph.each_part(z, |graph, part| with_mirror_images(graph, part, length));
-            }
-            z = transform.apply(graph, z);
-            dims[axis] = wanted;
-        }
-        Ok(graph.reshape_parts(z, &dims))
+        Ok(axes.into_iter().fold(operands[0], |z, axis| {
+            let (ends, length) = match self.direction {
+                Direction::FromReal if axis == last => (Ends::FromReal, shapes[0].dims()[axis]),
+                Direction::ToReal(length) if axis == last => (Ends::ToReal, length),
+                _ => (Ends::Complex, result.dims()[axis]),
+            };
+            graph.fourier(
+                z,
+                graph::Fourier { axis, length, ends, is_backward: is_inverse, is_scaled: is_inverse },
+            )
+        }))
     }
-}
-
-/// Doubles each bin whose conjugate is left out, since only the real part of their sum is wanted.
-fn with_mirror_images(graph: &mut Graph, bins: Id, length: usize) -> Id {
-    let dims = graph.dims(bins).to_vec();
-    map(graph, &dims, [bins], |[cell]| {
-        let twice = cell.index(Affine::of_loop(1) * 2, index_type(2 * length));
-        cell.unless(twice.gt(0) & twice.lt(length as i64), cell + cell)
-    })
 }
