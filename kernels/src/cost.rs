@@ -29,6 +29,8 @@ pub struct Machine {
     pub run: usize,
     /// The threads that work is planned for. It is not how many there are, since that must change no bit.
     pub threads: usize,
+    /// No array of the workspace may lie across a multiple of so many bytes.
+    pub segment: usize,
 }
 
 /// What one call of a kernel does, without its body, and with every loop at its full extent.
@@ -55,7 +57,7 @@ pub(crate) const INTERPRETED_STEP: f64 = 4.0;
 const CLOCK: f64 = 3.3;
 
 impl Machine {
-    /// A GPU. Its caches stand for the sizes past which an array is too dear to hold, since it gains no speed from tiles.
+    /// A GPU. Its caches stand for the sizes past which an array is too dear to hold.
     pub const GPU: Machine = Machine {
         is_gpu: true,
         caches: [32 << 20, 256 << 20, 256 << 20],
@@ -66,6 +68,20 @@ impl Machine {
         start_time: 5e3,
         run: 256,
         threads: 1,
+        segment: usize::MAX,
+    };
+
+    /// The same GPU, as cores that each run one group. Its first cache is shared memory, and its start is a barrier. A
+    /// product in one group has smaller blocks, and is slower.
+    pub const GROUPS: Machine = Machine {
+        caches: [16 << 10, 1 << 20, 8 << 20],
+        byte_times: [0.02, 0.05, 0.05, 64.0 * Machine::GPU.byte_times[3]],
+        step_time: 64.0 * Machine::GPU.step_time,
+        term_time: 80.0 * Machine::GPU.term_time,
+        start_time: 100.0,
+        run: 64,
+        threads: 64,
+        ..Machine::GPU
     };
 
     /// A processor with these instructions, and the caches that such processors usually have.
@@ -90,6 +106,7 @@ impl Machine {
             start_time: 40.0,
             run: 64,
             threads: 4,
+            segment: usize::MAX,
         }
     }
 

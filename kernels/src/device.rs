@@ -28,7 +28,7 @@ impl Device {
     /// The best Vulkan device: a discrete GPU if there is one. Parse `"vulkan:1"` to pick another.
     ///
     /// # Errors
-    /// If there is no Vulkan loader, or no device with Vulkan 1.3.
+    /// If there is no Vulkan loader, or no device with Vulkan 1.2.
     pub fn vulkan() -> Result<Device, Error> {
         open_vulkan(None)
     }
@@ -55,8 +55,6 @@ impl Device {
         match (&self.0, dtype) {
             #[cfg(feature = "vulkan")]
             (Backend::Vulkan(gpu), DType::F64 | DType::C128) => gpu.limits.float64,
-            #[cfg(feature = "vulkan")]
-            (Backend::Vulkan(gpu), DType::I64 | DType::U64) => gpu.limits.int64,
             _ => true,
         }
     }

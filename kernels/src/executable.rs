@@ -26,17 +26,22 @@ enum Compiled {
 
 /// The memory in which a run keeps its intermediates. It holds nothing from one run to the next, and
 /// serves any executable of its device that needs no more.
-pub struct Workspace(Buffer);
+pub struct Workspace(Buffer, usize);
 
 impl Workspace {
     /// A workspace of a given size.
     pub fn new(device: &Device, bytes: usize) -> Result<Workspace, Error> {
-        Buffer::for_overwrite(device, bytes).map(Workspace)
+        let buffer = match &device.0 {
+            Backend::Cpu => Buffer::for_overwrite(device, bytes)?,
+            #[cfg(feature = "vulkan")]
+            Backend::Vulkan(gpu) => Buffer(Storage::Vulkan(Box::new(vulkan::Memory::chained(gpu, bytes)?))),
+        };
+        Ok(Workspace(buffer, bytes))
     }
 
     /// The size in bytes.
     pub fn size(&self) -> usize {
-        self.0.len()
+        self.1
     }
 }
 
@@ -62,7 +67,14 @@ impl Executable {
         let (machine, threads) = self.options.machine(&self.device)?;
         let expected = profile::expected(&self.plan.kernels, &machine, threads);
         let remarks = expected.iter().map(|kernel| format!("  (about {:.1} µs)", kernel.time / 1e3));
-        Ok(self.plan.annotated(remarks.collect()).to_string())
+        let text = self.plan.annotated(remarks.collect()).to_string();
+        Ok(match &self.compiled {
+            Compiled::Cpu(_) => text,
+            #[cfg(feature = "vulkan")]
+            Compiled::Vulkan(compiled) => {
+                format!("{}\ndispatches: {}\n", text.trim_end(), compiled.dispatch_count())
+            }
+        })
     }
 
     /// Where it runs.
@@ -152,8 +164,12 @@ impl Executable {
 impl Options {
     /// What the cost model knows of a device under these options, and the threads that share its kernels.
     pub fn machine(&self, device: &Device) -> Result<(Machine, usize), Error> {
-        if !device.is_cpu() {
-            return Ok((Machine::GPU, 1));
+        match &device.0 {
+            Backend::Cpu => {}
+            #[cfg(feature = "vulkan")]
+            Backend::Vulkan(gpu) => {
+                return Ok((Machine { segment: gpu.limits.buffer_bytes, ..Machine::GPU }, 1));
+            }
         }
         let choices = self.resolve()?;
         let mut machine = Machine::processor(choices.instruction_set);

@@ -87,3 +87,52 @@ fn a_deep_graph() -> Result<()> {
     assert_eq!((value.item::<f32>()?, slope.item::<f32>()?), (200_000.0, 1.0));
     Ok(())
 }
+
+#[op]
+fn attend(q: &Tensor, k: &Tensor, v: &Tensor) -> Tensor {
+    let scores = einsum("b, s | h, d; b, t | h, d => b, s | t -> h", q, k) / 4.0;
+    let weights = softmax("... | t -> ...", tril("..., s | t -> ...", scores, f64::NEG_INFINITY));
+    einsum("b, s | t -> h; b, t | h, e => b, s | h, e", weights, v)
+}
+
+#[op]
+fn normalised(x: &Tensor<"b | c">, gain: &Tensor, bias: &Tensor) -> Tensor {
+    let centred = x - mean("b | c => b | 0", x);
+    centred * rsqrt(mean("b | c => b | 0", square(centred)) + 1e-5) * gain + bias
+}
+
+#[test]
+fn chains_of_folds_and_products_take_few_dispatches() -> Result<()> {
+    type Function = fn(&[Tensor]) -> Vec<Tensor>;
+    let (softmax, norm, attention): (Function, Function, Function) = (
+        |x| vec![softmax("... | c", &x[0])],
+        |x| vec![normalised(&x[0], &x[1], &x[2])],
+        |x| vec![attend(&x[0], &x[1], &x[2])],
+    );
+    let gradients: Function = |x| (attend(&x[0], &x[1], &x[2]) * &x[3]).sum().grad(&x[..3].to_vec());
+    let cases: [(Function, &[&str], usize); 8] = [
+        (softmax, &["1 | 10"], 1),
+        (softmax, &["300 | 1000"], 1),
+        (norm, &["4 | 8", "8", "8"], 1),
+        (norm, &["512 | 768", "768", "768"], 1),
+        (attention, &["1, 24 | 2, 16"; 3], 2),
+        (attention, &["2, 256 | 4, 32"; 3], 2),
+        (gradients, &["1, 24 | 2, 16"; 4], 6),
+        (gradients, &["2, 256 | 4, 32"; 4], 6),
+    ];
+    for (function, shapes, most) in cases {
+        let inputs = |device: &Device| {
+            (0..).zip(shapes).map(|(seed, shape)| noise(seed, shape, device)).collect::<Result<Vec<_>>>()
+        };
+        let Some(device) = vulkan() else { return Ok(()) };
+        let plan = jit(move |x: Vec<Tensor>| function(&x)).program(&inputs(&device)?)?.explain();
+        let count: usize = plan.rsplit("dispatches: ").next().unwrap().trim().parse().unwrap();
+        assert!(
+            count <= most,
+            "{count} dispatches for {shapes:?}:\n{}",
+            &plan[plan.rfind("== kernels").unwrap()..]
+        );
+        check(1e-4, |device| Ok(function(&inputs(device)?)))?;
+    }
+    Ok(())
+}

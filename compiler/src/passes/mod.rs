@@ -111,5 +111,5 @@ pub fn compile(graph: &Graph, options: &Options, trace: &mut Trace) -> Compilati
     }
     donate::donate(&mut draft);
 
-    memory::plan_memory(draft)
+    memory::plan_memory(draft, machine)
 }

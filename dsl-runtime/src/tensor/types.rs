@@ -42,7 +42,7 @@ impl Type {
         matches!(self, Type::Of(_))
     }
 
-    /// As [`held`](Type::held), on a device that may lack the wide types.
+    /// As [`held`](Type::held), on a device that may lack `f64`.
     pub fn held_on(self, device: &Device) -> DType {
         if device.has(self.held()) { self.held() } else { self.dtype() }
     }

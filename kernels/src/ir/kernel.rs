@@ -1,6 +1,7 @@
 //! Kernels, the memory that they touch, and the plan that lists them.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Affine, Binary, Bound, Fold, Term, Val, Var};
@@ -57,6 +58,20 @@ impl View {
             strides[axis - 1] = strides[axis].saturating_mul(dims[axis].max(1) as i64);
         }
         View { place, start, dtype, dims: dims.to_vec(), strides }
+    }
+
+    /// The bytes of its place, from its lowest cell to its highest.
+    pub fn span(&self) -> Range<usize> {
+        if self.dims.contains(&0) {
+            return self.start..self.start;
+        }
+        let reach = |sign: i64| {
+            let steps = self.dims.iter().zip(&self.strides);
+            steps
+                .map(|(&size, &stride)| (size - 1) * (sign * stride).max(0) as usize * self.dtype.size())
+                .sum::<usize>()
+        };
+        self.start.saturating_sub(reach(-1))..self.start + reach(1) + self.dtype.size()
     }
 
     /// The number of cells.

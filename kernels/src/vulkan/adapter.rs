@@ -3,9 +3,10 @@
 use std::ffi::CStr;
 use std::fmt;
 
-use ash::{khr, vk};
+use ash::{ext, khr, vk};
 
 use super::failed_to;
+use super::generate::ALIGNMENT;
 use super::instance::Instance;
 use super::limits::{FloatModes, Limits, MatrixShape};
 use crate::Error;
@@ -18,6 +19,8 @@ const KINDS: [(vk::PhysicalDeviceType, &str, usize); 5] = [
     (vk::PhysicalDeviceType::CPU, "software on the CPU", 1 << 10),
     (vk::PhysicalDeviceType::OTHER, "device of another kind", 1 << 14),
 ];
+
+const INTEL: u32 = 0x8086;
 
 /// A physical device.
 pub struct Adapter {
@@ -36,8 +39,8 @@ pub struct Adapter {
 pub struct Offer {
     pub limits: Limits,
     pub queue_family: u32,
-    /// Whether it implements Vulkan only in part, as on Metal.
-    pub is_portability_subset: bool,
+    /// Those that must be enabled, apart from that of cooperative matrices.
+    pub extensions: Vec<&'static CStr>,
 }
 
 /// All devices, in the loader's order.
@@ -79,40 +82,48 @@ impl Adapter {
             version: properties.api_version,
             memory_bytes: local.map(|heap| heap.size).max().unwrap_or(0),
             cache_id: properties.pipeline_cache_uuid,
-            offer: match properties.api_version >= vk::API_VERSION_1_3 {
-                true => offer(instance, handle, KINDS[kind].2),
-                false => Err("its driver is older than Vulkan 1.3"),
+            offer: match properties.api_version >= vk::API_VERSION_1_2 {
+                true => offer(instance, handle, properties.api_version >= vk::API_VERSION_1_3, KINDS[kind].2),
+                false => Err("its driver is older than Vulkan 1.2"),
             },
         }
     }
 }
 
-fn offer(instance: &Instance, handle: vk::PhysicalDevice, occupancy: usize) -> Result<Offer, &'static str> {
-    let mut properties11 = vk::PhysicalDeviceVulkan11Properties::default();
-    let mut properties12 = vk::PhysicalDeviceVulkan12Properties::default();
-    let mut properties13 = vk::PhysicalDeviceVulkan13Properties::default();
-    let mut properties = vk::PhysicalDeviceProperties2::default()
-        .push_next(&mut properties11)
-        .push_next(&mut properties12)
-        .push_next(&mut properties13);
-    let mut features11 = vk::PhysicalDeviceVulkan11Features::default();
-    let mut features12 = vk::PhysicalDeviceVulkan12Features::default();
-    let mut features13 = vk::PhysicalDeviceVulkan13Features::default();
-    let mut features = vk::PhysicalDeviceFeatures2::default()
-        .push_next(&mut features11)
-        .push_next(&mut features12)
-        .push_next(&mut features13);
-    // SAFETY: the handle is of this instance, and the device has Vulkan 1.3, so it knows these structures.
-    let (families, extensions) = unsafe {
-        let instance = &instance.handle;
-        instance.get_physical_device_properties2(handle, &mut properties);
-        instance.get_physical_device_features2(handle, &mut features);
-        let extensions = instance.enumerate_device_extension_properties(handle).unwrap_or_default();
-        (instance.get_physical_device_queue_family_properties(handle), extensions)
-    };
-    let (properties, features) = (properties.properties, features.features);
+fn offer(
+    instance: &Instance,
+    handle: vk::PhysicalDevice,
+    has_1_3: bool,
+    occupancy: usize,
+) -> Result<Offer, &'static str> {
+    // SAFETY: the handle is of this instance.
+    let extensions =
+        unsafe { instance.handle.enumerate_device_extension_properties(handle) }.unwrap_or_default();
     let has_extension =
         |name: &CStr| extensions.iter().any(|each| each.extension_name_as_c_str() == Ok(name));
+    let mut properties11 = vk::PhysicalDeviceVulkan11Properties::default();
+    let mut properties12 = vk::PhysicalDeviceVulkan12Properties::default();
+    let mut maintenance = vk::PhysicalDeviceMaintenance4Properties::default().max_buffer_size(u64::MAX);
+    let mut properties =
+        vk::PhysicalDeviceProperties2::default().push_next(&mut properties11).push_next(&mut properties12);
+    let mut features11 = vk::PhysicalDeviceVulkan11Features::default();
+    let mut features12 = vk::PhysicalDeviceVulkan12Features::default();
+    let mut size_control = vk::PhysicalDeviceSubgroupSizeControlFeatures::default();
+    let mut features =
+        vk::PhysicalDeviceFeatures2::default().push_next(&mut features11).push_next(&mut features12);
+    if has_1_3 || has_extension(khr::maintenance4::NAME) {
+        properties = properties.push_next(&mut maintenance);
+    }
+    if has_1_3 || has_extension(ext::subgroup_size_control::NAME) {
+        features = features.push_next(&mut size_control);
+    }
+    // SAFETY: the handle is of this instance, and the device's version or its extensions have these structures.
+    let families = unsafe {
+        instance.handle.get_physical_device_properties2(handle, &mut properties);
+        instance.handle.get_physical_device_features2(handle, &mut features);
+        instance.handle.get_physical_device_queue_family_properties(handle)
+    };
+    let (properties, features) = (properties.properties, features.features);
     let has = |flag: vk::Bool32| flag == vk::TRUE;
 
     if !has(features12.buffer_device_address) || !has(features12.timeline_semaphore) {
@@ -127,7 +138,7 @@ fn offer(instance: &Instance, handle: vk::PhysicalDevice, occupancy: usize) -> R
     let sizes = properties.limits;
     let threads = sizes.max_compute_work_group_invocations.min(sizes.max_compute_work_group_size[0]);
     let (threads, subgroup) = (1 << threads.ilog2(), properties11.subgroup_size.max(1) as usize);
-    let full_subgroups = has(features13.compute_full_subgroups)
+    let full_subgroups = has(size_control.compute_full_subgroups)
         && properties11.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE);
     let small_cells = has(features11.storage_buffer16_bit_access)
         && has(features12.storage_buffer8_bit_access)
@@ -145,12 +156,26 @@ fn offer(instance: &Instance, handle: vk::PhysicalDevice, occupancy: usize) -> R
         subnormals: has(subnormals) && is_free(properties12.denorm_behavior_independence),
         nearest_even: has(nearest_even) && is_free(properties12.rounding_mode_independence),
     };
+    let modes_f16 = modes(
+        properties12.shader_signed_zero_inf_nan_preserve_float16,
+        properties12.shader_denorm_preserve_float16,
+        properties12.shader_rounding_mode_rte_float16,
+    );
+    let modes_f64 = modes(
+        properties12.shader_signed_zero_inf_nan_preserve_float64,
+        properties12.shader_denorm_preserve_float64,
+        properties12.shader_rounding_mode_rte_float64,
+    );
     let is_software = properties.device_type == vk::PhysicalDeviceType::CPU;
+    // Older ones end all loops after 65,535 rounds, without a word.
+    let cuts_loops = properties12.driver_id == vk::DriverId::MESA_LLVMPIPE
+        && vk::api_version_major(properties.driver_version) < 26;
+    let largest = maintenance.max_buffer_size.min(properties11.max_memory_allocation_size);
     let limits = Limits {
         threads,
         shared_bytes: sizes.max_compute_shared_memory_size as usize,
         groups: sizes.max_compute_work_group_count[0] as usize,
-        buffer_bytes: properties13.max_buffer_size.min(properties11.max_memory_allocation_size),
+        buffer_bytes: largest.min(isize::MAX as u64) as usize / ALIGNMENT * ALIGNMENT,
         subgroup,
         shuffles: full_subgroups
             && properties11.subgroup_supported_operations.contains(vk::SubgroupFeatureFlags::SHUFFLE)
@@ -163,11 +188,12 @@ fn offer(instance: &Instance, handle: vk::PhysicalDevice, occupancy: usize) -> R
             properties12.shader_denorm_preserve_float32,
             properties12.shader_rounding_mode_rte_float32,
         ),
-        modes_f64: modes(
-            properties12.shader_signed_zero_inf_nan_preserve_float64,
-            properties12.shader_denorm_preserve_float64,
-            properties12.shader_rounding_mode_rte_float64,
-        ),
+        modes_f64,
+        // Some devices must have the same modes for both of these widths.
+        halves: small_cells
+            && has(features12.shader_float16)
+            && modes_f16 == FloatModes::all(true)
+            && (modes_f64 == modes_f16 || !has(features.shader_float64)),
         matrix: has_matrices.then(|| matrix_shape(instance, handle)).flatten(),
         exact_division: is_software,
         unrolls: !is_software,
@@ -176,8 +202,13 @@ fn offer(instance: &Instance, handle: vk::PhysicalDevice, occupancy: usize) -> R
         occupancy,
         wide: 1 << 31,
         work: (occupancy as u64) << 19,
+        rounds: if cuts_loops { 65_000 } else { u64::MAX },
+        patch: if properties.vendor_id == INTEL { 32 } else { 64 },
+        tuned_terms: if is_software { f64::INFINITY } else { (1u64 << 28) as f64 },
     };
-    Ok(Offer { limits, queue_family, is_portability_subset: has_extension(khr::portability_subset::NAME) })
+    let wanted = [(khr::portability_subset::NAME, true), (ext::subgroup_size_control::NAME, !has_1_3)];
+    let extensions = wanted.into_iter().filter(|it| it.1 && has_extension(it.0)).map(|it| it.0).collect();
+    Ok(Offer { limits, queue_family, extensions })
 }
 
 /// The largest shape in which a subgroup multiplies `f16` into `f32`, of a device with the extension.
@@ -217,7 +248,13 @@ impl fmt::Display for Adapter {
         };
         let answer = |has: bool| if has { "yes" } else { "no" };
         let matrices = limits.matrix.map_or("no".into(), |MatrixShape { m, n, k }| format!("{m}x{n}x{k}"));
-        write!(f, "\n  f64: {}, i64 and u64: {}", answer(limits.float64), answer(limits.int64))?;
+        write!(
+            f,
+            "\n  f64: {}, native i64: {}, native f16: {}",
+            answer(limits.float64),
+            answer(limits.int64),
+            answer(limits.halves)
+        )?;
         write!(f, ", cooperative matrices: {matrices}, subgroup shuffles: {}", answer(limits.shuffles))?;
         let Limits { subgroup, threads, shared_bytes, .. } = limits;
         write!(

@@ -1,4 +1,4 @@
-//! Compiled pipelines on disk, one file each, so that processes never contend for one.
+//! Compiled pipelines and tuned blocks on disk, one file each, so that processes never contend for one.
 //!
 //! The cache only saves time: whatever goes wrong with it, the pipeline is compiled instead.
 
@@ -8,8 +8,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs};
 
 use etcetera::BaseStrategy;
-
-use super::shader::Code;
 
 /// The most files that are kept for one driver.
 const MOST_FILES: usize = 4096;
@@ -36,13 +34,13 @@ impl DiskCache {
     }
 
     /// What was saved for this code, unless it is damaged, which drivers may crash on.
-    pub fn load(&self, code: &Code) -> Option<Vec<u8>> {
+    pub fn load(&self, code: &impl Hash) -> Option<Vec<u8>> {
         let file = fs::read(self.path(code)).ok()?;
         let (checksum, data) = file.split_first_chunk()?;
         (u64::from_le_bytes(*checksum) == digest(data)).then(|| data.to_vec())
     }
 
-    pub fn save(&self, code: &Code, data: &[u8]) {
+    pub fn save(&self, code: &impl Hash, data: &[u8]) {
         if self.saved.fetch_add(1, Ordering::Relaxed).is_multiple_of(MOST_FILES / 16) {
             self.prune(MOST_FILES);
         }
@@ -62,7 +60,7 @@ impl DiskCache {
     }
 
     /// Two codes with one name do no harm: a driver uses only what it compiled from the same code.
-    fn path(&self, code: &Code) -> PathBuf {
+    fn path(&self, code: &impl Hash) -> PathBuf {
         self.folder.join(format!("{:016x}.pipeline", digest(code)))
     }
 }

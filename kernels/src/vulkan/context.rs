@@ -10,6 +10,7 @@ use super::instance::Instance;
 use super::limits::Limits;
 use super::pipeline::Pipelines;
 use super::queue::Queue;
+use super::tuning::Tuner;
 use super::{failed_to, lock};
 use crate::Error;
 
@@ -22,6 +23,7 @@ pub struct Context {
     pub limits: Limits,
     queue: Mutex<Queue>,
     pub(super) pipelines: Pipelines,
+    pub(super) tuner: Mutex<Tuner>,
     pub(super) device: LogicalDevice,
     pub(super) instance: Instance,
 }
@@ -61,6 +63,7 @@ impl Context {
             is_best: number == best,
             queue: Mutex::new(Queue::new(&instance, handle, &device.0, offer.queue_family)?),
             pipelines: Pipelines::new(&device.0, DiskCache::for_driver(&cache_id))?,
+            tuner: Mutex::default(),
             limits: offer.limits,
             device,
             instance,
@@ -101,17 +104,15 @@ fn open(instance: &Instance, handle: vk::PhysicalDevice, offer: &Offer) -> Resul
         .storage_buffer8_bit_access(limits.small_cells)
         .shader_int8(limits.small_cells)
         .shader_subgroup_extended_types(limits.shuffles)
-        .shader_float16(matrices)
+        .shader_float16(matrices || limits.halves)
         .vulkan_memory_model(matrices);
-    let mut features13 =
-        vk::PhysicalDeviceVulkan13Features::default().compute_full_subgroups(limits.shuffles || matrices);
+    let mut size_control =
+        vk::PhysicalDeviceSubgroupSizeControlFeatures::default().compute_full_subgroups(true);
     let mut matrix_features =
         vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default().cooperative_matrix(true);
-    let extensions = [
-        (matrices, khr::cooperative_matrix::NAME),
-        (offer.is_portability_subset, khr::portability_subset::NAME),
-    ];
-    let extensions: Vec<_> = extensions.iter().filter(|each| each.0).map(|each| each.1.as_ptr()).collect();
+    let extensions =
+        offer.extensions.iter().copied().chain(matrices.then_some(khr::cooperative_matrix::NAME));
+    let extensions = Vec::from_iter(extensions.map(|name| name.as_ptr()));
     let queues = [vk::DeviceQueueCreateInfo::default()
         .queue_family_index(offer.queue_family)
         .queue_priorities(&[0.5])];
@@ -120,8 +121,10 @@ fn open(instance: &Instance, handle: vk::PhysicalDevice, offer: &Offer) -> Resul
         .enabled_extension_names(&extensions)
         .enabled_features(&features)
         .push_next(&mut features11)
-        .push_next(&mut features12)
-        .push_next(&mut features13);
+        .push_next(&mut features12);
+    if limits.shuffles || matrices {
+        info = info.push_next(&mut size_control);
+    }
     if matrices {
         info = info.push_next(&mut matrix_features);
     }

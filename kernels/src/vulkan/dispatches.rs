@@ -5,12 +5,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::generate::{ALIGNMENT, Refusal, Touch, generate};
+use super::generate::{Generator, Launch, Refusal, Touch};
 use super::limits::Limits;
 use super::shader::{Address, Code, FIRST_COUNTER, PUSH_WORDS};
 use crate::DType;
 use crate::ir::{
-    Access, Affine, Compare, Host, Kernel, Let, Nest, Place, Plan, Repeat, Scalar, Store, Term, View,
+    Access, Affine, Compare, Host, Kernel, Let, Nest, Place, Plan, Product, Repeat, Scalar, Store, Term, View,
 };
 
 /// The size of a dispatch in three dimensions, and then the first of them for when its branch is taken.
@@ -26,6 +26,8 @@ pub struct Task {
     pub groups: u32,
     /// The most groups in one dispatch.
     pub batch: u32,
+    /// Whether its dispatches use the same memory, so that each waits for the last.
+    pub takes_turns: bool,
     /// The work of one group.
     pub work: u64,
     /// The gate of its first dispatch, if it is in a branch. Those of the others follow.
@@ -91,6 +93,7 @@ pub struct Dispatches {
 
 struct Preparer<'a> {
     limits: &'a Limits,
+    rank_of: &'a dyn Fn(&Product, &[usize]) -> usize,
     dispatches: Dispatches,
     numbers: FxHashMap<Code, usize>,
     counts: Vec<usize>,
@@ -103,16 +106,17 @@ struct Preparer<'a> {
 }
 
 impl Dispatches {
-    pub fn new(plan: &Plan, limits: &Limits) -> Result<Dispatches, Refusal> {
-        let after =
-            |start: usize, bytes: usize| start.checked_add(bytes)?.checked_next_multiple_of(ALIGNMENT);
-        let scratch = after(0, plan.workspace);
-        let (Some(scratch), Some(free)) = (scratch, scratch.and_then(|start| after(start, plan.scratch)))
-        else {
-            return Err("cannot hold the program's workspace".into());
-        };
+    /// `rank_of` chooses the blocks of a product, inside repeats of these counts.
+    pub fn new(
+        plan: &Plan,
+        limits: &Limits,
+        rank_of: &dyn Fn(&Product, &[usize]) -> usize,
+    ) -> Result<Dispatches, Refusal> {
+        let scratch = limits.place(plan.workspace, plan.scratch)?;
+        let free = scratch + plan.scratch;
         let mut preparer = Preparer {
             limits,
+            rank_of,
             dispatches: Dispatches { scratch, workspace: free, ..Dispatches::default() },
             numbers: FxHashMap::default(),
             counts: Vec::new(),
@@ -143,6 +147,10 @@ impl Preparer<'_> {
         let action = match kernel {
             // Rounds are recorded before the device knows any limit.
             Kernel::Repeat(Repeat { limit: Some(_), .. }) => return Err("runs no repeat with a limit".into()),
+            Kernel::Repeat(repeat) if let Some(tasks) = self.fused(repeat) => {
+                self.dispatches.kernels += count_all(&repeat.body);
+                Action::Launch(tasks)
+            }
             Kernel::Repeat(repeat) => {
                 Action::Repeat { count: repeat.count, body: self.counted(repeat.count, None, &repeat.body)? }
             }
@@ -161,7 +169,14 @@ impl Preparer<'_> {
                 Action::If { flag: flag.clone(), decide: self.tasks(&decision)?, then, otherwise }
             }
             Kernel::While { flag, body } => Action::While { flag: flag.clone(), body: self.steps(body)? },
-            Kernel::Host(host) => Action::Host(host.clone()),
+            Kernel::Host(host) => {
+                let views =
+                    host.inputs.iter().chain(&host.outputs).filter(|view| view.place == Place::Workspace);
+                for view in views {
+                    self.limits.check_span(&(view.start..view.start + view.cells() * view.dtype.size()))?;
+                }
+                Action::Host(host.clone())
+            }
             _ => Action::Launch(self.tasks(kernel)?),
         };
         let of_tasks = |tasks: &[Task]| tasks.iter().map(|task| task.dispatches().count()).sum::<usize>();
@@ -194,7 +209,24 @@ impl Preparer<'_> {
         if self.counts.contains(&0) {
             return Ok(Vec::new());
         }
-        let (launches, workspace) = generate(kernel, &self.counts, &self.cells, self.limits, self.free)?;
+        let mut generator = Generator::new(self.limits, &self.counts, &self.cells, self.free);
+        if let Kernel::Product(product) = kernel {
+            generator.rank = (self.rank_of)(product, &self.counts);
+        }
+        generator.kernel(kernel)?;
+        let Generator { launches, free, .. } = generator;
+        Ok(self.accept(launches, free))
+    }
+
+    /// A parallel repeat as one launch, if it can be that.
+    fn fused(&mut self, repeat: &Repeat) -> Option<Vec<Task>> {
+        let mut generator = Generator::new(self.limits, &self.counts, &self.cells, self.free);
+        (repeat.parallel && !self.counts.contains(&0) && generator.fuse(repeat)).then_some(())?;
+        let Generator { launches, free, .. } = generator;
+        Some(self.accept(launches, free))
+    }
+
+    fn accept(&mut self, launches: Vec<Launch>, workspace: usize) -> Vec<Task> {
         let dispatches = &mut self.dispatches;
         dispatches.workspace = dispatches.workspace.max(workspace);
         let tasks = launches.into_iter().map(|launch| {
@@ -204,7 +236,10 @@ impl Preparer<'_> {
                 table: dispatches.table.len(),
                 touches: launch.touches,
                 groups: launch.groups,
-                batch: (self.limits.work / launch.work).clamp(1, self.limits.groups as u64) as u32,
+                batch: (self.limits.work / launch.work)
+                    .clamp(1, launch.slots.unwrap_or(usize::MAX).min(self.limits.groups) as u64)
+                    as u32,
+                takes_turns: launch.slots.is_some(),
                 work: launch.work,
                 gate: self.is_gated.then_some(dispatches.gates.len()),
             };
@@ -216,7 +251,7 @@ impl Preparer<'_> {
             }
             task
         });
-        Ok(tasks.collect())
+        tasks.collect()
     }
 
     /// Opens the gates from `first` to `middle` if the flag holds, and else those from there to `end`, and shuts the
@@ -249,6 +284,10 @@ impl Preparer<'_> {
 /// The number of dispatches that recording these steps takes.
 pub fn dispatch_count(steps: &[Step]) -> usize {
     steps.iter().fold(0, |sum, step| sum.saturating_add(step.dispatches))
+}
+
+fn count_all(kernels: &[Kernel]) -> usize {
+    kernels.iter().map(|kernel| 1 + kernel.bodies().into_iter().map(count_all).sum::<usize>()).sum()
 }
 
 fn stalls(kernel: &Kernel) -> bool {

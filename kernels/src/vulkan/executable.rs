@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::dispatches::Dispatches;
+use super::dispatches::{Dispatches, dispatch_count};
 use super::generate::ALIGNMENT;
 use super::memory::Memory;
 use super::pipeline::Pipeline;
 use super::run::{Recording, Run};
-use super::{Gpu, lock};
+use super::{Gpu, lock, tuning};
 use crate::Error;
-use crate::ir::Plan;
+use crate::ir::{Plan, Product};
 
 pub struct Executable {
     pub(super) dispatches: Dispatches,
@@ -28,7 +28,16 @@ pub struct Executable {
 impl Executable {
     /// The plan must have been verified.
     pub fn new(plan: &Plan, gpu: &Gpu) -> Result<Executable, Error> {
-        let mut dispatches = Dispatches::new(plan, &gpu.limits)
+        Executable::with_blocks(plan, gpu, &|product, counts| tuning::best_rank(gpu, product, counts))
+    }
+
+    /// `rank_of` is as in [`Dispatches::new`].
+    pub(super) fn with_blocks(
+        plan: &Plan,
+        gpu: &Gpu,
+        rank_of: &dyn Fn(&Product, &[usize]) -> usize,
+    ) -> Result<Executable, Error> {
+        let mut dispatches = Dispatches::new(plan, &gpu.limits, rank_of)
             .map_err(|refusal| Error::Device(format!("{gpu:?} {refusal}")))?;
         let pipelines = gpu.pipelines_of(&std::mem::take(&mut dispatches.codes))?;
         let (sizes, inputs) = ([&plan.inputs[..], &plan.outputs].concat(), plan.inputs.len());
@@ -37,6 +46,11 @@ impl Executable {
 
     pub fn gpu(&self) -> &Gpu {
         &self.gpu
+    }
+
+    /// Those of one run, with both sides of each branch, and without those of loops that test a flag.
+    pub fn dispatch_count(&self) -> usize {
+        dispatch_count(&self.dispatches.steps)
     }
 
     pub fn workspace_size(&self) -> usize {

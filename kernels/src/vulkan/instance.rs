@@ -1,6 +1,8 @@
 //! The connection to the Vulkan loader, and to the validation layer.
 
+use std::env;
 use std::ffi::c_void;
+use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use ash::{Entry, ext, khr, vk};
@@ -18,10 +20,22 @@ pub struct Instance {
     pub messages: Messages,
 }
 
+/// On macOS the search for libraries covers neither Homebrew's folder nor the SDK's, and MoltenVK works without a loader.
+fn load() -> Result<Entry, ash::LoadingError> {
+    let sdk = env::var_os("VULKAN_SDK").map(|sdk| Path::new(&sdk).join("lib"));
+    let folders =
+        Vec::from_iter(sdk.into_iter().chain(["/opt/homebrew/lib", "/usr/local/lib"].map(Into::into)));
+    let names = ["libvulkan.1.dylib", "libMoltenVK.dylib"].into_iter().filter(|_| cfg!(target_os = "macos"));
+    let mut paths = names.flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
+    // SAFETY: these are the system's own Vulkan libraries, and none is ever unloaded.
+    unsafe {
+        Entry::load().or_else(|missing| paths.find_map(|path| Entry::load_from(path).ok()).ok_or(missing))
+    }
+}
+
 impl Instance {
     pub fn new(validate: bool) -> Result<Instance, Error> {
-        // SAFETY: this is the system's loader, and it is never unloaded.
-        static ENTRY: LazyLock<Result<Entry, ash::LoadingError>> = LazyLock::new(|| unsafe { Entry::load() });
+        static ENTRY: LazyLock<Result<Entry, ash::LoadingError>> = LazyLock::new(load);
         let entry = ENTRY.as_ref().map_err(|cause| {
             Error::Device(format!("the Vulkan loader, which comes with a GPU's driver, is missing: {cause}"))
         })?;

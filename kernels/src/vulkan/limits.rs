@@ -1,5 +1,9 @@
 //! What a device can do, as far as it shapes the generated code.
 
+use std::ops::Range;
+
+use super::generate::{ALIGNMENT, Refusal};
+
 /// The sizes of a product of cooperative matrices: `m × k` times `k × n`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MatrixShape {
@@ -9,12 +13,18 @@ pub struct MatrixShape {
 }
 
 /// Which parts of IEEE 754 a shader can ask for, for one type.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct FloatModes {
     /// Infinities, NaN and the sign of zero are kept.
     pub specials: bool,
     pub subnormals: bool,
     pub nearest_even: bool,
+}
+
+impl FloatModes {
+    pub fn all(offered: bool) -> FloatModes {
+        FloatModes { specials: offered, subnormals: offered, nearest_even: offered }
+    }
 }
 
 /// The limits and the features of a device.
@@ -26,15 +36,18 @@ pub struct Limits {
     pub shared_bytes: usize,
     /// The most groups in a dispatch.
     pub groups: usize,
-    /// The size of the largest buffer.
-    pub buffer_bytes: u64,
+    /// The size of the largest buffer, a multiple of the alignment. A workspace is made of such.
+    pub buffer_bytes: usize,
     /// The number of invocations in a subgroup.
     pub subgroup: usize,
     /// Whether the invocations of a subgroup can exchange values.
     pub shuffles: bool,
     /// Whether shaders can load and store 8 and 16 bits. Otherwise they work on the word around a cell.
     pub small_cells: bool,
+    /// Otherwise they are pairs of words.
     pub int64: bool,
+    /// Whether it converts to and from `f16` as IEEE 754 does. Otherwise shaders do that in integers.
+    pub halves: bool,
     pub float64: bool,
     pub modes_f32: FloatModes,
     pub modes_f64: FloatModes,
@@ -54,6 +67,12 @@ pub struct Limits {
     pub wide: u64,
     /// The most work in one submission, in scalar operations. Drivers end one that runs for seconds.
     pub work: u64,
+    /// The most rounds of all the loops of one invocation.
+    pub rounds: u64,
+    /// The most cells of a product that one invocation holds without spilling.
+    pub patch: usize,
+    /// The fewest terms of a product that repay timing its blocks.
+    pub tuned_terms: f64,
 }
 
 impl Limits {
@@ -62,7 +81,27 @@ impl Limits {
         self.threads.min(256)
     }
 
-    /// Keeps only what every device of Vulkan 1.3 has, and the element types, and plans for a small GPU.
+    /// The first aligned byte of the workspace, from `free` on, where so many `bytes` lie in one buffer.
+    pub fn place(&self, free: usize, bytes: usize) -> Result<usize, Refusal> {
+        let fits = |start: &usize| {
+            start.checked_add(bytes).is_some_and(|end| self.check_span(&(*start..end)).is_ok())
+        };
+        let starts = [ALIGNMENT, self.buffer_bytes].map(|unit| free.checked_next_multiple_of(unit));
+        starts.into_iter().flatten().find(fits).ok_or_else(|| self.too_large())
+    }
+
+    /// Refuses bytes of the workspace that lie in more than one buffer.
+    pub fn check_span(&self, bytes: &Range<usize>) -> Result<(), Refusal> {
+        let is_whole =
+            bytes.is_empty() || bytes.start / self.buffer_bytes == (bytes.end - 1) / self.buffer_bytes;
+        if is_whole { Ok(()) } else { Err(self.too_large()) }
+    }
+
+    fn too_large(&self) -> Refusal {
+        format!("holds no array of more than {} bytes", self.buffer_bytes)
+    }
+
+    /// Keeps only what every device of Vulkan 1.2 has, and `f64`, and plans for a small GPU.
     pub fn restrict(&mut self) {
         *self = Limits {
             threads: 128,
@@ -70,6 +109,8 @@ impl Limits {
             groups: 65535,
             shuffles: false,
             small_cells: false,
+            int64: false,
+            halves: false,
             matrix: None,
             exact_division: false,
             mapping: false,

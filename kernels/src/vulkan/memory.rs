@@ -16,6 +16,9 @@ const STAGE: usize = 16 << 20;
 /// The most bytes that Vulkan lets a command buffer carry in one update.
 const INLINE: usize = 65536;
 
+/// More blocks than this exceed the memory of any device.
+const MOST_BLOCKS: usize = 512;
+
 /// A block of memory. It is padded, so a shader may touch the whole word around the last cell.
 pub struct Memory {
     gpu: Gpu,
@@ -25,12 +28,38 @@ pub struct Memory {
     len: usize,
     /// The ticket of the last work that uses it.
     last_use: AtomicU64,
+    /// What continues a workspace that is larger than any buffer.
+    next: Option<Box<Memory>>,
 }
 
 impl Memory {
     /// A block that holds whatever an earlier one left.
     pub fn new(gpu: &Gpu, len: usize) -> Result<Memory, Error> {
         Memory::allocate(gpu, len, MemoryLocation::GpuOnly)
+    }
+
+    /// As [`new`](Memory::new), in as many blocks as it takes.
+    pub fn chained(gpu: &Gpu, len: usize) -> Result<Memory, Error> {
+        let (most, mut blocks) = (gpu.limits.buffer_bytes, Vec::new());
+        if len / most >= MOST_BLOCKS {
+            return Err(Error::OutOfMemory { bytes: len });
+        }
+        for start in (0..len.max(1)).step_by(most) {
+            blocks.push(Memory::new(gpu, most.min(len - start))?);
+        }
+        let link = |later: Memory, mut block: Memory| {
+            block.next = Some(Box::new(later));
+            block
+        };
+        Ok(blocks.into_iter().rev().reduce(link).expect("there is a block"))
+    }
+
+    /// The block of a chain that holds a byte, and the byte's place in it.
+    pub(super) fn find(&self, byte: usize) -> (&Memory, usize) {
+        match &self.next {
+            Some(next) if byte >= self.len => next.find(byte - self.len),
+            _ => (self, byte),
+        }
     }
 
     pub fn zeroed(gpu: &Gpu, len: usize) -> Result<Memory, Error> {
@@ -76,6 +105,7 @@ impl Memory {
     /// Notes that the work with this ticket uses the block.
     pub(super) fn mark(&self, ticket: u64) {
         self.last_use.fetch_max(ticket, Ordering::AcqRel);
+        self.next.iter().for_each(|next| next.mark(ticket));
     }
 
     /// Copies the bytes from `start` on to the host, once the work that uses the block is done.
@@ -121,7 +151,7 @@ impl Memory {
         use vk::BufferUsageFlags as Usage;
         let exhausted = Error::OutOfMemory { bytes: len };
         let size = (len.max(1) as u64).checked_next_multiple_of(ALIGNMENT as u64).ok_or(exhausted.clone())?;
-        if size > gpu.limits.buffer_bytes {
+        if size > gpu.limits.buffer_bytes as u64 {
             return Err(exhausted);
         }
         let transfers = Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
@@ -138,6 +168,7 @@ impl Memory {
             address: 0,
             len,
             last_use: 0.into(),
+            next: None,
         };
 
         // SAFETY: the buffer is of this device.

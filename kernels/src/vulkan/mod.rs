@@ -25,6 +25,7 @@ mod run;
 mod shader;
 #[cfg(test)]
 mod tests;
+mod tuning;
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;

@@ -25,7 +25,7 @@ pub type Pipeline = Arc<vk::Pipeline>;
 pub struct Pipelines {
     device: ash::Device,
     pub layout: vk::PipelineLayout,
-    disk: Option<DiskCache>,
+    pub disk: Option<DiskCache>,
     /// Each pipeline, and when it was last asked for.
     known: Mutex<FxHashMap<Code, (Pipeline, usize)>>,
     clock: AtomicUsize,

@@ -92,8 +92,8 @@ impl<'a> Recorder<'a> {
                 None => self.begin()?,
             };
             let commands = open.commands;
-            // The dispatches of a task are independent of each other.
-            if (number == 0 || open.dispatches == 0) && open.hazards.admit(&task.touches) {
+            if (number == 0 || task.takes_turns || open.dispatches == 0) && open.hazards.admit(&task.touches)
+            {
                 self.queue.barrier(commands, Default::default());
             }
             self.constants[FIRST_GROUP] = first;

@@ -74,29 +74,25 @@ impl<'a> Run<'a> {
         self.measure(&dispatches.steps, measured)
     }
 
-    /// The block that a place is in, unless it is empty, and the byte at which the place starts.
-    fn locate(&self, place: Place) -> (Option<&Memory>, usize) {
-        match place {
-            Place::Input(index) => (self.arguments[index], 0),
+    /// The block that a byte of a place is in, unless the place is empty, and the byte's place in that.
+    fn locate(&self, place: Place, byte: usize) -> Option<(&Memory, usize)> {
+        let Executable { inputs, dispatches, .. } = self.executable;
+        Some(match place {
+            Place::Input(index) => (self.arguments[index]?, byte),
             // The output after the last holds the gates.
-            Place::Output(index) => (
-                self.arguments
-                    .get(self.executable.inputs + index)
-                    .copied()
-                    .unwrap_or(Some(&self.recording.control)),
-                0,
-            ),
-            Place::Workspace => (Some(self.workspace), 0),
-            Place::Scratch => (Some(self.workspace), self.executable.dispatches.scratch),
-        }
+            Place::Output(index) => {
+                (self.arguments.get(inputs + index).map_or(Some(&self.recording.control), |it| *it)?, byte)
+            }
+            Place::Workspace => self.workspace.find(byte),
+            Place::Scratch => self.workspace.find(dispatches.scratch + byte),
+        })
     }
 
     /// Makes the table point to this run's memory, if it does not already.
     fn point_table(&mut self) -> Result<(), Error> {
         let mut has_changed = false;
         for (entry, &(place, byte)) in self.executable.dispatches.table.iter().enumerate() {
-            let (block, start) = self.locate(place);
-            let address = block.map_or(0, Memory::address) + (start + byte) as u64;
+            let address = self.locate(place, byte).map_or(0, |(block, byte)| block.address() + byte as u64);
             has_changed |= std::mem::replace(&mut self.recording.table[entry], address) != address;
         }
         let Recording { control, table, .. } = &*self.recording;
@@ -176,10 +172,10 @@ impl<'a> Run<'a> {
 
     /// The block and the first byte of a view that has cells, noted as used by all work so far.
     fn settle(&self, view: &View) -> (&Memory, usize) {
-        let (block, start) = self.locate(view.place);
-        let block = block.expect("a verified view lies inside its place");
+        let (block, start) =
+            self.locate(view.place, view.start).expect("a verified view lies inside its place");
         block.mark(self.executable.gpu.queue().latest());
-        (block, start + view.start)
+        (block, start)
     }
 
     fn holds(&self, flag: &View) -> Result<bool, Error> {

@@ -108,11 +108,13 @@ fn tiled(
         let extent = product.loops[row].extent;
         counts.push(cut(&mut reader, row, extent.div_ceil(extent / ROWS), depth + counts.len()));
     }
-    let tile = draft.add(Home::Scratch, operand.view.dtype, &dims);
+    let tile =
+        draft.add(if machine.is_gpu { Home::Workspace } else { Home::Scratch }, operand.view.dtype, &dims);
     draft.buffers[buffer(&tile)].is_tile = true;
     decoder.stores[0].access = whole(&tile);
     reader.reads[read] = Access { view: tile, index: operand.index.clone() };
-    let repeated = |body, count| vec![Kernel::Repeat(Repeat { count, limit: None, parallel: true, body })];
+    let repeated =
+        |body, count| vec![Kernel::Repeat(Repeat { count, limit: None, parallel: !machine.is_gpu, body })];
     counts.into_iter().rev().fold(vec![Kernel::Nest(decoder), to_kernel(reader)], repeated).pop()
 }
 

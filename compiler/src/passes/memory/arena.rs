@@ -25,7 +25,20 @@ impl Arena {
         previous.filter(|(start, length)| start.saturating_add(**length) == end).map_or(end, |gap| *gap.0)
     }
 
-    pub fn allocate(&mut self, length: usize) -> usize {
+    /// A place that lies across no multiple of `segment`, unless it must.
+    pub fn allocate(&mut self, length: usize, segment: usize) -> usize {
+        let start = self.best_fit(length);
+        let room = segment - start % segment;
+        if length <= room || length > segment || start.checked_add(length).is_none() {
+            return start;
+        }
+        self.free(start + room, length - room);
+        let later = self.allocate(length, segment);
+        self.free(start, room);
+        later
+    }
+
+    fn best_fit(&mut self, length: usize) -> usize {
         let start = self
             .by_length
             .range((length, 0)..)

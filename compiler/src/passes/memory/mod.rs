@@ -2,6 +2,7 @@
 
 mod arena;
 
+use einfach_kernels::cost::Machine;
 use einfach_kernels::ir::{Place, Plan};
 
 use self::arena::Arena;
@@ -22,7 +23,7 @@ fn spanned_bytes(argument: &Buffer) -> usize {
     (layout.offset + reach.sum::<usize>() + 1) * argument.dtype.size()
 }
 
-pub(super) fn plan_memory(mut draft: Draft) -> Compilation {
+pub(super) fn plan_memory(mut draft: Draft, machine: &Machine) -> Compilation {
     let lifetimes = Lifetimes::of(&mut draft);
     let Draft { mut kernels, buffers, .. } = draft;
     let (mut plan, mut in_place, mut events) = (Plan::default(), Vec::new(), Vec::new());
@@ -49,7 +50,11 @@ pub(super) fn plan_memory(mut draft: Draft) -> Compilation {
     for (_, dies, number) in events {
         let arena = if buffers[number].home == Home::Scratch { &mut scratch } else { &mut workspace };
         let length = buffers[number].bytes().div_ceil(ALIGNMENT).saturating_mul(ALIGNMENT);
-        if dies { arena.free(starts[number], length) } else { starts[number] = arena.allocate(length) }
+        if dies {
+            arena.free(starts[number], length)
+        } else {
+            starts[number] = arena.allocate(length, machine.segment)
+        }
     }
 
     for kernel in &mut kernels {

@@ -14,6 +14,7 @@ pub(super) struct Cutter<'a> {
     pub draft: &'a mut Draft,
     /// The number of repeats around the chain.
     pub depth: usize,
+    pub is_gpu: bool,
 }
 
 impl Cutter<'_> {
@@ -22,7 +23,7 @@ impl Cutter<'_> {
     }
 
     fn home(&self) -> Home {
-        if self.tiling.axes[0].parallel { Home::Scratch } else { Home::Workspace }
+        if self.tiling.is_parallel() { Home::Scratch } else { Home::Workspace }
     }
 
     /// The kernels of a member that has been cut. A sort takes only whole arrays, so its parts of others are copied.
@@ -88,7 +89,7 @@ impl Cutter<'_> {
         let shares_copies = self.tiling.shares_copies;
         let mut staging = match shares_copies {
             true => stage(&mut members, &counts, counts.len() - 1, self.depth, self.draft),
-            false if (1..axes.len()).contains(&independent) => {
+            false if !self.is_gpu && (1..axes.len()).contains(&independent) => {
                 stage(&mut members, &counts, self.depth + independent, self.depth + independent, self.draft)
             }
             false => Staging::default(),
@@ -103,6 +104,9 @@ impl Cutter<'_> {
             .collect();
 
         let body = members.into_iter().flat_map(|member| self.kernels(member)).collect();
+        if self.tiling.axes.is_empty() {
+            return vec![Kernel::Repeat(Repeat { count: 1, limit: None, parallel: true, body })];
+        }
         let (parallel, sequential) = self.tiling.axes.split_at(independent);
         let repeated = |axes: &[Axis], body| {
             axes.iter().rev().fold(body, |body, axis| {

@@ -1,12 +1,13 @@
 //! What a chain costs, whole or in tiles.
 
+use einfach_kernels::DType;
 use einfach_kernels::cost::{Machine, touched};
 use einfach_kernels::ir::{Access, Var};
 use rustc_hash::FxHashMap;
 
-use super::tiling::{Axis, Tiling};
-use crate::passes::common::chain::{Member, names, sharers};
-use crate::passes::common::draft::{buffer, bytes};
+use super::tiling::{Axis, Tiling, is_of_groups};
+use crate::passes::common::chain::{Member, largest, names, sharers};
+use crate::passes::common::draft::{buffer, bytes, least_tiled};
 
 /// How many times a product moves an operand that it packs.
 const PACKING: f64 = 2.0;
@@ -19,6 +20,10 @@ const SHARED_START: f64 = 25.0;
 const MORE_CORES: f64 = 8.0;
 /// The bytes that memory could have given in the time that a read takes to get going at a new place.
 const SEEK: f64 = 512.0;
+
+/// The most time of one group of a GPU, which cannot be interrupted, and the most terms of a product in one.
+const LONGEST_GROUP: f64 = 5e6;
+const LONGEST_FOLD: f64 = 8192.0;
 
 /// What the estimates of the chains of one section share.
 pub(super) struct Estimator<'a> {
@@ -35,18 +40,42 @@ impl Estimator<'_> {
         let time = |member: &Member| {
             let moves = member.nest.accesses().map(|access| self.in_memory(member, access));
             let time = self.arithmetic(member) + moves.sum::<f64>();
-            time.min(time / self.machine.threads as f64 + self.waking())
+            let shared = time / self.machine.threads as f64 + self.waking();
+            if self.machine.is_gpu { shared } else { time.min(shared) }
         };
         members.iter().map(time).sum()
     }
 
-    /// The quickest way to cut a chain, and its time. Larger tiles are tried where small ones would have to run in order.
+    /// The quickest way to cut a chain, and its time. On a GPU, tiles are either for one group, or only save memory.
     pub fn best_tiling(&self, members: &[Member]) -> Option<(Tiling, f64)> {
+        if !self.machine.is_gpu {
+            return self.best_for_machine(members);
+        }
+        let is_huge = bytes(&largest(members).1.view) > least_tiled(self.machine);
+        let groups = Estimator { machine: &Machine::GROUPS, ..*self };
+        let tilings = [(is_huge, self), (suits_groups(members), &groups)].into_iter().filter(|it| it.0);
+        let is_brief = |(tiling, _): &(Tiling, f64)| {
+            let rounds = tiling.axes.iter().filter(|axis| axis.parallel).map(Axis::rounds).product::<usize>();
+            let time: f64 = members.iter().map(|member| groups.arithmetic(member)).sum();
+            !tiling.is_parallel() || time < LONGEST_GROUP * rounds as f64
+        };
+        tilings
+            .filter_map(|it| it.1.best_for_machine(members))
+            .filter(is_brief)
+            .min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// Larger tiles are tried where small ones would have to run in order.
+    fn best_for_machine(&self, members: &[Member]) -> Option<(Tiling, f64)> {
         let timed = |scale| Tiling::of(members, self.machine, scale).map(|it| (self.tiled(members, &it), it));
-        let finest = timed(1)?;
-        let may_gain = !finest.1.axes[0].parallel && !members.iter().any(|member| member.is_product());
+        let finest = timed(1);
+        let is_in_order = finest.as_ref().map_or(is_of_groups(self.machine), |it| !it.1.is_parallel());
+        let may_gain = is_in_order && !members.iter().any(|member| member.is_product());
         let coarser = [4, 16].into_iter().filter(|_| may_gain).filter_map(timed);
-        let (time, tiling) = coarser.fold(finest, |best, next| if next.0 < best.0 { next } else { best });
+        let (time, tiling) = finest
+            .into_iter()
+            .chain(coarser)
+            .reduce(|best, next| if next.0 < best.0 { next } else { best })?;
         Some((tiling, time))
     }
 
@@ -71,7 +100,11 @@ impl Estimator<'_> {
                 let size = touched(access, &member.nest.loops);
                 let cached = if position >= member.nest.reads.len() {
                     let kept = self.share_of_readers(members, access);
-                    holding += kept * machine.holding(size, self.data);
+                    holding += kept
+                        * match is_of_groups(machine) {
+                            true => Machine::GPU.holding(size, self.data) * machine.threads as f64,
+                            false => machine.holding(size, self.data),
+                        };
                     kept
                 } else {
                     f64::from(sharers(&members[..number], access).next().is_some())
@@ -114,8 +147,21 @@ impl Estimator<'_> {
     }
 
     fn waking(&self) -> f64 {
-        self.machine.start_time * if self.machine.is_gpu { 1.0 } else { SHARED_START }
+        if self.machine.is_gpu { Machine::GPU.start_time } else { self.machine.start_time * SHARED_START }
     }
+}
+
+/// A product with only pointwise work has its epilogue, and one of `f16` has the matrix units, which a group lacks.
+fn suits_groups(members: &[Member]) -> bool {
+    let products = || members.iter().filter(|member| member.is_product());
+    let folds = members.iter().filter(|member| member.nest.stores.iter().any(|store| store.fold.is_some()));
+    let is_long = |member: &Member| {
+        let folded = &member.nest.loops[member.nest.kept..];
+        folded.iter().map(|each| each.extent as f64).product::<f64>() > LONGEST_FOLD && member.is_product()
+    };
+    (products().count() == 0 || folds.count() > 1)
+        && !members.iter().any(is_long)
+        && !products().any(|member| member.nest.reads.iter().all(|read| read.view.dtype == DType::F16))
 }
 
 /// How many times longer an array takes to move because tiles cut its rows. A product fetches ahead as it packs.

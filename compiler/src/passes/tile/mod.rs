@@ -48,7 +48,7 @@ fn tile_tasks(
     if !tasks
         .iter()
         .flat_map(|task| &task.reads)
-        .any(|&read| draft.buffers[read].bytes() > least_tiled(machine))
+        .any(|&read| draft.buffers[read].bytes() > least_joined(machine))
     {
         return tasks;
     }
@@ -75,14 +75,19 @@ fn tile_tasks(
             .then(|| estimator.best_tiling(&members))
             .flatten()
             {
-                Some((tiling, _)) => {
-                    tiled.push(Task::new(Cutter { tiling, draft, depth }.cut(members, &readers)))
-                }
+                Some((tiling, _)) => tiled.push(Task::new(
+                    Cutter { tiling, draft, depth, is_gpu: machine.is_gpu }.cut(members, &readers),
+                )),
                 None => tiled.extend(members.into_iter().map(|member| Task::new(vec![member.into_kernel()]))),
             },
         }
     }
     tiled
+}
+
+/// On a GPU, even a chain of small arrays saves the start of its kernels.
+fn least_joined(machine: &Machine) -> usize {
+    if machine.is_gpu { 0 } else { least_tiled(machine) }
 }
 
 /// For each buffer that a task writes, the cells of the largest array that its computation passes through.
@@ -127,7 +132,7 @@ fn join(
         return None;
     };
     let whole = bytes(&largest(first).1.view).max(bytes(&largest(second).1.view));
-    if whole <= least_tiled(machine) || first.len() + second.len() > MOST_MEMBERS {
+    if whole <= least_joined(machine) || first.len() + second.len() > MOST_MEMBERS {
         return None;
     }
     let members = [&first[..], second].concat();
@@ -146,6 +151,7 @@ fn join(
     let (tiling, time) = estimator.best_tiling(&members)?;
     let pays = match light {
         // It gains nothing until the next pass has joined.
+        true if machine.is_gpu && tiling.is_parallel() => time <= a + b,
         true => tiling.grain <= grain_a.max(grain_b).unwrap_or(whole / 8).max(product_tile(machine)),
         false => time <= a + b,
     };

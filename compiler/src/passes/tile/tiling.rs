@@ -90,15 +90,24 @@ impl Tiling {
         tiling.axes.sort_by_key(|axis| !axis.parallel);
         if let [outer @ .., last] = &mut tiling.axes[..]
             && has_product
+            && !machine.is_gpu
             && last.parallel
             && is_reused_along(members, &last.loops)
         {
             // With enough other rounds for any machine, these run in order on one thread, whose copy stays in its cache.
             let others = outer.iter().map(Axis::rounds).product::<usize>();
-            last.parallel = others < if machine.is_gpu { 2 * enough_rounds } else { ROUNDS_FOR_ALL };
-            tiling.shares_copies = last.parallel && !machine.is_gpu && others > 1 && last.rounds() >= 4;
+            last.parallel = others < ROUNDS_FOR_ALL;
+            tiling.shares_copies = last.parallel && others > 1 && last.rounds() >= 4;
         }
-        (!tiling.axes.is_empty()).then_some(tiling)
+        // A GPU gives the rounds of a parallel repeat to its groups, and shares out each kernel of any other.
+        tiling.axes.iter_mut().for_each(|axis| axis.parallel &= !machine.is_gpu || is_of_groups(machine));
+        let is_sound = if is_of_groups(machine) { tiling.is_parallel() } else { !tiling.axes.is_empty() };
+        is_sound.then_some(tiling)
+    }
+
+    /// Whether its tiles belong to single threads or groups. A chain that is not cut at all is one such tile.
+    pub fn is_parallel(&self) -> bool {
+        self.axes.first().is_none_or(|axis| axis.parallel)
     }
 
     /// The least length of a tile along these loops that is not slow, beside the axes that are cut already.
@@ -144,6 +153,11 @@ impl Tiling {
             self.folded_axes(member, store).iter().map(|&axis| self.axes[axis].rounds()).product();
         store.view.cells().saturating_mul(rounds) <= self.most / 6
     }
+}
+
+/// Whether its cores are the groups of a GPU.
+pub(super) fn is_of_groups(machine: &Machine) -> bool {
+    machine.is_gpu && machine.threads > 1
 }
 
 /// The bytes of a tile in a chain with products. It shares its cache with the other tiles, and with what they pack.

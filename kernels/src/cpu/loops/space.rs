@@ -7,7 +7,7 @@ use super::schedule::BEYOND_CACHE;
 use super::shape::Machine;
 use crate::DType;
 use crate::cpu::Frame;
-use crate::ir::{Access, Affine, Bound, Fold, Nest, Op, Place, Scalar, Val, Var, View};
+use crate::ir::{Access, Affine, Bound, Fold, Nest, Op, Place, Scalar, Val, Var};
 use crate::verify::GREATEST;
 
 /// A loop. Its number is a name, and says nothing of how the loops nest.
@@ -117,12 +117,6 @@ pub struct Space {
     pub outputs: Vec<Output>,
 }
 
-fn last_cell(view: &View) -> usize {
-    let reaches =
-        view.dims.iter().zip(&view.strides).map(|(&size, &stride)| (size - 1) * stride.max(0) as usize);
-    view.start + if view.cells() == 0 { 0 } else { reaches.sum::<usize>() * view.dtype.size() }
-}
-
 impl Space {
     /// `None` if the nest writes nothing.
     pub fn new(nest: &Nest, counters: &[usize], machine: Machine) -> Option<Space> {
@@ -132,7 +126,7 @@ impl Space {
         let stream = |access: &Access| Stream {
             origin: Origin::Place(access.view.place),
             start: access.view.start,
-            last: last_cell(&access.view),
+            last: access.view.span().end.saturating_sub(access.view.dtype.size()).max(access.view.start),
             dtype: lane_term::storage(access.view.dtype),
             address: access.address() * access.view.dtype.size() as i64 + access.view.start as i64,
             guards: nest.fallible(access.bounds(), counters),

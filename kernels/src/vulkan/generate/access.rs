@@ -34,6 +34,7 @@ pub fn store_one<'s>(cell: &Cell, address: Value<'s>, value: Value<'s>) {
 pub fn load_four<'s>(cell: &Cell, address: Value<'s>) -> [Value<'s>; 4] {
     let (array, ty) = (address.shader.array(cell.place, cell.base), memory_type(cell.dtype));
     let bits = match ty.size() {
+        _ if address.shader.emulates(ty) => [0, 1, 2, 3].map(|k| array.load(ty, 1, address + k)),
         size @ (1 | 2) => {
             let words = array.load(Ty::U32, size, address >> 2);
             let word = |k: usize| if size == 1 { words } else { words.component(k / 2) };
@@ -48,6 +49,9 @@ pub fn load_four<'s>(cell: &Cell, address: Value<'s>) -> [Value<'s>; 4] {
 }
 
 pub fn store_four<'s>(cell: &Cell, address: Value<'s>, values: [Value<'s>; 4]) {
+    if address.shader.emulates(values[0].ty) {
+        return (0..4).for_each(|k| store_one(cell, address + k, values[k]));
+    }
     let bits = values.map(|value| to_memory(value, cell.dtype));
     address.shader.array(cell.place, cell.base).store(address >> 2, &pack(&bits, cell.dtype.size()));
 }

@@ -46,9 +46,7 @@ fn unary(op: Unary, dtype: DType, a: Value<'_>) -> Value<'_> {
         Unary::Abs => wrap(a.abs(), dtype),
         Unary::Not => wrap(!a, dtype),
         Unary::Sqrt => square_root(a),
-        Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc
-            if dtype == DType::F64 && a.shader.limits.int64 =>
-        {
+        Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc if dtype == DType::F64 => {
             whole_double(op, a)
         }
         Unary::Floor => a.call(Glsl::Floor, &[]),
@@ -59,8 +57,7 @@ fn unary(op: Unary, dtype: DType, a: Value<'_>) -> Value<'_> {
     }
 }
 
-/// Rounds an f64 by its bits, which takes 64-bit integers.
-/// Without AVX-512, lavapipe 22.3 rounds one as if it had the digits of an f32.
+/// Rounds an f64 by its bits. Without AVX-512, lavapipe 22.3 rounds one as if it had the digits of an f32.
 fn whole_double(op: Unary, a: Value<'_>) -> Value<'_> {
     let (cut, one, half) = (truncated(a), a.number(1.0), a.number(0.5));
     match op {
@@ -173,14 +170,17 @@ fn refine<'s>(guess: Value<'s>, residual: Value<'s>, slope: Value<'s>) -> Value<
 /// Long division in base 2, every step of which is exact. `OpFRem` loses all digits when the quotient is large.
 fn remainder<'s>(a: Value<'s>, b: Value<'s>) -> Value<'s> {
     let (shader, dividend, divisor) = (a.shader, a.abs(), b.abs());
+    let exponents = if a.ty == Ty::F64 { 2100 } else { 280 };
     let defined = a.is_finite() & b.number(0.0).below(divisor);
     let magnitude = shader.choose(defined & divisor.at_most(dividend), &[dividend], || {
         let largest = shader.repeat_while(
+            exponents,
             &[divisor],
             |multiple| (multiple[0] * 2).at_most(dividend),
             |multiple| vec![multiple[0] * 2],
         );
         let last = shader.repeat_while(
+            exponents,
             &[dividend, largest[0]],
             |state| divisor.at_most(state[1]),
             |state| {

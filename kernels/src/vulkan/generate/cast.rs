@@ -69,6 +69,15 @@ pub fn cast(value: Value<'_>, from: DType, to: DType) -> Value<'_> {
     let (shader, ty) = (value.shader, register_type(to));
     match (from, to) {
         _ if from == to => value,
+        (DType::F16, _) if shader.limits.halves => cast(
+            value
+                .apply(Op::UConvert, &[], Ty::U16)
+                .bitcast(Ty::F16)
+                .apply(Op::FConvert, &[], Ty::F32)
+                .exact(),
+            DType::F32,
+            to,
+        ),
         (DType::F16, _) => cast(decode_f16(value), DType::F32, to),
         (DType::BF16, _) => cast((value << 16).bitcast(Ty::F32), DType::F32, to),
         (DType::Bool, _) => {
@@ -78,6 +87,11 @@ pub fn cast(value: Value<'_>, from: DType, to: DType) -> Value<'_> {
         // By the bits, since a comparison may take a subnormal for zero.
         (DType::F32, DType::Bool) => !(value.bitcast(Ty::U32) << 1).equals(0),
         (_, DType::Bool) => !value.equals(0),
+        (_, DType::F16) if shader.limits.halves => cast(value, from, DType::F32)
+            .apply(Op::FConvert, &[], Ty::F16)
+            .exact()
+            .bitcast(Ty::U16)
+            .resize(Ty::U32),
         (_, DType::F16) => encode_f16(cast(value, from, DType::F32).bitcast(Ty::U32)),
         (_, DType::BF16) => encode_bf16(cast(value, from, DType::F32).bitcast(Ty::U32)),
         _ if from.is_float() && to.is_float() => value.apply(Op::FConvert, &[], ty).exact(),

@@ -29,18 +29,24 @@ impl Generator<'_> {
         }
         let subgroups = (limits.group_size() / limits.subgroup).clamp(1, 8);
         let grid = [subgroups.min(2), subgroups.div_ceil(2)];
-        let candidates = [[4, 2], [2, 1], [1, 1]].into_iter().filter_map(|held: [usize; 2]| {
-            let sizes = [grid[0] * held[0] * shape.m, grid[1] * held[1] * shape.n];
-            let sums = 4 * subgroups * shape.m * shape.n;
-            let fits = |depth: &usize| 2 * depth * (sizes[0] + sizes[1] + 16) + sums <= limits.shared_bytes;
-            let depth = [2 * shape.k, shape.k].into_iter().find(fits)?;
-            Some(Cooperation {
-                block: Block { sizes, depth, threads: subgroups * limits.subgroup },
-                shape,
-                grid,
-                held,
-            })
-        });
+        let is_held = |held: &[usize; 2]| {
+            held[0] * held[1] <= (limits.patch * limits.subgroup / (shape.m * shape.n)).max(1)
+        };
+        let candidates =
+            [[4, 2], [2, 1], [1, 1]].into_iter().filter(is_held).filter_map(|held: [usize; 2]| {
+                let sizes = [grid[0] * held[0] * shape.m, grid[1] * held[1] * shape.n];
+                let sums = 4 * subgroups * shape.m * shape.n;
+                let fits = |depth: &usize| {
+                    2 * (depth + 8) * (sizes[0] + sizes[1] + 16) + sums <= limits.shared_bytes
+                };
+                let depth = [2 * shape.k, shape.k].into_iter().find(fits)?;
+                Some(Cooperation {
+                    block: Block { sizes, depth, threads: subgroups * limits.subgroup, patch: [0; 2] },
+                    shape,
+                    grid,
+                    held,
+                })
+            });
         candidates.reduce(|larger, smaller| {
             let Block { sizes, threads, .. } = larger.block;
             let is_filled = matrices.sides.iter().zip(sizes).all(|(side, size)| 2 * side.axis.size > size);
@@ -65,11 +71,20 @@ impl Cooperation {
             (0..block.depth).step_by(shape.k).fold(sums.to_vec(), |sums, depth| {
                 let [left, right] =
                     [(0, Role::Left, shape.m), (1, Role::Right, shape.n)].map(|(side, role, size)| {
-                        let Panel { shared, stride, .. } = panels[side];
-                        let start = |k: usize| (corner[side] + k * size) / 4 + depth * stride;
-                        (0..held[side])
-                            .map(|k| shared.load_factor(shape, role, start(k), stride))
-                            .collect::<Vec<_>>()
+                        let Panel { shared, stride, along_depth, .. } = panels[side];
+                        let start = |row: Value<'s>| {
+                            if along_depth { row * stride + depth / 4 } else { row / 4 + depth * stride }
+                        };
+                        let factor = |k: usize| {
+                            shared.load_factor(
+                                shape,
+                                role,
+                                start(corner[side] + k * size),
+                                stride,
+                                along_depth,
+                            )
+                        };
+                        Vec::from_iter((0..held[side]).map(factor))
                     });
                 let step =
                     |(at, sum): (usize, Value<'s>)| sum.add_product(left[at / held[1]], right[at % held[1]]);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::Generator;
+use super::{Generator, Refusal};
 use crate::DType;
 use crate::ir::{Access, Affine, Bound, Fold, Loop, Nest, Op, Place, Term, Val, Var, View};
 use crate::vulkan::shader::Ty;
@@ -253,8 +253,13 @@ impl Generator<'_> {
     }
 
     /// Makes the folds of `flat` go to partial results, one for each of `parts`, and gives the nest that finishes
-    /// them. The part is one more loop of `flat`, after all others, which is not among its extents.
-    pub(super) fn split(&mut self, flat: &mut Flat, parts: usize) -> Flat {
+    /// them, unless there is one part. The part is one more loop of `flat`, after all others, which is not among its extents.
+    pub(super) fn split(&mut self, flat: &mut Flat, parts: usize) -> Result<Option<Flat>, Refusal> {
+        if parts == 1 {
+            return Ok(None);
+        } else if self.host.is_some() {
+            return Err("cannot fuse so long a fold".into());
+        }
         let (kept, loops) = (flat.kept, flat.extents.len());
         let mut body = Body { reads: Vec::new(), term: Term::default(), writes: Vec::new() };
         let extents = [&flat.extents[..kept], &[parts]].concat();
@@ -270,6 +275,6 @@ impl Generator<'_> {
             (write.cell, write.accumulate) = (partial, false);
         }
         let (epilogue, transient) = (flat.epilogue.take(), std::mem::take(&mut flat.transient));
-        Flat { extents, kept, guards: Vec::new(), body, epilogue, transient }
+        Ok(Some(Flat { extents, kept, guards: Vec::new(), body, epilogue, transient }))
     }
 }

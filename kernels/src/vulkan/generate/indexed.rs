@@ -222,6 +222,7 @@ impl Generator<'_> {
                     None => cast(cell(place), dtype, arithmetic),
                 };
                 let sum = shader.repeat_while(
+                    CHUNK,
                     &[place + 1, term(place)],
                     |state| !(state[0] % CHUNK).equals(0) & queue.aims_at(state[0], target),
                     |state| vec![state[0] + 1, fold(Fold::Sum, arithmetic, state[1], term(state[0]))],

@@ -5,6 +5,7 @@ mod arithmetic;
 mod cast;
 mod cooperative;
 mod flat;
+mod fused;
 mod indexed;
 mod nest;
 mod panel;
@@ -16,9 +17,9 @@ mod sort;
 use std::ops::Range;
 
 use self::access::load_one;
-use self::flat::Cell;
+use self::flat::{Cell, Flat};
 use super::limits::Limits;
-use super::shader::{Address, Code, Form, Shader, Ty};
+use super::shader::{Address, Code, Form, Shader, Ty, Value};
 use crate::DType;
 use crate::ir::{Kernel, Nest, Place, View};
 
@@ -45,6 +46,8 @@ pub struct Launch {
     pub groups: u32,
     /// The scalar operations of one group, roughly.
     pub work: u64,
+    /// The most groups that may run at once, if they have scratch in the workspace.
+    pub slots: Option<usize>,
 }
 
 /// Makes the launches of one kernel.
@@ -55,64 +58,117 @@ pub struct Generator<'a> {
     /// For each counter, its cell if it is a let's.
     cells: &'a [Option<View>],
     /// The first byte of the workspace that is free for partial results.
-    free: usize,
-    launches: Vec<Launch>,
-}
-
-/// The launches of a kernel without a body, and the size of the workspace that they need.
-/// They keep partial results in the workspace from byte `free` on.
-pub fn generate(
-    kernel: &Kernel,
-    counts: &[usize],
-    cells: &[Option<View>],
-    limits: &Limits,
-    free: usize,
-) -> Result<(Vec<Launch>, usize), Refusal> {
-    let mut generator = Generator { limits, counts, cells, free, launches: Vec::new() };
-    let looks_up = |nest: &Nest| nest.term.lookups().next().is_some();
-    match kernel {
-        Kernel::Nest(nest) if looks_up(nest) => return Err("runs no lookups".into()),
-        Kernel::Product(product) if product.epilogue.iter().any(looks_up) => {
-            return Err("runs no lookups".into());
-        }
-        Kernel::Scatter(indexed) | Kernel::ScatterAdd(indexed) if indexed.source.is_some() => {
-            return Err("runs no scatter with a source".into());
-        }
-        Kernel::Nest(nest) => generator.nest(nest)?,
-        Kernel::Product(product) => generator.product(product)?,
-        Kernel::Gather(indexed) => generator.gather(indexed)?,
-        Kernel::Scatter(indexed) => generator.scatter(indexed, false)?,
-        Kernel::ScatterAdd(indexed) => generator.scatter(indexed, true)?,
-        Kernel::Sort(sort) => generator.sort_with_values(&sort.flattened())?,
-        Kernel::Prefix(prefix) => generator.prefix(prefix)?,
-        Kernel::Repeat(_) | Kernel::Let(_) | Kernel::If { .. } | Kernel::While { .. } | Kernel::Host(_) => {
-            unreachable!("the list of dispatches handles control flow and the host")
-        }
-    }
-    Ok((generator.launches, generator.free))
+    pub free: usize,
+    /// Which of the blocks that suit a product it takes, the likeliest first.
+    pub rank: usize,
+    pub launches: Vec<Launch>,
+    /// The shader whose group runs the whole kernel, if it is one of several, and the work of an invocation so far.
+    host: Option<&'a Shader<'a>>,
+    work: usize,
 }
 
 impl<'a> Generator<'a> {
+    pub fn new(
+        limits: &'a Limits,
+        counts: &'a [usize],
+        cells: &'a [Option<View>],
+        free: usize,
+    ) -> Generator<'a> {
+        Generator { limits, counts, cells, free, rank: 0, launches: Vec::new(), host: None, work: 0 }
+    }
+
+    /// Appends the launches of a kernel without a body.
+    pub fn kernel(&mut self, kernel: &Kernel) -> Result<(), Refusal> {
+        let looks_up = |nest: &Nest| nest.term.lookups().next().is_some();
+        match kernel {
+            Kernel::Nest(nest) if looks_up(nest) => Err("runs no lookups".into()),
+            Kernel::Product(product) if product.epilogue.iter().any(looks_up) => {
+                Err("runs no lookups".into())
+            }
+            Kernel::Scatter(indexed) | Kernel::ScatterAdd(indexed) if indexed.source.is_some() => {
+                Err("runs no scatter with a source".into())
+            }
+            Kernel::Nest(nest) => self.nest(nest),
+            Kernel::Product(product) => self.product(product),
+            Kernel::Gather(indexed) => self.gather(indexed),
+            Kernel::Scatter(indexed) => self.scatter(indexed, false),
+            Kernel::ScatterAdd(indexed) => self.scatter(indexed, true),
+            Kernel::Sort(sort) => self.sort_with_values(&sort.flattened()),
+            Kernel::Prefix(prefix) => self.prefix(prefix),
+            Kernel::Repeat(_)
+            | Kernel::Let(_)
+            | Kernel::If { .. }
+            | Kernel::While { .. }
+            | Kernel::Host(_) => {
+                unreachable!("the list of dispatches handles control flow and the host")
+            }
+        }?;
+        self.check_spans()
+    }
+
+    fn check_spans(&self) -> Result<(), Refusal> {
+        let touches = self.launches.iter().flat_map(|launch| &launch.touches);
+        touches.filter(|it| it.place == Place::Workspace).try_for_each(|it| self.limits.check_span(&it.bytes))
+    }
+
     /// A shader that has loaded the counters which are in memory.
     fn shader(&self, form: Form) -> Shader<'a> {
         let shader = Shader::new(self.limits, form);
         for (depth, cell) in self.cells.iter().enumerate() {
-            if let Some(cell) = cell.as_ref().map(Cell::whole) {
-                let value = load_one(&cell, shader.index(cell.address.offset as usize));
-                shader.set_counter(
-                    depth,
-                    value.is_negative().select(shader.uint(0), value.min(self.counts[depth] - 1)),
-                );
-            }
+            cell.iter().for_each(|cell| load_counter(&shader, depth, cell, self.counts[depth]));
         }
         shader
     }
 
+    /// A shader of its own for a nest or a product, unless it has a host.
+    fn own_shader(&self, form: Form) -> Result<Option<Shader<'a>>, Refusal> {
+        match self.host {
+            Some(host) if (host.form.threads, host.form.index) != (form.threads, form.index) => {
+                Err("cannot fuse these kernels".into())
+            }
+            Some(_) => Ok(None),
+            None => Ok(Some(self.shader(form))),
+        }
+    }
+
+    /// Runs `block` for each number below `count`: each in a group of its `own` shader, or all in turn in the host's.
+    fn each_block<'s>(&self, own: &'s Option<Shader<'s>>, count: usize, block: impl FnOnce(Value<'s>))
+    where
+        'a: 's,
+    {
+        match (own, self.host) {
+            (Some(own), _) => block(own.group()),
+            (None, host) => {
+                let host = host.expect("a kernel has a shader or a host");
+                host.begin_kernel();
+                host.repeat(host.index(count), false, &[], |number, _| {
+                    block(number);
+                    Vec::new()
+                });
+                host.end_kernel();
+            }
+        }
+    }
+
+    /// Follows [`each_block`](Generator::each_block), where each invocation does about `work` operations for a block.
+    fn conclude(
+        &mut self,
+        own: Option<Shader<'_>>,
+        count: usize,
+        work: usize,
+        flat: &Flat,
+    ) -> Result<(), Refusal> {
+        self.work = self.work.saturating_add(count.saturating_mul(work));
+        own.map_or(Ok(()), |own| self.launch(own, count, work, flat.reads(), flat.written()))
+    }
+
     /// A dense array that lives until the kernel ends.
     fn temporary(&mut self, dtype: DType, dims: &[usize]) -> View {
-        let view = View::dense(Place::Workspace, self.free.next_multiple_of(ALIGNMENT), dtype, dims);
-        self.free = view.start + view.cells() * dtype.size();
-        view
+        let bytes = dims.iter().product::<usize>() * dtype.size();
+        // An array that fits no buffer is refused when it is touched.
+        let start = self.limits.place(self.free, bytes).unwrap_or(self.free.next_multiple_of(ALIGNMENT));
+        self.free = start + bytes;
+        View::dense(Place::Workspace, start, dtype, dims)
     }
 
     /// Appends a launch in which each invocation does about `work` operations.
@@ -126,7 +182,7 @@ impl<'a> Generator<'a> {
     ) -> Result<(), Refusal> {
         // Most GPUs are many times slower in `f64`.
         let slowness = if shader.uses(Ty::F64) { 16 } else { 1 };
-        let work = (work.max(1) * slowness * shader.form.threads) as u64;
+        let work = work.max(1).saturating_mul(slowness * shader.form.threads) as u64;
         let (code, addresses) = shader.finish().map_err(|what| format!("does not support {what}"))?;
         let groups = u32::try_from(groups)
             .map_err(|_| format!("cannot run a kernel of {groups} groups; the limit is {}", u32::MAX))?;
@@ -135,7 +191,14 @@ impl<'a> Generator<'a> {
         let mut touches: Vec<Touch> =
             reads.into_iter().map(touch(false)).chain(writes.into_iter().map(touch(true))).collect();
         touches.extend(self.cells.iter().flatten().map(|cell| touch(false)(&Cell::whole(cell))));
-        self.launches.push(Launch { code, addresses, touches, groups, work });
+        self.launches.push(Launch { code, addresses, touches, groups, work, slots: None });
         Ok(())
     }
+}
+
+/// Makes the counter of this `depth` what a let's cell holds.
+fn load_counter(shader: &Shader, depth: usize, cell: &View, count: usize) {
+    let cell = Cell::whole(cell);
+    let value = load_one(&cell, shader.index(cell.address.offset as usize));
+    shader.set_counter(depth, value.is_negative().select(shader.uint(0), value.min(count - 1)));
 }

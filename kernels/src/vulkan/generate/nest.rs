@@ -81,60 +81,62 @@ impl Generator<'_> {
             .flatten()
             .collect();
         let Sharing { lanes, spacing, parts, rounds } = share(self, &flat, cells, terms, &folds);
-        let second = (parts > 1).then(|| self.split(&mut flat, parts));
+        let second = self.split(&mut flat, parts)?;
 
         let threads = self.limits.group_size();
         let shuffles = self.limits.shuffles && lanes > 1 && spacing < self.limits.subgroup;
         let teamwork = if shuffles { Teamwork::Shuffles } else { Teamwork::None };
-        let shader = self.shader(Form { threads, index: self.index_type_of(&flat), teamwork });
-        let (thread, group) = (shader.thread().resize(shader.form.index), shader.group());
-        let (lane, slot) = match spacing {
-            1 => (thread % lanes, thread / lanes),
-            _ if lanes == 1 => (shader.index(0), thread),
-            _ => (thread / spacing, thread % spacing),
-        };
-        let (part, cell) = (group % parts, group / parts * (threads / lanes) + slot);
-        let exists = if cells % (threads / lanes) == 0 { shader.boolean(true) } else { cell.below(cells) };
-        let mut point =
-            Point::origin(&shader, flat.extents.len(), patch.clone()).moved(&kept, &flat.extents, cell);
-        point.positions.push(part);
-
-        // The total that each point of a patch goes to.
-        let owners =
-            patch.offsets(&kept_patch.0.iter().fold(Affine::default(), |number, &(index, width)| {
-                number * width as i64 + Affine::of_loop(index)
-            }));
-        let neutrals: Vec<Value> =
-            folds.iter().map(|&(kind, dtype)| constant(&shader, kind.neutral(dtype))).collect();
+        let own = self.own_shader(Form { threads, index: self.index_type_of(&flat), teamwork })?;
+        let blocks = cells.div_ceil(threads / lanes) * parts;
         let steps = patch.points() * (flat.body.term.instrs.len() + 8 * flat.body.reads.len());
-        let totals =
-            shader.repeat(shader.index(rounds), rounds * steps <= MOST_STEPS, &neutrals, |round, totals| {
-                let term = (part * rounds + round) * lanes + lane;
-                let point = point.clone().moved(&folded, &flat.extents, term);
-                let inside =
-                    if terms == parts * rounds * lanes { exists } else { exists & term.below(terms) };
-                shader.choose(inside & point.meets(&flat.guards), totals, || {
-                    let mut totals = totals.to_vec();
-                    for (number, terms) in point.run(&flat.body, &[]).into_iter().enumerate() {
-                        for (&owner, term) in owners.iter().zip(terms) {
-                            let at = number * kept_patch.points() + owner as usize;
-                            totals[at] = fold(folds[at].0, folds[at].1, totals[at], term);
+        self.each_block(&own, blocks, |group| {
+            let (shader, thread) = (group.shader, group.shader.thread().resize(group.ty));
+            let (lane, slot) = match spacing {
+                1 => (thread % lanes, thread / lanes),
+                _ if lanes == 1 => (shader.index(0), thread),
+                _ => (thread / spacing, thread % spacing),
+            };
+            let (part, cell) = (group % parts, group / parts * (threads / lanes) + slot);
+            let exists =
+                if cells % (threads / lanes) == 0 { shader.boolean(true) } else { cell.below(cells) };
+            let mut point =
+                Point::origin(shader, flat.extents.len(), patch.clone()).moved(&kept, &flat.extents, cell);
+            point.positions.push(part);
+
+            // The total that each point of a patch goes to.
+            let owners =
+                patch.offsets(&kept_patch.0.iter().fold(Affine::default(), |number, &(index, width)| {
+                    number * width as i64 + Affine::of_loop(index)
+                }));
+            let neutrals: Vec<Value> =
+                folds.iter().map(|&(kind, dtype)| constant(shader, kind.neutral(dtype))).collect();
+            let totals = shader.repeat(
+                shader.index(rounds),
+                rounds * steps <= MOST_STEPS,
+                &neutrals,
+                |round, totals| {
+                    let term = (part * rounds + round) * lanes + lane;
+                    let point = point.clone().moved(&folded, &flat.extents, term);
+                    let inside =
+                        if terms == parts * rounds * lanes { exists } else { exists & term.below(terms) };
+                    shader.choose(inside & point.meets(&flat.guards), totals, || {
+                        let mut totals = totals.to_vec();
+                        for (number, terms) in point.run(&flat.body, &[]).into_iter().enumerate() {
+                            for (&owner, term) in owners.iter().zip(terms) {
+                                let at = number * kept_patch.points() + owner as usize;
+                                totals[at] = term.folded_into(folds[at].0, folds[at].1, totals[at]);
+                            }
                         }
-                    }
-                    totals
-                })
-            });
-        if !folds.is_empty() {
-            let totals = fold_lanes(&shader, &folds, totals, spacing, lanes);
-            shader.when(exists & lane.equals(0), || point.with_patch(kept_patch).finish(&flat, &totals));
-        }
-        self.launch(
-            shader,
-            cells.div_ceil(threads / lanes) * parts,
-            rounds * steps,
-            flat.reads(),
-            flat.written(),
-        )?;
+                        totals
+                    })
+                },
+            );
+            if !folds.is_empty() {
+                let totals = fold_lanes(shader, &folds, totals, spacing, lanes);
+                shader.when(exists & lane.equals(0), || point.with_patch(kept_patch).finish(&flat, &totals));
+            }
+        });
+        self.conclude(own, blocks, rounds * steps, &flat)?;
         second.map_or(Ok(()), |second| self.loops(second))
     }
 
@@ -179,8 +181,8 @@ impl Generator<'_> {
             false => threads / cells.min(32).next_power_of_two(),
         };
         let lanes = wanted.min(most_lanes).next_power_of_two();
-        let parts =
-            wanted.div_ceil(lanes).min(terms / (16 * lanes)).max(terms.div_ceil(lanes * MOST_ROUNDS)).max(1);
+        let to_fill = if self.host.is_some() { 1 } else { wanted.div_ceil(lanes).min(terms / (16 * lanes)) };
+        let parts = to_fill.max(terms.div_ceil(lanes * MOST_ROUNDS)).max(1);
         let spacing = if along_terms { 1 } else { threads / lanes };
         Sharing { lanes, spacing, parts, rounds: terms.div_ceil(parts * lanes) }
     }

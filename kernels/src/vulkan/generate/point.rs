@@ -5,7 +5,8 @@ use rustc_hash::FxHashMap;
 use super::access::{load_four, load_one, store_four, store_one};
 use super::arithmetic::{self, fold};
 use super::flat::{Body, Cell, Flat};
-use crate::ir::{Affine, Bound, Op, Var};
+use crate::DType;
+use crate::ir::{Affine, Binary, Bound, Fold, Op, Var};
 use crate::vulkan::shader::{Shader, Ty, Value};
 
 /// The loops along which one invocation takes several points, and how many. Each width divides its loop's extent,
@@ -39,6 +40,23 @@ impl Patch {
     fn aligns(&self, address: &Affine) -> bool {
         let width = |var| if let Var::Loop(index) = var { self.width(index) as i64 } else { 1 };
         address.offset % 4 == 0 && address.terms().iter().all(|&(var, step)| step % 4 * width(var) % 4 == 0)
+    }
+}
+
+/// What a point adds to a fold.
+#[derive(Clone, Copy)]
+pub enum Summand<'s> {
+    Value(Value<'s>),
+    /// A product of floats in a sum, which need not be rounded by itself.
+    Factors(Value<'s>, Value<'s>),
+}
+
+impl<'s> Summand<'s> {
+    pub fn folded_into(self, kind: Fold, dtype: DType, total: Value<'s>) -> Value<'s> {
+        match self {
+            Summand::Value(value) => fold(kind, dtype, total, value),
+            Summand::Factors(a, b) => a.fma(b, total),
+        }
     }
 }
 
@@ -124,7 +142,7 @@ impl<'s> Point<'s> {
 
     /// Computes a body at each point and makes its plain stores. Gives the terms of each fold, point by point.
     /// `folded` is what an epilogue reads at each point.
-    pub fn run(&self, body: &Body, folded: &[Value<'s>]) -> Vec<Vec<Value<'s>>> {
+    pub fn run(&self, body: &Body, folded: &[Value<'s>]) -> Vec<Vec<Summand<'s>>> {
         let cells: Vec<Vec<Value<'s>>> = body
             .reads
             .iter()
@@ -144,9 +162,11 @@ impl<'s> Point<'s> {
         let mut terms = Vec::new();
         for write in &body.writes {
             let each: Vec<Value<'s>> = values.iter().map(|values| values[write.value.0]).collect();
-            match write.fold {
-                Some(_) => terms.push(each),
-                None => self.store(&write.cell, &each),
+            match (write.fold, body.term.op(write.value)) {
+                (Some(Fold::Sum), Op::Binary(Binary::Mul, a, b)) if write.cell.dtype.is_float() => terms
+                    .push(values.iter().map(|values| Summand::Factors(values[a.0], values[b.0])).collect()),
+                (Some(_), _) => terms.push(each.into_iter().map(Summand::Value).collect()),
+                (None, _) => self.store(&write.cell, &each),
             }
         }
         terms

@@ -6,7 +6,7 @@
 use super::arithmetic::fold;
 use super::cast::{cast, constant, register_type};
 use super::flat::{Cell, Flat, mentions};
-use super::panel::Panel;
+use super::panel::{Fetched, Panel};
 use super::point::{Patch, Point};
 use super::{Generator, Refusal};
 use crate::DType;
@@ -58,6 +58,8 @@ pub struct Block {
     pub sizes: [usize; 2],
     pub depth: usize,
     pub threads: usize,
+    /// The rows and the columns that one invocation holds, unless it holds matrices.
+    pub patch: [usize; 2],
 }
 
 /// Where a group works.
@@ -68,10 +70,11 @@ pub struct Station<'s> {
     pub point: Point<'s>,
     /// The first row and the first column.
     pub corner: [Value<'s>; 2],
-    /// The start of the depth, the number of steps, and the end of the depth.
+    /// The start of the depth, and its end unless that is the end of a step.
     pub start: Value<'s>,
-    pub steps: usize,
-    pub end: Value<'s>,
+    pub end: Option<Value<'s>>,
+    /// The number of steps, and the most that it can be.
+    pub steps: (Value<'s>, usize),
 }
 
 impl Generator<'_> {
@@ -83,34 +86,58 @@ impl Generator<'_> {
             return self.naive_loops(flat);
         }
         let cooperation = self.cooperation(&matrices);
-        let block = cooperation.map_or_else(|| matrices.block(self.limits), |cooperation| cooperation.block);
-        let (depth, blocks) = (matrices.depth.size, matrices.blocks(block.sizes));
-        let to_fill =
-            (self.limits.occupancy / 2 / blocks.saturating_mul(block.threads)).min(depth / LEAST_DEPTH);
-        let steps = depth.div_ceil(to_fill.max(depth.div_ceil(MOST_DEPTH))).div_ceil(block.depth);
-        let parts = depth.div_ceil(steps * block.depth);
-        let second = (parts > 1).then(|| self.split(&mut matrices.flat, parts));
+        let ranked = cooperation
+            .map_or_else(|| matrices.ranked_blocks(self.limits, self.host.is_some()), |it| vec![it.block]);
+        let Some(&first) = ranked.first() else { return self.loops(flat) };
+        // The parts of the depth follow from the first block, so that every other sums in the same order.
+        let (block, depth) = (ranked.get(self.rank).copied().unwrap_or(first), matrices.depth.size);
+        let to_fill = self.limits.occupancy / 2 / matrices.blocks(first.sizes).saturating_mul(first.threads);
+        let parts = to_fill.min(depth / LEAST_DEPTH).max(depth.div_ceil(MOST_DEPTH));
+        let steps = depth.div_ceil(parts).div_ceil(block.depth);
+        let (length, blocks) = (steps * block.depth, matrices.blocks(block.sizes));
+        let parts = depth.div_ceil(length);
+        let second = self.split(&mut matrices.flat, parts)?;
 
-        let (flat, threads) = (&matrices.flat, block.threads);
+        let (flat, threads, count) = (&matrices.flat, block.threads, blocks.saturating_mul(parts));
         let teamwork = if cooperation.is_some() { Teamwork::Matrices } else { Teamwork::None };
-        let shader = self.shader(Form { threads, index: self.index_type_of(flat), teamwork });
-        let [down, across] = [0, 1].map(|side| matrices.sides[side].axis.size.div_ceil(block.sizes[side]));
-        let group = shader.group();
-        let corner = [group / across % down * block.sizes[0], group % across * block.sizes[1]];
-        let (batch, part) = (group / (down * across) % matrices.batch.size, group / blocks % parts);
-        let mut point = Point::origin(&shader, flat.extents.len(), Patch::default());
-        point = point.moved(&matrices.batch.loops, &flat.extents, batch);
-        point.positions.push(part);
-        let start = part * (steps * block.depth);
-        let end = (start + steps * block.depth).min(depth);
-        let station = Station { matrices: &matrices, block, point, corner, start, steps, end };
-        match cooperation {
-            Some(cooperation) => cooperation.multiply(&station),
-            None => multiply_in_registers(&station),
-        }
-        let work = 2 * steps * block.depth * block.sizes[0] * block.sizes[1] / threads;
-        self.launch(shader, blocks.saturating_mul(parts), work, flat.reads(), flat.written())?;
+        let own = self.own_shader(Form { threads, index: self.index_type_of(flat), teamwork })?;
+        self.each_block(&own, count, |group| {
+            let [down, across] =
+                [0, 1].map(|side| matrices.sides[side].axis.size.div_ceil(block.sizes[side]));
+            let corner = [group / across % down * block.sizes[0], group % across * block.sizes[1]];
+            let (batch, part) = (group / (down * across) % matrices.batch.size, group / blocks % parts);
+            let mut point = Point::origin(group.shader, flat.extents.len(), Patch::default());
+            point = point.moved(&matrices.batch.loops, &flat.extents, batch);
+            point.positions.push(part);
+            let (start, limit) = (part * length, matrices.depth.limit(&point, flat, &flat.guards));
+            let end = (start + length).min(limit.unwrap_or(start.with_bits(depth as u64)));
+            let taken = match limit.is_some() || parts * length >= depth + block.depth {
+                true => (start.below(end).select(end - start, 0) + (block.depth - 1)) / block.depth,
+                false => start.with_bits(steps as u64),
+            };
+            let is_wanted = (0..2).fold(group.shader.boolean(true), |is_wanted, side| {
+                let limit = matrices.sides[side].axis.limit(&point, flat, &flat.body.writes[0].cell.bounds);
+                limit.map_or(is_wanted, |limit| is_wanted & corner[side].below(limit))
+            });
+            let (end, steps) = ((depth % block.depth != 0).then_some(end), (taken, steps));
+            let station = Station { matrices: &matrices, block, point, corner, start, end, steps };
+            group.shader.when(is_wanted, || match cooperation {
+                Some(cooperation) => cooperation.multiply(&station),
+                None => multiply_in_registers(&station),
+            });
+        });
+        self.conclude(own, count, 2 * length * block.sizes[0] * block.sizes[1] / threads, flat)?;
         second.map_or(Ok(()), |second| self.loops(second))
+    }
+}
+
+impl Axis {
+    /// A number of points past which `bounds` fail, if one of them stops the outermost loop at a length.
+    fn limit<'s>(&self, origin: &Point<'s>, flat: &Flat, bounds: &[Bound]) -> Option<Value<'s>> {
+        let outermost = *self.loops.first()?;
+        let bound = bounds.iter().find(|bound| bound.index.loops().eq([(outermost, -1)]))?;
+        let (last, extent) = (origin.evaluate(&bound.index), flat.extents[outermost]);
+        Some(last.is_negative().select(last.with_bits(0), last.min(extent - 1) + 1) * (self.size / extent))
     }
 }
 
@@ -146,7 +173,11 @@ impl Matrices {
         let batch =
             axis(&|index| index < flat.kept && cells[0].depends_on(index) == cells[1].depends_on(index));
         let depth = axis(&|index| index >= flat.kept);
-        if rows.size.min(columns.size) <= THIN || depth.size < 4 || batch.size == 0 {
+        if rows.size.min(columns.size) <= THIN
+            || depth.size < 4
+            || batch.size == 0
+            || cells.iter().any(|it| it.bytes.is_empty())
+        {
             return None;
         }
 
@@ -185,52 +216,68 @@ impl Matrices {
             * self.sides[1].axis.size.div_ceil(sizes[1])
     }
 
-    /// The block that costs least, counting the cells that hang over the edge, the loads, and idle invocations.
-    fn block(&self, limits: &Limits) -> Block {
+    /// The blocks that fit, all of one depth, by their cost: the cells that hang over the edge, the loads, and idle
+    /// invocations. The group of a host has its usual size.
+    fn ranked_blocks(&self, limits: &Limits, is_hosted: bool) -> Vec<Block> {
         let size = self.dtype.size();
-        let sides: &[usize] = if size == 8 { &[64, 32, 16] } else { &[128, 64, 32, 16] };
-        let all = sides.iter().flat_map(|&rows| sides.iter().map(move |&columns| [rows, columns]));
-        let blocks = all.filter_map(|sizes| {
-            let threads = sizes.map(|size| size / register_side(size)).iter().product();
-            let fits = |depth: &usize| depth * (sizes[0] + sizes[1] + 8) * size <= limits.shared_bytes;
-            let depth = [16, 8, 4].into_iter().filter(|&depth| depth < 2 * self.depth.size).find(fits)?;
-            (32..=limits.threads).contains(&threads).then_some(Block { sizes, depth, threads })
-        });
+        let sides = [(128, 8), (128, 4), (64, 8), (64, 4), (32, 4), (16, 4)];
+        let blocks =
+            sides.into_iter().flat_map(|rows| sides.map(|columns| [rows, columns])).filter_map(|both| {
+                let (sizes, patch) = (both.map(|side| side.0), both.map(|side| side.1));
+                let threads = sizes[0] / patch[0] * (sizes[1] / patch[1]);
+                let room = limits.shared_bytes / if is_hosted { 2 } else { 1 };
+                let fits = |depth: &usize| depth * (sizes[0] + sizes[1] + 8) * size <= room;
+                let depth = [16, 8, 4].into_iter().filter(|&depth| depth < 2 * self.depth.size).find(fits)?;
+                let is_group = if is_hosted {
+                    threads == limits.group_size()
+                } else {
+                    (32..=limits.group_size()).contains(&threads)
+                };
+                let is_held =
+                    patch[0] * patch[1] * (size / 4).pow(2) <= limits.patch.max(16 * (size / 4).pow(2));
+                // What is fetched for the next step needs registers too.
+                let is_fetched = depth * (sizes[0] + sizes[1]) <= 24 * threads;
+                (is_group && is_held && is_fetched).then_some(Block { sizes, depth, threads, patch })
+            });
         let cost = |block: &Block| {
-            let [rows, columns] = block.sizes;
-            let loads =
-                2 * (register_side(rows) + register_side(columns)) + 16 * (rows + columns) / block.threads;
-            let each = register_side(rows) * register_side(columns) + loads;
-            let parts = (self.depth.size / (4 * LEAST_DEPTH)).max(1);
+            let ([rows, columns], [down, across]) = (block.sizes, block.patch);
+            let each = down * across + 2 * (down + across) + 16 * (rows + columns) / block.threads;
+            let parts = if is_hosted { 1 } else { (self.depth.size / (4 * LEAST_DEPTH)).max(1) };
             let invocations = self.blocks(block.sizes) as f64 * (block.threads * parts) as f64;
             invocations.max(limits.occupancy as f64 / 4.0) * each as f64
         };
-        blocks.min_by(|a, b| cost(a).total_cmp(&cost(b))).expect("the smaller blocks fit every device")
+        let mut blocks = Vec::from_iter(blocks);
+        blocks.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+        let depth = blocks.first().map(|block| block.depth);
+        blocks.retain(|block| Some(block.depth) == depth);
+        blocks
     }
-}
-
-/// How many of the rows or columns of a block one invocation takes.
-fn register_side(size: usize) -> usize {
-    if size == 128 { 8 } else { 4 }
 }
 
 impl<'s> Station<'s> {
     /// Passes totals through `multiply` for each step of the depth, with that step's cells in the panels.
-    /// The loads of one step are issued before the arithmetic of the last, which hides their latency.
+    /// The loads of the next step are issued before the arithmetic of this one, which hides their latency.
     pub fn sweep(
         &self,
         panels: &[Panel<'s>; 2],
         totals: &[Value<'s>],
         multiply: impl FnOnce(&[Value<'s>]) -> Vec<Value<'s>>,
     ) -> Vec<Value<'s>> {
-        let shader = self.point.shader;
-        shader.repeat(shader.index(self.steps + 1), false, totals, |step, totals| {
-            let fetched =
-                panels.each_ref().map(|panel| panel.fetch(self, self.start + step * self.block.depth));
-            let totals = shader.choose(!step.equals(0), totals, || multiply(totals));
+        let (shader, (steps, most)) = (self.point.shader, self.steps);
+        let fetch = |step: Value<'s>| {
+            panels.each_ref().map(|panel| panel.fetch(self, self.start + step * self.block.depth))
+        };
+        let fill = |fetched: [Fetched<'s>; 2]| {
+            panels.iter().zip(&fetched).for_each(|(panel, cells)| panel.fill(cells));
             shader.barrier();
-            panels.iter().zip(fetched).for_each(|(panel, cells)| panel.fill(&cells));
+        };
+        fill(fetch(shader.index(0)));
+        shader.repeat_at_most(most, steps, false, totals, |step, totals| {
+            // The last step fetches itself again, which spares the loop a branch.
+            let next = (most > 1).then(|| fetch((step + 1).min(steps - 1)));
+            let totals = multiply(totals);
             shader.barrier();
+            next.into_iter().for_each(fill);
             totals
         })
     }
@@ -289,18 +336,18 @@ fn multiply_in_registers<'s>(station: &Station<'s>) {
     };
     let panels = [0, 1].map(|side| Panel::new(station, side, padding, ty.size(), Box::new(convert)));
 
-    let fours = block.sizes.map(|size| register_side(size) / 4);
-    let spread = block.sizes.map(|size| size / register_side(size));
+    let fours = block.patch.map(|side| side / 4);
+    let spread = [0, 1].map(|side| block.sizes[side] / block.patch[side]);
     let seat = [shader.thread() / spread[1], shader.thread() % spread[1]];
     let columns = 4 * fours[1];
     let totals = station.sweep(&panels, &vec![neutral; 4 * fours[0] * columns], |totals| {
         shader.repeat(shader.uint(block.depth), shader.limits.unrolls, totals, |depth, totals| {
             let [left, right] = [0, 1].map(|side| -> Vec<Value<'s>> {
                 let panel = &panels[side];
-                let four = |k| panel.shared.load(depth * panel.stride + seat[side] + k * spread[side]);
+                let first = |k: usize| (depth * panel.stride + seat[side] + k * spread[side]) * 4;
                 (0..fours[side])
-                    .map(four)
-                    .flat_map(|vector| (0..4).map(move |k| vector.component(k)))
+                    .map(first)
+                    .flat_map(|first| (0..4).map(move |k| panel.shared.load(first + k)))
                     .collect()
             });
             let step = |(at, &total): (usize, &Value<'s>)| {

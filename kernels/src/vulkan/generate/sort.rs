@@ -157,7 +157,7 @@ fn count_before<'s>(
         let goes_before = other.below(key) | (run_is_earlier & other.equals(key));
         vec![goes_before.select(middle + 1, range[0]), goes_before.select(range[1], middle)]
     };
-    key.shader.repeat_while(&[length.with_bits(0), length], |range| range[0].below(range[1]), narrow)[0]
+    key.shader.repeat_while(32, &[length.with_bits(0), length], |range| range[0].below(range[1]), narrow)[0]
 }
 
 /// An unsigned integer in the order of the values, with NaN greatest and both zeros equal.

@@ -10,8 +10,9 @@ pub(super) enum Type {
     Scalar(Ty),
     Vector(Ty, usize),
     Pointer(StorageClass, Word),
-    /// A block that holds an array of unknown length: the type of its elements, and their size.
-    Buffer(Word, usize),
+    /// A block that holds an array of unknown length: the type of its elements, their size, and whether invocations see
+    /// each other's stores.
+    Buffer(Word, usize, bool),
     /// A struct of two members of one type.
     Pair(Word),
     /// The component type of a cooperative matrix, and the constants for its scope, rows, columns and use.
@@ -50,6 +51,7 @@ impl Shader<'_> {
             return id;
         }
         let id = match key {
+            Type::Scalar(Ty::U64) if !self.limits.int64 => self.declare(Type::Vector(Ty::U32, 2)),
             Type::Scalar(ty) => {
                 ty.capabilities().iter().for_each(|&capability| self.require(capability));
                 match ty {
@@ -63,9 +65,14 @@ impl Shader<'_> {
                 self.declare_with(Op::TypeVector, vec![component, count as Word])
             }
             Type::Pointer(class, pointee) => self.declare_with(Op::TypePointer, vec![class as Word, pointee]),
-            Type::Buffer(element, stride) => {
-                let array = self.declare_with(Op::TypeRuntimeArray, vec![element]);
-                self.declare_block(array, stride)
+            Type::Buffer(element, stride, is_coherent) => {
+                let block =
+                    self.declare_block(self.declare_with(Op::TypeRuntimeArray, vec![element]), stride);
+                if is_coherent {
+                    let coherent = [block, 0, Decoration::Coherent as Word];
+                    self.state.borrow_mut().module.push(Section::Decorations, Op::MemberDecorate, &coherent);
+                }
+                block
             }
             Type::Pair(member) => self.declare_with(Op::TypeStruct, vec![member; 2]),
             Type::Matrix(operands) => self.declare_with(Op::TypeCooperativeMatrixKHR, operands.into()),

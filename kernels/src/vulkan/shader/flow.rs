@@ -2,7 +2,7 @@
 
 use spirv::{LoopControl, MemorySemantics, Op, Scope, SelectionControl, StorageClass, Word};
 
-use super::{Section, Shader, Teamwork, Type, Value};
+use super::{Scratch, Section, Shader, Teamwork, Type, Value};
 
 /// Values that control flow carries in variables, which drivers keep in registers.
 struct Carried<'s>(Vec<(Word, Value<'s>)>);
@@ -59,19 +59,38 @@ impl<'s> Shader<'s> {
         carried.get()
     }
 
-    /// Replaces a state by what `body` makes of it, for as long as `test` holds of it.
+    /// Replaces a state by what `body` makes of it, for as long as `test` holds of it, which is at `most` so often.
     pub fn repeat_while(
         &self,
+        most: usize,
         state: &[Value<'s>],
         test: impl FnOnce(&[Value<'s>]) -> Value<'s>,
         body: impl FnOnce(&[Value<'s>]) -> Vec<Value<'s>>,
     ) -> Vec<Value<'s>> {
-        self.iterate(LoopControl::NONE, state, test, body)
+        self.iterate(LoopControl::NONE, most, state, test, body)
     }
 
-    /// Passes a state through `body` for each round below `count`.
+    /// Passes a state through `body` for each round below `count`, which is a constant.
     pub fn repeat(
         &self,
+        count: Value<'s>,
+        unroll: bool,
+        state: &[Value<'s>],
+        body: impl FnOnce(Value<'s>, &[Value<'s>]) -> Vec<Value<'s>>,
+    ) -> Vec<Value<'s>> {
+        self.repeat_at_most(
+            count.known.expect("the count is a constant") as usize,
+            count,
+            unroll,
+            state,
+            body,
+        )
+    }
+
+    /// As [`repeat`](Shader::repeat), for any `count` up to `most`.
+    pub fn repeat_at_most(
+        &self,
+        most: usize,
         count: Value<'s>,
         unroll: bool,
         state: &[Value<'s>],
@@ -86,6 +105,7 @@ impl<'s> Shader<'s> {
         let control = if unroll { LoopControl::UNROLL } else { LoopControl::NONE };
         let last = self.iterate(
             control,
+            most,
             &[&[zero], state].concat(),
             |state| state[0].below(count),
             |state| [vec![state[0] + 1], body(state[0], &state[1..])].concat(),
@@ -95,7 +115,33 @@ impl<'s> Shader<'s> {
 
     /// Waits for the whole group, and shows each invocation what the others wrote to shared memory.
     pub fn barrier(&self) {
-        let mut semantics = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
+        self.barrier_with(MemorySemantics::empty());
+    }
+
+    /// Ends one of several kernels. The next sees all that it has written.
+    pub fn end_kernel(&self) {
+        let is_local = {
+            let state = self.state.borrow();
+            matches!(state.scratch, Some(Scratch::Shared(_))) && state.exchanged.is_empty()
+        };
+        self.barrier_with(if is_local { MemorySemantics::empty() } else { MemorySemantics::UNIFORM_MEMORY });
+    }
+
+    /// Starts one of several kernels. It loads its own addresses, so that those of the others take no registers.
+    pub fn begin_kernel(&self) {
+        let state = &mut *self.state.borrow_mut();
+        state.module.settle();
+        state.loaded.clear();
+        state.boards.iter_mut().for_each(|board| board.is_taken = board.is_kept);
+    }
+
+    /// The most rounds that one invocation makes, in all its loops.
+    pub fn rounds(&self) -> u64 {
+        self.state.borrow().rounds
+    }
+
+    fn barrier_with(&self, mut semantics: MemorySemantics) {
+        semantics |= MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
         if self.form.teamwork == Teamwork::Matrices {
             semantics |= MemorySemantics::MAKE_AVAILABLE | MemorySemantics::MAKE_VISIBLE;
         }
@@ -107,6 +153,7 @@ impl<'s> Shader<'s> {
     fn iterate(
         &self,
         control: LoopControl,
+        most: usize,
         state: &[Value<'s>],
         test: impl FnOnce(&[Value<'s>]) -> Value<'s>,
         body: impl FnOnce(&[Value<'s>]) -> Vec<Value<'s>>,
@@ -119,7 +166,11 @@ impl<'s> Shader<'s> {
         self.branch(check, check);
         let state = carried.get();
         self.branch_on(test(&state), round, merge);
+        let before = std::mem::take(&mut self.state.borrow_mut().rounds);
         carried.set(&body(&state));
+        // The test that ends the loop counts too.
+        let rounds = self.rounds().saturating_add(1).saturating_mul(most as u64 + 1);
+        self.state.borrow_mut().rounds = before.saturating_add(rounds);
         self.branch(again, again);
         self.branch(header, merge);
         carried.get()
@@ -141,7 +192,7 @@ impl<'s> Shader<'s> {
         self.perform(Op::Label, vec![then]);
     }
 
-    fn variable(&self, type_id: Word) -> Word {
+    pub(super) fn variable(&self, type_id: Word) -> Word {
         let class = StorageClass::Function;
         let pointer = self.declare(Type::Pointer(class, type_id));
         self.state.borrow_mut().module.define(

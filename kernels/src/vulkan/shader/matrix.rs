@@ -34,12 +34,19 @@ impl Shader<'_> {
 }
 
 impl<'s> Shared<'s> {
-    /// A factor that starts at an element, with `stride` elements from one step of the depth to the next.
-    pub fn load_factor(self, shape: MatrixShape, role: Role, start: Value<'s>, stride: usize) -> Value<'s> {
+    /// A factor that starts at an element, with `stride` elements from one run of its cells to the next.
+    pub fn load_factor(
+        self,
+        shape: MatrixShape,
+        role: Role,
+        start: Value<'s>,
+        stride: usize,
+        runs_along_depth: bool,
+    ) -> Value<'s> {
         let shader = self.shader;
-        let layout = match role {
-            Role::Left => CooperativeMatrixLayout::ColumnMajorKHR,
-            _ => CooperativeMatrixLayout::RowMajorKHR,
+        let layout = match (role == Role::Left) == runs_along_depth {
+            true => CooperativeMatrixLayout::RowMajorKHR,
+            false => CooperativeMatrixLayout::ColumnMajorKHR,
         };
         let [layout, stride] = [layout as usize, stride].map(|number| shader.uint(number).id);
         let operands = vec![self.pointer(start), layout, stride, self.access()];

@@ -6,12 +6,15 @@
 
 mod declare;
 mod flow;
+mod long;
 mod matrix;
 mod memory;
 mod module;
+mod shared;
 mod value;
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use spirv::{
@@ -21,10 +24,12 @@ use spirv::{
 
 use self::declare::Type;
 pub use self::matrix::Role;
-pub use self::memory::Shared;
+pub use self::memory::Scratch;
 use self::module::{Module, Section, string};
+use self::shared::Board;
+pub use self::shared::Shared;
 pub use self::value::{Ty, Value};
-use super::limits::Limits;
+use super::limits::{FloatModes, Limits};
 use crate::ir::Place;
 
 /// The size of the push constants in words, which every device allows.
@@ -86,8 +91,17 @@ struct State {
     built_ins: FxHashMap<BuiltIn, Word>,
     /// The value of each counter that is a let's, by its depth.
     counters: FxHashMap<usize, (Word, Option<u64>)>,
-    /// The entries of the table, and the value that each is loaded as.
-    addresses: Vec<(Address, Word)>,
+    /// The entries of the table, and the value that the kernel at hand has loaded each as.
+    addresses: Vec<Address>,
+    loaded: FxHashMap<Address, Word>,
+    /// The variable that holds each address as each type of pointer.
+    pointers: FxHashMap<(Word, Word), Word>,
+    boards: Vec<Board>,
+    /// As in [`Shader::share`].
+    scratch: Option<Scratch>,
+    exchanged: Vec<(Place, Range<usize>)>,
+    /// As in [`Shader::rounds`].
+    rounds: u64,
     function: Word,
     extended: Word,
     push_constants: Word,
@@ -120,17 +134,18 @@ impl<'l> Shader<'l> {
         shader
     }
 
-    /// The module, and what its table must point to. The error is an element type that the device lacks.
+    /// The module, and what its table must point to. The error is what the device lacks.
     pub fn finish(self) -> Result<(Code, Vec<Address>), &'static str> {
+        if self.rounds() > self.limits.rounds {
+            return Err("such long loops, which its driver would cut short; a newer Mesa runs them");
+        }
+        self.declare_boards();
         let Shader { limits, form, state } = self;
         let State { mut module, types, mut capabilities, globals, addresses, function, .. } =
             state.into_inner();
         let uses = |ty| types.contains_key(&Type::Scalar(ty));
         if uses(Ty::F64) && !limits.float64 {
             return Err("f64");
-        }
-        if uses(Ty::U64) && !limits.int64 {
-            return Err("64-bit integers (i64 and u64)");
         }
         module.push(Section::Body, Op::Return, &[]);
         module.push(Section::Body, Op::FunctionEnd, &[]);
@@ -140,7 +155,11 @@ impl<'l> Shader<'l> {
         let size = [function, ExecutionMode::LocalSize as Word, form.threads as Word, 1, 1];
         module.push(Section::EntryPoint, Op::ExecutionMode, &size);
 
-        for (ty, width, modes) in [(Ty::F32, 32, limits.modes_f32), (Ty::F64, 64, limits.modes_f64)] {
+        for (ty, width, modes) in [
+            (Ty::F16, 16, FloatModes::all(limits.halves)),
+            (Ty::F32, 32, limits.modes_f32),
+            (Ty::F64, 64, limits.modes_f64),
+        ] {
             for (offered, mode, capability) in [
                 (
                     modes.specials,
@@ -174,7 +193,7 @@ impl<'l> Shader<'l> {
             module.push(Section::Capabilities, Op::Capability, &[capability as Word]);
         }
         let code = Code { words: module.assemble(), full_subgroups: form.teamwork != Teamwork::None };
-        Ok((code, addresses.into_iter().map(|(address, _)| address).collect()))
+        Ok((code, addresses))
     }
 
     pub fn uses(&self, ty: Ty) -> bool {
@@ -183,8 +202,11 @@ impl<'l> Shader<'l> {
 
     /// The number of this group, counted over all dispatches of the kernel.
     pub fn group(&self) -> Value<'_> {
-        let within_dispatch = self.built_in(BuiltIn::WorkgroupId, 3).component(0);
-        (self.push_constant(FIRST_GROUP) + within_dispatch).resize(self.form.index)
+        (self.push_constant(FIRST_GROUP) + self.group_of_dispatch()).resize(self.form.index)
+    }
+
+    fn group_of_dispatch(&self) -> Value<'_> {
+        self.built_in(BuiltIn::WorkgroupId, 3).component(0)
     }
 
     /// The number of this invocation in its group. With teamwork, a subgroup has consecutive numbers.
@@ -215,7 +237,7 @@ impl<'l> Shader<'l> {
         }
     }
 
-    /// `value` is a `u32` that was computed before any branch.
+    /// `value` is a `u32` that every use can see.
     pub fn set_counter(&self, depth: usize, value: Value<'_>) {
         self.state.borrow_mut().counters.insert(depth, (value.id, value.known));
     }
@@ -224,10 +246,13 @@ impl<'l> Shader<'l> {
     pub fn constant(&self, ty: Ty, bits: u64) -> Value<'_> {
         let bits = if ty.size() == 8 { bits } else { bits & u64::from(u32::MAX) };
         let type_id = self.declare(Type::Scalar(ty));
+        let halves =
+            self.emulates(ty).then(|| [bits, bits >> 32].map(|word| self.constant(Ty::U32, word).id));
         let State { module, constants, .. } = &mut *self.state.borrow_mut();
         let id = *constants.entry((ty, bits)).or_insert_with(|| {
-            let words = [bits as Word, (bits >> 32) as Word];
+            let words = halves.unwrap_or([bits as Word, (bits >> 32) as Word]);
             let (op, length) = match ty {
+                _ if halves.is_some() => (Op::ConstantComposite, 2),
                 Ty::Bool if bits == 0 => (Op::ConstantFalse, 0),
                 Ty::Bool => (Op::ConstantTrue, 0),
                 _ => (Op::Constant, ty.size().div_ceil(4)),
@@ -301,7 +326,7 @@ impl<'l> Shader<'l> {
         Value { shader: self, id: self.emit(op, type_id, operands), type_id, ty, known: None }
     }
 
-    /// Sends instructions to the first block, whose results every other block can use.
+    /// Sends instructions to the start of the kernel at hand, so that all of it can use their results.
     fn in_prologue<T>(&self, build: impl FnOnce() -> T) -> T {
         let before = std::mem::replace(&mut self.state.borrow_mut().is_in_prologue, true);
         let result = build();

@@ -15,7 +15,9 @@ pub(super) enum Section {
     Declarations,
     /// The start of the function, and its variables.
     Variables,
-    /// The rest of the first block, whose results every other block can use.
+    /// The instructions up to the start of the kernel at hand.
+    Settled,
+    /// What that kernel computes first, whose results all of it can use.
     Prologue,
     Body,
 }
@@ -48,6 +50,14 @@ impl Module {
         let id = self.id();
         self.push(section, op, &[type_id.as_slice(), &[id], operands].concat());
         id
+    }
+
+    /// Moves the prologue to where the body ends now.
+    pub fn settle(&mut self) {
+        for section in [Section::Prologue, Section::Body] {
+            let words = std::mem::take(&mut self.sections[section as usize]);
+            self.sections[Section::Settled as usize].extend(words);
+        }
     }
 
     pub fn assemble(self) -> Vec<Word> {

@@ -6,7 +6,7 @@ use spirv::{Capability, Decoration, GlslStd450Op, Op, Scope, Word};
 
 use super::{Shader, Type, ZERO};
 
-/// A scalar type. Those of fewer than 32 bits are only loaded and stored, or make up a matrix.
+/// A scalar type. Those of fewer than 32 bits are only loaded, stored and converted, or make up a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ty {
     Bool,
@@ -93,12 +93,20 @@ impl<'s> Value<'s> {
 
     /// An instruction on this and further values, with a scalar result.
     pub fn apply(self, op: Op, others: &[Value<'s>], ty: Ty) -> Value<'s> {
+        if (self.shader.emulates(self.ty) || self.shader.emulates(ty))
+            && let Some(result) = self.apply_to_words(op, others, ty)
+        {
+            return result;
+        }
         let operands = [self].iter().chain(others).map(|value| value.id).collect();
         self.shader.compute(op, self.shader.declare(Type::Scalar(ty)), ty, operands)
     }
 
     /// A function of GLSL.std.450, with a result of the same type.
     pub fn call(self, function: GlslStd450Op, others: &[Value<'s>]) -> Value<'s> {
+        if self.shader.emulates(self.ty) {
+            return self.call_on_words(function, others);
+        }
         self.call_as(function, others, self.type_id, self.ty)
     }
 

@@ -43,12 +43,52 @@ fn bytes_come_back_as_they_went() {
 #[test]
 fn a_type_that_the_device_lacks_is_named() {
     let Some(gpu) = open(|limits| (limits.float64, limits.int64) = (false, false)) else { return };
-    for (dtype, name) in [(DType::F64, "does not support f64"), (DType::I64, "i64")] {
-        let error =
-            Executable::new(copying(dtype, 3).plan(), &device(&gpu), &Options::default()).unwrap_err();
-        assert!(error.to_string().contains(name) && error.to_string().contains(&gpu.name), "{error}");
+    let error =
+        Executable::new(copying(DType::F64, 3).plan(), &device(&gpu), &Options::default()).unwrap_err();
+    assert!(
+        error.to_string().contains("does not support f64") && error.to_string().contains(&gpu.name),
+        "{error}"
+    );
+    for dtype in [DType::F16, DType::I64] {
+        copying(dtype, 3).check(&[("without 64 bits", gpu.clone())]);
     }
-    copying(DType::F16, 3).check(&[("without 64 bits", gpu)]);
+}
+
+#[test]
+fn a_loop_that_the_driver_would_cut_short_is_refused() {
+    let Some(gpu) = open(|limits| (limits.rounds, limits.occupancy) = (100, 4)) else { return };
+    let mut trial = Trial::new(0);
+    let (source, target) = (trial.input(DType::F32, &[1000, 8]), trial.output(DType::F32, &[8]));
+    let sum = nest(&[8, 1000], Some((1, Fold::Sum)), &[at(&source, &[1, 0])], at(&target, &[0]), |_, x| x[0]);
+    trial.kernels.push(Kernel::Nest(sum));
+    let error = Executable::new(trial.plan(), &device(&gpu), &Options::default()).unwrap_err();
+    assert!(error.to_string().contains("cut short"), "{error}");
+}
+
+#[test]
+fn a_workspace_may_be_larger_than_any_buffer_but_an_array_may_not() {
+    let Some(gpu) = open(|limits| limits.buffer_bytes = 4096) else { return };
+    let through = |starts: [usize; 3]| {
+        let mut trial = Trial::new(0);
+        let (source, target) = (trial.input(DType::F32, &[1000]), trial.output(DType::F32, &[1000]));
+        let stops = starts.map(|start| View::dense(Place::Workspace, start, DType::F32, &[1000]));
+        for pair in [&[source][..], &stops, &[target]].concat().windows(2) {
+            let negated = |term: &mut Term, x: &[Val]| term.unary(crate::ir::Unary::Neg, x[0]);
+            trial.kernels.push(Kernel::Nest(nest(
+                &[1000],
+                None,
+                &[at(&pair[0], &[0])],
+                at(&pair[1], &[0]),
+                negated,
+            )));
+        }
+        trial.memory.workspace = vec![0; 3 * 4096];
+        trial
+    };
+    through([8192, 0, 4096]).check(&[("small buffers", gpu.clone())]);
+    let error =
+        Executable::new(through([8192, 0, 4000]).plan(), &device(&gpu), &Options::default()).unwrap_err();
+    assert!(error.to_string().contains("no array of more than 4096 bytes"), "{error}");
 }
 
 #[test]

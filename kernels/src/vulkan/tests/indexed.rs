@@ -5,8 +5,7 @@ use crate::ir::{Indexed, Prefix, Sort};
 
 /// Positions below `size`, and a few beyond either end.
 fn positions(trial: &mut Trial, dims: &[usize], size: usize) -> View {
-    let has_i64 = devices().iter().all(|(_, gpu)| gpu.limits.int64);
-    let dtype = if has_i64 && trial.random.one_in(2) { DType::I64 } else { DType::I32 };
+    let dtype = if trial.random.one_in(2) { DType::I64 } else { DType::I32 };
     trial.input_of(dtype, dims, |random| match random.below(40) {
         0 => random.pick(&[Scalar::lowest(dtype), Scalar::highest(dtype)]),
         _ => Scalar::from_i128(dtype, random.between(-1, size as i64).into()),
@@ -106,7 +105,7 @@ fn sorts_are_stable_with_nan_largest() {
         });
         let order = trial.output(DType::I64, &[rows, k]);
         trial.kernels.push(Kernel::Sort(Sort { keys, order, values: None, descending: number % 2 == 1 }));
-        if in_turn(number).iter().all(|(_, gpu)| gpu.limits.int64 && dtypes(gpu).contains(&dtype)) {
+        if in_turn(number).iter().all(|(_, gpu)| dtypes(gpu).contains(&dtype)) {
             trial.check(in_turn(number));
         }
     }

@@ -4,6 +4,7 @@
 
 mod control;
 mod faults;
+mod fused;
 mod indexed;
 mod nests;
 mod products;
@@ -52,8 +53,7 @@ fn device(gpu: &Gpu) -> Device {
 fn devices() -> &'static [(&'static str, Gpu)] {
     static DEVICES: LazyLock<Vec<(&str, Gpu)>> = LazyLock::new(|| {
         let huge = |limits: &mut Limits| {
-            let wide = if limits.int64 { 0 } else { limits.wide };
-            *limits = Limits { wide, groups: 7, work: 1 << 22, occupancy: 4, ..*limits };
+            *limits = Limits { wide: 0, groups: 7, work: 1 << 22, occupancy: 4, ..*limits };
         };
         let all = || {
             Some(vec![("native", open(|_| ())?), ("minimal", open(Limits::restrict)?), ("huge", open(huge)?)])
@@ -74,10 +74,7 @@ fn in_turn(number: usize) -> &'static [(&'static str, Gpu)] {
 
 /// The element types that the device has.
 fn dtypes(gpu: &Gpu) -> Vec<DType> {
-    let has = |dtype: &DType| {
-        dtype.size() < 8 || if dtype.is_float() { gpu.limits.float64 } else { gpu.limits.int64 }
-    };
-    DType::ALL.iter().copied().filter(has).collect()
+    DType::ALL.iter().copied().filter(|&dtype| dtype != DType::F64 || gpu.limits.float64).collect()
 }
 
 /// A plan under construction, with the bytes that it starts on. Each argument holds one view.

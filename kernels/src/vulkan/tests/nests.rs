@@ -116,15 +116,6 @@ fn floats_keep_nan_and_infinities_and_their_digits() {
 }
 
 #[test]
-fn doubles_round_without_64_bit_integers() {
-    use Unary::*;
-    let Some(gpu) = open(|limits| limits.int64 = false).filter(|gpu| gpu.limits.float64) else { return };
-    let cell =
-        |random: &mut Random| Scalar::from_f64(DType::F64, random.pick(&[-7.75, -2.25, 1.25, 3.0, 9.75]));
-    functions(DType::F64, cell, &[Floor, Ceil, Round, Trunc], &[]).check(&[("without i64", gpu)]);
-}
-
-#[test]
 fn no_algebra_of_real_numbers_hides_a_nan() {
     let mut trial = Trial::new(0);
     let mut values = [0.0, 1.0, -2.0, f64::INFINITY, f64::NAN].into_iter();

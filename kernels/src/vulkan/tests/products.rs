@@ -4,8 +4,9 @@ use std::process::{Command, Stdio};
 
 use super::*;
 use crate::ir::{Binary, Bound, Loop, Product, Repeat, Var};
-use crate::vulkan::generate::generate;
+use crate::vulkan::generate::{Generator, Launch};
 use crate::vulkan::limits::MatrixShape;
+use crate::vulkan::{lock, tuning};
 
 fn product(extents: &[usize], kept: usize, operands: [Access; 2], fold: Fold, result: Access) -> Product {
     let loops = extents.iter().map(|&extent| extent.into()).collect();
@@ -40,6 +41,12 @@ fn add_epilogue(trial: &mut Trial, product: &mut Product) {
         let (sum, zero) = (term.binary(Binary::Add, x[0], x[1]), term.number(x[0], 0.0));
         term.binary(Binary::Max, sum, zero)
     }));
+}
+
+fn launches(product: &Product, limits: &Limits) -> Vec<Launch> {
+    let mut generator = Generator::new(limits, &[], &[], 0);
+    generator.kernel(&Kernel::Product(Box::new(product.clone()))).unwrap();
+    generator.launches
 }
 
 fn check(mut trial: Trial, product: Product, devices: &[(&str, Gpu)]) {
@@ -78,6 +85,29 @@ fn every_layout_semiring_and_proportion() {
 }
 
 #[test]
+fn a_product_is_tuned_once_and_every_choice_gives_the_same_bits() {
+    let Some(gpu) = open(|limits| limits.tuned_terms = 0.0) else { return };
+    let mut trial = Trial::new(0);
+    let product = matrices(&mut trial, DType::F32, [1, 70, 52, 700], 0, Fold::Sum);
+    for cell in trial.memory.inputs.iter_mut().flat_map(|input| input.chunks_mut(4)) {
+        cell.copy_from_slice(&(trial.random.between(-999, 999) as f32 / 7.0).to_le_bytes());
+    }
+    trial.kernels.push(Kernel::Product(Box::new(product.clone())));
+    let tuned = trial.run(&trial.compile(&device(&gpu)));
+    let mut groups = Vec::new();
+    for rank in 0..tuning::RANKS {
+        lock(&gpu.tuner).known.values_mut().for_each(|known| *known = rank);
+        assert_eq!(tuning::best_rank(&gpu, &product, &[]), rank);
+        assert!(trial.run(&trial.compile(&device(&gpu))) == tuned, "rank {rank}");
+        let mut generator = Generator::new(&gpu.limits, &[], &[], 0);
+        generator.rank = rank;
+        generator.kernel(&trial.kernels[0]).unwrap();
+        groups.push(generator.launches[0].groups);
+    }
+    assert!(groups.iter().any(|&count| count != groups[0]), "the blocks differ");
+}
+
+#[test]
 fn the_naive_baseline_is_right_too() {
     let Some(gpu) = open(|limits| limits.naive = true) else { return };
     let mut trial = Trial::new(0);
@@ -103,9 +133,7 @@ fn half_precision_uses_cooperative_matrices_where_there_are_any() {
             add_epilogue(&mut trial, &mut product);
         }
         for (_, gpu) in devices() {
-            let (launches, _) =
-                generate(&Kernel::Product(Box::new(product.clone())), &[], &[], &gpu.limits, 0).unwrap();
-            assert_eq!(launches[0].code.full_subgroups, gpu.limits.matrix.is_some());
+            assert_eq!(launches(&product, &gpu.limits)[0].code.full_subgroups, gpu.limits.matrix.is_some());
         }
         check(trial, product, devices());
     }
@@ -130,7 +158,7 @@ fn shaders_for_large_gpus_are_valid() {
             let [a, b] = [0, 1].map(|input| View::dense(Place::Input(input), 0, dtype, &[4096; 2]));
             let result = at(&View::dense(Place::Output(0), 0, DType::F32, &[4096; 2]), &[0, 1]);
             let product = product(&[4096; 3], 2, [at(&a, &[0, 2]), at(&b, &[2, 1])], Fold::Sum, result);
-            let (launches, _) = generate(&Kernel::Product(Box::new(product)), &[], &[], &limits, 0).unwrap();
+            let launches = launches(&product, &limits);
             assert!(
                 launches.len() == 1 && launches[0].groups <= 4096,
                 "the blocks are large, and the depth is whole"
