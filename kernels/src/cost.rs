@@ -77,7 +77,7 @@ impl Machine {
         caches: [16 << 10, 1 << 20, 8 << 20],
         byte_times: [0.02, 0.05, 0.05, 64.0 * Machine::GPU.byte_times[3]],
         step_time: 64.0 * Machine::GPU.step_time,
-        term_time: 80.0 * Machine::GPU.term_time,
+        term_time: 70.0 * Machine::GPU.term_time,
         start_time: 100.0,
         run: 64,
         threads: 64,

@@ -114,7 +114,7 @@ impl Estimator<'_> {
                 // What is the same along a cut axis is visited again in each round of it.
                 let visits = rounds(&|axis| !names(access, axis.loops[number]));
                 let again = size * (visits - 1.0) * machine.byte_time(size * visits / all);
-                time += again * if member.is_product() { PACKING } else { 1.0 };
+                time += again * if member.is_product() && !machine.is_gpu { PACKING } else { 1.0 };
             }
         }
         let threads = machine.threads as f64;

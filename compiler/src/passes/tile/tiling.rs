@@ -64,9 +64,11 @@ impl Tiling {
         candidates.sort_by_key(|loops| tiling.shortest(members, loops, machine) > machine.run / 4);
         let has_product = members.iter().any(|member| member.is_product());
         let enough_rounds = 2 * machine.threads;
-        let wanted = (if has_product { product_tile(machine) } else { scale << machine.caches[0].ilog2() })
-            .min(whole / enough_rounds);
+        let cached = if has_product { product_tile(machine) } else { scale << machine.caches[0].ilog2() };
         for loops in candidates {
+            // A group keeps whole rows where it can, since folding across tiles takes another dispatch.
+            let is_kept = is_of_groups(machine) && !tiling.axes.is_empty() && is_folded_along(members, &loops);
+            let wanted = if is_kept { cached } else { cached.min(whole / enough_rounds) };
             let least = tiling.shortest(members, &loops, machine);
             let extent = members[owner].nest.loops[loops[owner]].extent;
             let slice = (tiling.grain / extent).max(1);
@@ -178,6 +180,10 @@ fn completes_in_tiles(members: &[Member], loops: &[usize]) -> bool {
             .iter()
             .all(|store| names(&store.access, index) || sharers(members, &store.access).count() == 1)
     })
+}
+
+fn is_folded_along(members: &[Member], loops: &[usize]) -> bool {
+    members.iter().zip(loops).any(|(member, &index)| index >= member.nest.kept)
 }
 
 /// Whether a product has an array that is the same all along these loops.

@@ -20,6 +20,8 @@ const THIN: usize = 8;
 const MOST_DEPTH: usize = 8192;
 /// The least depth that is worth a group of its own.
 const LEAST_DEPTH: usize = 128;
+/// A device that fewer parts would fill is busy enough not to repay a second dispatch.
+const FEWEST_PARTS: usize = 4;
 
 /// Loops that are numbered together.
 #[derive(Clone, Debug, Default)]
@@ -92,7 +94,8 @@ impl Generator<'_> {
         // The parts of the depth follow from the first block, so that every other sums in the same order.
         let (block, depth) = (ranked.get(self.rank).copied().unwrap_or(first), matrices.depth.size);
         let to_fill = self.limits.occupancy / 2 / matrices.blocks(first.sizes).saturating_mul(first.threads);
-        let parts = to_fill.min(depth / LEAST_DEPTH).max(depth.div_ceil(MOST_DEPTH));
+        let to_fill = if to_fill < FEWEST_PARTS { 1 } else { to_fill.min(depth / LEAST_DEPTH) };
+        let parts = to_fill.max(depth.div_ceil(MOST_DEPTH));
         let steps = depth.div_ceil(parts).div_ceil(block.depth);
         let (length, blocks) = (steps * block.depth, matrices.blocks(block.sizes));
         let parts = depth.div_ceil(length);
