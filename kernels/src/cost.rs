@@ -89,7 +89,7 @@ impl Machine {
         let (lanes, second_level) = match instructions {
             InstructionSet::Avx512 => (16.0, 1 << 20),
             InstructionSet::Avx2 => (8.0, 512 << 10),
-            InstructionSet::Portable => (4.0, 1 << 20),
+            InstructionSet::Neon | InstructionSet::Portable => (4.0, 1 << 20),
         };
         // A core starts two vector instructions in a cycle, and a microkernel keeps most of that pace.
         let step_time = 1.0 / (2.0 * lanes * CLOCK);
@@ -112,7 +112,7 @@ impl Machine {
 
     /// This processor, when it uses these instructions.
     pub(crate) fn processor(instructions: InstructionSet) -> Machine {
-        static CACHES: LazyLock<Vec<(usize, usize)>> = LazyLock::new(data_caches);
+        static CACHES: LazyLock<Vec<(usize, usize)>> = LazyLock::new(crate::caches::data_caches);
         let mut machine = Machine::typical(instructions);
         for &(level, bytes) in CACHES.iter().filter(|cache| (1..=3).contains(&cache.0)) {
             // Cores share the last level.
@@ -267,20 +267,4 @@ fn additions(op: &Op, dtype: DType) -> f64 {
         Op::Unary(..) | Op::Binary(Binary::Div | Binary::Pow | Binary::Rem, ..) => 20.0,
         _ => 1.0,
     }
-}
-
-/// The level and the bytes of each cache that holds data.
-#[cfg(target_arch = "x86_64")]
-fn data_caches() -> Vec<(usize, usize)> {
-    let caches = raw_cpuid::CpuId::new().get_cache_parameters().into_iter().flatten();
-    let caches = caches.filter(|cache| cache.cache_type() != raw_cpuid::CacheType::Instruction);
-    let bytes = |cache: &raw_cpuid::CacheParameter| {
-        cache.sets() * cache.associativity() * cache.physical_line_partitions() * cache.coherency_line_size()
-    };
-    caches.map(|cache| (cache.level().into(), bytes(&cache))).collect()
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn data_caches() -> Vec<(usize, usize)> {
-    Vec::new()
 }

@@ -4,6 +4,7 @@
 
 mod argument;
 mod buffer;
+mod caches;
 pub mod cost;
 mod cpu;
 mod device;

@@ -9,16 +9,19 @@ use crate::Error;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum InstructionSet {
-    /// What the compilation target always has, such as SSE2 or NEON.
+    /// What the compilation target always has, without generated code.
     Portable,
     /// AVX2 with FMA, F16C and BMI2.
     Avx2,
     /// AVX-512 F, BW, DQ and VL.
     Avx512,
+    /// NEON, and its dot products where the processor has them.
+    Neon,
 }
 
 impl InstructionSet {
-    const ALL: [InstructionSet; 3] = [InstructionSet::Portable, InstructionSet::Avx2, InstructionSet::Avx512];
+    const ALL: [InstructionSet; 4] =
+        [InstructionSet::Portable, InstructionSet::Avx2, InstructionSet::Avx512, InstructionSet::Neon];
 
     /// Those that this processor has, the widest last.
     pub fn available() -> impl Iterator<Item = InstructionSet> {
@@ -32,6 +35,7 @@ impl InstructionSet {
             let avx2 = has!("avx2") && has!("fma") && has!("f16c") && has!("bmi2");
             match self {
                 InstructionSet::Portable => true,
+                InstructionSet::Neon => false,
                 InstructionSet::Avx2 => avx2,
                 InstructionSet::Avx512 => {
                     avx2 && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl")
@@ -40,12 +44,12 @@ impl InstructionSet {
         }
         #[cfg(not(target_arch = "x86_64"))]
         {
-            self == InstructionSet::Portable
+            self == InstructionSet::Portable || self == InstructionSet::Neon && cfg!(target_arch = "aarch64")
         }
     }
 
     fn name(self) -> &'static str {
-        ["portable", "avx2", "avx512"][self as usize]
+        ["portable", "avx2", "avx512", "neon"][self as usize]
     }
 }
 
@@ -58,7 +62,7 @@ impl fmt::Display for InstructionSet {
 /// How the CPU runs a plan.
 ///
 /// A choice left at `None` comes from the environment variable `EINFACH_CPU`, and failing that is the fastest.
-/// The variable is a list such as `avx2,interpret,threads=4`: an instruction set (`avx512`, `avx2` or `portable`),
+/// The variable is a list such as `avx2,interpret,threads=4`: an instruction set (`avx512`, `avx2`, `neon` or `portable`),
 /// `generate` or `interpret`, `simulate`, and a thread count, each optional.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Options {
@@ -95,8 +99,8 @@ impl Options {
                 options.threads = Some(threads);
             } else {
                 return Err(Error::Option(format!(
-                    "EINFACH_CPU holds {word:?}, but takes only avx512, avx2, portable, generate, interpret, simulate \
-                     and threads=N, with commas between them"
+                    "EINFACH_CPU holds {word:?}, but takes only avx512, avx2, neon, portable, generate, interpret, \
+                     simulate and threads=N, with commas between them"
                 )));
             }
         }

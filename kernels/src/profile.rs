@@ -59,16 +59,30 @@ pub(crate) fn expected<'a>(kernels: &'a [Kernel], machine: &Machine, threads: us
             _ => (1, false),
         };
         let bodies = kernel.bodies().into_iter();
+        let is_in_groups = is_parallel && machine.is_gpu;
+        let inner = if is_in_groups { &Machine::GROUPS } else { machine };
         let bodies: Vec<_> =
-            bodies.map(|body| expected(body, machine, if is_parallel { 1 } else { threads })).collect();
+            bodies.map(|body| expected(body, inner, if is_parallel { 1 } else { threads })).collect();
         let own_time = |body: &Vec<Expected>| body.iter().filter(|it| it.depth == 0).map(|it| it.time).sum();
         let mut time =
             machine.work(kernel).time + rounds as f64 * bodies.iter().map(own_time).fold(0.0, f64::max);
-        if is_parallel || bodies.is_empty() {
+        if is_in_groups && machine.threads == 1 {
+            time = machine.start_time + time / rounds_of(kernel).clamp(1, inner.threads) as f64;
+        } else if is_parallel || bodies.is_empty() {
             time /= (time / LEAST_SHARED).clamp(1.0, threads as f64);
         }
         all.push(Expected { kernel, depth: 0, time });
         all.extend(bodies.into_iter().flatten().map(|inner| Expected { depth: inner.depth + 1, ..inner }));
     }
     all
+}
+
+/// Those of directly nested parallel repeats.
+fn rounds_of(kernel: &Kernel) -> usize {
+    match kernel {
+        Kernel::Repeat(repeat) if repeat.parallel => {
+            repeat.count.saturating_mul(if let [inner] = &repeat.body[..] { rounds_of(inner) } else { 1 })
+        }
+        _ => 1,
+    }
 }

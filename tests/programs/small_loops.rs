@@ -14,7 +14,10 @@ fn in_one_nest(arguments: Vec<Tensor>, function: fn(Vec<Tensor>) -> Tensor) -> V
         |starts: &[&str]| plan.lines().filter(|line| starts.iter().any(|it| line.starts_with(it))).count();
     // An interpreter is too slow at single cells for it to pay.
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && std::env::var_os("EINFACH_CPU").is_none() {
+    let generates = is_x86_feature_detected!("avx2");
+    #[cfg(not(target_arch = "x86_64"))]
+    let generates = cfg!(target_arch = "aarch64");
+    if generates && std::env::var_os("EINFACH_CPU").is_none() {
         let inner = count(&["  loops", "  product", "  scatter", "  if", "  repeat"]);
         assert!(inner > 0 && inner == count(&["repeat", "while"]), "{plan}");
     }

@@ -47,6 +47,9 @@ impl Executable {
     pub fn new(plan: &Plan, alignments: Vec<usize>, choices: Choices) -> Result<Executable, Error> {
         let mut preparer = Preparer::new(choices);
         let steps = preparer.steps(&plan.kernels);
+        let Some(code) = std::mem::take(&mut preparer.compiler).finish() else {
+            return Executable::new(plan, alignments, Choices { generate_code: false, ..choices });
+        };
         let threads = choices.threads.min(pool::MOST_THREADS);
         let sizes = plan.inputs.iter().chain(&plan.outputs).copied();
         let arguments: Vec<(usize, usize)> = sizes.zip(alignments).collect();
@@ -66,10 +69,9 @@ impl Executable {
 
         let simulated = choices.simulated;
         pool::reserve(if simulated { 1 } else { threads });
-        let (all_steps, code) = (preparer.count, preparer.compiler.finish()?);
         Ok(Executable {
             steps,
-            all_steps,
+            all_steps: preparer.count,
             code,
             arguments,
             inputs: plan.inputs.len(),

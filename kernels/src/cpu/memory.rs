@@ -43,6 +43,7 @@ unsafe impl Sync for Block {}
 
 impl Block {
     /// The first `small_pages` bytes, a multiple of a huge page, ask for none.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     fn zeroed(capacity: usize, small_pages: usize) -> Option<Block> {
         // Blocks that all began on a page would compete for the same cache sets.
         static BLOCKS: AtomicUsize = AtomicUsize::new(0);

@@ -67,7 +67,8 @@ impl Tiling {
         let cached = if has_product { product_tile(machine) } else { scale << machine.caches[0].ilog2() };
         for loops in candidates {
             // A group keeps whole rows where it can, since folding across tiles takes another dispatch.
-            let is_kept = is_of_groups(machine) && !tiling.axes.is_empty() && is_folded_along(members, &loops);
+            let is_kept =
+                is_of_groups(machine) && !tiling.axes.is_empty() && is_folded_along(members, &loops);
             let wanted = if is_kept { cached } else { cached.min(whole / enough_rounds) };
             let least = tiling.shortest(members, &loops, machine);
             let extent = members[owner].nest.loops[loops[owner]].extent;

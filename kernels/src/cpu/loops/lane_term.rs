@@ -73,7 +73,7 @@ impl LaneTerm {
     }
 
     /// Whether `value` is the constant with no bit set.
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     pub fn is_zero(&self, value: Val) -> bool {
         self.as_const(value).is_some_and(|scalar| scalar.bits == 0)
     }

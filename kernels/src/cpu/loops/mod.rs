@@ -6,7 +6,7 @@
 //! A nest whose inner axes are short may run as a table of shuffles instead.
 //! With [`rounds`], generated code also runs a loop around the nest.
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod generate;
 mod interpret;
 mod lane_term;
@@ -21,8 +21,8 @@ mod space;
 mod tests;
 
 use super::{Frame, Needs, Setup};
+use crate::cost;
 use crate::ir::{Kernel, Loop, Nest};
-use crate::{Error, cost};
 use interpret::Interpreter;
 use rounds::Rounds;
 use schedule::Schedule;
@@ -32,13 +32,13 @@ use space::Space;
 /// Compiles the nests of one plan, whose machine code shares one mapping.
 #[derive(Default)]
 pub(crate) struct Compiler {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     generator: generate::Generator,
 }
 
 /// The machine code of a plan.
 pub(crate) struct Code {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     mapping: generate::Mapping,
 }
 
@@ -51,7 +51,7 @@ pub(crate) struct CompiledNest {
 }
 
 enum Pass {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     Generated(generate::Call),
     #[cfg(target_arch = "x86_64")]
     Shuffled(Box<shuffle::Shuffled>),
@@ -94,18 +94,19 @@ impl Compiler {
             .unwrap_or_else(|| Pass::Interpreted(Box::new(Interpreter::new(schedule, setup.instruction_set))))
     }
 
-    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(unused_variables))]
     fn generated(&mut self, schedule: &Schedule, rounds: Option<Rounds>, setup: &Setup) -> Option<Pass> {
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         if setup.generate_code {
             return self.generator.add(schedule, rounds, setup.instruction_set).map(Pass::Generated);
         }
         None
     }
 
-    pub fn finish(self) -> Result<Code, Error> {
-        Ok(Code {
-            #[cfg(target_arch = "x86_64")]
+    /// `None` if the system refuses executable memory.
+    pub fn finish(self) -> Option<Code> {
+        Some(Code {
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             mapping: self.generator.finish()?,
         })
     }
@@ -126,8 +127,10 @@ pub(crate) fn shuffled_cycles(nest: &Nest, setup: &Setup) -> Option<f64> {
 impl CompiledNest {
     pub fn needs(&self) -> Needs {
         let private = self.passes.iter().map(|pass| match pass {
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+            Pass::Generated(_) => 0,
             #[cfg(target_arch = "x86_64")]
-            Pass::Generated(_) | Pass::Shuffled(_) => 0,
+            Pass::Shuffled(_) => 0,
             Pass::Interpreted(interpreter) => interpreter.private_bytes(),
         });
         Needs { shared: self.partial_bytes, private: private.max().unwrap_or(0) }
@@ -137,14 +140,14 @@ impl CompiledNest {
     ///
     /// `frame` belongs to the verified plan that this was made from, and meets its needs. `code` comes from the
     /// compiler that made this.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(unused_variables))]
     pub unsafe fn run(&self, code: &Code, frame: &Frame) {
         let share = |each: &Loop| frame.extent(each) as f64 / each.extent as f64;
         let is_short = self.time * self.limited.iter().map(share).product::<f64>() < cost::LEAST_SHARED;
         let frame = &Frame { threads: if is_short { 1 } else { frame.threads }, ..*frame };
         for pass in &self.passes {
             match pass {
-                #[cfg(target_arch = "x86_64")]
+                #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
                 Pass::Generated(call) => {
                     // SAFETY: the caller's promise, and each task runs once.
                     frame.for_each(call.tasks.count(frame), |frame, task| unsafe {

@@ -22,6 +22,8 @@ impl Machine {
     pub fn new(setup: &Setup) -> Machine {
         let (lanes, registers, generates, scales) = match setup.instruction_set {
             InstructionSet::Portable => (8, 16, false, false),
+            InstructionSet::Neon if setup.generate_code => (4, 32, true, false),
+            InstructionSet::Neon => (8, 16, false, false),
             InstructionSet::Avx2 => (8, 16, true, false),
             InstructionSet::Avx512 => (16, 32, true, true),
         };

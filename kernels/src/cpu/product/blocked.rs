@@ -106,12 +106,12 @@ impl Blocked {
 
         let ([kept_axes, mut folded_axes], clips) = axes(product, &arrays, on_loop);
         let dtypes = accesses.map(|each| each.1.view.dtype);
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         let paired = [super::quads::group_by_four, super::pairs::pair_up]
             .into_iter()
             .filter(|_| fold == Fold::Sum)
             .find_map(|group| group(&machine, setup.instruction_set, &mut folded_axes, dtypes));
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let (paired, _) = (None, &mut folded_axes);
         let (mut machine, dtypes, partners) = paired.unwrap_or((machine, dtypes, [0; 3]));
         let mut layout = Layout::choose(&kept_axes, &folded_axes, dtypes, &machine);

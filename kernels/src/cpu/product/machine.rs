@@ -59,7 +59,7 @@ impl Machine {
     }
 
     /// The same vectors, with other patches and copies, for lanes that hold several terms.
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     pub fn of_groups(&self, (patches, widen): super::pairs::Tables, terms: usize) -> Machine {
         Machine { patches, widen, deepest: DEEPEST_SLAB / 2, terms, ..*self }
     }

@@ -5,8 +5,12 @@
 
 #![allow(clippy::needless_range_loop, reason = "iterator adapters are not reliably inlined and unrolled")]
 
+#[cfg(target_arch = "aarch64")]
+use std::arch::aarch64::*;
+#[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 use std::marker::PhantomData;
+#[cfg(target_arch = "x86_64")]
 use std::mem::transmute;
 
 use half::bf16;
@@ -26,12 +30,20 @@ pub(super) fn pair_up(
     folded: &mut [Axis],
     [first, second, result]: [DType; 3],
 ) -> Option<(Machine, [DType; 3], [isize; 3])> {
+    #[cfg(target_arch = "x86_64")]
     let are_bytes = result == DType::I32 && first.size() == 1 && second.size() == 1;
     let are_bf16 = [first, second] == [DType::BF16; 2];
     let tables = match instructions {
+        #[cfg(target_arch = "x86_64")]
         InstructionSet::Avx512 if are_bf16 && is_x86_feature_detected!("avx512bf16") => bf16_512::TABLES,
+        #[cfg(target_arch = "x86_64")]
         InstructionSet::Avx512 if are_bytes && is_x86_feature_detected!("avx512vnni") => vnni_512::TABLES,
+        #[cfg(target_arch = "x86_64")]
         InstructionSet::Avx2 if are_bytes => words_256::TABLES,
+        #[cfg(target_arch = "aarch64")]
+        InstructionSet::Neon if are_bf16 && std::arch::is_aarch64_feature_detected!("bf16") => {
+            bf16_128::TABLES
+        }
         _ => return None,
     };
     let side_by_side = |dtype| match dtype {
@@ -174,6 +186,31 @@ macro_rules! tables {
 
 pub(super) use tables;
 
+/// An instruction of NEON that adds up groups of products, since none of them has a stable intrinsic.
+#[cfg(target_arch = "aarch64")]
+macro_rules! dot {
+    ($extension:literal, $instruction:literal, $total:expr, $a:expr, $b:expr) => {{
+        let mut total = $total;
+        std::arch::asm!(
+            concat!(".arch_extension ", $extension), $instruction,
+            inout(vreg) total, in(vreg) $a, in(vreg) $b, options(pure, nomem, nostack, preserves_flags),
+        );
+        total
+    }};
+}
+
+#[cfg(target_arch = "aarch64")]
+pub(super) use dot;
+
+#[cfg(target_arch = "aarch64")]
+tables! {
+    bf16_128: float32x4_t, "neon,bf16", add,
+    |total, a, b| dot!("bf16", "bfdot {:v}.4s, {:v}.8h, {:v}.8h", total, a, b),
+    from BF16 as Pairs<bf16, 1>;
+    patches 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
+}
+
+#[cfg(target_arch = "x86_64")]
 tables! {
     bf16_512: __m512, "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16", add,
     |total, a, b| _mm512_dpbf16_ps(total, transmute(a), transmute(b)),
@@ -181,6 +218,7 @@ tables! {
     patches 1 x [4, 8], 2 x [4, 8], 3 x [4, 8], 4 x [2, 4, 6]
 }
 
+#[cfg(target_arch = "x86_64")]
 tables! {
     vnni_512: __m512, "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni", add_integers,
     |total, a, b| transmute(_mm512_dpwssd_epi32(transmute(total), transmute(a), transmute(b))),
@@ -188,6 +226,7 @@ tables! {
     patches 1 x [4, 8], 2 x [4, 8], 3 x [4, 8], 4 x [2, 4, 6]
 }
 
+#[cfg(target_arch = "x86_64")]
 tables! {
     words_256: __m256, "avx2", add_integers,
     |total, a, b| total.add_integers(transmute(_mm256_madd_epi16(transmute(a), transmute(b)))),

@@ -1,12 +1,16 @@
-//! As [`pairs`](super::pairs), with four terms in a lane, for the instruction that multiplies unsigned bytes by signed ones.
+//! As [`pairs`](super::pairs), with four terms in a lane, for the instructions that multiply bytes.
 
 #![allow(clippy::needless_range_loop, reason = "iterator adapters are not reliably inlined and unrolled")]
 
-use std::arch::x86_64::*;
-use std::mem::transmute;
+#[cfg(target_arch = "aarch64")]
+use std::arch::{aarch64::*, is_aarch64_feature_detected};
+#[cfg(target_arch = "x86_64")]
+use std::{arch::x86_64::*, mem::transmute};
 
 use super::machine::Machine;
 use super::pack::{self, CopyFn, Side, Source, Way};
+#[cfg(target_arch = "aarch64")]
+use super::pairs::dot;
 use super::pairs::{Tables, group, tables};
 use super::patch::{self, Panel, PatchFn, Semiring};
 use super::vector::{MOST_LANES, Vector};
@@ -20,22 +24,38 @@ pub(super) fn group_by_four(
     folded: &mut [Axis],
     dtypes: [DType; 3],
 ) -> Option<(Machine, [DType; 3], [isize; 3])> {
-    let [unsigned_a, signed_a] = match instructions {
-        InstructionSet::Avx512 if is_x86_feature_detected!("avx512vnni") => {
-            [unsigned_a::TABLES, signed_a::TABLES]
-        }
-        #[cfg(test)]
-        InstructionSet::Avx2 => [tests::unsigned_a::TABLES, tests::signed_a::TABLES],
-        _ => return None,
-    };
-    let (straight, swapped) = match dtypes {
-        [DType::U8, DType::I8, DType::I32] => (unsigned_a, signed_a),
-        [DType::I8, DType::U8, DType::I32] => (signed_a, unsigned_a),
-        _ => return None,
-    };
+    let [first, second, DType::I32] = dtypes else { return None };
+    let straight = tables_for(instructions, [first, second])?;
+    let swapped = tables_for(instructions, [second, first])?;
     let mut machine = single.of_groups(straight, 4);
     machine.swapped_patches = Some(swapped.0);
     group(machine, folded, dtypes, |_| DType::F32)
+}
+
+/// For these types of A and B.
+#[cfg(target_arch = "x86_64")]
+fn tables_for(instructions: InstructionSet, dtypes: [DType; 2]) -> Option<Tables> {
+    let which = [[DType::U8, DType::I8], [DType::I8, DType::U8]].into_iter().position(|own| own == dtypes)?;
+    match instructions {
+        InstructionSet::Avx512 if is_x86_feature_detected!("avx512vnni") => {
+            Some([unsigned_a::TABLES, signed_a::TABLES][which])
+        }
+        #[cfg(test)]
+        InstructionSet::Avx2 => Some([tests::unsigned_a::TABLES, tests::signed_a::TABLES][which]),
+        _ => None,
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+fn tables_for(instructions: InstructionSet, dtypes: [DType; 2]) -> Option<Tables> {
+    let (tables, is_present) = match dtypes {
+        [DType::I8, DType::I8] => (signed::TABLES, is_aarch64_feature_detected!("dotprod")),
+        [DType::U8, DType::U8] => (unsigned::TABLES, is_aarch64_feature_detected!("dotprod")),
+        [DType::U8, DType::I8] => (unsigned_a::TABLES, is_aarch64_feature_detected!("i8mm")),
+        [DType::I8, DType::U8] => (signed_a::TABLES, is_aarch64_feature_detected!("i8mm")),
+        _ => return None,
+    };
+    (instructions == InstructionSet::Neon && is_present).then_some(tables)
 }
 
 /// Bytes whose three partners follow at equal distances.
@@ -71,6 +91,7 @@ impl<V: Vector<Cell = f32>> Source<V> for Quads {
     }
 }
 
+#[cfg(target_arch = "x86_64")]
 tables! {
     unsigned_a: __m512, "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni", add_integers,
     |total, a, b| transmute(_mm512_dpbusd_epi32(transmute(total), transmute(a), transmute(b))),
@@ -78,11 +99,44 @@ tables! {
     patches 1 x [4, 8], 2 x [4, 8], 3 x [4, 8], 4 x [2, 4, 6]
 }
 
+#[cfg(target_arch = "x86_64")]
 tables! {
     signed_a: __m512, "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni", add_integers,
     |total, a, b| transmute(_mm512_dpbusd_epi32(transmute(total), transmute(b), transmute(a))),
     from I8 as Quads, U8 as Quads;
     patches 1 x [4, 8], 2 x [4, 8], 3 x [4, 8], 4 x [2, 4, 6]
+}
+
+#[cfg(target_arch = "aarch64")]
+tables! {
+    signed: float32x4_t, "neon,dotprod", add_integers,
+    |total, a, b| dot!("dotprod", "sdot {:v}.4s, {:v}.16b, {:v}.16b", total, a, b),
+    from I8 as Quads, U8 as Quads;
+    patches 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
+}
+
+#[cfg(target_arch = "aarch64")]
+tables! {
+    unsigned: float32x4_t, "neon,dotprod", add_integers,
+    |total, a, b| dot!("dotprod", "udot {:v}.4s, {:v}.16b, {:v}.16b", total, a, b),
+    from I8 as Quads, U8 as Quads;
+    patches 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
+}
+
+#[cfg(target_arch = "aarch64")]
+tables! {
+    unsigned_a: float32x4_t, "neon,i8mm", add_integers,
+    |total, a, b| dot!("i8mm", "usdot {:v}.4s, {:v}.16b, {:v}.16b", total, a, b),
+    from I8 as Quads, U8 as Quads;
+    patches 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
+}
+
+#[cfg(target_arch = "aarch64")]
+tables! {
+    signed_a: float32x4_t, "neon,i8mm", add_integers,
+    |total, a, b| dot!("i8mm", "usdot {:v}.4s, {:v}.16b, {:v}.16b", total, b, a),
+    from I8 as Quads, U8 as Quads;
+    patches 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
 }
 
 /// A model of the instruction lets a processor without it test all the rest.
@@ -93,6 +147,7 @@ mod tests {
     use crate::testing::{Random, run_fenced};
     use crate::{Device, Executable, Options};
 
+    #[cfg(target_arch = "x86_64")]
     fn model(mut totals: [i32; 8], unsigned: [u8; 32], signed: [i8; 32]) -> [i32; 8] {
         for at in 0..32 {
             totals[at / 4] = totals[at / 4].wrapping_add(i32::from(unsigned[at]) * i32::from(signed[at]));
@@ -100,6 +155,7 @@ mod tests {
         totals
     }
 
+    #[cfg(target_arch = "x86_64")]
     tables! {
         unsigned_a: __m256, "avx2", add_integers,
         |total, a, b| transmute(model(transmute(total), transmute(a), transmute(b))),
@@ -107,6 +163,7 @@ mod tests {
         patches 1 x [4, 8], 2 x [2, 4, 6]
     }
 
+    #[cfg(target_arch = "x86_64")]
     tables! {
         signed_a: __m256, "avx2", add_integers,
         |total, a, b| transmute(model(transmute(total), transmute(b), transmute(a))),
@@ -117,8 +174,8 @@ mod tests {
     #[test]
     fn products_of_bytes_match_a_plain_loop_in_every_layout() {
         let mut random = Random::new(0);
-        for (case, sizes) in (0..16).flat_map(|case| [[29, 71, 36], [40, 19, 2200]].map(|it| (case, it))) {
-            let dtypes = if case & 8 == 0 { [DType::U8, DType::I8] } else { [DType::I8, DType::U8] };
+        for (case, sizes) in (0..32).flat_map(|case| [[29, 71, 36], [40, 19, 2200]].map(|it| (case, it))) {
+            let dtypes = [8, 16].map(|bit| if case & bit == 0 { DType::U8 } else { DType::I8 });
             let order = |which: usize| {
                 let [first, second] = [[0, 2], [2, 1], [0, 1]][which];
                 if case >> which & 1 == 0 { [first, second] } else { [second, first] }

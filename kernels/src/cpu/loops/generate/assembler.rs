@@ -5,6 +5,7 @@ use crate::InstructionSet;
 /// Appends instructions to the code, through [`Encode`](super::target::Encode).
 pub struct Assembler<'a> {
     pub code: &'a mut Vec<u8>,
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     pub set: InstructionSet,
 }
 
@@ -25,6 +26,7 @@ pub struct Placed {
     pub second: Location,
     /// Unless it is tied, and so is in the register of the result.
     pub third: Option<u8>,
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     pub mask: Option<u8>,
 }
 
@@ -96,6 +98,7 @@ pub enum Condition {
 }
 
 /// What a finished kernel asks of its prologue and its epilogue.
+#[cfg_attr(target_arch = "aarch64", expect(dead_code))]
 pub struct StackFrame<'a> {
     /// The frame starts at the stack pointer. Both are aligned to a [slot](super::builder::SLOT).
     pub bytes: usize,

@@ -39,6 +39,7 @@ struct Scope {
 const CHANGING: usize = usize::MAX;
 
 pub struct Builder<'a> {
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     pub set: InstructionSet,
     /// The 32-bit lanes of a register.
     pub lanes: usize,

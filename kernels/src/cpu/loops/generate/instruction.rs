@@ -45,6 +45,7 @@ pub fn is_wide(dtype: DType) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
     Vector,
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     Mask,
 }
 
@@ -144,6 +145,7 @@ impl Instruction {
         Instruction { form: Form::Tied, ..self.and_third(third) }
     }
 
+    #[cfg(target_arch = "x86_64")]
     pub fn masked(self, mask: Value) -> Instruction {
         Instruction { mask: Some(mask), ..self }
     }

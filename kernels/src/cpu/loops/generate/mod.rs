@@ -5,8 +5,10 @@
 //! [`builder`] hoists and shares them. [`homes`] decides what keeps a register across loops, [`allocate`] assigns the
 //! others, and [`control`] runs the loops. Those two hand their instructions to the [`assembler`].
 //!
-//! All that is shared by every instruction set. [`target`] says what one must supply, and [`x86`] supplies it.
+//! All that is shared by every instruction set. [`target`] says what one must supply, and `x86` and `aarch64` supply it.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod allocate;
 mod assembler;
 mod blueprint;
@@ -16,23 +18,23 @@ mod control;
 mod homes;
 mod instruction;
 mod lower;
+mod mapping;
 mod memory;
 mod steps;
 mod target;
+#[cfg(target_arch = "x86_64")]
 mod x86;
 
 use std::mem::MaybeUninit;
-use std::sync::LazyLock;
 
-use memmap2::{Mmap, MmapMut};
 use rustc_hash::FxHashMap;
 
 use super::rounds::Rounds;
 use super::schedule::{Schedule, Tasks};
+use crate::InstructionSet;
 use crate::cpu::Frame;
 use crate::cpu::memory::LINE;
 use crate::ir::Var;
-use crate::{Error, InstructionSet};
 use assembler::Assembler;
 use blueprint::{Blueprint, Start, Traffic};
 use builder::{Builder, Pool};
@@ -54,7 +56,7 @@ pub struct Generator {
 
 /// Read-only executable memory: the constants, last to first, and then the code.
 pub struct Mapping {
-    memory: Option<Mmap>,
+    memory: Option<mapping::Mapping>,
     code_start: usize,
 }
 
@@ -68,18 +70,10 @@ pub struct Call {
     pub tasks: Tasks,
 }
 
-/// Maps `size` bytes that `fill` writes. They are never writable and executable at once.
-fn map_executable(size: usize, fill: impl FnOnce(&mut [u8])) -> std::io::Result<Mmap> {
-    let mut memory = MmapMut::map_anon(size)?;
-    fill(&mut memory);
-    memory.make_exec()
-}
-
 impl Generator {
     /// `None` if the interpreter must run this. With `rounds`, the last loop runs in order.
     pub fn add(&mut self, schedule: &Schedule, rounds: Option<Rounds>, set: InstructionSet) -> Option<Call> {
-        static PERMITTED: LazyLock<bool> = LazyLock::new(|| map_executable(1, |_| ()).is_ok());
-        if !Builder::supports(set, &schedule.space.term) || !*PERMITTED {
+        if !Builder::supports(set, &schedule.space.term) {
             return None;
         }
         let (blueprint, starts) = Blueprint::new(schedule, rounds, set);
@@ -118,15 +112,17 @@ impl Generator {
         })
     }
 
-    pub fn finish(self) -> Result<Mapping, Error> {
+    /// `None` if the system refuses executable memory.
+    pub fn finish(self) -> Option<Mapping> {
         let code_start = self.pool.bytes();
         let bytes = code_start + self.code.len();
         let fill = |memory: &mut [u8]| {
             self.pool.write(&mut memory[..code_start]);
             memory[code_start..].copy_from_slice(&self.code);
         };
-        let memory = (!self.code.is_empty()).then(|| map_executable(bytes, fill)).transpose();
-        Ok(Mapping { memory: memory.map_err(|_| Error::OutOfMemory { bytes })?, code_start })
+        let memory =
+            (!self.code.is_empty()).then(|| mapping::map_executable(bytes, fill)).transpose().ok()?;
+        Some(Mapping { memory, code_start })
     }
 }
 
@@ -179,7 +175,11 @@ mod tests {
             let Case { mut nest, counts, .. } = Case::random(seed, &Profile::default());
             // Nothing runs, so the processor need not have these instructions.
             let setup = Setup {
-                instruction_set: InstructionSet::Avx512,
+                instruction_set: if cfg!(target_arch = "aarch64") {
+                    InstructionSet::Neon
+                } else {
+                    InstructionSet::Avx512
+                },
                 generate_code: true,
                 counters: &counts,
                 serial: false,

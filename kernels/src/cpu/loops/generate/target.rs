@@ -8,9 +8,12 @@
 //! set's choice: shared code only passes them on, and joins them as [`DType::Bool`].
 
 use super::super::lane_term::{LaneTerm, Step};
+#[cfg(target_arch = "aarch64")]
+pub use super::aarch64::Opcode;
 use super::assembler::{Condition, General, Placed, StackFrame};
 use super::instruction::{Address, Class, Instruction, Shift, Value, Vector};
 use super::memory::Part;
+#[cfg(target_arch = "x86_64")]
 pub use super::x86::Opcode;
 use crate::ir::{Binary, Compare, Unary, Val};
 use crate::{DType, InstructionSet};

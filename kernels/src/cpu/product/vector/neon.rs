@@ -13,7 +13,7 @@ unsafe fn copy_first<T: Copy, const LANES: usize>(from: *const T, to: *mut T, la
     for lane in 0..LANES {
         if lane < lanes {
             // SAFETY: the caller gives these lanes on both sides.
-            unsafe { *to.add(lane) = *from.add(lane) };
+            unsafe { to.add(lane).write_unaligned(from.add(lane).read_unaligned()) };
         }
     }
 }
