@@ -18,15 +18,18 @@ pub const MAX_OPERANDS: usize = 1 << 15;
 pub const MAX_AXES: usize = 64;
 
 /// The cells of one tensor, with an empty axis counted as 1. It also bounds every size and every number in a spec.
-pub const MAX_CELLS: usize = 1 << 48;
+pub const MAX_CELLS: usize = 1 << if usize::BITS < 64 { 30 } else { 48 };
 
 /// The cells that the windows of a spec may range over in one tensor, padding included.
-pub const MAX_PADDED_CELLS: usize = 1 << 56;
+pub const MAX_PADDED_CELLS: usize = 1 << if usize::BITS < 64 { 31 } else { 56 };
 
 /// Refuses dimensions that have more than [`MAX_CELLS`].
 pub fn check_cells(dims: &[usize]) -> Result<(), Error> {
     if dims.iter().fold(1usize, |cells, &size| cells.saturating_mul(size.max(1))) > MAX_CELLS {
-        let message = format!("the dimensions {dims:?} are too large: a tensor has at most 2^48 cells");
+        let message = format!(
+            "the dimensions {dims:?} are too large: a tensor has at most 2^{} cells",
+            MAX_CELLS.ilog2()
+        );
         return Err(Error::new(ErrorKind::Limit, message));
     }
     Ok(())

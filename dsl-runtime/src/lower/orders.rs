@@ -78,7 +78,8 @@ impl Ordered {
         let largest = network.steps(&found.order).iter().map(|step| step.cells).fold(0.0, f64::max);
         if largest > MAX_CELLS as f64 {
             let message = format!(
-                "in an intermediate: a tensor has at most 2^48 cells, and this network needs one of 2^{:.0} even in slices",
+                "in an intermediate: a tensor has at most 2^{} cells, and this network needs one of 2^{:.0} even in slices",
+                MAX_CELLS.ilog2(),
                 largest.log2().min(1024.0)
             );
             return Err(Error::new(ErrorKind::Limit, message));
@@ -111,7 +112,10 @@ fn checked<'a>(order: &'a Order, network: &Network) -> Result<&'a Order> {
         extents[cut.index] /= cut.pieces;
     }
     if order.slices() > MAX_CELLS as f64 {
-        return Err(Error::new(ErrorKind::Limit, "an order has at most 2^48 slices"));
+        return Err(Error::new(
+            ErrorKind::Limit,
+            format!("an order has at most 2^{} slices", MAX_CELLS.ilog2()),
+        ));
     }
     Ok(order)
 }

@@ -113,3 +113,10 @@ impl<'a> Frame<'a> {
         });
     }
 }
+
+impl Setup<'_> {
+    /// Without optimisation, kernels in Rust are many times slower than any generated code.
+    pub fn prefers_generated(&self) -> bool {
+        cfg!(unoptimised) && self.generate_code && self.instruction_set != InstructionSet::Portable
+    }
+}

@@ -30,6 +30,7 @@ pub struct Adapter {
     /// Its position in [`KINDS`].
     kind: usize,
     version: u32,
+    driver: u32,
     memory_bytes: u64,
     pub cache_id: [u8; vk::UUID_SIZE],
     /// What it offers, or why it cannot be used.
@@ -80,6 +81,7 @@ impl Adapter {
             name: properties.device_name_as_c_str().unwrap_or_default().to_string_lossy().into_owned(),
             kind,
             version: properties.api_version,
+            driver: properties.driver_version,
             memory_bytes: local.map(|heap| heap.size).max().unwrap_or(0),
             cache_id: properties.pipeline_cache_uuid,
             offer: match properties.api_version >= vk::API_VERSION_1_2 {
@@ -236,10 +238,11 @@ fn matrix_shape(instance: &Instance, handle: vk::PhysicalDevice) -> Option<Matri
 impl fmt::Display for Adapter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (major, minor) = (vk::api_version_major(self.version), vk::api_version_minor(self.version));
-        let (Adapter { number, name, .. }, gibibytes) = (self, self.memory_bytes as f64 / f64::from(1 << 30));
+        let (Adapter { number, name, driver, .. }, gibibytes) =
+            (self, self.memory_bytes as f64 / f64::from(1 << 30));
         write!(
             f,
-            "vulkan:{number}  {name}: {}, Vulkan {major}.{minor}, {gibibytes:.1} GiB",
+            "vulkan:{number}  {name}: {}, Vulkan {major}.{minor}, driver {driver:#x}, {gibibytes:.1} GiB",
             KINDS[self.kind].1
         )?;
         let limits = match &self.offer {

@@ -173,8 +173,11 @@ impl Resolved<'_> {
     }
 
     pub(super) fn too_large(&self, axis: Span) -> Error {
-        let message =
-            "this axis reaches too far: a size is at most 2^48, and a tensor with its padding 2^56 cells";
+        let message = format!(
+            "this axis reaches too far: a size is at most 2^{}, and a tensor with its padding 2^{} cells",
+            crate::limits::MAX_CELLS.ilog2(),
+            crate::limits::MAX_PADDED_CELLS.ilog2()
+        );
         self.spec.error(ErrorKind::Limit, message, &[axis])
     }
 }

@@ -315,8 +315,11 @@ impl Parser<'_> {
         let digits = self.cursor.digits().ok_or_else(|| self.stuck(Wanted::Other))?;
         match self.syntax.text[digits.range()].parse() {
             Ok(value) if value <= MAX_CELLS => Ok(Number::Literal(value)),
-            _ => Err(Error::new(ErrorKind::Limit, "this number is too large: the limit is 2^48")
-                .in_spec(&self.syntax.text, &[digits])),
+            _ => Err(Error::new(
+                ErrorKind::Limit,
+                format!("this number is too large: the limit is 2^{}", MAX_CELLS.ilog2()),
+            )
+            .in_spec(&self.syntax.text, &[digits])),
         }
     }
 }

@@ -76,7 +76,7 @@ impl Spec {
         if let Some((_, &hole)) =
             self.hole_values.iter().zip(&*self.syntax().holes).find(|(n, _)| **n > MAX_CELLS)
         {
-            let message = format!("`{}` is too large: the limit is 2^48", self.at(hole));
+            let message = format!("`{}` is too large: the limit is 2^{}", self.at(hole), MAX_CELLS.ilog2());
             return Err(self.error(ErrorKind::Limit, message, &[hole]));
         }
         for &Axis(form, span) in self.syntax().axes.iter() {

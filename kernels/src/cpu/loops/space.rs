@@ -46,6 +46,7 @@ impl Origin {
 
 /// The cells that one read or store touches.
 #[derive(Clone, Debug)]
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
 pub struct Stream {
     pub origin: Origin,
     /// In bytes from the origin, where its array starts.
@@ -169,6 +170,7 @@ impl Space {
     }
 
     /// The read that the position of a lookup follows from, if it follows from just one.
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     pub fn source_of(&self, position: Val) -> Option<&Stream> {
         let (mut is_needed, mut sources) = (vec![false; position.0 + 1], Vec::new());
         is_needed[position.0] = true;
@@ -250,6 +252,7 @@ impl Space {
     }
 
     /// Its footprint in all the rounds of the repeats around it.
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     pub fn sweep(&self, stream: &Stream) -> usize {
         let counters = stream.address.terms().iter().filter(|term| matches!(term.0, Var::Counter(_)));
         counters.fold(self.footprint(stream), |bytes, term| bytes.saturating_mul(self.extent(term.0)))

@@ -85,7 +85,7 @@ impl Blocked {
     /// `None` where fused loops are the better way, or the only one.
     pub fn new(product: &Product, setup: &Setup, compiler: &mut Compiler) -> Option<Blocked> {
         let &Product { ref loops, kept, ref operands, ref result, fold, .. } = product;
-        if loops.iter().any(|each| each.extent == 0) {
+        if loops.iter().any(|each| each.extent == 0) || setup.prefers_generated() {
             return None;
         }
         let machine = Machine::new(setup.instruction_set, product);

@@ -147,9 +147,13 @@ impl Sizes<'_> {
             if matches!(self.axes[axis].size, Some(Size::Any(_))));
         let error = match clash {
             Clash::Computed(error) => return self.graph.conflict(error, node, []),
-            Clash::TooLarge => {
-                Error::new(ErrorKind::Limit, "this tensor is too large: the limit is 2^48 cells")
-            }
+            Clash::TooLarge => Error::new(
+                ErrorKind::Limit,
+                format!(
+                    "this tensor is too large: the limit is 2^{} cells",
+                    crate::limits::MAX_CELLS.ilog2()
+                ),
+            ),
             Clash::Formula => {
                 involved.insert(0, constraint.axis as usize);
                 let is_declared =

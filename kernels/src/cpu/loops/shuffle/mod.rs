@@ -40,6 +40,7 @@ impl Shuffled {
             && space.reads.len() <= 1 + usize::from(is_product)
             && !space.reads.iter().any(|read| space.writes(read));
         if setup.instruction_set == InstructionSet::Portable
+            || setup.prefers_generated()
             || !is_plain
             || points < LEAST_POINTS
             || space.points(true) > MOST_TERMS
