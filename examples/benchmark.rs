@@ -1,4 +1,4 @@
-//! Prints the FLOP/s of products, attention and a training step on a device.
+//! Prints the FLOP/s of products, attention and a training step on a device, and checks them against the CPU.
 
 use std::env;
 use std::process::Command;
@@ -92,12 +92,28 @@ impl Workload {
         ]
     }
 
-    /// The median seconds of a run, the wait for it included.
-    fn time(&self, device: &Device) -> anyhow::Result<f64> {
+    fn inputs(&self, device: &Device) -> einfach::Result<Vec<Tensor>> {
         let draw =
             |(shape, seed): (&Vec<usize>, u64)| normal(Key::new(seed).to(device), &shape[..], self.dtype);
-        let inputs = self.shapes.iter().zip(0..).map(draw).collect::<Vec<_>>().eval()?;
-        let function = self.function;
+        self.shapes.iter().zip(0..).map(draw).collect::<Vec<_>>().eval()
+    }
+
+    /// How far its results are from the CPU's, as a share of their norm.
+    fn error(&self, device: &Device) -> anyhow::Result<f32> {
+        let inputs = self.inputs(device)?;
+        let found = (self.function)(&inputs).eval()?.to(&Device::cpu()).eval()?;
+        let expected = (self.function)(&inputs.to(&Device::cpu()).eval()?);
+        let squares = |x: Tensor| square(x).sum();
+        let errors = found
+            .iter()
+            .zip(&expected)
+            .map(|(a, b)| squares(a.widened() - b.widened()) / squares(b.widened()));
+        Ok(sqrt(errors.fold(Tensor::from(0.0), maximum)).item()?)
+    }
+
+    /// The median seconds of a run, the wait for it included.
+    fn time(&self, device: &Device) -> anyhow::Result<f64> {
+        let (inputs, function) = (self.inputs(device)?, self.function);
         let step = jit(move |inputs: Vec<Tensor>| function(&inputs));
         let lap = || -> anyhow::Result<Duration> {
             let start = Instant::now();
@@ -146,18 +162,29 @@ fn main() -> anyhow::Result<()> {
             .iter()
             .try_for_each(|workload| workload.time(&device).map(|time| println!("{time}")));
     }
-    let mut naive = Vec::new().into_iter();
+    let (version, build) =
+        (env!("CARGO_PKG_VERSION"), if cfg!(debug_assertions) { "debug" } else { "release" });
+    println!("einfach {version}, a {build} build on {} {}", env::consts::OS, env::consts::ARCH);
+    let (mut naive, mut wrong) = (Vec::new().into_iter(), Vec::new());
     if !device.is_cpu() {
         let (name, descriptions) = (format!("{device} "), Device::describe_vulkan()?);
         descriptions.iter().filter(|text| text.starts_with(&name)).for_each(|text| println!("{text}\n"));
         naive = naive_times(&device, size)?.into_iter();
     }
-    println!("{:40}{:>10}{:>10}{:>15}", "workload", "ms", "GFLOP/s", "naive GFLOP/s");
+    println!("{:40}{:>10}{:>10}{:>15}{:>10}", "workload", "ms", "GFLOP/s", "naive GFLOP/s", "error");
     for workload in &workloads {
         let (time, rate) =
             (workload.time(&device)?, |time: f64| format!("{:.2}", workload.flops as f64 / time / 1e9));
         let baseline = naive.next().map_or("-".into(), rate);
-        println!("{:40}{:>10.3}{:>10}{baseline:>15}", workload.name, time * 1e3, rate(time));
+        let error = workload.error(&device)?;
+        println!("{:40}{:>10.3}{:>10}{baseline:>15}{error:>10.0e}", workload.name, time * 1e3, rate(time));
+        let is_right = error < if workload.dtype == DType::F16 { 2e-3 } else { 1e-4 };
+        wrong.extend((!is_right).then_some(workload.name.as_str()));
     }
+    ensure!(
+        wrong.is_empty(),
+        "these differ from the CPU, so please report all of the above: {}",
+        wrong.join("; ")
+    );
     Ok(())
 }

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::Parser;
+use einfach::Batches;
 use einfach::distributed::World;
 use einfach::{nn, prelude::*};
 use support::Digits;
@@ -51,9 +52,7 @@ fn main() -> anyhow::Result<()> {
     let params = world.broadcast(Params::init(seed, |p| mlp(p, &train.images))?.to(&device))?;
     let mut state = (AdamW::new(&params, 3e-3), params);
 
-    let data = train.clone();
-    let differentiate = jit(move |(params, rows): (Params, Tensor)| {
-        let shard = data.select(&rows);
+    let differentiate = jit(|(params, shard): (Params, Digits)| {
         let loss = cross_entropy(mlp(&params, &shard.images), shard.labels);
         (loss.grad(&params), loss)
     });
@@ -64,9 +63,9 @@ fn main() -> anyhow::Result<()> {
     for epoch in 1..=epochs {
         let mut total = 0.0;
         // Every rank has the same key, and so the same batches.
-        for rows in &train.batches(&Key::new(seed).fold_in(epoch), batch)?[..steps] {
+        for whole in Batches::of(batch).shuffled(&Key::new(seed).fold_in(epoch)).over(&train)?.take(steps) {
             let (grads, loss) =
-                world.average(differentiate.call((state.1.clone(), world.shard(&rows.rebatch())))?)?;
+                world.average(differentiate.call((state.1.clone(), whole.map(|rows| world.shard(rows))))?)?;
             descend.update(&mut state, grads)?;
             total += loss.item::<f32>()?;
         }

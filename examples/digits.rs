@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use einfach::Batches;
 use einfach::prelude::*;
 use indicatif::ProgressBar;
 use support::Digits;
@@ -48,9 +49,7 @@ fn run(Arguments { device, epochs, seed, data }: Arguments) -> anyhow::Result<()
     println!("{params}");
     let mut state = (AdamW::new(&params, 3e-3), params);
 
-    let data = train.clone();
-    let step = jit(move |((opt, params), rows): ((AdamW, Params), Tensor)| {
-        let batch = data.select(&rows);
+    let step = jit(|((opt, params), batch): ((AdamW, Params), Digits)| {
         let loss = cross_entropy(mlp(&params, &batch.images), batch.labels);
         let grads = loss.grad(&params);
         (opt.update(params, &grads), loss)
@@ -59,8 +58,8 @@ fn run(Arguments { device, epochs, seed, data }: Arguments) -> anyhow::Result<()
     let bar = ProgressBar::new(epochs.into());
     for epoch in 1..=epochs {
         let mut losses = Vec::new();
-        for rows in train.batches(&Key::new(seed).fold_in(epoch), 32)? {
-            losses.push(step.update(&mut state, rows)?.item::<f32>()?);
+        for batch in Batches::of(32).shuffled(&Key::new(seed).fold_in(epoch)).over(&train)? {
+            losses.push(step.update(&mut state, batch)?.item::<f32>()?);
         }
         let loss = losses.iter().sum::<f32>() / losses.len() as f32;
         bar.suspend(|| println!("epoch {epoch:2}  loss {loss:.4}"));

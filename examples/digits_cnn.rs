@@ -3,6 +3,7 @@
 mod support;
 
 use clap::Parser;
+use einfach::Batches;
 use einfach::nn::{self, BatchNorm};
 use einfach::optim::{cosine_decay, warmup};
 use einfach::prelude::*;
@@ -50,9 +51,8 @@ fn main() -> anyhow::Result<()> {
     println!("{params}");
     let mut state = (AdamW::new(&params, 0.0), params, Key::new(1)).to(&device);
 
-    let data = train.clone();
-    let step = jit(move |((opt, params, key), rows): ((AdamW, Params, Key), Tensor)| {
-        let (batch, (key, next_key)) = (data.select(&rows), key.split());
+    let step = jit(move |((opt, params, key), batch): ((AdamW, Params, Key), Digits)| {
+        let (key, next_key) = key.split();
         // `run` collects the running statistics of batch norm.
         let (loss, updated) = params.run(|p| cross_entropy(cnn(p, &batch.images, Some(&key)), &batch.labels));
         let rate = 1e-2 * warmup(opt.steps(), 20) * cosine_decay(opt.steps(), steps);
@@ -60,8 +60,8 @@ fn main() -> anyhow::Result<()> {
         ((opt, params, next_key), ())
     });
     for epoch in (0..epochs).progress() {
-        for rows in train.batches(&Key::new(2).fold_in(epoch), BATCH)? {
-            step.update(&mut state, rows)?;
+        for batch in Batches::of(BATCH).shuffled(&Key::new(2).fold_in(epoch)).over(&train)? {
+            step.update(&mut state, batch)?;
         }
     }
 

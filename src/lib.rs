@@ -22,6 +22,8 @@
 
 extern crate self as einfach;
 
+pub mod axes;
+mod batches;
 #[cfg(doctest)]
 mod book;
 #[cfg(feature = "mpi")]
@@ -48,6 +50,7 @@ pub use einfach_runtime::{
 /// The version of `ndarray` whose arrays tensors are made from.
 pub use ndarray;
 
+pub use self::batches::{Batches, LastBatch};
 pub use self::params::{Init, Params};
 pub use self::saved::SavedProgram;
 

@@ -296,3 +296,71 @@ fn a_loss_names_the_two_shapes_that_differ() {
     let error = nn::mse_loss(&ones("4 | 1", DType::F32), &ones("4 |", DType::F32)).shape().unwrap_err();
     assert_eq!(error.message(), "a prediction and its target must have one shape: `4|1` differs from `4|`");
 }
+
+#[test]
+fn images_of_other_sizes() {
+    use nn::Interpolation::*;
+    for (name, how) in [("nearest", Nearest), ("bilinear", Bilinear), ("aligned", AlignedBilinear)] {
+        check(&format!("resize_{name}"), |p| nn::resize2d(&p.param("x"), [8, 3], how));
+    }
+    check("adaptive_avg_pool2d", |p| nn::adaptive_avg_pool2d(&p.param("x"), [3, 9]));
+    check("adaptive_max_pool2d", |p| nn::adaptive_max_pool2d(&p.param("x"), [3, 1]));
+}
+
+#[test]
+fn padding_rolling_and_splitting() {
+    use einfach::axes::{Padding::*, pad, roll, split};
+    for (name, padding) in
+        [("constant", Constant(1.5)), ("replicate", Edge), ("reflect", Reflect), ("circular", Circular)]
+    {
+        check(&format!("pad_{name}"), |p| {
+            pad(&pad(&p.param("x").rebatch(), 1, [2, 0], padding), -2, [1, 3], padding)
+        });
+    }
+    check("roll", |p| roll(&roll(&p.param("x"), 1, -7), -1, 3));
+    check("split", |p| {
+        let [first, none, last] = split(&p.param("x"), 2, [1, 0, 6]);
+        first * last + none.sum()
+    });
+    let refusals = [
+        (pad(&range(3), 0, [3, 0], Reflect), "too short"),
+        (roll(&range(3), -2, 1), "no axis -2"),
+        (split(&range(3), 0, [1, 1])[0].clone(), "do not make up"),
+    ];
+    for (tensor, words) in refusals {
+        let message = tensor.eval().unwrap_err().to_string();
+        assert!(message.contains(words) && message.contains("nn.rs"), "{message}");
+    }
+}
+
+#[test]
+fn group_norm_and_ctc() {
+    check("group_norm", |p| nn::group_norm(p, &p.param("x").rebatch(), 2, 1e-5));
+    check("ctc_loss", |p| {
+        let scores = log_softmax("... | c", p.param("x").with_shape("_, _ | _"));
+        let [targets, steps, lengths] = ["targets", "steps", "lengths"].map(|name| p.param(name).rebatch());
+        nn::ctc_loss(&scores, &targets, &steps, &lengths, 1)
+    });
+}
+
+#[test]
+fn batches_hold_each_row_once_and_keep_a_tree_together() {
+    use einfach::{Batches, LastBatch};
+    let data = (range(10).rebatch(), (range(10) * 2).reshape("10 | 1"));
+    let rows = |batches: Batches| {
+        let each = batches.over(&data).unwrap().map(|(rows, doubled)| {
+            assert_eq!(doubled.to_vec::<i32>().unwrap(), (&rows * 2).to_vec::<i32>().unwrap());
+            rows.to_vec::<i32>().unwrap()
+        });
+        Vec::from_iter(each)
+    };
+    assert_eq!(rows(Batches::of(4)), [&[0, 1, 2, 3][..], &[4, 5, 6, 7], &[8, 9]]);
+    assert_eq!(rows(Batches::of(4).last(LastBatch::Dropped)).len(), 2);
+    assert_eq!(rows(Batches::of(4).last(LastBatch::Filled))[2], [8, 9, 0, 1]);
+    let mut shuffled = rows(Batches::of(3).shuffled(&Key::new(5))).concat();
+    assert!(!shuffled.is_sorted() && shuffled == rows(Batches::of(10).shuffled(&Key::new(5)))[0]);
+    shuffled.sort();
+    assert_eq!(shuffled, Vec::from_iter(0..10));
+    let uneven = Batches::of(2).over(&(range(3), range(4))).err().unwrap().to_string();
+    assert!(uneven.contains("3 rows") && uneven.contains("has 4"), "{uneven}");
+}

@@ -40,18 +40,6 @@ impl Digits {
         Ok((part(false), part(true)))
     }
 
-    /// The row numbers in a random order, `size` at a time.
-    pub fn batches(&self, key: &Key, size: usize) -> Result<Vec<Tensor>> {
-        let order = permutation(key, self.labels.shape()?.cells()).cast(DType::I32).to_vec::<i32>()?;
-        let device = self.labels.device()?;
-        Ok(order.chunks(size).map(|rows| Tensor::from(rows).to(&device)).collect())
-    }
-
-    /// The images and labels of these rows.
-    pub fn select(&self, rows: &Tensor) -> Self {
-        self.map(|data| take("[n] | ...; b | => b | ...", data, rows))
-    }
-
     /// The share of the images whose label has the highest score.
     pub fn accuracy(&self, scores: &Tensor<"n | 10">) -> Result<f32> {
         Ok((argmax("... | d", scores) == self.labels).cast(DType::F32).mean().item()?)

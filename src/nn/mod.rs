@@ -22,6 +22,7 @@
 mod attention;
 mod cache;
 mod convolution;
+mod ctc;
 mod dense;
 mod loss;
 mod mask;
@@ -29,12 +30,14 @@ mod multi_head;
 mod norm;
 mod pool;
 mod recurrent;
+mod resize;
 mod rotary;
 mod window;
 
 pub use attention::{Scoring, attention, grouped_attention};
 pub use cache::KvCache;
 pub use convolution::{Conv, conv_transpose1d, conv_transpose2d, conv1d, conv2d};
+pub use ctc::ctc_loss;
 pub use dense::{dropout, embedding, linear, linear_without_bias};
 pub use loss::{
     binary_cross_entropy_with_logits, huber_loss, kl_divergence, l1_loss, mse_loss, nll_loss,
@@ -42,9 +45,10 @@ pub use loss::{
 };
 pub use mask::Mask;
 pub use multi_head::{Attention, cached_self_attention, cross_attention, self_attention};
-pub use norm::{BatchNorm, batch_norm, layer_norm, rms_norm};
+pub use norm::{BatchNorm, batch_norm, group_norm, layer_norm, rms_norm};
 pub use pool::{Pool, avg_pool1d, avg_pool2d, max_pool1d, max_pool2d};
 pub use recurrent::{gru, gru_cell, lstm, lstm_cell};
+pub use resize::{Interpolation, adaptive_avg_pool2d, adaptive_max_pool2d, resize2d};
 pub use rotary::{Rotary, rotary};
 pub use window::PerAxis;
 

@@ -54,6 +54,30 @@ pub fn layer_norm(p: &Params, x: &Tensor<"... | c">, epsilon: f64) -> Tensor<"..
     refuse_negative("epsilon", epsilon).unwrap_or(y)
 }
 
+/// As [`layer_norm`], for each of so many `groups` of neighbouring channels, over all the positions of a sample.
+///
+/// ```
+/// # use einfach::{nn, prelude::*};
+/// let x = tensor!([[1.0, 8.0], [3.0, 4.0]]);
+/// let p = Params::init(0, |p| nn::group_norm(p, &x, 2, 0.0))?;
+/// assert_eq!(nn::group_norm(&p, &x, 2, 0.0).to_vec::<f32>()?, [-1.0, 1.0, 1.0, -1.0]);
+/// # Ok::<(), einfach::Error>(())
+/// ```
+#[op]
+#[track_caller]
+pub fn group_norm(
+    p: &Params,
+    x: &Tensor<"... | ..., c">,
+    groups: usize,
+    epsilon: f64,
+) -> Tensor<"... | ..., c"> {
+    let (weight, bias): (Tensor<"c">, Tensor<"c">) = (p.ones("weight"), p.zeros("bias"));
+    let grouped = einsum("... | ..., (g:{groups}, k) => ... | ..., g, k", x.widened());
+    let centred = Centred::new("... | ..., g, k => ... | g, 0", &grouped, epsilon);
+    let y = einsum("... | ..., g, k => ... | ..., (g, k)", centred.cells * centred.normaliser(epsilon));
+    refuse_negative("epsilon", epsilon).unwrap_or(narrowed(y * weight + bias, x))
+}
+
 /// Divides the channels of each sample by their root mean square, then applies `weight`.
 ///
 /// ```
