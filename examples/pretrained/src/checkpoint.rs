@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use einfach::files::load_safetensors;
 use einfach::{Params, Tensor, Tree};
-use hf_hub::Cache;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::hub::download;
+use crate::hub::{self, download};
 
 const WEIGHTS: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
@@ -63,6 +62,9 @@ impl Checkpoint {
         let wanted = files.join("` or `");
         self.find(files)?.with_context(|| match self {
             Self::Folder(folder) => format!("the folder `{}` has no `{wanted}`", folder.display()),
+            Self::Hub(name) if hub::is_offline() => {
+                format!("`HF_HUB_OFFLINE` is set, and the cache has no `{name}` with `{wanted}`")
+            }
             Self::Hub(name) => {
                 format!("there is no folder `{name}`, and the hub has no `{name}` with `{wanted}`")
             }
@@ -74,8 +76,13 @@ impl Checkpoint {
         match self {
             Self::Folder(folder) => Ok(files.iter().map(|file| folder.join(file)).find(|path| path.exists())),
             Self::Hub(name) => {
-                let cache = Cache::from_env().model(name.clone());
-                let downloaded = || files.iter().find_map(|file| download(name, file).transpose());
+                let cache = hub::cache().model(name.clone());
+                let downloaded = || {
+                    files
+                        .iter()
+                        .filter(|_| !hub::is_offline())
+                        .find_map(|file| download(name, file).transpose())
+                };
                 files.iter().find_map(|file| cache.get(file)).map(Ok).or_else(downloaded).transpose()
             }
         }

@@ -3,10 +3,10 @@
 //! `hf_hub`'s own transfer reads a file's commit from a ranged `GET`, which some mirrors answer without one. This
 //! asks by `HEAD`, as the Python client does.
 
-use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, bail};
 use hf_hub::Cache;
@@ -21,11 +21,37 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A mirror may fetch a whole file before it answers.
 const READ_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// How often a transfer that breaks is started.
+const ATTEMPTS: u64 = 3;
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// Where the hub's own clients keep their files.
+pub fn cache() -> Cache {
+    env::var_os("HF_HUB_CACHE")
+        .filter(|path| !path.is_empty())
+        .map_or_else(Cache::from_env, |path| Cache::new(path.into()))
+}
+
+pub fn is_offline() -> bool {
+    variable("HF_HUB_OFFLINE")
+        .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
+}
+
 /// Downloads a file of the model `name`, and shows the progress. `None` if the hub has no such file.
 pub fn download(name: &str, file: &str) -> Result<Option<PathBuf>> {
     let url = ApiBuilder::from_env().build()?.model(name.into()).url(file);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(transfer(&url, name, file));
+    let mut outcome = runtime.block_on(transfer(&url, name, file));
+    for attempt in 1..ATTEMPTS {
+        // Only a body that breaks off gives such an error.
+        if outcome.as_ref().is_err_and(|error| error.is::<reqwest::Error>()) {
+            std::thread::sleep(Duration::from_millis(300 * attempt));
+            outcome = runtime.block_on(transfer(&url, name, file));
+        }
+    }
     outcome.with_context(|| format!("there is no folder `{name}`, and downloading {url} failed"))
 }
 
@@ -42,7 +68,7 @@ async fn transfer(url: &str, name: &str, file: &str) -> Result<Option<PathBuf>> 
     let commit = commit.context("the answer names no commit, so it does not come from a hub")?;
     let Some(mut body) = request(Method::GET, url, Policy::default()).await? else { return Ok(None) };
 
-    let cache = Cache::from_env().model(name.into());
+    let cache = cache().model(name.into());
     let path = cache.pointer_path(commit).join(file);
     let folder = path.parent().context("the file has no name")?;
     fs::create_dir_all(folder).with_context(|| format!("cannot make `{}`", folder.display()))?;
@@ -67,7 +93,7 @@ async fn request(method: Method, url: &str, redirects: Policy) -> Result<Option<
     let client =
         Client::builder().redirect(redirects).connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT);
     let mut request = client.build()?.request(method, url);
-    if let Some(token) = Cache::from_env().token() {
+    if let Some(token) = variable("HF_TOKEN").or_else(|| Cache::from_env().token()) {
         request = request.bearer_auth(token);
     }
     let response = request.send().await;

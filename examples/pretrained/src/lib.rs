@@ -1,5 +1,6 @@
-//! Llama, GPT-2 and ResNet, on their checkpoints as published.
+//! Llama, GPT-2, BERT and ResNet, on their checkpoints as published.
 
+pub mod bert;
 pub mod checkpoint;
 pub mod gpt2;
 mod hub;

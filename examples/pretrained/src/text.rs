@@ -3,8 +3,17 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Error, Result};
+use anyhow::{Context, Error, Result, ensure};
 use tokenizers::Tokenizer;
+
+/// Reads UTF-8, or UTF-16 with a byte order mark. Each line then ends in `\n`.
+pub fn read_text(path: &Path) -> Result<String> {
+    let name = path.display();
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read `{name}`"))?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed && !text.contains('\0'), "`{name}` is not in UTF-8, and its encoding is unknown");
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
 
 /// Reads a `tokenizer.json`.
 pub fn whole_tokenizer(path: &Path) -> tokenizers::Result<Tokenizer> {

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result};
 use clap::Parser;
 use einfach::prelude::*;
 use einfach_onnx::Model;
 use pretrained::checkpoint::Checkpoint;
-use pretrained::text::whole_tokenizer;
+use pretrained::text::{read_text, whole_tokenizer};
 use tokenizers::{Encoding, TruncationDirection};
 
 /// The lines that are encoded at once, and the most tokens of one beside the marks of its ends.
@@ -40,13 +40,8 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
-    let name = arguments.file.display();
-    let bytes = std::fs::read(&arguments.file).with_context(|| format!("cannot read `{name}`"))?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed && !text.contains('\0'), "`{name}` is not in UTF-8, and its encoding is unknown");
-    let text = text.replace("\r\n", "\n");
-    let lines =
-        Vec::from_iter((1..).zip(text.split(['\n', '\r'])).filter(|(_, line)| !line.trim().is_empty()));
+    let text = read_text(&arguments.file)?;
+    let lines = Vec::from_iter((1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()));
 
     let checkpoint = Checkpoint::new(&arguments.model)?;
     let model =

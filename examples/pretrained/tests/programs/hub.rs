@@ -46,3 +46,36 @@ fn a_mistyped_folder_is_not_looked_up() {
     assert_message("./models/gpt2", "", &["neither a folder nor a name"]);
     assert_message("Cargo.toml", "", &["is a file"]);
 }
+
+#[test]
+fn the_variables_of_the_hub_are_obeyed_and_a_broken_transfer_starts_again() {
+    let (listener, [home, cache]) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), [(); 2].map(|()| TempDir::new().unwrap()));
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let whole =
+            "HTTP/1.0 200 OK\r\nx-repo-commit: c0ffee\r\ncontent-length: 21\r\n\r\n{\"model_type\":\"bert\"}";
+        for (number, mut stream) in listener.incoming().flatten().enumerate() {
+            let lines =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let answer = match lines.filter(|line| line == "authorization: Bearer secret").count() {
+                0 => "HTTP/1.0 401 Unauthorized\r\n\r\n",
+                _ => &whole[..whole.len() - usize::from(number == 1)],
+            };
+            stream.write_all(answer.as_bytes()).ok();
+        }
+    });
+    let ask = |variable: (&str, &str), words: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gpt2"));
+        command
+            .env_clear()
+            .env("HF_ENDPOINT", &endpoint)
+            .env("HF_HOME", home.path())
+            .env("HF_HUB_CACHE", cache.path());
+        assert_refused(command.envs([variable]).args(["--model", "owner/model", "--prompt", "a"]), words);
+    };
+    ask(("HF_HUB_OFFLINE", "1"), &["HF_HUB_OFFLINE", "config.json"]);
+    ask(("HF_TOKEN", "secret"), &["describes a `bert` model"]);
+    assert!(cache.path().join("models--owner--model").is_dir() && !home.path().join("hub").exists());
+    ask(("HF_HUB_OFFLINE", "true"), &["describes a `bert` model"]);
+}

@@ -1,5 +1,6 @@
 //! The programs as a user runs them, on small checkpoints.
 
+mod finetune;
 mod gpt2;
 mod hub;
 mod llama;
