@@ -15,6 +15,7 @@ chapters! {
     vulkan "vulkan.md"
     axis_kinds "axis-kinds.md"
     coming_from "coming-from.md"
+    coming_from_jax "coming-from-jax.md"
     files "files.md"
     first_specs "first-specs.md"
     inferred_shapes "inferred-shapes.md"

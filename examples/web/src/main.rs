@@ -10,7 +10,8 @@ fn loss(weights: &[Tensor], x: &Tensor<"n">) -> Tensor {
 
 fn train(steps: u32) -> einfach::Result<f32> {
     let x = (range(64) / 10.0 - 3.2).cast(DType::F32).eval()?;
-    let mut weights = Vec::from_iter((0..3).map(|seed| normal(Key::new(seed), [16], DType::F32) * 0.5)).eval()?;
+    let mut weights =
+        Vec::from_iter((0..3).map(|seed| normal(Key::new(seed), [16], DType::F32) * 0.5)).eval()?;
     let step = jit(|(weights, x): (Vec<Tensor>, Tensor)| {
         let slopes = loss(&weights, &x).grad(&weights);
         Vec::from_iter(weights.iter().zip(slopes).map(|(weight, slope)| weight - slope * 0.05))

@@ -34,6 +34,6 @@ fn the_book_lists_the_operators() {
         names.sort_unstable();
         format!("| {family} | {} |\n", names.join(", "))
     });
-    let table = format!("| Family | Operators |\n|---|---|\n{}", String::from_iter(rows));
+    let table = format!("# ONNX operators\n\n| Family | Operators |\n|---|---|\n{}", String::from_iter(rows));
     expect_test::expect_file!["../../../book/src/onnx-operators.md"].assert_eq(&table);
 }

@@ -96,8 +96,8 @@ impl<'a> Generator<'a> {
         let views = tiles
             .views
             .iter()
-            .cloned()
             .filter(|it| it.0.place != Place::Scratch)
+            .cloned()
             .chain(room.map(|it| (it, true)));
         launch.touches.extend(views.map(|(view, writes)| Touch {
             place: view.place,
