@@ -2,8 +2,8 @@
 
 use ndarray::SliceInfoElem;
 
-use crate::nn::refused;
 use crate::prelude::*;
+use crate::refusal::refused;
 use crate::{Error, ErrorKind, Result};
 
 /// What [`pad`] puts beside the ends of an axis.

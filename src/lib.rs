@@ -34,6 +34,7 @@ pub mod optim;
 mod params;
 mod precision;
 pub mod quantized;
+mod refusal;
 mod saved;
 
 pub use einfach_macros::{Tree, op, tensor};

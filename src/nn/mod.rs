@@ -53,13 +53,8 @@ pub use rotary::{Rotary, rotary};
 pub use window::PerAxis;
 
 pub use crate::prelude::cross_entropy;
-use crate::{Error, ErrorKind, Tensor, einsum};
-
-/// A tensor that carries the complaint about a layer's setting.
-#[track_caller]
-pub(crate) fn refused(message: String) -> Tensor {
-    Error::new(ErrorKind::Argument, message).into()
-}
+use crate::refusal::refused;
+use crate::{Tensor, einsum};
 
 /// The complaint about a setting that is negative or not finite, if it is.
 #[track_caller]

@@ -1,9 +1,9 @@
 //! Mixed precision: the model runs in a half type, and the optimiser keeps f32 master weights.
 
 use super::weights::{float_weights, map_weights};
-use crate::nn::refused;
 use crate::precision::narrowed;
 use crate::prelude::*;
+use crate::refusal::refused;
 
 /// A copy of a tree with its weights in `dtype`. Gradients flow back to the original, in its own type.
 /// Running statistics and integer tensors keep their types.

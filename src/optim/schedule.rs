@@ -2,8 +2,8 @@
 
 use std::f64::consts::PI;
 
-use crate::nn::refused;
 use crate::prelude::*;
+use crate::refusal::refused;
 
 /// Rises in a line from `1 / length` at step 0, and stays at 1 from step `length - 1` on.
 ///

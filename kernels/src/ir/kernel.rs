@@ -51,6 +51,9 @@ pub struct View {
 }
 
 impl View {
+    /// The size of an axis that a back end knows it stays inside. A view with one has no span.
+    pub(crate) const ENDLESS: usize = usize::MAX / 4;
+
     /// A dense row-major view.
     pub fn dense(place: Place, start: usize, dtype: DType, dims: &[usize]) -> View {
         let mut strides = vec![1i64; dims.len()];

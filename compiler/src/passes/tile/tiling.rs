@@ -70,9 +70,13 @@ impl Tiling {
             let is_kept =
                 is_of_groups(machine) && !tiling.axes.is_empty() && is_folded_along(members, &loops);
             let wanted = if is_kept { cached } else { cached.min(whole / enough_rounds) };
-            let least = tiling.shortest(members, &loops, machine);
+            let mut least = tiling.shortest(members, &loops, machine);
             let extent = members[owner].nest.loops[loops[owner]].extent;
             let slice = (tiling.grain / extent).max(1);
+            if is_of_groups(machine) && has_product {
+                // Thin tiles cost less than idle groups.
+                least = (wanted / slice).clamp(least.div_ceil(4), least);
+            }
             let tile = tile_length(extent, (wanted / slice).max(least), least);
             if tile < extent && tiling.grain > wanted + wanted / 2 {
                 tiling.grain = slice * tile;

@@ -226,7 +226,7 @@ impl Schedule {
             let stream = Stream {
                 origin: Origin::Partials,
                 start: bytes,
-                last: bytes + (cells - 1) * dtype.size(),
+                last: Some(bytes + (cells - 1) * dtype.size()),
                 dtype,
                 address,
                 guards: Vec::new(),

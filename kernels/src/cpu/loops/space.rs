@@ -7,7 +7,7 @@ use super::schedule::BEYOND_CACHE;
 use super::shape::Machine;
 use crate::DType;
 use crate::cpu::Frame;
-use crate::ir::{Access, Affine, Bound, Fold, Nest, Op, Place, Scalar, Val, Var};
+use crate::ir::{Access, Affine, Bound, Fold, Nest, Op, Place, Scalar, Val, Var, View};
 use crate::verify::GREATEST;
 
 /// A loop. Its number is a name, and says nothing of how the loops nest.
@@ -51,8 +51,8 @@ pub struct Stream {
     pub origin: Origin,
     /// In bytes from the origin, where its array starts.
     pub start: usize,
-    /// And where its last cell lies.
-    pub last: usize,
+    /// And where its last cell lies, if that is known.
+    pub last: Option<usize>,
     /// A [storage](lane_term::storage) type.
     pub dtype: DType,
     /// In bytes from the origin.
@@ -127,7 +127,9 @@ impl Space {
         let stream = |access: &Access| Stream {
             origin: Origin::Place(access.view.place),
             start: access.view.start,
-            last: access.view.span().end.saturating_sub(access.view.dtype.size()).max(access.view.start),
+            last: (!access.view.dims.contains(&View::ENDLESS)).then(|| {
+                access.view.span().end.saturating_sub(access.view.dtype.size()).max(access.view.start)
+            }),
             dtype: lane_term::storage(access.view.dtype),
             address: access.address() * access.view.dtype.size() as i64 + access.view.start as i64,
             guards: nest.fallible(access.bounds(), counters),

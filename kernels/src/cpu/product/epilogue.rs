@@ -12,7 +12,7 @@ use super::walk::Axis;
 use crate::cpu::loops::{Code, CompiledNest, Compiler};
 use crate::cpu::memory::LINE;
 use crate::cpu::{Frame, Setup};
-use crate::ir::{Access, Affine, Loop, Nest, Var};
+use crate::ir::{Access, Affine, Loop, Nest, Var, View};
 
 const MOST_COUNTERS: usize = 64;
 
@@ -61,7 +61,7 @@ impl BlockEpilogue {
         nest.bounds.clear();
         for Access { view, index } in nest.accesses_mut() {
             let moving = view.dims.iter_mut().zip(index).filter(|(_, index)| !index.terms().is_empty());
-            moving.for_each(|(size, _)| *size = usize::MAX / 4);
+            moving.for_each(|(size, _)| *size = View::ENDLESS);
         }
         nest.compose(&shifted);
         let nest = compiler.add(&nest, &Setup { counters: &counts, serial: true, ..*setup });

@@ -301,12 +301,13 @@ impl<'a> Planner<'a> {
 
     fn foresight(&mut self, table: &Stream, positions: &'a Stream) -> Option<Foresight> {
         let is_of_rows =
-            table.is_dense_along(self.schedule.shape.vector_axis) && table.last - table.start > BEYOND_CACHE;
+            table.is_dense_along(self.schedule.shape.vector_axis) && table.last? - table.start > BEYOND_CACHE;
         let is_plain = positions.guards.is_empty() && matches!(positions.dtype, DType::I32 | DType::I64);
         let step = self.steps_of(&positions.address).into_iter().rfind(|&step| step != 0)?;
+        let last = positions.last?;
         (is_of_rows && is_plain && (1..1 << 20).contains(&step)).then(|| {
             let Port { cursor, offset, .. } = self.port(positions, true);
-            let last = self.cursor(Some(positions.origin), &Affine::constant(positions.last as i64));
+            let last = self.cursor(Some(positions.origin), &Affine::constant(last as i64));
             Foresight { cursor, offset: offset + ROWS_AHEAD * step, last }
         })
     }
