@@ -1,4 +1,4 @@
-//! The error of each expansion, against the system's `f64` functions, with `Fma` rounded once and twice.
+//! The error of each expansion, against the reference's `f64` functions, with `Fma` rounded once and twice.
 
 use super::expand;
 use crate::DType::{self, F32, F64};

@@ -1,4 +1,4 @@
-//! The value of one step of a term.
+//! The value of one step of a term. MinGW's sines, powers and multiply-adds lose digits, so those are `libm`'s.
 
 use crate::DType;
 use crate::ir::{Binary, Compare, Op, Scalar, Unary, Val};
@@ -17,8 +17,8 @@ pub fn apply(op: &Op, dtype: DType, operand: impl Fn(Val) -> Scalar) -> Scalar {
         Op::Fma(a, b, c) => {
             let [a, b, c] = [a, b, c].map(|value| operand(value).to_f64());
             match dtype {
-                DType::F32 => Scalar::from_f64(dtype, (a as f32).mul_add(b as f32, c as f32).into()),
-                _ => Scalar::from_f64(dtype, a.mul_add(b, c)),
+                DType::F32 => Scalar::from_f64(dtype, libm::fmaf(a as f32, b as f32, c as f32).into()),
+                _ => Scalar::from_f64(dtype, libm::fma(a, b, c)),
             }
         }
         Op::Select(condition, a, b) => operand(if operand(condition).bits != 0 { a } else { b }),
@@ -55,8 +55,8 @@ fn unary(op: Unary, a: Scalar) -> Scalar {
         Unary::ExpM1 => x.exp_m1(),
         Unary::Log => x.ln(),
         Unary::Log1p => x.ln_1p(),
-        Unary::Sin => x.sin(),
-        Unary::Cos => x.cos(),
+        Unary::Sin => libm::sin(x),
+        Unary::Cos => libm::cos(x),
         Unary::Atan => x.atan(),
         Unary::Tanh => x.tanh(),
         Unary::Sigmoid if x < 0.0 => x.exp() / (1.0 + x.exp()),
@@ -80,7 +80,7 @@ pub fn binary(op: Binary, a: Scalar, b: Scalar) -> Scalar {
             Binary::Mul | Binary::MulOrZero => x * y,
             Binary::Div => x / y,
             Binary::Rem => x % y,
-            Binary::Pow => x.powf(y),
+            Binary::Pow => libm::pow(x, y),
             Binary::Max | Binary::Min if x.is_nan() || y.is_nan() => f64::NAN,
             Binary::Max => x.max(y),
             Binary::Min => x.min(y),

@@ -13,6 +13,8 @@ use crate::ir::{Access, Affine, Bound, Fold, Loop, Nest, Product, Var, View};
 
 /// A copy may be this many times larger than its operand, or else has at most `SMALL_COPY` cells.
 const MOST_GROWTH: usize = 16;
+/// Its bytes are far from overflowing an address.
+const LARGEST_COPY: usize = usize::MAX >> (usize::BITS / 4);
 const SMALL_COPY: usize = 1 << 20;
 
 pub(super) struct Guards {
@@ -103,7 +105,7 @@ fn pad(operand: &Access, bounds: &[Bound], product: &Product) -> Option<Padded> 
     let candidates =
         [by_axes(operand, bounds, &product.loops), Some(by_loops(operand, bounds, &product.loops))];
     let copy = candidates.into_iter().flatten().min_by_key(cells)?;
-    if cells(&copy) > SMALL_COPY.max(operand.view.cells().saturating_mul(MOST_GROWTH)).min(1 << 48) {
+    if cells(&copy) > SMALL_COPY.max(operand.view.cells().saturating_mul(MOST_GROWTH)).min(LARGEST_COPY) {
         return None;
     }
     let view = View::dense(TO, 0, operand.view.dtype.arithmetic(), &copy.dims);
