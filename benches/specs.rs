@@ -1,4 +1,4 @@
-//! Draws random specs and sizes, and prints those that are furthest from the machine's limit: `cargo bench --bench specs`.
+//! Draws random specs and sizes, and lists them, those furthest from the machine's limit last: `cargo bench --bench specs`.
 //!
 //! The limit is the longer of two times: that of the spec's terms at the rate of a large matrix product, and that of a
 //! pointwise pass over as many bytes.
@@ -17,6 +17,9 @@ struct Arguments {
     count: u64,
     #[arg(long, default_value = "0")]
     seed: u64,
+    /// Prints the profile of each spec too
+    #[arg(long)]
+    profile: bool,
     /// Cargo passes it
     #[arg(long, hide = true)]
     bench: bool,
@@ -86,20 +89,32 @@ impl Case {
         self.spec.split([';', '=', '>']).collect()
     }
 
+    fn operands(&self) -> Result<Vec<Tensor>> {
+        let sides = self.sides();
+        Vec::from_iter(sides[..sides.len() - 2].iter().map(|side| ones(&self.dims(side)[..], DType::F32)))
+            .eval()
+    }
+
+    fn function(&self) -> Jit<Vec<Tensor>, Tensor> {
+        let spec = self.spec.clone();
+        jit(move |operands: Vec<Tensor>| einsum(spec.as_str(), operands))
+    }
+
     fn seconds(&self) -> Result<f64> {
-        let (sides, spec) = (self.sides(), self.spec.clone());
-        let operands = sides[..sides.len() - 2].iter().map(|side| self.dims(side));
-        seconds(operands.collect(), move |operands| einsum(spec.as_str(), operands))
+        seconds(self.function(), self.operands()?)
+    }
+
+    fn profile(&self) -> Result<String> {
+        let operands = self.operands()?;
+        let program = self.function().program(&operands)?;
+        let inputs = Vec::from_iter(program.arguments().iter().map(|it| it.name()).zip(operands));
+        Ok(program.profile(&inputs)?.to_string())
     }
 }
 
-/// The least time of a function of arrays of these dimensions.
-fn seconds(
-    dims: Vec<Vec<usize>>,
-    function: impl Fn(Vec<Tensor>) -> Tensor + Send + Sync + 'static,
-) -> Result<f64> {
-    let operands = Vec::from_iter(dims.iter().map(|dims| ones(&dims[..], DType::F32))).eval()?;
-    let (function, mut laps) = (jit(function), Vec::new());
+/// The least time of a call.
+fn seconds(function: Jit<Vec<Tensor>, Tensor>, operands: Vec<Tensor>) -> Result<f64> {
+    let mut laps = Vec::new();
     while laps.len() < 4 || laps.iter().sum::<Duration>() < Duration::from_millis(20) {
         let start = Instant::now();
         function.call(operands.clone())?;
@@ -109,7 +124,7 @@ fn seconds(
 }
 
 fn main() -> anyhow::Result<()> {
-    let Arguments { specs, count, seed, .. } = Arguments::parse();
+    let Arguments { specs, count, seed, profile, .. } = Arguments::parse();
     let parse =
         |text: &String| Case::parse(text).ok_or_else(|| anyhow::anyhow!("{text:?} is no spec with sizes"));
     let cases: Vec<Case> = match specs.is_empty() {
@@ -125,14 +140,18 @@ fn main() -> anyhow::Result<()> {
     let mut rows = Vec::new();
     for case in &cases {
         let cells: usize = case.sides().iter().map(|side| case.cells(side)).sum();
-        let limit = seconds(vec![vec![cells / 2]], |x| -&x[0])?.max(term_time * case.terms() as f64);
+        let pass = seconds(jit(|x: Vec<Tensor>| -&x[0]), vec![ones([cells / 2], DType::F32).eval()?])?;
+        let limit = pass.max(term_time * case.terms() as f64);
         let time = case.seconds()?;
         rows.push((limit / time, time, case));
     }
     rows.sort_by(|a, b| b.0.total_cmp(&a.0));
-    for (share, time, Case { spec, sizes }) in &rows[rows.len().saturating_sub(50)..] {
+    for (share, time, case @ Case { spec, sizes }) in &rows {
         let sizes: String = sizes.iter().map(|(label, size)| format!(" {label}={size}")).collect();
         println!("{:4.0}% {:8.3} ms  {spec}{sizes}", 100.0 * share, 1e3 * time);
+        if profile {
+            println!("{}", case.profile()?);
+        }
     }
     for least in [0.9, 0.75, 0.5, 0.25] {
         let count = rows.iter().filter(|row| row.0 >= least).count();

@@ -84,10 +84,7 @@ fn reordered(kernel: &Kernel, draft: &mut Draft, machine: &Machine) -> Option<Ve
         let has_columns = is_product
             && position >= reads
             && first.first().is_some_and(|&it| step(&order, it) == 0 && loops[it].extent >= RUN);
-        let repays = match is_dot && shared == run {
-            true => 4.0 * own <= most || own > machine.caches[1] as f64 / 2.0,
-            false => 6.0 * own <= most,
-        };
+        let repays = own * if is_dot && shared == run { 4.0 } else { 6.0 } <= most;
         if first.starts_with(&shared)
             || has_columns
             || !repays

@@ -36,7 +36,7 @@ impl Step {
         }
     }
 
-    fn map_operands(self, map: impl Fn(Val) -> Val) -> Step {
+    pub fn map_operands(self, map: impl Fn(Val) -> Val) -> Step {
         match self {
             Step::Basic(op) => Step::Basic(op.map_operands(map)),
             Step::Scale(operands) => Step::Scale(operands.map(map)),
@@ -123,7 +123,8 @@ pub fn lower(Nest { term, reads, stores, .. }: &Nest, machine: Machine) -> (Lane
     prune(builder.lowered, &results)
 }
 
-fn prune(term: LaneTerm, results: &[Val]) -> (LaneTerm, Vec<Val>) {
+/// The term without the steps that `results` do not need, and where those are then.
+pub fn prune(term: LaneTerm, results: &[Val]) -> (LaneTerm, Vec<Val>) {
     let mut used = vec![false; term.steps.len()];
     results.iter().for_each(|result| used[result.0] = true);
     for (position, (step, _)) in term.steps.iter().enumerate().rev() {

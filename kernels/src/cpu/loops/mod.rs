@@ -3,7 +3,7 @@
 //! A nest becomes a [`space::Space`] of loops and byte addresses around a [`lane_term::LaneTerm`]. Then [`peel`] may
 //! cut off its borders, [`shape`] picks the patch of points that is computed at once, and [`schedule`] orders, cuts
 //! and shares out the loops. Either path runs the result, and both round every pointwise step alike.
-//! A nest whose inner axes are short may run as a table of shuffles instead.
+//! Before that, [`unroll`] may write out its short axes. A nest that has no long one may run as a table of shuffles.
 //! With [`rounds`], generated code also runs a loop around the nest.
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -19,6 +19,7 @@ mod shuffle;
 mod space;
 #[cfg(test)]
 mod tests;
+mod unroll;
 
 use super::{Frame, Needs, Setup};
 use crate::cost;
@@ -28,6 +29,7 @@ use rounds::Rounds;
 use schedule::Schedule;
 use shape::Machine;
 use space::Space;
+use unroll::Unrolling;
 
 /// Compiles the nests of one plan, whose machine code shares one mapping.
 #[derive(Default)]
@@ -72,8 +74,13 @@ impl Compiler {
             compiled.passes.push(Pass::Shuffled(Box::new(shuffled)));
             return compiled;
         }
-        for piece in space.into_iter().flat_map(|space| peel::peel(space, machine)) {
-            let (schedules, bytes) = schedule::plan(piece, machine, setup.serial);
+        let unrolled = |piece: Space| match Unrolling::choose(&piece, machine) {
+            Some(unrolling) => unrolling.apply(&piece, machine),
+            None => vec![(piece, None)],
+        };
+        let pieces = space.into_iter().flat_map(|space| peel::peel(space, machine));
+        for (piece, vector_axis) in pieces.flat_map(unrolled) {
+            let (schedules, bytes) = schedule::plan(piece, vector_axis, machine, setup.serial);
             compiled.passes.extend(schedules.into_iter().map(|schedule| self.pass(schedule, setup)));
             compiled.partial_bytes = compiled.partial_bytes.max(bytes);
         }
@@ -112,16 +119,15 @@ impl Compiler {
     }
 }
 
-/// The cycles of a nest on one thread, if it would run as shuffles.
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub(crate) fn shuffled_cycles(nest: &Nest, setup: &Setup) -> Option<f64> {
+/// The cycles of a nest on one thread, if its short axes would be unrolled or shuffled.
+pub(crate) fn cycles_of_short_axes(nest: &Nest, setup: &Setup) -> Option<f64> {
+    let machine = Machine::new(setup);
+    let space = Space::new(nest, setup.counters, machine)?;
     #[cfg(target_arch = "x86_64")]
-    return Some(
-        shuffle::Shuffled::new(nest, &Space::new(nest, setup.counters, Machine::new(setup))?, setup)?
-            .cycles(),
-    );
-    #[cfg(not(target_arch = "x86_64"))]
-    None
+    if let Some(shuffled) = shuffle::Shuffled::new(nest, &space, setup) {
+        return Some(shuffled.cycles());
+    }
+    Some(Unrolling::choose(&space, machine)?.cycles * space.points(false) as f64 * space.points(true) as f64)
 }
 
 impl CompiledNest {

@@ -39,7 +39,8 @@ pub fn peel(space: Space, machine: Machine) -> Vec<Space> {
         return vec![space];
     }
     let mut pieces = vec![space.restricted(axis, start..end)];
-    let rows_reach = |space: &Space, shape: Shape| shape.row_axis.map_or(u128::MAX, |axis| space.reach(axis));
+    let rows_reach =
+        |space: &Space, shape: Shape| shape.row_axis.map_or([u128::MAX; 2], |axis| space.reach(axis));
     if rows_reach(&pieces[0], Shape::choose(&pieces[0], machine)) >= rows_reach(&space, shape) {
         return vec![space];
     }

@@ -3,8 +3,10 @@
 //! Kept loops run outside folded ones, so a cell's accumulator lives in a register. Every choice follows from
 //! the nest and the instruction set alone, so the number of threads cannot change a bit of the result.
 
+use std::cmp::Reverse;
+
 use super::lane_term::{LaneTerm, Step};
-use super::shape::{Machine, Shape, transposing_axis};
+use super::shape::{Machine, Shape};
 use super::space::{Axis, Folding, Origin, Output, Space, Stream};
 use crate::cpu::Frame;
 use crate::cpu::memory::LINE;
@@ -23,6 +25,8 @@ const CHUNK: usize = 16;
 const PARTIALS_SHARE: usize = 8;
 /// The side of a block of a large transpose, in cells.
 const TRANSPOSE_BLOCK: usize = 64;
+/// A loop whose step is below so many bytes comes back to lines that are fetched already.
+const NEAR_LINES: i64 = 256;
 
 /// One pass over a space.
 #[derive(Clone, Debug)]
@@ -54,8 +58,16 @@ impl Tasks {
 }
 
 /// The passes that run `space`, and the bytes of partial folds between them.
-pub fn plan(space: Space, machine: Machine, serial: bool) -> (Vec<Schedule>, usize) {
-    let mut first = Schedule::new(space, machine);
+pub fn plan(
+    space: Space,
+    vector_axis: Option<usize>,
+    machine: Machine,
+    serial: bool,
+) -> (Vec<Schedule>, usize) {
+    let mut first = match vector_axis {
+        Some(axis) => Schedule::with_shape(Shape::along(axis, &space, machine), space),
+        None => Schedule::new(space, machine),
+    };
     let chunks = if serial { Vec::new() } else { first.cut_into_chunks() };
     let (mut passes, bytes) = match chunks.is_empty() {
         true => (vec![first], 0),
@@ -107,8 +119,8 @@ impl Schedule {
             (
                 space.axes[axis].folded,
                 axis == shape.vector_axis,
-                Some(axis) == shape.row_axis,
-                !space.reach(axis),
+                Some(axis) == shape.row_axis && space.reach(axis)[0] == 0,
+                Reverse(space.reach(axis)),
             )
         });
         Schedule { space, shape, tasks: Vec::new(), order }
@@ -179,8 +191,14 @@ impl Schedule {
             ..16 => self.tasks_wanted().min(affordable.max(64)),
             _ => (self.tasks_wanted() / 4 / patches).min(affordable / 8),
         };
-        if !space.axes[shape.vector_axis].folded && patches > 1 && read_bytes > BEYOND_CACHE {
-            wanted = wanted.max((terms / CHUNK).min(affordable));
+        if patches > 1 && read_bytes > BEYOND_CACHE {
+            let is_strided = |read: &Stream| self.transposed_stride(read).is_some();
+            let chunk = match space.axes[shape.vector_axis].folded {
+                false => CHUNK,
+                true if space.reads.iter().any(is_strided) => CHUNK * CHUNK,
+                true => usize::MAX,
+            };
+            wanted = wanted.max((terms / chunk).min(affordable));
         }
         let mut chunks = Vec::new();
         let mut depth = self.first_folded();
@@ -256,24 +274,63 @@ impl Schedule {
         (rest, bytes)
     }
 
-    /// Whether a read is loaded in transposed patches.
-    pub fn transposes(&self) -> bool {
-        let along = |read| transposing_axis(&self.space, read, self.shape.vector_axis);
-        self.space.reads.iter().filter_map(along).any(|axis| Some(axis) == self.shape.row_axis)
+    /// The bytes from lane to lane of a stream whose cells are transposed in registers.
+    pub fn transposed_stride(&self, stream: &Stream) -> Option<i64> {
+        let Schedule { space, shape: Shape { vector_axis, row_axis, .. }, .. } = self;
+        let is_neighbour = |other: &Stream| {
+            (other.origin, other.address.terms()) == (stream.origin, stream.address.terms())
+                && other.address.offset.abs_diff(stream.address.offset) == stream.dtype.size() as u64
+        };
+        let stride = stream.stride(*vector_axis);
+        (stride != 0
+            && !stream.is_dense_along(*vector_axis)
+            && stream.dtype.size() >= 4
+            && stream.lookup.is_none())
+        .then_some(stride)
+        .filter(|_| {
+            row_axis.is_some_and(|axis| stream.is_dense_along(axis)) || space.streams().any(is_neighbour)
+        })
     }
 
-    /// Walks a large transpose in square blocks, so that neither side keeps too many pages and lines open.
+    /// Walks a large transpose in blocks, so that neither side keeps too many pages and lines open.
+    ///
+    /// The vector loop is cut, and its blocks enclose the loops that go on along the lines of the transposed arrays.
     fn block_transposes(&mut self) {
-        if self.space.axes[self.shape.vector_axis].folded || !self.transposes() {
+        let (vector_axis, kept) = (self.shape.vector_axis, self.first_folded());
+        let mut along = Vec::new();
+        for stream in self.space.streams().filter(|_| !self.space.axes[vector_axis].folded) {
+            let Some(stride) = self.transposed_stride(stream) else { continue };
+            let is_near =
+                |axis: &&usize| (1..stride.abs().min(NEAR_LINES)).contains(&stream.stride(**axis).abs());
+            along.extend(
+                self.order[..kept - 1]
+                    .iter()
+                    .filter(is_near)
+                    .filter(|&&axis| self.space.axes[axis].extent > 1),
+            );
+        }
+        if along.is_empty()
+            || self.space.axes.iter().any(|axis| axis.limits.iter().any(|it| it.loops().count() > 0))
+        {
             return;
         }
-        let mut rows_at = self.first_folded() - 2;
-        for inner in 0..2 {
-            let depth = rows_at + inner;
-            if self.space.axes[self.order[depth]].extent >= 2 * TRANSPOSE_BLOCK {
-                self.split(depth, TRANSPOSE_BLOCK);
-                self.order[rows_at..=depth].rotate_right(1);
-                rows_at += 1;
+        self.order[..kept - 1].sort_by_key(|axis| along.contains(axis));
+        let mut first = self.order.iter().position(|axis| along.contains(axis)).expect("it is a kept loop");
+        for depth in [first, kept - 1] {
+            let depth = depth + self.first_folded() - kept;
+            let axis = self.order[depth];
+            let cells = self
+                .space
+                .streams()
+                .filter_map(|it| {
+                    Some(it.stride(axis).unsigned_abs() as usize / it.dtype.size()).filter(|&it| it > 0)
+                })
+                .min();
+            let block = (TRANSPOSE_BLOCK / if axis == vector_axis { 1 } else { cells.unwrap_or(1) }).max(1);
+            if self.space.axes[axis].extent >= 2 * block && block > 1 {
+                self.split(depth, block);
+                self.order[first..=depth].rotate_right(1);
+                first += 1;
             }
         }
     }

@@ -1,6 +1,9 @@
 //! The patch of points that a nest computes at once: which loop the lanes run along, and what is unrolled.
 
+use std::cmp::Reverse;
+
 use super::lane_term::Step;
+use super::schedule::BEYOND_CACHE;
 use super::space::{Space, Stream};
 use crate::cpu::Setup;
 use crate::ir::Op;
@@ -97,6 +100,12 @@ impl Shape {
         Shape::row(space, machine, kept, carries.count()).0
     }
 
+    /// For a space whose short axes are [unrolled](super::unroll), and fill the registers by themselves.
+    pub fn along(axis: usize, space: &Space, machine: Machine) -> Shape {
+        let (shape, _) = Shape::row(space, machine, [axis].into_iter(), space.foldings().count());
+        Shape { vectors: shape.vectors.min(if space.streams().count() > 12 { 1 } else { 2 }), ..shape }
+    }
+
     pub fn choose(space: &Space, machine: Machine) -> Shape {
         let (cost, folds) = (space.term.cost(), space.foldings().count());
         let (shape @ Shape { vector_axis, lanes, .. }, pair) =
@@ -164,7 +173,7 @@ fn can_be_rows(space: &Space, axis: usize, vector_axis: usize) -> bool {
 }
 
 /// The loop along which `read` is dense, if its vectors are best made by transposing patches.
-pub fn transposing_axis(space: &Space, read: &Stream, vector_axis: usize) -> Option<usize> {
+fn transposing_axis(space: &Space, read: &Stream, vector_axis: usize) -> Option<usize> {
     if read.lookup.is_some()
         || read.dtype.size() < 4
         || read.stride(vector_axis) == 0
@@ -198,13 +207,15 @@ fn sharing_axis(space: &Space, vector_axis: usize) -> Option<usize> {
     };
     let axes =
         (0..space.axes.len()).filter(|&axis| can_be_rows(space, axis, vector_axis) && shared(axis) > 0);
-    axes.max_by_key(|&axis| (shared(axis), space.axes[axis].extent.min(3), !space.reach(axis)))
-}
-
-/// The instructions for each point, with vectors along the best loop.
-#[cfg(target_arch = "x86_64")]
-pub fn least_cost(space: &Space, machine: Machine) -> f64 {
-    (0..space.axes.len()).map(|axis| cost_per_point(space, axis, machine)).fold(f64::INFINITY, f64::min)
+    // A large array is read once if the patch has all the rows that use it.
+    let saves_passes = |axis: usize| {
+        let is_large = |read: &Stream| space.footprint(read) > BEYOND_CACHE;
+        space.reads.iter().any(|read| !read.moves_along(axis) && is_large(read))
+            && !space.reads.iter().any(|read| read.moves_along(axis) && is_large(read))
+    };
+    axes.max_by_key(|&axis| {
+        (shared(axis), saves_passes(axis), space.axes[axis].extent.min(3), Reverse(space.reach(axis)))
+    })
 }
 
 fn cost_per_point(space: &Space, axis: usize, machine: Machine) -> f64 {

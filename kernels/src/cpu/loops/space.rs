@@ -232,10 +232,13 @@ impl Space {
         self.outputs.iter().filter_map(|output| output.folding)
     }
 
-    /// How far one step along `axis` moves all streams together, in bytes.
-    pub fn reach(&self, axis: usize) -> u128 {
+    /// How far one step along `axis` moves the streams that come from memory together, in bytes, and then all streams.
+    pub fn reach(&self, axis: usize) -> [u128; 2] {
         let jump = |stream: &Stream| if stream.jumps_along(axis) { BEYOND_CACHE as u128 } else { 0 };
-        self.streams().map(|stream| u128::from(stream.stride(axis).unsigned_abs()) + jump(stream)).sum()
+        let step = |stream: &Stream| u128::from(stream.stride(axis).unsigned_abs()) + jump(stream);
+        let least = BEYOND_CACHE.max(self.streams().map(|it| self.footprint(it)).max().unwrap_or(0) / 8);
+        let is_large = |stream: &&Stream| stream.lookup.is_some() || self.footprint(stream) > least;
+        [self.streams().filter(is_large).map(step).sum(), self.streams().map(step).sum()]
     }
 
     /// Whether the cells of `stream` are those of a store.

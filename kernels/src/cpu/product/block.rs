@@ -11,10 +11,14 @@ use super::machine::{Machine, ROW_GROUP};
 use super::pack::{Side, Way};
 use super::patch::Panel;
 use super::walk::progression;
+use crate::cpu::arithmetic::prefetch;
 use crate::cpu::memory::LINE;
 
 /// How many steps ahead B is prefetched. The processor's own prefetcher loses a B whose rows are far apart.
 const AHEAD: isize = 12;
+/// About how many steps ahead C is prefetched along its rows. Where those have no more bytes than this, it is the next rows that are.
+const C_AHEAD: usize = 64;
+const NARROW_ROW: usize = 512;
 
 /// The offsets of a block along one role, in the two arrays that have it: in place, and in their dense copies.
 struct Tables<'a> {
@@ -91,10 +95,8 @@ impl<'a> Worker<'a> {
             Tables { held: 0..0, in_place: [table(), table()], dense: [table(), table()] }
         };
         let (rows, depth, columns) = (role(layout.height), role(layout.slab), role(layout.width));
-        // Without masks, a last vector that is partly filled would be read past its end.
-        let readable = machine.free_masks || layout.b_columns.len(clipped).is_multiple_of(machine.lanes);
         let dense = [tables, tables + a, tables + a + b].map(|offset| memory.wrapping_add(offset));
-        let (b_in_place, packed_b) = (layout.b_in_place && readable, std::ptr::null());
+        let (b_in_place, packed_b) = (layout.b_in_place, std::ptr::null());
         Worker { layout, machine, clipped, b_in_place, rows, depth, columns, dense, packed_b }
     }
 
@@ -163,6 +165,11 @@ impl<'a> Worker<'a> {
             return;
         }
         let (layout, len, cell, panel) = (self.layout, columns.len(), self.machine.cell, self.panel());
+        // Without masks, a last vector that is partly filled would be read past its end.
+        let is_whole = self.machine.free_masks || len.is_multiple_of(self.machine.lanes);
+        if self.b_in_place != (layout.b_in_place && is_whole) {
+            (self.b_in_place, self.depth.held) = (!self.b_in_place, 0..0);
+        }
         layout.c_columns.fill(columns.start, self.clipped, &mut self.columns.in_place[1][..len]);
         if layout.buffer_c.is_some() {
             progression(0, cell as isize, &mut self.columns.dense[1][..len]);
@@ -171,6 +178,12 @@ impl<'a> Worker<'a> {
             layout.b_columns.fill(columns.start, self.clipped, &mut self.columns.in_place[0][..len]);
             for (at, table) in self.columns.dense[0][..len].chunks_mut(panel).enumerate() {
                 progression((at * panel * layout.slab * cell) as isize, cell as isize, table);
+            }
+            // Stale lanes are never stored, but subnormal ones would slow the arithmetic down.
+            if !is_whole {
+                let bytes = panel * layout.slab * cell;
+                // SAFETY: `sections` has room for whole panels, and the worker's memory is its own.
+                unsafe { self.dense[B].add((len - 1) / panel * bytes).write_bytes(0, bytes) };
             }
         }
         (self.columns.held, self.packed_b) = (columns, std::ptr::null());
@@ -223,17 +236,8 @@ impl<'a> Worker<'a> {
 
     unsafe fn pack_b(&mut self, b: *const u8) {
         let (depth, columns) = (self.depth.side(1), self.columns.side(0));
-        let spare_lanes = columns.to.len().wrapping_neg() & (self.machine.lanes - 1);
         // SAFETY: as for `multiply`. Panels hold whole vectors.
         unsafe {
-            // Stale lanes are never stored, but subnormal ones would slow the arithmetic down.
-            if let (false, 1.., Some(&last)) = (self.machine.free_masks, spare_lanes, columns.to.last()) {
-                let spare = self.dense[B].offset(last).add(self.machine.cell);
-                depth
-                    .to
-                    .iter()
-                    .for_each(|&line| spare.offset(line).write_bytes(0, spare_lanes * self.machine.cell));
-            }
             self.machine.copy_from(self.layout.dtypes[B])(
                 b,
                 self.dense[B],
@@ -274,6 +278,11 @@ impl<'a> Worker<'a> {
             accumulate,
         };
         let (panel_bytes, mut top) = (machine.panel() * machine.cell, 0);
+        let c_ahead = match columns * machine.cell {
+            _ if !layout.fetches_c => None,
+            ..=NARROW_ROW => Some(layout.c_rows.step().wrapping_mul(ROW_GROUP as isize)),
+            _ => Some((C_AHEAD / panel.depth.max(1)).min(4) as isize * panel_bytes as isize),
+        };
         let is_far = b_step.unsigned_abs() > NEAR_STEP.max(panel_bytes);
         while top < rows {
             let (end, mut column) = (rows.min(top + ROW_GROUP), 0);
@@ -293,6 +302,14 @@ impl<'a> Worker<'a> {
                     // An earlier patch has fetched this panel, so the last one fetches the next.
                     let is_last = is_far && row > 0 && row + height >= end;
                     panel.ahead = if is_last { panel_bytes as isize } else { b_step.wrapping_mul(AHEAD) };
+                    if let Some(ahead) = c_ahead {
+                        let first = c.wrapping_offset(self.columns.in_place[1][column].wrapping_add(ahead));
+                        for &offset in &self.rows.in_place[1][row..end.min(row + height)] {
+                            for line in (0..panel_bytes).step_by(LINE) {
+                                prefetch(first.wrapping_offset(offset).wrapping_add(line + LINE - 1));
+                            }
+                        }
+                    }
                     // SAFETY: the tables cover these rows and columns.
                     unsafe { patch(&panel, row, height.min(end - row)) };
                     row += height;

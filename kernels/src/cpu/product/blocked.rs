@@ -11,7 +11,7 @@ use super::symmetry;
 use super::transfer::{self, Site, Transfer};
 use super::walk::Axis;
 use crate::DType;
-use crate::cpu::loops::{Code, Compiler, shuffled_cycles};
+use crate::cpu::loops::{Code, Compiler, cycles_of_short_axes};
 use crate::cpu::memory::LINE;
 use crate::cpu::pool::MOST_THREADS;
 use crate::cpu::{Frame, Needs, Setup};
@@ -118,8 +118,7 @@ impl Blocked {
         layout.partners = in_order(partners, layout.swapped);
         machine.patches = machine.swapped_patches.filter(|_| layout.swapped).unwrap_or(machine.patches);
         let shares_cells = kept_axes.iter().any(|axis| axis.extent > 1 && axis.strides[C] == 0);
-        let is_short = layout.sizes()[1] <= 64
-            && shuffled_cycles(&product.to_nest(), setup).is_some_and(|it| it < layout.cycles);
+        let is_short = cycles_of_short_axes(&product.to_nest(), setup).is_some_and(|it| it < layout.cycles);
         if clips.len() > MOST_CLIPS || shares_cells || is_short || cost::loops_are_better(&layout, &machine) {
             return None;
         }

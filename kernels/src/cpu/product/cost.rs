@@ -6,7 +6,7 @@ use super::layout::{A, B, C, DEEPEST_SLAB, Layout};
 use super::machine::Machine;
 use super::pack::Way;
 use super::walk::{Axis, Walk};
-use crate::DType;
+use crate::cpu::memory::LINE;
 
 /// How a matrix is copied to or from a dense block.
 #[derive(Clone, Copy, Debug)]
@@ -68,9 +68,13 @@ pub(super) fn of_patches(layout: &Layout, machine: &Machine) -> f64 {
         None if !uses_lines(&layout.a_rows, layout.height) && !uses_lines(&layout.a_depth, layout.slab) => {
             1.0
         }
-        None => 0.3 * f64::from(is_scattered(&layout.a_depth, machine)),
+        None if is_scattered(&layout.a_depth, machine) => 0.3,
+        // Nothing fetches ahead an A that is read across its lines.
+        None => 0.5 * f64::from(layout.a_depth.step().unsigned_abs() > 4 * LINE && layout.is_large(A)),
     };
-    let b = if layout.b_in_place { 0.0 } else { layout.pack_b.cycles };
+    let is_readable =
+        machine.free_masks || columns.is_multiple_of(machine.lanes) || columns > 4 * layout.width;
+    let b = if layout.b_in_place && is_readable { 0.0 } else { layout.pack_b.cycles + 3.0 / columns as f64 };
     let c = 1.5 * vectors as f64 / columns as f64 + layout.buffer_c.map_or(0.0, |packing| packing.cycles);
     let [m, k, n] = [rows, depth, columns].map(|size| size as f64);
     let (column_blocks, slabs) = (columns.div_ceil(layout.width) as f64, depth.div_ceil(layout.slab) as f64);
@@ -103,10 +107,13 @@ pub(super) fn loops_are_better(layout: &Layout, machine: &Machine) -> bool {
         };
         vectors * terms + storing
     };
-    // Loops hold so few rows in registers at once. So they read each half float once, as packing it would.
-    let halves = if rows < columns { B } else { A };
+    // Loops hold so few rows in registers at once. So they read each cell once, as packing it would.
+    let larger = if rows < columns { B } else { A };
+    let is_packed =
+        if larger == B { !layout.b_in_place } else { layout.pack_a.is_some() || columns < machine.lanes };
     let streams = rows.min(columns) <= 4
-        && matches!(layout.dtypes[halves], DType::F16 | DType::BF16)
+        && is_packed
+        && layout.dtypes[larger].is_float()
         && layout.roles.axes().filter(is_dense).any(|axis| axis.extent >= 4 * machine.lanes);
     sizes.contains(&1)
         || streams

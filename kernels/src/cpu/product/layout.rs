@@ -15,6 +15,9 @@ pub(super) const C: usize = 2;
 
 /// The most terms that are summed in registers. Longer sums are made of such slabs, which keeps them accurate.
 pub(super) const DEEPEST_SLAB: usize = 1024;
+/// The most rows for which B is streamed, and the depth of a slab then.
+const FEW_ROWS: usize = 16;
+const STREAMED_SLAB: usize = 32;
 /// The most columns of a block, and about how many cells of C it should have.
 const WIDEST: usize = 1024;
 const BLOCK_CELLS: usize = 16 << 10;
@@ -47,6 +50,8 @@ pub(super) struct Layout {
     pub b_in_place: bool,
     /// How C, as rows by columns, is read into a block, unless patches are stored in place.
     pub buffer_c: Option<Packing>,
+    /// Whether C is prefetched. Nothing else would fetch it ahead, since patches do not write it in order.
+    pub fetches_c: bool,
     /// The greatest depth, rows and columns of a block.
     pub slab: usize,
     pub height: usize,
@@ -93,6 +98,16 @@ impl Layout {
         [&self.a_rows, &self.a_depth, &self.b_columns].map(Walk::most)
     }
 
+    /// Whether an array is too large to be found in a core's own caches.
+    pub fn is_large(&self, array: usize) -> bool {
+        let walks = [
+            [&self.a_rows, &self.a_depth],
+            [&self.b_depth, &self.b_columns],
+            [&self.c_rows, &self.c_columns],
+        ];
+        self.batch[array].span() + walks[array][0].span() + walks[array][1].span() > SECOND_LEVEL_CACHE
+    }
+
     fn new(roles: Roles, swapped: bool, dtypes: [DType; 3], machine: &Machine) -> Layout {
         let Machine { cell, lanes, .. } = *machine;
         let batch = [A, B, C].map(|array| Walk::new(&roles.batch, array));
@@ -118,7 +133,17 @@ impl Layout {
         // A is packed anew for each block of columns, so then those had better be wide, and best be one.
         let cache = if pack_a.is_some() { 2 * machine.cache } else { machine.cache };
         let for_all_columns = (cache / cell / columns.next_multiple_of(machine.panel())) & !15;
+        let b_is_matrix =
+            b_depth.is_one_stride() && b_columns.is_one_stride() && b_columns.step() == cell as isize;
+        let b_step = b_depth.step().unsigned_abs();
+        // Lines so far apart share a set of each cache, and are gone before the next patch comes for them.
+        let b_collides = b_step.is_multiple_of(32 << 10) && rows > 6;
+        let may_stay = b_is_matrix && dtypes[B].size() == cell && !b_collides;
         let deepest = match pack_a {
+            // With few rows, B comes from memory, which gives only a few runs at once at full speed.
+            _ if may_stay && rows <= FEW_ROWS && b_step >= 1024 && depth * b_step > SECOND_LEVEL_CACHE => {
+                STREAMED_SLAB
+            }
             Some(_) if for_all_columns >= DEEPEST_SLAB / 4 => for_all_columns.min(DEEPEST_SLAB),
             // A that is read across its lines takes more of the cache.
             _ if a_step > cell => DEEPEST_SLAB / 2,
@@ -131,19 +156,15 @@ impl Layout {
         let row_groups =
             if pack_a.is_some() { 1 } else { (BLOCK_CELLS / (2 * ROW_GROUP * width)).clamp(1, 8) };
 
-        let b_is_matrix =
-            b_depth.is_one_stride() && b_columns.is_one_stride() && b_columns.step() == cell as isize;
-        let b_step = b_depth.step().unsigned_abs();
         let mut layout = Layout {
             pack_a,
             pack_b: Packing::new(&b_depth, &b_columns, dtypes[B].size(), lanes),
-            b_in_place: b_is_matrix
-                && dtypes[B].size() == cell
-                && rows <= most_rows_in_place(b_step, slab, machine),
+            b_in_place: may_stay && rows <= most_rows_in_place(b_step, slab, machine),
             buffer_c: (!c_columns.is_vectors(cell, lanes))
                 .then(|| Packing::new(&c_rows, &c_columns, cell, lanes)),
             height: (2 * ROW_GROUP * row_groups).min(rows),
             cycles: 0.0,
+            fetches_c: false,
             partners: [0; 3],
             swapped,
             dtypes,
@@ -158,6 +179,7 @@ impl Layout {
             slab,
             width,
         };
+        layout.fetches_c = layout.buffer_c.is_none() && layout.is_large(C);
         layout.cycles = cost::of_patches(&layout, machine);
         layout
     }

@@ -8,6 +8,7 @@ use super::super::lane_term::{LaneTerm, Step};
 use super::super::rounds::Rounds;
 use super::super::schedule::{BEYOND_CACHE, Schedule};
 use super::super::space::{Folding, Origin, Output, Space, Stream};
+use super::memory::FAR_AHEAD;
 use crate::cpu::memory::LINE;
 use crate::ir::{Affine, Bound, Op, Val, Var};
 use crate::{DType, InstructionSet};
@@ -132,7 +133,10 @@ impl Blueprint {
             levels.push(Level { extent: 1, fresh: false, clips: Vec::new() });
         }
         let (steps, starts, ported) = Default::default();
-        let mut planner = Planner { schedule, folds, levels, steps, starts, ported };
+        let scatters = space
+            .streams()
+            .any(|it| schedule.transposed_stride(it).is_some_and(|stride| stride.abs() > SHORT_RUN));
+        let mut planner = Planner { schedule, folds, scatters, levels, steps, starts, ported };
         for (level, &axis) in order.iter().enumerate() {
             for limit in &space.axes[axis].limits {
                 planner.clip(level, limit.clone() + -1 - Affine::of_loop(axis));
@@ -215,6 +219,8 @@ pub fn depth_of(steps: &[i64]) -> usize {
 struct Planner<'a> {
     schedule: &'a Schedule,
     folds: bool,
+    /// Whether it transposes lines that are far apart.
+    scatters: bool,
     levels: Vec<Level>,
     steps: Vec<Vec<i64>>,
     starts: Vec<Start>,
@@ -299,6 +305,18 @@ impl<'a> Planner<'a> {
             .filter(|ahead| leaps && ahead.abs() < 1 << 30)
     }
 
+    /// The traffic of a stream in a nest that transposes lines which are far apart.
+    fn transposed(&self, stream: &Stream) -> Option<Traffic> {
+        let shape = self.schedule.shape;
+        match self.schedule.transposed_stride(stream) {
+            Some(stride @ 1..=SHORT_RUN) => {
+                let step = stride * shape.step(shape.vector_axis) as i64;
+                Some(Traffic::Leaping(step * (FAR_AHEAD / step).max(1)))
+            }
+            _ => self.scatters.then_some(Traffic::Scattered),
+        }
+    }
+
     fn foresight(&mut self, table: &Stream, positions: &'a Stream) -> Option<Foresight> {
         let is_of_rows =
             table.is_dense_along(self.schedule.shape.vector_axis) && table.last? - table.start > BEYOND_CACHE;
@@ -331,7 +349,7 @@ impl<'a> Planner<'a> {
         let written = self.schedule.space.writes(stream);
         let is_large = self.schedule.space.sweep(stream) > BEYOND_CACHE;
         let traffic = match stream.dtype.size() {
-            _ if is_large && self.schedule.transposes() => Traffic::Scattered,
+            _ if is_large && let Some(traffic) = self.transposed(stream) => traffic,
             _ if is_large && let Some(leap) = self.leap(cursor) => Traffic::Leaping(leap),
             ..=2 if read && self.folds && self.schedule.space.footprint(stream) > LONG_RUN => Traffic::Long,
             _ => Traffic::Plain,

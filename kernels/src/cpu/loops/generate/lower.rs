@@ -1,9 +1,11 @@
 //! Unrolls a blueprint into loops of instructions.
 
 mod carries;
+mod fields;
 
 use smallvec::SmallVec;
 
+use self::fields::Fields;
 use super::super::lane_term::Step;
 use super::super::space::Folding;
 use super::blueprint::{Blueprint, Mask, Port, depth_of};
@@ -34,6 +36,8 @@ struct Lowering<'a> {
     vectors: Vec<Lanes>,
     /// Within rounds, for each output whose cells stay in accumulators, those of each vector.
     carries: Vec<Option<Vec<Vector>>>,
+    read_fields: Fields,
+    written_fields: Fields,
 }
 
 pub fn lower(blueprint: &Blueprint, pool: &mut Pool) -> Listing {
@@ -43,6 +47,8 @@ pub fn lower(blueprint: &Blueprint, pool: &mut Pool) -> Listing {
         rows: 1,
         vectors: Vec::new(),
         carries: Vec::new(),
+        read_fields: Fields::default(),
+        written_fields: Fields::default(),
     };
     lowering.kept(0);
     lowering.builder.finish()
@@ -129,6 +135,7 @@ impl<'a> Lowering<'a> {
         let across_lanes = self.blueprint.vector_level >= level;
         let totals = self.totals(if across_lanes { self.blueprint.vectors } else { self.vectors.len() });
         self.folded(level, &totals);
+        self.written_fields = Fields::of(self.foldings().map(|(port, _)| port), self.rows, self.blueprint);
         for ((port, folding), rows) in self.foldings().zip(&totals) {
             for (row, totals) in rows.iter().enumerate() {
                 if across_lanes {
@@ -221,7 +228,7 @@ impl<'a> Lowering<'a> {
                 builder.binary(folding.fold.binary(), folding.neutral.dtype, a, b)
             });
         }
-        self.builder.save(cells, lanes, total);
+        self.save(port, spot, lanes, total);
     }
 
     /// How far a cursor moves from the patch's first point to a spot, and from lane to lane.
@@ -272,25 +279,18 @@ impl<'a> Lowering<'a> {
         lanes
     }
 
-    /// For each vector of the patch, the leading rows of a read that are best loaded as a transposed patch.
-    fn transposed(&mut self, port: &Port) -> Vec<Vec<Vector>> {
-        let (size, rows) = (port.dtype.size() as i64, self.rows / 4 * 4);
-        let (down, across) = self.travel(port.cursor, Spot { row: 1, vector: 0 });
-        let applies = size >= 4 && down == size && across != 0 && across != size && port.masks.is_empty();
-        let vectors = if applies && port.lookup.is_none() { self.vectors.len() } else { 0 };
-        let of_vector = |vector: usize| match self.vectors[vector] {
-            Lanes { count, mask: None } => {
-                self.builder.load_transposed(self.cells(port, Spot { row: 0, vector }), count, rows)
-            }
-            _ => Vec::new(),
-        };
-        (0..vectors).map(of_vector).collect()
-    }
-
     /// The innermost work: the lane term and its stores, at every spot of the patch.
     fn points(&mut self, totals: &Totals) {
         let blueprint = self.blueprint;
-        let transposed: Vec<_> = blueprint.reads.iter().map(|port| self.transposed(port)).collect();
+        let stores = blueprint.outputs.iter().filter(|output| output.2.is_none()).map(|output| &output.0);
+        self.written_fields = Fields::of(stores, self.rows, blueprint);
+        self.read_fields = Fields::of(blueprint.reads.iter(), self.rows, blueprint);
+        // A result that is put away at once frees its register, but none may overwrite what is yet to be read.
+        let is_eager = blueprint.reads.iter().all(|read| !read.written);
+        let mut due = vec![Vec::new(); blueprint.term.steps.len()];
+        for (output, (_, result, _)) in blueprint.outputs.iter().enumerate() {
+            due[if is_eager { result.0 } else { blueprint.term.steps.len() - 1 }].push(output);
+        }
         let vectors = self.vectors.len();
         let spots: Vec<Spot> =
             (0..self.rows * vectors).map(|at| Spot { row: at / vectors, vector: at % vectors }).collect();
@@ -301,13 +301,7 @@ impl<'a> Lowering<'a> {
                 let vectors = match step {
                     Step::Polynomial(x, coefficients) => self.builder.polynomial(&values[x.0], coefficients),
                     Step::Basic(Op::Read(read)) => {
-                        let ready = |spot: Spot| transposed[*read].get(spot.vector)?.get(spot.row).copied();
-                        spots
-                            .iter()
-                            .map(|&spot| {
-                                ready(spot).unwrap_or_else(|| self.read(&blueprint.reads[*read], spot, None))
-                            })
-                            .collect()
+                        spots.iter().map(|&spot| self.read(&blueprint.reads[*read], spot, None)).collect()
                     }
                     &Step::Basic(Op::Lookup { read, position, .. }) => {
                         let port = &blueprint.reads[read];
@@ -342,9 +336,13 @@ impl<'a> Lowering<'a> {
                         .collect(),
                 };
                 values.push(vectors);
+                for (at, &spot) in spots.iter().enumerate() {
+                    for &output in &due[position] {
+                        self.put(output, spot, totals, &|value| values[value.0][at]);
+                    }
+                }
             }
             for (at, &spot) in spots.iter().enumerate() {
-                self.put(spot, totals, &|value| values[value.0][at]);
                 self.pass_on(spot, &|value| values[value.0][at]);
             }
         }
@@ -355,6 +353,9 @@ impl<'a> Lowering<'a> {
             return carry;
         }
         self.look_rounds_ahead(port, spot);
+        if let Some(field) = self.field(port, spot) {
+            return field;
+        }
         let shift = positions.zip(port.lookup).map(|(positions, (step, jumps))| Shift {
             positions: positions.parts()[0],
             step: step as i32,
@@ -371,39 +372,33 @@ impl<'a> Lowering<'a> {
         self.builder.load(cells, lanes, !port.written && shift.is_none())
     }
 
-    fn put(&mut self, spot: Spot, totals: &Totals, value: &dyn Fn(Val) -> Vector) {
+    fn put(&mut self, output: usize, spot: Spot, totals: &Totals, value: &dyn Fn(Val) -> Vector) {
         let Blueprint { term, outputs, masks, .. } = self.blueprint;
-        let lanes = self.within(self.vectors[spot.vector], masks, spot);
-        let mut totals = totals.iter().map(|totals| totals[spot.row][spot.vector]);
-        for &(ref port, result, folding) in outputs {
-            let Some(folding) = folding else {
-                if self.carried(port, spot).is_some() {
-                    continue;
-                }
+        let (&(ref port, result, folding), lanes) =
+            (&outputs[output], self.within(self.vectors[spot.vector], masks, spot));
+        let Some(folding) = folding else {
+            if self.carried(port, spot).is_none() {
                 let lanes = self.within(lanes, &port.masks, spot);
-                self.builder.save(self.cells(port, spot), lanes, value(result));
-                continue;
-            };
-            let (total, dtype) = (totals.next().expect("each fold has totals"), folding.neutral.dtype);
-            let whole = lanes.count == self.builder.lanes && lanes.mask.is_none();
-            match term.op(result).filter(|_| folding.fold == Fold::Sum) {
-                Some(&Op::Binary(Binary::Mul, a, b)) if whole && dtype.is_float() => {
-                    for (part, &total) in total.parts().iter().enumerate() {
-                        let sum = self.builder.fma(
-                            is_wide(dtype),
-                            value(a).parts()[part],
-                            value(b).parts()[part],
-                            total,
-                        );
-                        self.builder.assign(total, sum);
-                    }
-                }
-                Some(&Op::Select(condition, a, b)) if term.is_zero(b) => {
-                    let mask = Some(self.builder.both(lanes.mask, value(condition)));
-                    self.fold_in(folding, total, value(a), Lanes { mask, ..lanes });
-                }
-                _ => self.fold_in(folding, total, value(result), lanes),
+                self.save(port, spot, lanes, value(result));
             }
+            return;
+        };
+        let earlier_folds = outputs[..output].iter().filter(|output| output.2.is_some()).count();
+        let (total, dtype) = (totals[earlier_folds][spot.row][spot.vector], folding.neutral.dtype);
+        let whole = lanes.count == self.builder.lanes && lanes.mask.is_none();
+        match term.op(result).filter(|_| folding.fold == Fold::Sum) {
+            Some(&Op::Binary(Binary::Mul, a, b)) if whole && dtype.is_float() => {
+                for (part, &total) in total.parts().iter().enumerate() {
+                    let [a, b] = [a, b].map(|factor| value(factor).parts()[part]);
+                    let sum = self.builder.fma(is_wide(dtype), a, b, total);
+                    self.builder.assign(total, sum);
+                }
+            }
+            Some(&Op::Select(condition, a, b)) if term.is_zero(b) => {
+                let mask = Some(self.builder.both(lanes.mask, value(condition)));
+                self.fold_in(folding, total, value(a), Lanes { mask, ..lanes });
+            }
+            _ => self.fold_in(folding, total, value(result), lanes),
         }
     }
 }

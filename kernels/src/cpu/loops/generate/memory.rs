@@ -10,7 +10,7 @@ use crate::ir::Binary;
 
 /// How far ahead [`Traffic::Scattered`] and [`Traffic::Long`] ask for cells, in bytes.
 const AHEAD: i64 = 384;
-const FAR_AHEAD: i64 = 2048;
+pub const FAR_AHEAD: i64 = 2048;
 
 /// The lanes that count: those among the first `count` that are in `mask`.
 #[derive(Clone, Copy, Debug)]
@@ -115,7 +115,7 @@ impl Builder<'_> {
         (count > 0).then_some(part)
     }
 
-    fn look_ahead(&mut self, cells: Cells) {
+    pub fn look_ahead(&mut self, cells: Cells) {
         let ahead = match cells.traffic {
             Traffic::Scattered => AHEAD,
             Traffic::Long => FAR_AHEAD,
@@ -149,46 +149,6 @@ impl Builder<'_> {
             if let Some(part) = self.part(cells, lanes, index) {
                 self.store_part(&part, value);
             }
-        }
-    }
-
-    /// The vectors of `rows` rows, a multiple of 4, each one cell further on than the last. The first `count` lanes count.
-    ///
-    /// Each 128-bit piece of a register is loaded from a lane of its own, so that only shuffles within pieces are left.
-    pub fn load_transposed(&mut self, cells: Cells, count: usize, rows: usize) -> Vec<Vector> {
-        let wide = is_wide(cells.dtype);
-        let (each, side) = (self.lanes_of(wide), 16 / cells.dtype.size());
-        let mut transposed = |first_lane: usize| {
-            let mut registers = vec![self.splat(0, false); rows];
-            // All of a cache line is read at once, since lines a power of two apart evict each other.
-            for lane in 0..count.saturating_sub(first_lane).min(each) {
-                let start = cells.offset.wrapping_add(cells.stride.wrapping_mul((first_lane + lane) as i64));
-                self.look_ahead(Cells { offset: start, ..cells });
-                for group in 0..rows / side {
-                    let address = Address::At(cells.cursor, start + 16 * group as i64);
-                    let register = &mut registers[group * side + lane % side];
-                    *register = self.load_piece(cells.depth, address, *register, lane / side);
-                }
-            }
-            for group in registers.chunks_mut(side) {
-                let first = self.interleave(wide, group[0], group[1]);
-                if wide {
-                    group.copy_from_slice(&first);
-                } else {
-                    let second = self.interleave(false, group[2], group[3]);
-                    group.copy_from_slice(
-                        [0, 1].map(|half| self.interleave(true, first[half], second[half])).as_flattened(),
-                    );
-                }
-            }
-            registers
-        };
-        let low = transposed(0);
-        match wide {
-            true => {
-                low.into_iter().zip(transposed(each)).map(|(low, high)| Vector::Wide([low, high])).collect()
-            }
-            false => low.into_iter().map(Vector::Narrow).collect(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The fast path: machine code.
 //!
 //! A schedule becomes a [`Blueprint`], which says nothing of where the arrays lie, so equal layers share their
-//! code. [`lower`] unrolls it into [`instruction`]s on numbered values, through [`steps`] and [`memory`], and
+//! code. [`lower`] unrolls it into [`instruction`]s on numbered values, through [`steps`], [`memory`] and [`records`], and
 //! [`builder`] hoists and shares them. [`homes`] decides what keeps a register across loops, [`allocate`] assigns the
 //! others, and [`control`] runs the loops. Those two hand their instructions to the [`assembler`].
 //!
@@ -20,6 +20,7 @@ mod instruction;
 mod lower;
 mod mapping;
 mod memory;
+mod records;
 mod steps;
 mod target;
 #[cfg(target_arch = "x86_64")]

@@ -57,6 +57,9 @@ pub trait Arithmetic {
     /// Within each 128 bits, the lanes of `a` and `b` in turn: from their lower halves, and from their upper ones.
     fn interleave(&mut self, wide: bool, a: Value, b: Value) -> [Value; 2];
 
+    /// Within each 128 bits, two of the 32-bit words of `a` and then two of `b`.
+    fn pick(&mut self, a: Value, b: Value, words: [usize; 4]) -> Value;
+
     /// A better way to take a step than the methods above would find, or the only way for a [`Step::Scale`].
     fn shortcut(
         &mut self,
@@ -89,6 +92,9 @@ pub trait Transfer {
 
     /// `register`, with the 128 bits at `address` as its piece of this number. Later pieces may be lost.
     fn load_piece(&mut self, depth: usize, address: Address, register: Value, piece: usize) -> Value;
+
+    /// Writes the 128 bits that are the piece of this number.
+    fn store_piece(&mut self, address: Address, register: Value, piece: usize);
 }
 
 /// What the register allocator must know of an [`Opcode`].

@@ -1,4 +1,4 @@
-//! Copies, sums and products whose inner axes are shorter than a vector.
+//! Copies, sums and products of many axes that are shorter than a vector.
 //!
 //! The lanes of a vector are neighbouring cells of the result, whichever loops they belong to. For each term, the cells
 //! that those lanes read lie in a few *windows* of an operand, which masked loads join for one shuffle. The pattern repeats after a
@@ -8,8 +8,9 @@ mod plan;
 mod run;
 
 use self::plan::{Axis, Pass};
-use super::shape::{self, Machine};
+use super::shape::Machine;
 use super::space::{Origin, Space};
+use super::unroll::Unrolling;
 use crate::cpu::pool::blocks_for;
 use crate::cpu::{Frame, Setup};
 use crate::ir::{Affine, Binary, Fold, Nest, Op, Store, Val};
@@ -29,7 +30,7 @@ pub(super) struct Shuffled {
 }
 
 impl Shuffled {
-    /// `None` unless this is quicker than vectors along one loop.
+    /// `None` unless this is quicker than vectors along one loop, with or without unrolling.
     pub fn new(nest: &Nest, space: &Space, setup: &Setup) -> Option<Shuffled> {
         let (machine, points) = (Machine::new(setup), space.points(false).saturating_mul(space.points(true)));
         let ([store], [output]) = (&nest.stores[..], &space.outputs[..]) else { return None };
@@ -47,8 +48,8 @@ impl Shuffled {
         {
             return None;
         }
-        // An instruction takes about half a cycle.
-        let rival = 0.55 * shape::least_cost(space, machine) * points as f64;
+        let unrolled = Unrolling::choose(space, machine).map(|it| it.cycles);
+        let rival = unrolled.unwrap_or_else(|| Unrolling::plain_cycles(space, machine)) * points as f64;
         if rival < 3.0 * (points * dtype.size() / 4 / machine.lanes) as f64 {
             return None;
         }

@@ -161,7 +161,8 @@ impl Form {
             gathers,
             windows,
             lines,
-            cycles: cycles * periods as f64,
+            // AVX2's masked loads and shuffles take several steps each.
+            cycles: cycles * periods as f64 * if self.lanes < MOST_LANES { 2.2 } else { 1.0 },
         })
     }
 

@@ -63,21 +63,43 @@ impl Vector for __m512d {
     }
 }
 
+intrinsics! {
+    fn first_words(words: usize) -> __m256i {
+        _mm256_cmpgt_epi32(_mm256_set1_epi32(words as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+    }
+    // A masked store takes AMD's processors with AVX2 a dozen cycles.
+    fn store_words(vector: __m256, to: *mut f32, words: usize) {
+        let mut rest = _mm256_castps256_ps128(vector);
+        if words >= 4 {
+            _mm_storeu_ps(to, rest);
+            rest = _mm256_extractf128_ps::<1>(vector);
+            if words == 8 {
+                return _mm_storeu_ps(to.add(4), rest);
+            }
+        }
+        if words & 2 != 0 {
+            _mm_storeu_si64(to.add(words & 4).cast(), _mm_castps_si128(rest));
+            rest = _mm_movehl_ps(rest, rest);
+        }
+        if words & 1 != 0 {
+            _mm_storeu_si32(to.add(words - 1).cast(), _mm_castps_si128(rest));
+        }
+    }
+}
+
 impl Vector for __m256 {
     type Cell = f32;
-    type Mask = __m256i;
+    type Mask = usize;
     const LANES: usize = 8;
     const FREE_MASKS: bool = false;
 
     intrinsics! {
-        fn mask(lanes: usize) -> __m256i {
-            _mm256_cmpgt_epi32(_mm256_set1_epi32(lanes as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
-        }
+        fn mask(lanes: usize) -> usize { lanes }
         fn splat(cell: f32) -> Self { _mm256_set1_ps(cell) }
         fn load(from: *const f32) -> Self { _mm256_loadu_ps(from) }
-        fn load_masked(from: *const f32, mask: __m256i) -> Self { _mm256_maskload_ps(from, mask) }
+        fn load_masked(from: *const f32, words: usize) -> Self { _mm256_maskload_ps(from, first_words(words)) }
         fn store(self, to: *mut f32) { _mm256_storeu_ps(to, self) }
-        fn store_masked(self, to: *mut f32, mask: __m256i) { _mm256_maskstore_ps(to, mask, self) }
+        fn store_masked(self, to: *mut f32, words: usize) { store_words(self, to, words) }
         fn add(self, other: Self) -> Self { _mm256_add_ps(self, other) }
         fn mul_add(self, factor: Self, term: Self) -> Self { _mm256_fmadd_ps(self, factor, term) }
         fn max(self, other: Self) -> Self { _mm256_max_ps(self, other) }
@@ -98,19 +120,17 @@ impl Vector for __m256 {
 
 impl Vector for __m256d {
     type Cell = f64;
-    type Mask = __m256i;
+    type Mask = usize;
     const LANES: usize = 4;
     const FREE_MASKS: bool = false;
 
     intrinsics! {
-        fn mask(lanes: usize) -> __m256i {
-            _mm256_cmpgt_epi64(_mm256_set1_epi64x(lanes as i64), _mm256_setr_epi64x(0, 1, 2, 3))
-        }
+        fn mask(lanes: usize) -> usize { 2 * lanes }
         fn splat(cell: f64) -> Self { _mm256_set1_pd(cell) }
         fn load(from: *const f64) -> Self { _mm256_loadu_pd(from) }
-        fn load_masked(from: *const f64, mask: __m256i) -> Self { _mm256_maskload_pd(from, mask) }
+        fn load_masked(from: *const f64, words: usize) -> Self { _mm256_maskload_pd(from, first_words(words)) }
         fn store(self, to: *mut f64) { _mm256_storeu_pd(to, self) }
-        fn store_masked(self, to: *mut f64, mask: __m256i) { _mm256_maskstore_pd(to, mask, self) }
+        fn store_masked(self, to: *mut f64, words: usize) { store_words(_mm256_castpd_ps(self), to.cast(), words) }
         fn add(self, other: Self) -> Self { _mm256_add_pd(self, other) }
         fn mul_add(self, factor: Self, term: Self) -> Self { _mm256_fmadd_pd(self, factor, term) }
         fn max(self, other: Self) -> Self { _mm256_max_pd(self, other) }

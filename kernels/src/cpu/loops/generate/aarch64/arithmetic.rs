@@ -182,6 +182,24 @@ impl Arithmetic for Builder<'_> {
     fn interleave(&mut self, wide: bool, a: Value, b: Value) -> [Value; 2] {
         [0b011, 0b111].map(|opcode| self.of_two(Opcode::permute(of_integers(wide), opcode), a, b))
     }
+
+    fn pick(&mut self, a: Value, b: Value, words: [usize; 4]) -> Value {
+        match words {
+            [0, 2, 0, 2] => self.of_two(EVEN_WORDS, a, b),
+            [1, 3, 1, 3] => self.of_two(ODD_WORDS, a, b),
+            _ => {
+                // A byte whose position is past the table is left alone by the second.
+                let [low, high] = [0, 1].map(|half| {
+                    self.table(
+                        1,
+                        |byte| if byte / 8 == half { (4 * words[byte / 4] + byte % 4) as u64 } else { 16 },
+                    )
+                });
+                let first = self.of_two(Opcode::look_up(false), a, low);
+                self.compute(Instruction::of_two(Opcode::look_up(true), b, high).tied_to(first))
+            }
+        }
+    }
 }
 
 impl Builder<'_> {

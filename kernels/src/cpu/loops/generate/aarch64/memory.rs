@@ -80,6 +80,10 @@ impl Transfer for Builder<'_> {
     fn load_piece(&mut self, depth: usize, address: Address, _: Value, _: usize) -> Value {
         self.compute_within(depth, Instruction::of_one(Opcode::Load { size: 4 }, address))
     }
+
+    fn store_piece(&mut self, address: Address, register: Value, _: usize) {
+        self.store(Instruction::of_one(Opcode::Store { size: 4 }, address).and_third(register));
+    }
 }
 
 impl Builder<'_> {

@@ -64,6 +64,11 @@ impl Opcode {
         Opcode::OfTwo { bits: 0x4e00_0800 | fields(false, size) | opcode << 12, commutes: false }
     }
 
+    /// `tbl`, or `tbx`, which is tied: the bytes of `first` at the positions in `second`.
+    pub(super) const fn look_up(is_tied: bool) -> Opcode {
+        Opcode::OfTwo { bits: 0x4e00_0000 | (is_tied as u32) << 12, commutes: false }
+    }
+
     /// `ext`: the bytes of `first` from this one on, and then those of `second`.
     pub(super) const fn extract(byte: u32) -> Opcode {
         Opcode::OfTwo { bits: 0x6e00_0000 | byte << 11, commutes: false }

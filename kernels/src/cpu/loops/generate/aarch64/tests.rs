@@ -61,6 +61,8 @@ fn vector_instructions_take_every_kind_of_place() {
         (store(Opcode::StoreLane { size: 0, lane: 0 }, Memory(4, 3)), "str b7, [x4, #0x3]"),
         (of_two(Opcode::SELECT), "bsl v1.16b, v2.16b, v30.16b"),
         (of_two(Opcode::LONG_PRODUCT.half(0)), "umull v1.2d, v2.2s, v30.2s"),
+        (of_two(Opcode::look_up(false)), "tbl v1.16b, {v2.16b}, v30.16b"),
+        (of_two(Opcode::look_up(true)), "tbx v1.16b, {v2.16b}, v30.16b"),
         (of_two(Opcode::extract(8)), "ext v1.16b, v2.16b, v30.16b, #0x8"),
         (of_two(Opcode::permute(3, 0b111)), "zip2 v1.2d, v2.2d, v30.2d"),
     ]);

@@ -184,6 +184,11 @@ impl Arithmetic for Builder<'_> {
         [0x14, 0x15].map(|byte| self.of_two(Opcode::float(byte, wide), a, b))
     }
 
+    fn pick(&mut self, a: Value, b: Value, words: [usize; 4]) -> Value {
+        let pattern = words.iter().rev().fold(0, |pattern, &word| pattern << 2 | word as u8);
+        self.of_two(Opcode::float(0xc6, false).with(pattern), a, b)
+    }
+
     fn shortcut(
         &mut self,
         term: &LaneTerm,

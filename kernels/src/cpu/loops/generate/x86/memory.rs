@@ -70,8 +70,12 @@ impl Transfer for Builder<'_> {
             _ => (Opcode::float(0x11, is_wide(dtype)), value),
         };
         let whole = Instruction::of_one(opcode, part.address());
-        let instruction = if part.is_near() {
+        let is_known = part.mask.is_none() && dtype.size() >= 4;
+        // A masked store takes AMD's processors with AVX2 a dozen cycles.
+        let instruction = if part.is_near() && self.avx512() {
             return self.store_near(part, value);
+        } else if is_known && (part.count == 1 || part.is_dense() && !part.is_whole() && !self.avx512()) {
+            return self.store_first_bytes(part.cells, value, part.count * dtype.size());
         } else if part.is_whole() {
             if traffic == Traffic::Streaming {
                 Instruction { opcode: Opcode::float(0x2b, false), ..whole }
@@ -93,6 +97,14 @@ impl Transfer for Builder<'_> {
             _ => Instruction::of_two(insert, register, address),
         };
         self.compute_within(depth, instruction)
+    }
+
+    fn store_piece(&mut self, address: Address, register: Value, piece: usize) {
+        let opcode = match piece {
+            0 => Opcode::float(0x11, false).short(),
+            _ => Opcode::packed(X0F3A, 0x19, false).partial().with(piece as u8),
+        };
+        self.store(Instruction::of_one(opcode, address).and_third(register));
     }
 }
 
@@ -173,6 +185,21 @@ impl Builder<'_> {
             result = Some(result.map_or(lanes, |earlier| self.select(wide, mask, lanes, earlier)));
         }
         result.expect("there is a window")
+    }
+
+    /// Stores whole words, fewer than eight.
+    fn store_first_bytes(&mut self, Cells { cursor, mut offset, .. }: Cells, mut value: Value, bytes: usize) {
+        if bytes & 16 != 0 {
+            self.store_piece(Address::At(cursor, offset), value, 0);
+            (value, offset) = (self.swap(value, 16), offset + 16);
+        }
+        let (pair, word) = (Opcode::float(0x13, false), Opcode::packed(X0F3A, 0x17, false));
+        for (size, opcode) in [(8, pair), (4, word.with((bytes & 8) as u8 / 4))] {
+            if bytes & size != 0 {
+                self.store(Instruction::of_one(opcode.short(), Address::At(cursor, offset)).and_third(value));
+                offset += size as i64;
+            }
+        }
     }
 
     fn store_near(&mut self, part: &Part, value: Value) {

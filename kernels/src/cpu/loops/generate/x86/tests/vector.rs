@@ -202,9 +202,9 @@ impl Survey {
                 1,
                 1,
                 "- - - - - vmaskmovps vmaskmovps | vpmovsxbd vpmovzxbd vpmovsxwd vpmovzxwd vcvtph2ps vmovups vmovupd",
-                "- - - - - vmaskmovps vmaskmovps | vpmovdb vpmovdb vpmovdw vpmovdw vcvtps2ph vmovups vmovupd",
+                "- - - - - vmovups+vmovlps+vextractps vmovlps | vpmovdb vpmovdb vpmovdw vpmovdw vcvtps2ph vmovups vmovupd",
             ),
-            (2, 0, "- - - - - vpermd vpermd", "- - - - - vpermd vpermd"),
+            (2, 0, "- - - - - vpermd vpermd", "- - - - - - - | - - - - - vpermd vpermd"),
             (
                 0,
                 0,
@@ -228,7 +228,14 @@ impl Survey {
             it.save(cells(dtype, 1, Traffic::Streaming), lanes(it, 0), Vector::Narrow(a))
         });
         self.check(&[F32], "vmovups+vinsertf128 | vmovups+vinsertf32x4", |it, dtype, _, _| {
-            it.load_transposed(cells(dtype, 100, Traffic::Plain), it.lanes, 4)
+            it.load_records(cells(dtype, 100, Traffic::Plain), it.lanes, 4)
+        });
+        self.check(&[F32], "vshufps+vextractf128 | vshufps+vextractf32x4", |it, dtype, a, b| {
+            it.save_records(cells(dtype, 3, Traffic::Plain), it.lanes, &[a, b, a].map(Vector::Narrow))
+        });
+        self.check(&[F32, F64], "vextractps vmovlps", |it, dtype, a, _| {
+            let (one, value) = (Lanes { count: 1, mask: None }, Vector::build(is_wide(dtype), |_| a));
+            it.save(cells(dtype, 1, Traffic::Plain), one, value)
         });
         self.check(&[Class::Vector, Class::Mask], "vmovups - | vmovups kmovw", |it, class, a, _| {
             it.of_one(Opcode::copy(class), a);
