@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use einfach_kernels::Sorting;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
@@ -108,7 +109,7 @@ impl<K, V> State<K, V> {
             return;
         }
         let mut by_age: Vec<_> = self.entries.values().map(|entry| (entry.used, entry.weight)).collect();
-        by_age.sort_unstable();
+        by_age.order();
         let mut last_forgotten = 0;
         for (used, weight) in by_age {
             if self.weight > limit {

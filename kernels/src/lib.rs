@@ -17,6 +17,7 @@ mod math;
 mod options;
 mod profile;
 pub mod reference;
+mod sorting;
 #[cfg(test)]
 mod testing;
 mod verify;
@@ -33,3 +34,4 @@ pub use executable::{Executable, Workspace};
 pub use half::{bf16, f16};
 pub use options::{InstructionSet, Options};
 pub use profile::KernelProfile;
+pub use sorting::Sorting;

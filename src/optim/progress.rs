@@ -2,7 +2,7 @@
 
 use super::weights::float_weights;
 use crate::prelude::*;
-use crate::{Error, ErrorKind};
+use crate::refusal::refused;
 
 /// A number that is fixed while a program is traced. It compares by its bits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -53,7 +53,7 @@ impl Progress {
     #[track_caller]
     pub fn require(&mut self, holds: bool, message: impl FnOnce() -> String) {
         if !holds {
-            self.rate = Error::new(ErrorKind::Argument, message()).into();
+            self.rate = refused(message());
         }
     }
 

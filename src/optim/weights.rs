@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use crate::complex::{complex, imag, real};
 use crate::precision::narrowed;
 use crate::prelude::*;
+use crate::refusal::refused;
 use crate::{Error, ErrorKind};
 
 /// The tensors that can be trained, with their paths. Those that share a path with another carry an error.
@@ -18,7 +19,7 @@ pub(super) fn float_weights(tree: &impl Tree) -> Vec<(String, Tensor)> {
     for (name, weight) in weights.iter_mut().filter(|(name, _)| counts[name] > 1) {
         let message =
             format!("two tensors have the path `{}`, so neither can be matched by it", name.escape_debug());
-        *weight = Error::new(ErrorKind::Argument, message).into();
+        *weight = refused(message);
     }
     weights
 }

@@ -81,13 +81,19 @@ impl Params {
     /// As [`init`](Self::init), in any float type.
     #[track_caller]
     pub fn init_as<T: Tree>(dtype: DType, seed: u64, model: impl FnOnce(&Params) -> T) -> Result<Params> {
+        let mut model = Some(model);
+        Params::infer(dtype, seed, &mut |p| model.take().map_or_else(Vec::new, |model| model(p).tensors()))
+    }
+
+    /// Not generic, so that users' crates need not compile it.
+    #[track_caller]
+    fn infer(dtype: DType, seed: u64, model: &mut dyn FnMut(&Params) -> Vec<Tensor>) -> Result<Params> {
         if !dtype.is_float() {
             return Err(Error::new(ErrorKind::Type, format!("parameters are floats, not {dtype}")));
         }
         let inference =
             Arc::new(Mutex::new(Inference { dtype, requests: BTreeMap::new(), constraints: Vec::new() }));
-        let mut roots =
-            model(&Params { inference: Arc::downgrade(&inference), ..Params::default() }).tensors();
+        let mut roots = model(&Params { inference: Arc::downgrade(&inference), ..Params::default() });
         let requests = std::mem::take(&mut lock(&inference).requests);
         roots.append(&mut lock(&inference).constraints);
 

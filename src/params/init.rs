@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::{DType, Error, ErrorKind, Key, Kind, Shape, Tensor, full, normal, uniform};
+use crate::refusal::refused;
+use crate::{DType, Key, Kind, Shape, Tensor, full, normal, uniform};
 
 /// How [`Params::init`](crate::Params::init) fills a parameter, once it has inferred its shape.
 ///
@@ -114,17 +115,14 @@ impl Init {
         // A half-precision model starts from the f32 model's values, rounded.
         let wide = if float == DType::F64 { float } else { DType::F32 };
         let values = match self.source {
-            _ if !self.gain.is_finite() => {
-                Error::new(ErrorKind::Argument, format!("a gain is finite, not {}", self.gain)).into()
-            }
+            _ if !self.gain.is_finite() => refused(format!("a gain is finite, not {}", self.gain)),
             Source::Constant(value) => full(shape, value, wide),
             Source::Uniform(ref range) => uniform(key, shape, range.clone(), wide),
             Source::Normal { deviation } if (0.0..f64::INFINITY).contains(&deviation) => {
                 normal(key, shape, wide) * deviation
             }
             Source::Normal { deviation } => {
-                let message = format!("a standard deviation is finite and at least 0, not {deviation}");
-                Error::new(ErrorKind::Argument, message).into()
+                refused(format!("a standard deviation is finite and at least 0, not {deviation}"))
             }
             Source::ByFans { weights, is_normal } => {
                 let [fan_in, fan_out] = fans(shape);

@@ -97,7 +97,7 @@ impl Params {
     /// As [`param`](Self::param), with first values of your choice. Where a name is repeated, its first use decides.
     #[track_caller]
     pub fn param_with(&self, name: impl Display, init: Init) -> Tensor {
-        self.look_up(name, init, false)
+        self.look_up(&name, init, false)
     }
 
     /// A running statistic: it gets no gradient, and an optimiser leaves it alone.
@@ -105,7 +105,7 @@ impl Params {
     /// Inside [`run`](Self::run), this is the value that was last [`set`](Self::set).
     #[track_caller]
     pub fn state(&self, name: impl Display, init: Init) -> Tensor {
-        stop_gradient(self.look_up(name, init, true))
+        stop_gradient(self.look_up(&name, init, true))
     }
 
     /// Gives a running statistic its next value, which [`run`](Self::run) collects.
@@ -114,7 +114,11 @@ impl Params {
     /// [`check_settable`](Self::check_settable) tells, the statistics carry an error from then on.
     #[track_caller]
     pub fn set(&self, name: impl Display, value: impl Into<Tensor>) {
-        let (name, value) = (self.full_name(name), value.into());
+        self.update(self.full_name(&name), value.into());
+    }
+
+    #[track_caller]
+    fn update(&self, name: String, value: Tensor) {
         if let Some(inference) = self.inference.upgrade() {
             lock(&inference).set(&name, &value);
         } else if let Some(updates) = self.updates.upgrade() {
@@ -162,15 +166,20 @@ impl Params {
     /// # Ok::<(), einfach::Error>(())
     /// ```
     pub fn run<T>(&self, model: impl FnOnce(&Params) -> T) -> (T, Params) {
+        let (mut model, mut result) = (Some(model), None);
+        let updated = self.with_updates(&mut |p| result = model.take().map(|model| model(p)));
+        (result.expect("the model has run"), updated)
+    }
+
+    fn with_updates(&self, model: &mut dyn FnMut(&Params)) -> Params {
         let before = self.updates.upgrade().map(|outer| lock(&outer).clone());
         let updates = Arc::new(Mutex::new(before.unwrap_or_default()));
-        let result =
-            model(&Params { updates: Arc::downgrade(&updates), depth: control_depth(), ..self.clone() });
+        model(&Params { updates: Arc::downgrade(&updates), depth: control_depth(), ..self.clone() });
         let mut updated = Params { updates: Weak::new(), ..self.clone() };
         for (name, tensor) in std::mem::take(&mut *lock(&updates)) {
             updated.insert(name, tensor, true);
         }
-        (result, updated)
+        updated
     }
 
     /// The parameters whose names start with `name` and a dot, which lookups then leave out.
@@ -184,7 +193,11 @@ impl Params {
     #[must_use]
     #[track_caller]
     pub fn scope(&self, name: impl Display) -> Params {
-        let name = name.to_string();
+        self.scope_named(&name.to_string())
+    }
+
+    #[track_caller]
+    fn scope_named(&self, name: &str) -> Params {
         let dot = if name.is_empty() { "" } else { "." };
         let mut scoped = Params { prefix: format!("{}{name}{dot}", self.prefix), ..self.clone() };
         if self.inference.strong_count() > 0 {
@@ -195,7 +208,7 @@ impl Params {
 
     /// Whether there is a parameter or a statistic of this name.
     pub fn contains(&self, name: impl Display) -> bool {
-        let name = self.full_name(name);
+        let name = self.full_name(&name);
         match self.inference.upgrade() {
             Some(inference) => lock(&inference).contains(&name),
             None => {
@@ -228,7 +241,7 @@ impl Params {
     }
 
     #[track_caller]
-    fn look_up(&self, name: impl Display, init: Init, is_state: bool) -> Tensor {
+    fn look_up(&self, name: &dyn Display, init: Init, is_state: bool) -> Tensor {
         let name = self.full_name(name);
         if let Some(inference) = self.inference.upgrade() {
             return lock(&inference).parameter(&name, init, is_state, &self.route);
@@ -265,7 +278,7 @@ impl Params {
         self.lost_update.get().filter(|_| entry.is_state).unwrap_or(&entry.tensor)
     }
 
-    fn full_name(&self, name: impl Display) -> String {
+    fn full_name(&self, name: &dyn Display) -> String {
         format!("{}{name}", self.prefix)
     }
 

@@ -1,5 +1,6 @@
 //! A contraction of many operands as a tree of pairs.
 
+use einfach_kernels::Sorting;
 use einfach_kernels::ir::{Affine, Var};
 
 use super::{Contraction, Graph, Id, Semiring, Space};
@@ -90,10 +91,10 @@ impl Graph {
             // Many short axes run fast only if they stay side by side, so those of the largest factor stay last.
             let largest =
                 factors.iter().max_by_key(|factor| self.cells(factor.id)).expect("there is a factor");
-            kept.sort_by_key(|&index| largest.index.iter().position(|axis| axis.as_loop() == Some(index)));
+            kept.order_by(|&index| largest.index.iter().position(|axis| axis.as_loop() == Some(index)));
         } else {
             // Shared loops first, then each factor's own: the layout of a batch of matrices.
-            kept.sort_by_key(|index| {
+            kept.order_by(|index| {
                 names.iter().rposition(|named| !named.contains(index)).map(std::cmp::Reverse)
             });
         }

@@ -2,8 +2,8 @@
 //!
 //! The split comes before gradients, so that a gradient costs what the best order costs too.
 
-use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, Binary, Compare, Fold, Scalar, Term, Val};
+use einfach_kernels::{DType, Sorting};
 
 use super::{Contraction, Graph, Id, Part, Ties, cells, index_type};
 use crate::order::{Bounds, Order};
@@ -43,7 +43,7 @@ impl Space {
         for index in &self.result {
             let mut steps: Vec<(u64, usize)> =
                 index.loops().map(|(own, step)| (step.unsigned_abs(), own)).collect();
-            steps.sort_unstable();
+            steps.order();
             // A loop whose step passes all that the lesser ones reach is told by the position.
             let mut reach = 0u64;
             for (step, own) in steps.into_iter().filter(|&(_, own)| self.loops[own] > 1) {

@@ -4,8 +4,8 @@
 //! no rule of their own, and a gradient, which runs a step again, holds one slice at a time. Where that stack would be
 //! large, scans nest.
 
-use einfach_kernels::DType;
 use einfach_kernels::ir::{Affine, Fold};
+use einfach_kernels::{DType, Sorting};
 
 use super::cell::map;
 use super::{Contraction, Graph, Id, Semiring, Space, cells, index_type};
@@ -45,7 +45,7 @@ impl Space {
     fn outermost(&self, cuts: &[Cut], part: Part) -> (Vec<Cut>, Vec<Cut>) {
         let is_folded = |cut: &Cut| !self.result.contains(&Affine::of_loop(cut.index));
         let mut inner = cuts.to_vec();
-        inner.sort_by_key(|cut| std::cmp::Reverse(is_folded(cut)));
+        inner.order_by(|cut| std::cmp::Reverse(is_folded(cut)));
         let (mut outer, mut steps) = (Vec::<Cut>::new(), 1usize);
         while let Some(&next) = inner.last() {
             let stack = cells(&[steps, next.pieces, cells(&self.piece(&outer).dims)]);

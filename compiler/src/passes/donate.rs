@@ -2,6 +2,7 @@
 //!
 //! No input is written before the last call to the host, so a run that the host stops leaves them all as they were.
 
+use einfach_kernels::Sorting;
 use einfach_kernels::ir::{Kernel, Nest};
 use rustc_hash::FxHashMap;
 
@@ -50,7 +51,7 @@ pub(super) fn donate(draft: &mut Draft) {
     (0..buffers.len())
         .filter(|&input| is_free[input])
         .for_each(|input| donors.entry(array_type(&buffers[input])).or_default().push(input));
-    donors.values_mut().for_each(|donors| donors.sort_by_key(|&input| death(input)));
+    donors.values_mut().for_each(|donors| donors.order_by(|&input| death(input)));
 
     let mut renamed: Vec<usize> = (0..buffers.len()).collect();
     for (output, own) in buffers.iter_mut().enumerate().filter(|(_, own)| own.layout.is_none()) {

@@ -1,5 +1,6 @@
 //! Joins nests that visit the same cells into one pass with several results.
 
+use einfach_kernels::Sorting;
 use einfach_kernels::ir::{Affine, Kernel, Nest, Op, Store, Term, Val};
 
 use super::common::algebra;
@@ -48,7 +49,7 @@ fn merged(first: &Nest, second: &Nest) -> Option<Nest> {
     // A nest that folds settles which loops are kept.
     let own: Vec<usize> = (first.kept..first.loops.len()).collect();
     let mut other: Vec<usize> = loops[second.kept..].iter().filter_map(Affine::as_loop).collect();
-    other.sort_unstable();
+    other.order();
     let folded =
         if own.is_empty() { other } else { Some(own).filter(|own| other.is_empty() || *own == other)? };
 

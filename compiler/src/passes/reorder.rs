@@ -2,6 +2,7 @@
 //!
 //! An operand is copied before, and a result afterwards.
 
+use einfach_kernels::Sorting;
 use einfach_kernels::cost::{Machine, touched};
 use einfach_kernels::ir::{Access, Affine, Kernel, Loop, Nest, Var};
 
@@ -93,7 +94,7 @@ fn reordered(kernel: &Kernel, draft: &mut Draft, machine: &Machine) -> Option<Ve
             continue;
         }
         let mut named: Vec<usize> = address.loops().map(|(index, _)| index).collect();
-        named.sort_by_key(|&index| std::cmp::Reverse(step(&order, index).wrapping_sub(1)));
+        named.order_by(|&index| std::cmp::Reverse(step(&order, index).wrapping_sub(1)));
         let mut point = vec![Affine::default(); loops.len()];
         named.iter().enumerate().for_each(|(axis, &index)| point[index] = Affine::of_loop(axis));
         let dims: Vec<usize> = named.iter().map(|&index| loops[index].extent).collect();

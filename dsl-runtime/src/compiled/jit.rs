@@ -149,7 +149,7 @@ impl<A: Tree, R: Tree> Jit<A, R> {
         let mut histories = SmallVec::<[Sources; 1]>::new();
         if let Key::Lazy = key {
             histories.extend(Visitor::over(&arguments).tensors.into_iter().map(Sources::of));
-            eval::in_place(|f| arguments.visit_mut(f))?;
+            eval::in_place(&mut |f| arguments.visit_mut(f))?;
             key = Key::of(Visitor::over(&arguments));
         }
         let Some(trace) = self.trace(key, || (&arguments).to_tree(), at)? else {
@@ -338,7 +338,7 @@ impl<S: Tree, I: Tree, O: Tree> Jit<(S, I), (S, O)> {
         };
         let mut key = key_of(state, &input);
         if let Key::Lazy = key {
-            eval::in_place(|f| input.visit_mut(f))?;
+            eval::in_place(&mut |f| input.visit_mut(f))?;
             key = key_of(state, &input);
         }
         if let Key::Lazy = key {

@@ -70,8 +70,9 @@ impl Labels {
         name: &'static str,
         caller: Caller,
     ) -> Tensor {
-        let (declared, is_checked) =
-            self.checked(tensor, shape, name, caller).unwrap_or_else(|e| (e.into(), false));
+        let (declared, is_checked) = self
+            .checked(tensor, shape.into_declaration(), name, caller)
+            .unwrap_or_else(|e| (e.into(), false));
         if !is_checked {
             self.unchecked.add(&declared);
         }
@@ -81,7 +82,9 @@ impl Labels {
     /// As [`declare`](Self::declare), where the code goes on with `tensor` itself. The result takes the declaration along.
     #[track_caller]
     pub fn require(&mut self, tensor: &Tensor, shape: impl IntoSpec, name: &'static str, caller: Caller) {
-        let (declared, _) = self.checked(tensor, shape, name, caller).unwrap_or_else(|e| (e.into(), false));
+        let (declared, _) = self
+            .checked(tensor, shape.into_declaration(), name, caller)
+            .unwrap_or_else(|e| (e.into(), false));
         if declared.known().closed().is_none() {
             self.unchecked.add(&declared);
         }
@@ -97,11 +100,11 @@ impl Labels {
     fn checked(
         &mut self,
         tensor: &Tensor,
-        shape: impl IntoSpec,
+        shape: Result<Spec>,
         name: &'static str,
         caller: Caller,
     ) -> Result<(Tensor, bool)> {
-        let shape = shape.into_declaration()?;
+        let shape = shape?;
         let earlier = needed(self.introductions(), variables(&shape).collect());
         let is_new =
             |variable| !earlier.iter().any(|known| variables(&known.shape).any(|other| other == variable));

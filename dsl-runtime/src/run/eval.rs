@@ -133,10 +133,13 @@ pub(crate) fn alone(tensor: &Tensor, at: At) -> Result<Value> {
     Ok(Value { fingerprint: job.seen.fingerprint, ..data.into() })
 }
 
+/// Calls a function on each of some tensors.
+pub(crate) type Visit<'a> = dyn FnMut(&mut dyn FnMut(&mut Tensor)) + 'a;
+
 /// Replaces each tensor that is not plain data by its value. `visit` meets the same tensors each time.
 /// After an error they are of no use.
 #[track_caller]
-pub(crate) fn in_place(mut visit: impl FnMut(&mut dyn FnMut(&mut Tensor))) -> Result<()> {
+pub(crate) fn in_place(visit: &mut Visit) -> Result<()> {
     hear_leftover()?;
     let at = Location::caller();
     let mut lazy = SmallVec::<[Tensor; 4]>::new();

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use einfach_kernels::DType;
 use einfach_kernels::ir::{Term, Val};
+use einfach_kernels::{DType, Sorting};
 use einfach_shape_inference::Shape;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -53,7 +53,7 @@ impl Expression {
             }
         }
         let mut made: Vec<(u64, &Tensor)> = made.into_iter().collect();
-        made.sort_unstable_by_key(|&(serial, _)| serial);
+        made.order_by(|&(serial, _)| serial);
 
         let mut tracer = Tracer { cells: cells.len(), ..Tracer::default() };
         for (position, cell) in cells.iter().enumerate() {

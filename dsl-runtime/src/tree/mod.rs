@@ -125,7 +125,7 @@ pub trait Tree: Sized {
     /// The first mistake in the history of any tensor, or a fault of the device.
     #[track_caller]
     fn eval(mut self) -> Result<Self> {
-        eval::in_place(|f| self.visit_mut(f)).map(|()| self)
+        eval::in_place(&mut |f| self.visit_mut(f)).map(|()| self)
     }
 
     /// The tree on `device`. A tensor that is elsewhere is computed and copied, and starts a new history.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Affine, Binary, Bound, Fold, Term, Val, Var};
-use crate::{DType, Error};
+use crate::{DType, Error, Sorting};
 
 /// Kernels that run in order, over memory that is laid out already.
 #[derive(Clone, Debug, Default)]
@@ -214,7 +214,7 @@ impl Nest {
             Var::Counter(depth) => counters.get(depth).copied().unwrap_or(Let::GREATEST_COUNT),
         };
         let mut fallible: Vec<Bound> = bounds.filter(|bound| !bound.always_holds(extent)).collect();
-        fallible.sort();
+        fallible.order();
         fallible.dedup();
         fallible
     }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs};
 
+use crate::Sorting;
 use etcetera::BaseStrategy;
 
 /// The most files that are kept for one driver.
@@ -54,7 +55,7 @@ impl DiskCache {
         let mut paths: Vec<PathBuf> =
             paths.filter(|path| path.extension() == Some("pipeline".as_ref())).collect();
         if let Some(excess @ 1..) = paths.len().checked_sub(kept) {
-            paths.sort_by_cached_key(|path| fs::metadata(path).and_then(|file| file.modified()).ok());
+            paths.order_by(|path| fs::metadata(path).and_then(|file| file.modified()).ok());
             paths[..excess].iter().for_each(|path| drop(fs::remove_file(path)));
         }
     }

@@ -8,10 +8,10 @@ use rustc_hash::FxHashMap;
 use super::generate::{Generator, Launch, Refusal, Touch};
 use super::limits::Limits;
 use super::shader::{Address, Code, FIRST_COUNTER, PUSH_WORDS};
-use crate::DType;
 use crate::ir::{
     Access, Affine, Compare, Host, Kernel, Let, Nest, Place, Plan, Product, Repeat, Scalar, Store, Term, View,
 };
+use crate::{DType, Sorting};
 
 /// The size of a dispatch in three dimensions, and then the first of them for when its branch is taken.
 pub type Gate = [u32; 4];
@@ -127,7 +127,7 @@ impl Dispatches {
         };
         let steps = preparer.steps(&plan.kernels)?;
         let mut codes: Vec<(Code, usize)> = preparer.numbers.into_iter().collect();
-        codes.sort_by_key(|entry| entry.1);
+        codes.order_by(|entry| entry.1);
         Ok(Dispatches {
             steps,
             codes: codes.into_iter().map(|entry| entry.0).collect(),

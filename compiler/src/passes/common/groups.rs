@@ -1,5 +1,6 @@
 //! Joins tasks into groups without breaking the order of their work. `merge`, `tile` and `epilogue` say which.
 
+use einfach_kernels::Sorting;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::outline::Task;
@@ -34,7 +35,7 @@ pub fn group<G>(
         let mut needs: Vec<usize> = task.reads.iter().filter_map(|read| writers.get(read).copied()).collect();
         let siblings = task.reads.iter().filter_map(|read| readers.get(read)?.last());
         let mut candidates: Vec<usize> = siblings.chain(&needs).map(|&group| grouping.find(group)).collect();
-        candidates.sort_by_key(|&group| std::cmp::Reverse(grouping.groups[group].position));
+        candidates.order_by(|&group| std::cmp::Reverse(grouping.groups[group].position));
         candidates.dedup();
         needs.extend(task.updates.iter().filter_map(|updated| readers.remove(updated)).flatten());
         task.reads.iter().for_each(|&read| readers.entry(read).or_default().push(number));
@@ -61,7 +62,7 @@ impl<G> Grouping<G> {
 
     fn try_join(&mut self, a: usize, b: usize, join: &mut impl FnMut(&G, &G) -> Option<G>) {
         let mut pair = [self.find(a), self.find(b)];
-        pair.sort_by_key(|&group| self.groups[group].position);
+        pair.order_by(|&group| self.groups[group].position);
         let ([early, late], [from, to]) = (pair, pair.map(|group| self.groups[group].position));
         if early == late || self.order.len() - from > WINDOW {
             return;
@@ -77,7 +78,7 @@ impl<G> Grouping<G> {
         needs.append(&mut self.groups[early].needs);
         (self.groups[early].content, self.groups[early].needs) = (Some(content), needs);
         self.order.remove(to);
-        self.order[from..to].sort_by_key(|group| !hoisted.contains(group));
+        self.order[from..to].order_by(|group| !hoisted.contains(group));
         (from..self.order.len()).for_each(|position| self.groups[self.order[position]].position = position);
     }
 

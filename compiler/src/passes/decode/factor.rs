@@ -2,6 +2,7 @@
 //!
 //! The block is unrolled into the term, so the shifts that unpack its codes become constants.
 
+use einfach_kernels::Sorting;
 use einfach_kernels::ir::{Affine, Binary, Op, Term, Unary, Val};
 
 use crate::graph::{Contraction, Graph, Id, cells};
@@ -70,14 +71,14 @@ impl Factored {
             (free, code) = (free & !facts[fixed.0].0, rest);
         }
         let mut block = Vec::from_iter((0..sum.loops.len()).filter(|own| free >> own & 1 == 1));
-        block.sort_by_key(|&own| sum.loops[own]);
+        block.order_by(|&own| sum.loops[own]);
         let points = |block: &[usize]| cells(&Vec::from_iter(block.iter().map(|&own| sum.loops[own])));
         while points(&block) > MOST_POINTS {
             block.pop();
         }
         (points(&block) > 1).then_some(())?;
         // The cells of one byte come one after another.
-        block.sort_by_key(|&own| loops_of(&sum.reads[codes]) >> own & 1);
+        block.order_by(|&own| loops_of(&sum.reads[codes]) >> own & 1);
 
         let (mut term, mut reads, mut chains) = (Term::default(), Vec::new(), Vec::<Val>::new());
         let mut values = Vec::new();

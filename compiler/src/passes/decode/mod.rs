@@ -14,6 +14,7 @@ mod tiles;
 
 use std::sync::Arc;
 
+use einfach_kernels::Sorting;
 use einfach_kernels::ir::{Affine, Fold, Op, Term, Val};
 use rustc_hash::FxHashMap;
 
@@ -144,7 +145,7 @@ impl Pass<'_> {
         if cells(&reader.loops) / points > FEW_USES && is_product(source, id) {
             let is_kept = |own: usize| reader.write.iter().flat_map(Affine::loops).any(|it| it.0 == own);
             let dense = self.dense_loop(decoded, &index);
-            named.sort_by_key(|&own| (Some(own) == dense, is_kept(own)));
+            named.order_by(|&own| (Some(own) == dense, is_kept(own)));
             inputs[read] = self.over_loops(decoded, &index, &reader.loops, &named);
             reader.reads[read] = Affine::of_loops(&named);
             return Some(self.graph.contract(reader, inputs, &node.dims));

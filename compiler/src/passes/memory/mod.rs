@@ -2,6 +2,7 @@
 
 mod arena;
 
+use einfach_kernels::Sorting;
 use einfach_kernels::cost::Machine;
 use einfach_kernels::ir::{Place, Plan};
 
@@ -44,7 +45,7 @@ pub(super) fn plan_memory(mut draft: Draft, machine: &Machine) -> Compilation {
         }
     }
 
-    events.sort_unstable();
+    events.order();
     let (mut workspace, mut scratch, mut starts) =
         (Arena::default(), Arena::default(), vec![0; buffers.len()]);
     for (_, dies, number) in events {

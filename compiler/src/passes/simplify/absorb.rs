@@ -1,5 +1,6 @@
 //! Folds views, reshapes, fills and ranges into the contraction that reads them.
 
+use einfach_kernels::Sorting;
 use einfach_kernels::ir::{self, Affine, Bound, Term};
 
 use super::Simplifier;
@@ -68,7 +69,7 @@ impl Simplifier {
             inputs.iter().zip(&contraction.reads).flat_map(|(&id, index)| inside(index, self.graph.dims(id)))
         };
         bounds.retain(|bound| !implied().any(|implied| implied == *bound));
-        bounds.sort();
+        bounds.order();
         bounds.dedup();
         contraction.bounds = bounds;
     }

@@ -3,6 +3,7 @@
 //! A window in the result, as in a transposed convolution or the gradient of any convolution, becomes a window
 //! in the reads. Windows that cannot overlap are left alone: they only place their cells.
 
+use einfach_kernels::Sorting;
 use einfach_kernels::ir::{Affine, Bound};
 
 use crate::graph::{Contraction, cells};
@@ -55,7 +56,7 @@ pub(super) fn to_gather_form(contraction: &mut Contraction, dims: &[usize]) -> P
 /// The loops of an index and the size of their steps, from the least.
 fn digits(index: &Affine) -> Vec<(usize, u64)> {
     let mut digits: Vec<_> = index.loops().map(|(index, step)| (index, step.unsigned_abs())).collect();
-    digits.sort_by_key(|digit| digit.1);
+    digits.order_by(|digit| digit.1);
     digits
 }
 

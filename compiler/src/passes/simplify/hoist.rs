@@ -1,5 +1,7 @@
 //! Moves the work that is the same in every step out of a scan's body.
 
+use einfach_kernels::Sorting;
+
 use crate::graph::{Graph, Id, Primitive};
 use crate::passes::common::codes::Sources;
 use crate::passes::common::forms::{as_fill, as_view};
@@ -34,7 +36,7 @@ pub(super) fn split_invariants(body: &Graph, carries: usize, constants: usize) -
             && as_view(body, id).is_none()
     };
     hoisted.retain(|&id| moved[id.0].is_some() && is_work(id));
-    hoisted.sort();
+    hoisted.order();
     hoisted.dedup();
     outer.outputs = hoisted.iter().filter_map(|id| moved[id.0]).collect();
 

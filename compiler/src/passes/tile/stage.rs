@@ -4,6 +4,7 @@
 //! One head's keys lie spread over a large array, often with a stride that maps them all to a few cache sets, and
 //! each tile would pack them again. Copied once, in the order that the product wants, they are read in place.
 
+use einfach_kernels::Sorting;
 use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Var, View};
 
 use crate::passes::common::chain::Member;
@@ -47,7 +48,7 @@ impl Part {
             }
             loops.extend(index.loops().map(|(index, _)| index));
         }
-        loops.sort_by_key(|&index| Some(index) == innermost);
+        loops.order_by(|&index| Some(index) == innermost);
         let axis =
             |index| loops.iter().position(|&own| own == index).map_or_else(Affine::default, Affine::of_loop);
         let axes: Vec<Affine> = (0..nest.loops.len()).map(axis).collect();

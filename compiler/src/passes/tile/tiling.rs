@@ -1,5 +1,6 @@
 //! Finds the axes along which a chain of kernels can run tile by tile, and the size of the tiles.
 
+use einfach_kernels::Sorting;
 use einfach_kernels::ir::Access;
 
 use super::labels::Labels;
@@ -61,7 +62,7 @@ impl Tiling {
 
         // Cut the outer axes first, and those that may be cut finely before the others.
         let mut tiling = Tiling { axes: Vec::new(), grain: whole, shares_copies: false, most };
-        candidates.sort_by_key(|loops| tiling.shortest(members, loops, machine) > machine.run / 4);
+        candidates.order_by(|loops| tiling.shortest(members, loops, machine) > machine.run / 4);
         let has_product = members.iter().any(|member| member.is_product());
         let enough_rounds = 2 * machine.threads;
         let cached = if has_product { product_tile(machine) } else { scale << machine.caches[0].ilog2() };
@@ -94,7 +95,7 @@ impl Tiling {
                 }
             }
         }
-        tiling.axes.sort_by_key(|axis| !axis.parallel);
+        tiling.axes.order_by(|axis| !axis.parallel);
         if let [outer @ .., last] = &mut tiling.axes[..]
             && has_product
             && !machine.is_gpu

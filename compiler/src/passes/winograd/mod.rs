@@ -6,11 +6,11 @@
 
 mod window;
 
-use einfach_kernels::DType;
 use einfach_kernels::cost::Machine;
 use einfach_kernels::ir::{
     Access, Affine, Binary, Compare, Fold, Kernel, Nest, Op, Product, Store, Term, Val, Var, View,
 };
+use einfach_kernels::{DType, Sorting};
 
 use self::window::{Side, Window};
 use super::common::chain::names;
@@ -147,7 +147,7 @@ impl Rewriter<'_> {
             false => {
                 // The product loads vectors along the channels of its result.
                 let mut inner = inner;
-                inner.sort_by_key(|&index| {
+                inner.order_by(|&index| {
                     self.window.positions.address().coefficient(Var::Loop(index)).abs() == 1
                 });
                 [&[cell][..], &inner].concat()
@@ -264,7 +264,7 @@ fn composed(access: &Access, point: &[Affine]) -> Access {
 /// The sum of values times their factors.
 fn combination(term: &mut Term, parts: impl Iterator<Item = (f64, Val)>) -> Val {
     let mut parts: Vec<(f64, Val)> = parts.filter(|part| part.0 != 0.0).collect();
-    parts.sort_by_key(|part| part.0 != 1.0);
+    parts.order_by(|part| part.0 != 1.0);
     let add = |total: Option<Val>, &(factor, value): &(f64, Val)| {
         Some(match total {
             None if factor == 1.0 => value,

@@ -1,6 +1,7 @@
 //! Reductions by any associative function, which halve their cells until one is left. Each halving is pointwise,
 //! so the gradient is exact, even where a factor of a product is 0.
 
+use einfach_kernels::Sorting;
 use einfach_kernels::ir::{Affine, Binary};
 use einfach_shape_inference::{Shape, ShapeRules, Spec};
 
@@ -160,7 +161,7 @@ impl Reduce {
 fn lay_out(graph: &mut Graph, space: &Space, x: Id, padding: Id) -> Checked<Id> {
     let flat = Affine::row_major(&space.result, &Vec::from_iter(space.dims.iter().map(|&size| size.max(1))));
     let mut kept: Vec<(usize, i64)> = flat.loops().collect();
-    kept.sort_by_key(|&(_, stride)| -stride);
+    kept.order_by(|&(_, stride)| -stride);
     let mut rows = 1;
     let dense = kept.iter().rev().all(|&(index, stride)| {
         let fits = stride == rows as i64 || space.loops[index] <= 1;

@@ -1,5 +1,6 @@
 //! Reading and writing at positions that come from data.
 
+use einfach_kernels::Sorting;
 use einfach_kernels::ir::Affine;
 use einfach_shape_inference::syntax::{Axis, Form};
 use einfach_shape_inference::{Index, Kind, Shape, ShapeRules, Spec};
@@ -161,7 +162,7 @@ impl Access {
         let led: Vec<usize> =
             sides[leader].iter().flat_map(|index| &index.terms).map(|term| term.0).collect();
         let mut order: Vec<usize> = (0..space.loops.len()).collect();
-        order.sort_by_key(|index| led.iter().position(|other| other == index));
+        order.order_by(|index| led.iter().position(|other| other == index));
         let renumber = |old| Affine::of_loop(order.iter().take_while(|&&other| other != old).count());
         let affine = |index: &Index| {
             let terms = index.terms.iter().map(|&(old, factor)| renumber(old) * factor);

@@ -1,5 +1,6 @@
 //! Triangular masks.
 
+use einfach_kernels::Sorting;
 use einfach_kernels::ir::Affine;
 use einfach_shape_inference::{Kind, Shape, Spec};
 
@@ -111,7 +112,7 @@ impl Composite for Position {
     fn lower(&self, graph: &mut Graph, _: &[Id], shapes: &[Shape], _: &Shape) -> Checked<Id> {
         let (rows, mut named) = (self.side.rows(&shapes[0])?, self.side.named());
         let wanted = *named.get(self.label).ok_or("it names too few labels")?;
-        named.sort_by_key(|&(kind, _)| Kind::IN_MEMORY.iter().position(|&other| other == kind));
+        named.order_by(|&(kind, _)| Kind::IN_MEMORY.iter().position(|&other| other == kind));
         let axis = rows.along[named.iter().take_while(|&&label| label != wanted).count()];
         if index_type(rows.dims[axis]) != DType::I32 {
             return Err(format!("its axes have fewer than 2^31 cells, and one has {}", rows.dims[axis]));

@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use super::lane_term::{LaneTerm, Step};
 use super::shape::{Machine, Shape};
 use super::space::{Axis, Folding, Origin, Output, Space, Stream};
+use crate::Sorting;
 use crate::cpu::Frame;
 use crate::cpu::memory::LINE;
 use crate::cpu::pool::blocks_for;
@@ -115,7 +116,7 @@ impl Schedule {
 
     fn with_shape(shape: Shape, space: Space) -> Schedule {
         let mut order: Vec<usize> = (0..space.axes.len()).collect();
-        order.sort_by_cached_key(|&axis| {
+        order.order_by(|&axis| {
             (
                 space.axes[axis].folded,
                 axis == shape.vector_axis,
@@ -314,7 +315,7 @@ impl Schedule {
         {
             return;
         }
-        self.order[..kept - 1].sort_by_key(|axis| along.contains(axis));
+        self.order[..kept - 1].order_by(|axis| along.contains(axis));
         let mut first = self.order.iter().position(|axis| along.contains(axis)).expect("it is a kept loop");
         for depth in [first, kept - 1] {
             let depth = depth + self.first_folded() - kept;

@@ -9,6 +9,7 @@
 
 use super::clip::Conditions;
 use super::transfer::{FROM, TO, fold_into, moved};
+use crate::Sorting;
 use crate::ir::{Access, Affine, Bound, Fold, Loop, Nest, Product, Var, View};
 
 /// A copy may be this many times larger than its operand, or else has at most `SMALL_COPY` cells.
@@ -122,7 +123,7 @@ fn by_axes(operand: &Access, bounds: &[Bound], loops: &[Loop]) -> Option<Coordin
         index.loops().fold(Affine::default(), |sum, (index, factor)| sum + Affine::of_loop(index) * factor)
     };
     let mut axes: Vec<usize> = (0..operand.index.len()).collect();
-    axes.sort_by_key(|&axis| std::cmp::Reverse(operand.view.strides[axis].unsigned_abs()));
+    axes.order_by(|&axis| std::cmp::Reverse(operand.view.strides[axis].unsigned_abs()));
     let mut copy = Coordinates { dims: vec![], index: vec![], source: operand.index.clone(), bounds: vec![] };
     for (position, axis) in axes.iter().copied().enumerate() {
         let moving = of_loops(&operand.index[axis]);
@@ -145,7 +146,7 @@ fn by_axes(operand: &Access, bounds: &[Bound], loops: &[Loop]) -> Option<Coordin
 fn by_loops(operand: &Access, bounds: &[Bound], loops: &[Loop]) -> Coordinates {
     let address = operand.address();
     let mut named: Vec<usize> = (0..loops.len()).filter(|&index| names(operand, index)).collect();
-    named.sort_by_key(|&index| std::cmp::Reverse(address.coefficient(Var::Loop(index)).unsigned_abs()));
+    named.order_by(|&index| std::cmp::Reverse(address.coefficient(Var::Loop(index)).unsigned_abs()));
     let mut renamed = vec![Affine::default(); loops.len()];
     named.iter().enumerate().for_each(|(position, &index)| renamed[index] = Affine::of_loop(position));
     Coordinates {

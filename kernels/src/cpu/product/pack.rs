@@ -6,6 +6,8 @@
 
 #![allow(clippy::needless_range_loop, reason = "iterator adapters are not reliably inlined and unrolled")]
 
+use std::hint::black_box;
+
 use half::{bf16, f16};
 
 use super::vector::{MOST_LANES, Vector, Widening};
@@ -48,6 +50,8 @@ pub(super) type CopyFn =
 /// A type of cell that loads as `V`. A lane of [pairs](super::pairs) also takes the cell `partner` bytes further on.
 pub(super) trait Source<V: Vector> {
     const SIZE: isize;
+    /// Whether a vector is so few instructions that a square of them is worth writing out.
+    const IS_BRIEF: bool = false;
     unsafe fn cell(from: *const u8, partner: isize) -> V::Cell;
     unsafe fn vector(from: *const u8, partner: isize) -> V;
     /// Reads only the first `lanes`, which `mask` selects.
@@ -59,6 +63,7 @@ pub(super) struct Same;
 
 impl<V: Vector> Source<V> for Same {
     const SIZE: isize = size_of::<V::Cell>() as isize;
+    const IS_BRIEF: bool = true;
 
     #[inline(always)]
     unsafe fn cell(from: *const u8, _: isize) -> V::Cell {
@@ -81,6 +86,7 @@ macro_rules! half_source {
     ($half:ty, $load:ident) => {
         impl<V: Widening> Source<V> for $half {
             const SIZE: isize = 2;
+            const IS_BRIEF: bool = true;
 
             #[inline(always)]
             unsafe fn cell(from: *const u8, _: isize) -> f32 {
@@ -344,7 +350,7 @@ impl Square<'_> {
         // SAFETY: the caller gives the cells of the square.
         unsafe {
             let mut square = [V::splat(0f32.into()); MOST_LANES];
-            if lanes == V::LANES && lines == V::LANES {
+            if S::IS_BRIEF && lanes == V::LANES && lines == V::LANES {
                 for line in 0..V::LANES {
                     prefetch(from.wrapping_offset(sources[line].wrapping_add(ahead)));
                     square[line] = S::vector(from.wrapping_offset(sources[line]), partner);
@@ -353,20 +359,26 @@ impl Square<'_> {
                 for lane in 0..V::LANES {
                     square[lane].store(to.wrapping_offset(*targets.add(lane * period)).cast());
                 }
-            } else {
-                for line in 0..V::LANES {
-                    if line < lines {
-                        prefetch(from.wrapping_offset(sources[line].wrapping_add(ahead)));
-                        square[line] =
-                            S::part(from.wrapping_offset(sources[line]), partner, lanes, V::mask(lanes));
-                    }
+                return;
+            }
+            // Where the compiler knows the bound, it writes these loops out.
+            let is_brief = V::FREE_MASKS && S::SIZE == <Same as Source<V>>::SIZE;
+            let most = if is_brief { V::LANES } else { black_box(V::LANES) };
+            for line in 0..most {
+                if line < lines {
+                    let from = from.wrapping_offset(sources[line]);
+                    prefetch(from.wrapping_offset(ahead));
+                    square[line] = match !is_brief && lanes == V::LANES {
+                        true => S::vector(from, partner),
+                        false => S::part(from, partner, lanes, V::mask(lanes)),
+                    };
                 }
-                let square = transpose(square);
-                for lane in 0..V::LANES {
-                    if lane < lanes {
-                        let to = to.wrapping_offset(*targets.add(lane * period));
-                        square[lane].store_masked(to.cast(), V::mask(lines));
-                    }
+            }
+            let square = transpose(square);
+            for lane in 0..most {
+                if lane < lanes {
+                    let to = to.wrapping_offset(*targets.add(lane * period));
+                    square[lane].store_masked(to.cast(), V::mask(lines));
                 }
             }
         }

@@ -108,35 +108,22 @@ tables! {
 }
 
 #[cfg(target_arch = "aarch64")]
-tables! {
-    signed: float32x4_t, "neon,dotprod", add_integers,
-    |total, a, b| dot!("dotprod", "sdot {:v}.4s, {:v}.16b, {:v}.16b", total, a, b),
-    from I8 as Quads, U8 as Quads;
-    patches 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
+macro_rules! of_bytes {
+    ($($name:ident: $features:literal, $extension:literal, $instruction:literal;)*) => {$(
+        tables! {
+            $name: float32x4_t, $features, add_integers, |total, a, b| dot!($extension, $instruction, total, a, b),
+            from I8 as Quads, U8 as Quads;
+            patches 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
+        }
+    )*};
 }
 
 #[cfg(target_arch = "aarch64")]
-tables! {
-    unsigned: float32x4_t, "neon,dotprod", add_integers,
-    |total, a, b| dot!("dotprod", "udot {:v}.4s, {:v}.16b, {:v}.16b", total, a, b),
-    from I8 as Quads, U8 as Quads;
-    patches 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
-}
-
-#[cfg(target_arch = "aarch64")]
-tables! {
-    unsigned_a: float32x4_t, "neon,i8mm", add_integers,
-    |total, a, b| dot!("i8mm", "usdot {:v}.4s, {:v}.16b, {:v}.16b", total, a, b),
-    from I8 as Quads, U8 as Quads;
-    patches 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
-}
-
-#[cfg(target_arch = "aarch64")]
-tables! {
-    signed_a: float32x4_t, "neon,i8mm", add_integers,
-    |total, a, b| dot!("i8mm", "usdot {:v}.4s, {:v}.16b, {:v}.16b", total, b, a),
-    from I8 as Quads, U8 as Quads;
-    patches 1 x [4, 8], 2 x [4, 8], 3 x [2, 6], 4 x [2, 4, 6]
+of_bytes! {
+    signed: "neon,dotprod", "dotprod", "sdot {0:v}.4s, {1:v}.16b, {2:v}.16b";
+    unsigned: "neon,dotprod", "dotprod", "udot {0:v}.4s, {1:v}.16b, {2:v}.16b";
+    unsigned_a: "neon,i8mm", "i8mm", "usdot {0:v}.4s, {1:v}.16b, {2:v}.16b";
+    signed_a: "neon,i8mm", "i8mm", "usdot {0:v}.4s, {2:v}.16b, {1:v}.16b";
 }
 
 /// A model of the instruction lets a processor without it test all the rest.

@@ -2,7 +2,7 @@
 
 use super::layout::{A, B, C, DEEPEST_SLAB};
 use super::walk::Axis;
-use crate::DType;
+use crate::{DType, Sorting};
 
 /// With fewer rows, packing B is a large part of the work.
 const FEW_ROWS: usize = 512;
@@ -60,7 +60,7 @@ impl Roles {
         let (rows, depth, columns) = (size(&self.rows), size(&self.depth), size(&self.columns));
         let is_dense = |axis: &Axis, array: usize| axis.strides[array] == dtypes[array].size() as isize;
         let arrange = |axes: &mut [Axis], [first, second]: [usize; 2], larger: usize| {
-            axes.sort_by_key(|axis| {
+            axes.order_by(|axis| {
                 let stride = axis.strides[larger].unsigned_abs();
                 (!is_dense(axis, first), !is_dense(axis, second), stride == 0, stride)
             });

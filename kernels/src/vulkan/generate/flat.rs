@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::{Generator, Refusal};
-use crate::DType;
 use crate::ir::{Access, Affine, Bound, Fold, Loop, Nest, Op, Place, Term, Val, Var, View};
 use crate::vulkan::shader::Ty;
+use crate::{DType, Sorting};
 
 /// The cell that each point touches.
 #[derive(Clone, Debug)]
@@ -190,7 +190,7 @@ impl Flat {
     pub fn arrange<K: Ord>(&mut self, key: impl Fn(usize) -> K) {
         let mut order: Vec<usize> =
             (0..self.extents.len()).filter(|&index| self.extents[index] != 1).collect();
-        order.sort_by_key(|&index| (index >= self.kept, Reverse(key(index))));
+        order.order_by(|&index| (index >= self.kept, Reverse(key(index))));
         let mut replacement = vec![Affine::default(); self.extents.len()];
         let (mut extents, mut kept) = (Vec::<usize>::new(), 0);
         for (position, &inner) in order.iter().enumerate() {

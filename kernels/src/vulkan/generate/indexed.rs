@@ -11,9 +11,9 @@ use super::cast::cast;
 use super::flat::{Cell, extents_of, loops_from};
 use super::point::{Patch, Point};
 use super::{Generator, Refusal};
-use crate::DType;
 use crate::ir::{Access, Fold, Indexed, Nest, Sort, Store, Term, Var};
 use crate::vulkan::shader::{Form, Teamwork, Value};
+use crate::{DType, Sorting};
 
 /// The most cells that one invocation adds. What a target receives beyond that goes through partial sums.
 const CHUNK: usize = 64;
@@ -41,7 +41,7 @@ impl Lookup {
         let cells = Cell::new(&indexed.cells, extent);
         let mut loops: Vec<usize> =
             (0..indexed.loops.len()).filter(|&index| indexed.loops[index] != 1).collect();
-        loops.sort_by_key(|&index| Reverse(cells.distance(index)));
+        loops.order_by(|&index| Reverse(cells.distance(index)));
         Lookup {
             extents: indexed.loops.clone(),
             table,
@@ -139,7 +139,7 @@ impl Generator<'_> {
             let is_row =
                 |index: &usize| is_named(index) && lookup.position_cells().all(|cell| cell.step(*index) == 0);
             let (row, mut points): (Vec<usize>, Vec<usize>) = lookup.loops.iter().copied().partition(is_row);
-            points.sort();
+            points.order();
             let queue = self.queue(&lookup, &points)?;
             return self.serve(&lookup, queue, &points, &row, adds);
         }

@@ -9,10 +9,10 @@ use super::flat::{Cell, Flat, mentions};
 use super::panel::{Fetched, Panel};
 use super::point::{Patch, Point};
 use super::{Generator, Refusal};
-use crate::DType;
 use crate::ir::{Bound, Fold, Product};
 use crate::vulkan::limits::Limits;
 use crate::vulkan::shader::{Form, Teamwork, Value};
+use crate::{DType, Sorting};
 
 /// A product with no more rows or columns than this is bound by memory, and runs as fused loops.
 const THIN: usize = 8;
@@ -250,7 +250,7 @@ impl Matrices {
             invocations.max(limits.occupancy as f64 / 4.0) * each as f64
         };
         let mut blocks = Vec::from_iter(blocks);
-        blocks.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+        blocks.order_by(|block| cost(block).to_bits());
         let depth = blocks.first().map(|block| block.depth);
         blocks.retain(|block| Some(block.depth) == depth);
         blocks

@@ -30,6 +30,7 @@ use self::shared::Board;
 pub use self::shared::Shared;
 pub use self::value::{Ty, Value};
 use super::limits::{FloatModes, Limits};
+use crate::Sorting;
 use crate::ir::Place;
 
 /// The size of the push constants in words, which every device allows.
@@ -187,7 +188,7 @@ impl<'l> Shader<'l> {
             Op::MemoryModel,
             &[AddressingModel::PhysicalStorageBuffer64 as Word, model as Word],
         );
-        capabilities.sort();
+        capabilities.order();
         capabilities.dedup();
         for capability in capabilities {
             module.push(Section::Capabilities, Op::Capability, &[capability as Word]);

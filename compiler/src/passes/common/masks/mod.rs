@@ -12,6 +12,7 @@ mod mask;
 mod narrow;
 mod window;
 
+use einfach_kernels::Sorting;
 use einfach_kernels::cost::Machine;
 use einfach_kernels::ir::{Loop, View};
 
@@ -46,7 +47,7 @@ impl Search<'_> {
     pub fn skip(&self, seed: usize, accepts: impl Fn(&Narrowing) -> bool) -> Option<Skip> {
         let nest = &self.members[seed].as_ref()?.nest;
         let mut masks = Mask::all_of(nest);
-        masks.sort_by_key(|(column, _)| {
+        masks.order_by(|(column, _)| {
             (std::cmp::Reverse(nest.loops[*column].extent), std::cmp::Reverse(*column))
         });
         masks.chunk_by(|a, b| a.0 == b.0).find_map(|masks| {

@@ -3,6 +3,7 @@
 mod butterfly;
 mod stages;
 
+use einfach_kernels::Sorting;
 use einfach_kernels::cost::Machine;
 use einfach_kernels::ir::{Access, Affine, Kernel, Repeat, Var, View};
 
@@ -88,7 +89,7 @@ pub(super) fn kernels(fourier: Fourier, source: &[Access], result: &View, site: 
         // A buffer's innermost axis is the one that vectors run along.
         let innermost = across.filter(|&other| extents[other] >= FEWEST_ROWS / 2).unwrap_or(axis);
         let mut order = Vec::from_iter(0..dims.len());
-        order.sort_by_key(|&other| (other == innermost, other == axis));
+        order.order_by(|&other| (other == innermost, other == axis));
         let sizes =
             Vec::from_iter(order.iter().map(|&it| if it == axis { 2 * count + 2 } else { extents[it] }));
         let home = if counts.is_empty() { Home::Workspace } else { Home::Scratch };

@@ -8,6 +8,7 @@ use super::assembler::Assembler;
 use super::blueprint::Blueprint;
 use super::instruction::{Address, Control, Form, Item, Listing, Operand};
 use super::target::Encode;
+use crate::Sorting;
 
 /// When a value is made and last needed, as positions in the listing.
 #[derive(Clone, Copy, Default)]
@@ -96,7 +97,8 @@ impl Homes {
 /// Gives the general registers to the heaviest.
 fn rank(weights: &[f32]) -> Vec<Option<u8>> {
     let mut order: Vec<usize> = (0..weights.len()).filter(|&at| weights[at] > 0.0).collect();
-    order.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
+    // Positive floats have the order of their bits.
+    order.order_by(|&at| !weights[at].to_bits());
     let mut registers = vec![None; weights.len()];
     order.into_iter().zip(Assembler::HOMES).for_each(|(at, &register)| registers[at] = Some(register));
     registers
@@ -132,7 +134,7 @@ fn pin(
     let worthwhile =
         |life: &Life| life.long && (!life.lazy || life.hottest > frequencies[stretch_of[life.start]]);
     let mut order: Vec<usize> = (0..lives.len()).filter(|&value| worthwhile(&lives[value])).collect();
-    order.sort_by(|&a, &b| lives[b].weight.total_cmp(&lives[a].weight));
+    order.order_by(|&value| !lives[value].weight.to_bits());
     for value in order {
         let (life, class) = (&mut lives[value], listing.classes[value]);
         let (class, stretches) = (class as usize, stretch_of[life.start]..=stretch_of[life.end]);

@@ -14,7 +14,7 @@ use super::unroll::Unrolling;
 use crate::cpu::pool::blocks_for;
 use crate::cpu::{Frame, Setup};
 use crate::ir::{Affine, Binary, Fold, Nest, Op, Store, Val};
-use crate::{DType, InstructionSet};
+use crate::{DType, InstructionSet, Sorting};
 
 /// Fewer points do not repay the tables.
 const LEAST_POINTS: usize = 1 << 13;
@@ -55,7 +55,7 @@ impl Shuffled {
         }
         // The smaller operand goes second, where one shuffle may serve several periods.
         let mut streams = [space.reads.first()?, space.reads.last()?, &output.stream];
-        streams[..2].sort_by_key(|read| std::cmp::Reverse(space.footprint(read)));
+        streams[..2].order_by(|read| std::cmp::Reverse(space.footprint(read)));
         let axes = |folded: bool| {
             let own = (0..space.axes.len()).filter(|&axis| space.axes[axis].folded == folded);
             Vec::from_iter(own.map(|axis| Axis {

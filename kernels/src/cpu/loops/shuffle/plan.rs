@@ -1,5 +1,7 @@
 //! Chooses a period, and finds the windows of each of its vectors. Everything is counted in words of 32 bits.
 
+use crate::Sorting;
+
 /// The most lanes of any vector.
 pub const MOST_LANES: usize = 16;
 /// The fewest and the most vectors in one run of the result, and the most in a whole period.
@@ -74,7 +76,7 @@ fn offsets(axes: &[Axis]) -> Vec<[i64; 3]> {
 impl Form {
     /// One pass, and another if the period does not divide its loop.
     pub fn passes(self, mut kept: Vec<Axis>, folded: &[Axis]) -> Option<Vec<Pass>> {
-        kept.sort_by_key(|axis| axis.steps[RESULT].unsigned_abs());
+        kept.order_by(|axis| axis.steps[RESULT].unsigned_abs());
         let (mut run, mut words) = (vec![Axis { extent: self.cell, steps: [1; 3] }], self.cell);
         let mut rest = None;
         while let Some(&axis) = kept.first().filter(|axis| {
@@ -148,7 +150,7 @@ impl Form {
             Vec::from_iter(words.filter(|_| is_new).map(|word| (word & -(MOST_LANES as i64)) as isize))
         });
         for lines in &mut lines {
-            lines.sort_unstable();
+            lines.order();
             lines.dedup();
         }
         let periods: usize = outer.iter().map(|axis| axis.extent).product();

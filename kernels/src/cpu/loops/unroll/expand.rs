@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use super::super::lane_term::{self, LaneTerm, Step};
 use super::super::space::{Output, Space, Stream};
 use super::Unrolling;
-use crate::DType;
 use crate::ir::{Affine, Binary, Fold, Op, Val, Var};
+use crate::{DType, Sorting};
 
 /// The most terms that are summed in one chain, each waiting for the last.
 const CHAIN: usize = 8;
@@ -16,7 +16,7 @@ impl Unrolling {
     fn positions(&self, space: &Space, folded: bool, stream: &Stream) -> Vec<Vec<usize>> {
         let mut axes =
             Vec::from_iter((0..space.axes.len()).filter(|&axis| space.axes[axis].folded == folded));
-        axes.sort_by_key(|&axis| stream.stride(axis).unsigned_abs());
+        axes.order_by(|&axis| stream.stride(axis).unsigned_abs());
         axes.into_iter().fold(vec![vec![0; space.axes.len()]], |inner, axis| {
             let mut all = Vec::new();
             for position in 0..self.factors[axis] {

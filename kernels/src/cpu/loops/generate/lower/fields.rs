@@ -6,6 +6,7 @@ use super::super::blueprint::{Blueprint, Port};
 use super::super::instruction::Vector;
 use super::super::memory::{Cells, Lanes};
 use super::{Lowering, Spot};
+use crate::Sorting;
 
 /// A cursor, the offset of a cell from it, and the number of a vector of the patch.
 type Key = (usize, i64, usize);
@@ -42,7 +43,7 @@ impl Fields {
             let size = port.dtype.size() as i64;
             cells.extend((0..rows as i64).map(|row| [port.cursor as i64, port.offset + row * down, size]));
         }
-        cells.sort_unstable();
+        cells.order();
         cells.dedup();
         let mut fields = Fields::default();
         for mut run in cells.chunk_by(|&[cursor, offset, size], next| *next == [cursor, offset + size, size])
