@@ -211,12 +211,14 @@ fn products_that_take_each_path_match_the_reference() {
         ("ij;kj=>ik", "i=19 j=4500 k=17"),    // The depth split
         ("bij;bkj=>kbi", "b=2 i=12 j=2100 k=30"), // Likewise, permuted
         ("j,i+0:2048;jk=>ik", "i=50 j=140 k=260"), // A packed
-        ("ij;kj=>ik", "i=16 j=70 k=500"),     // The result transposed
+        ("j,i+0:2048;jk=>ik", "i=30 j=140 k=2700"), // And copied whole
+        ("ij;jk=>ik", "i=7 j=300 k=1101"), // B streamed, and packed only where its last vector is partly filled
+        ("ij;kj=>ik", "i=16 j=70 k=500"),  // The result transposed
         ("byxi;io=>byxo", "b=5 y=19 x=47 i=6 o=62"), // The epilogue by blocks of rows
         ("bsc;hdc=>bhsd", "b=2 s=119 c=2 h=35 d=32"), // And of columns
         ("aebf;dfce=>abcd", "ab=3 cd=4 e=17 f=96"), // Unit strides in different folded loops
         ("dega;gfbc=>abcdef", "af=16 bcde=3 g=5"), // Columns that are scattered vectors
-        ("bij;bjk=>bik", "b=40 ijk=24"),      // Several matrices in a task
+        ("bij;bjk=>bik", "b=40 ijk=24"),   // Several matrices in a task
         ("b,y+u-1:9,x+v-1:9,i;uvio=>byxo", "b=2 yx=9 uv=3 i=3 o=32"), // A padded convolution
         ("b,y+u-1:9,x+v-1:9,i;byxo=>uvio", "b=15 yx=9 uv=3 i=3 o=20"), // Its gradients
         ("b,y-u+1:9,x-v+1:9,o;uvio=>byxi", "b=2 yx=9 uv=3 i=7 o=20"),

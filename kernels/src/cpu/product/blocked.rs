@@ -33,7 +33,7 @@ pub(super) struct Blocked {
     extremes: Vec<Transfer>,
     /// The infinity that wins that fold.
     winning: f64,
-    /// The nests that pad operands.
+    /// The nests that pad operands, or make one dense.
     before: Vec<Transfer>,
     /// Those that add up partial results, and mirror or mask the result.
     after: Vec<Transfer>,
@@ -104,7 +104,7 @@ impl Blocked {
         let accesses = [first, second, (homes[C], result)];
         let mut arrays = accesses.map(Array::new);
 
-        let ([kept_axes, mut folded_axes], clips) = axes(product, &arrays, on_loop);
+        let ([mut kept_axes, mut folded_axes], clips) = axes(product, &arrays, on_loop);
         let dtypes = accesses.map(|each| each.1.view.dtype);
         #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         let paired = [super::quads::group_by_four, super::pairs::pair_up]
@@ -122,14 +122,25 @@ impl Blocked {
         if clips.len() > MOST_CLIPS || shares_cells || is_short || cost::loops_are_better(&layout, &machine) {
             return None;
         }
+        let mut compile = |nest: &Nest, from, to| Transfer { nest: compiler.add(nest, setup), from, to };
+        let pad =
+            |which: usize| Some(compile(&padded[which].as_ref()?.nest, homes[which], accesses[which].0));
+        let mut before: Vec<Transfer> = (0..2).filter_map(pad).collect();
+        let a = usize::from(layout.swapped);
+        if !setup.serial && clips.is_empty() && before.is_empty() && layout.repacks_a(&machine) {
+            let copy = transfer::dense_copy(product, a, [&kept_axes[..], &folded_axes].concat());
+            let dense = &copy.stores[0].access;
+            arrays[a] = Array::new((reserve(dense.view.cells() * machine.cell), dense));
+            before.push(compile(&copy, homes[a], arrays[a].site));
+            for axis in kept_axes.iter_mut().chain(&mut folded_axes) {
+                axis.strides[a] = arrays[a].address.coefficient(Var::Loop(axis.index)) as isize;
+            }
+            layout = Layout::choose(&kept_axes, &folded_axes, dtypes, &machine);
+        }
         for (array, offset) in arrays.iter_mut().zip(in_order(layout.roles.offsets, layout.swapped)) {
             array.address.offset += offset as i64;
         }
 
-        let mut compile = |nest: &Nest, from, to| Transfer { nest: compiler.add(nest, setup), from, to };
-        let pad =
-            |which: usize| Some(compile(&padded[which].as_ref()?.nest, homes[which], accesses[which].0));
-        let before = (0..2).filter_map(pad).collect();
         let extreme =
             |(operand, home)| compile(&transfer::extreme(product, operand), home, reserve(machine.cell));
         let extremes = operands.iter().zip(homes).filter(|_| fold != Fold::Sum).map(extreme).collect();

@@ -23,6 +23,8 @@ const WIDEST: usize = 1024;
 const BLOCK_CELLS: usize = 16 << 10;
 /// The bytes from one line of B to the next up to which it is read as well in place as from panels.
 pub(super) const NEAR_STEP: usize = 192;
+/// The most bytes of a dense copy of A.
+const LARGEST_COPY: usize = 64 << 20;
 const FIRST_LEVEL_CACHE: usize = 32 << 10;
 const SECOND_LEVEL_CACHE: usize = 1 << 20;
 
@@ -98,6 +100,19 @@ impl Layout {
         [&self.a_rows, &self.a_depth, &self.b_columns].map(Walk::most)
     }
 
+    /// Whether A would be packed so often that one dense copy of it all is cheaper.
+    pub fn repacks_a(&self, machine: &Machine) -> bool {
+        let walks = [&self.batch[A], &self.a_rows, &self.a_depth];
+        let bytes = walks.iter().fold(machine.cell, |bytes, walk| bytes.saturating_mul(walk.most()));
+        let is_no_window = bytes <= walks.map(Walk::span).iter().sum::<usize>() + machine.cell;
+        self.pack_a.is_some()
+            && self.sizes()[2] > 3 * self.width
+            && machine.terms == 1
+            && self.dtypes[A] == self.dtypes[C]
+            && is_no_window
+            && bytes <= LARGEST_COPY
+    }
+
     /// Whether an array is too large to be found in a core's own caches.
     pub fn is_large(&self, array: usize) -> bool {
         let walks = [
@@ -116,9 +131,10 @@ impl Layout {
         let [b_columns, c_columns] = [B, C].map(|array| Walk::new(&roles.columns, array));
         let [rows, depth, columns] = [&a_rows, &a_depth, &b_columns].map(Walk::most);
 
-        // Out-of-order loads hide a scattered A until its lines are pages apart.
+        // Out-of-order loads hide a scattered A until its lines are pages apart, unless narrow panels come back to it often.
         let a_step = a_depth.step().unsigned_abs();
-        let repays = cost::is_scattered(&a_depth, machine) && a_step >= 8 << 10 && columns >= 256;
+        let nearest = if machine.panel() * cell > 64 { 8 << 10 } else { 512 };
+        let repays = a_step >= nearest && a_step * depth > machine.cache && columns >= 4 * machine.panel();
         // Nor does anything fetch ahead short runs, unless earlier rows have read them, as with the taps of a window.
         let overlaps = a_rows.span() + a_depth.span() < rows * depth * cell / 2;
         let is_apart = |run: usize| !overlaps || 2 * run * cell < a_rows.step().unsigned_abs();

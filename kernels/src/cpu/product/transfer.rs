@@ -2,6 +2,8 @@
 
 use super::guards::names;
 use super::layout::{C, Layout};
+use super::walk::Axis;
+use crate::Sorting;
 use crate::cpu::Frame;
 use crate::cpu::loops::{Code, CompiledNest};
 use crate::ir::{Access, Affine, Bound, Fold, Loop, Nest, Place, Product, Store, Term, View};
@@ -77,6 +79,23 @@ pub(super) fn sum_of_partials(product: &Product, layout: &Layout, splits: usize)
     let loops = product.loops[..product.kept].iter().cloned().chain([splits.into()]).collect();
     let mut nest = fold_into(moved(&product.result, TO), Fold::Sum, partials, loops, product.kept);
     nest.stores[0].accumulate = product.accumulate;
+    nest
+}
+
+/// Copies an operand into a dense array, whose inner axes are the depth in the order of the other operand.
+pub(super) fn dense_copy(product: &Product, which: usize, mut axes: Vec<Axis>) -> Nest {
+    axes.retain(|axis| axis.strides[which] != 0);
+    axes.order_by(|axis| {
+        (axis.index < product.kept, [1 - which, C].map(|it| axis.strides[it].unsigned_abs()))
+    });
+    let operand = &product.operands[which];
+    let dims: Vec<usize> = axes.iter().rev().map(|axis| axis.extent).collect();
+    let index = axes.iter().rev().map(|axis| Affine::of_loop(axis.index)).collect();
+    let copy = Access { view: View::dense(TO, 0, operand.view.dtype, &dims), index };
+    let own = |(index, each): (usize, &Loop)| if names(&copy, index) { each.clone() } else { 1.into() };
+    let loops = product.loops.iter().enumerate().map(own).collect();
+    let mut nest = fold_into(copy, product.fold, moved(operand, FROM), loops, product.loops.len());
+    nest.stores[0].fold = None;
     nest
 }
 
