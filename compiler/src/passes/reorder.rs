@@ -69,7 +69,8 @@ fn reordered(kernel: &Kernel, draft: &mut Draft, machine: &Machine) -> Option<Ve
     let fills_vector = run.iter().map(|&index| loops[index].extent).product::<usize>() >= RUN;
     let is_dot = !is_product && fills_vector && run.iter().all(|&index| index >= kept);
     // A copy would come between an array and the kernel that makes it, which could otherwise share tiles.
-    if !is_dot && draft.buffers[buffer(&largest.view)].home == Home::Workspace {
+    let is_read = nest.reads.contains(largest);
+    if !is_dot && is_read && draft.buffers[buffer(&largest.view)].home == Home::Workspace {
         return None;
     }
 

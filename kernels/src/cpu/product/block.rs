@@ -16,6 +16,8 @@ use crate::cpu::memory::LINE;
 
 /// How many steps ahead B is prefetched. The processor's own prefetcher loses a B whose rows are far apart.
 const AHEAD: isize = 12;
+/// And how many bytes ahead, where it is streamed.
+const ALONG_ROW: isize = 256;
 /// About how many steps ahead C is prefetched along its rows. Where those have no more bytes than this, it is the next rows that are.
 const C_AHEAD: usize = 64;
 const NARROW_ROW: usize = 512;
@@ -301,7 +303,11 @@ impl<'a> Worker<'a> {
                     let &(height, patch) = fitting.unwrap_or(&patches[patches.len() - 1]);
                     // An earlier patch has fetched this panel, so the last one fetches the next.
                     let is_last = is_far && row > 0 && row + height >= end;
-                    panel.ahead = if is_last { panel_bytes as isize } else { b_step.wrapping_mul(AHEAD) };
+                    panel.ahead = match is_last {
+                        _ if layout.streams_b && self.b_in_place => ALONG_ROW,
+                        true => panel_bytes as isize,
+                        false => b_step.wrapping_mul(AHEAD),
+                    };
                     if let Some(ahead) = c_ahead {
                         let first = c.wrapping_offset(self.columns.in_place[1][column].wrapping_add(ahead));
                         for &offset in &self.rows.in_place[1][row..end.min(row + height)] {

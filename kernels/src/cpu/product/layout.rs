@@ -15,9 +15,9 @@ pub(super) const C: usize = 2;
 
 /// The most terms that are summed in registers. Longer sums are made of such slabs, which keeps them accurate.
 pub(super) const DEEPEST_SLAB: usize = 1024;
-/// The most rows for which B is streamed, and the depth of a slab then.
+/// The most rows for which B is streamed, and the depth of a slab then: usually, and if its lines collide.
 const FEW_ROWS: usize = 16;
-const STREAMED_SLAB: usize = 32;
+const STREAMED_SLABS: [usize; 2] = [32, 8];
 /// The most columns of a block, and about how many cells of C it should have.
 const WIDEST: usize = 1024;
 const BLOCK_CELLS: usize = 16 << 10;
@@ -50,6 +50,8 @@ pub(super) struct Layout {
     pub pack_b: Packing,
     /// Whether B is better read in place.
     pub b_in_place: bool,
+    /// Whether it is then prefetched along its rows, and not down them.
+    pub streams_b: bool,
     /// How C, as rows by columns, is read into a block, unless patches are stored in place.
     pub buffer_c: Option<Packing>,
     /// Whether C is prefetched. Nothing else would fetch it ahead, since patches do not write it in order.
@@ -152,21 +154,22 @@ impl Layout {
         let b_is_matrix =
             b_depth.is_one_stride() && b_columns.is_one_stride() && b_columns.step() == cell as isize;
         let b_step = b_depth.step().unsigned_abs();
-        // Lines so far apart share a set of each cache, and are gone before the next patch comes for them.
-        let b_collides = b_step.is_multiple_of(32 << 10) && rows > 6;
-        let may_stay = b_is_matrix && dtypes[B].size() == cell && !b_collides;
+        // Lines so far apart share a set of each cache, and are gone before a second patch comes for them.
+        let b_collides = b_step.is_multiple_of(32 << 10);
+        let may_stay = b_is_matrix && dtypes[B].size() == cell && !(b_collides && rows > 6);
+        // With few rows, B comes from memory, which gives only a few runs at once at full speed.
+        let streams_b = may_stay && rows <= FEW_ROWS && b_step >= 1024 && depth * b_step > SECOND_LEVEL_CACHE;
         let deepest = match pack_a {
-            // With few rows, B comes from memory, which gives only a few runs at once at full speed.
-            _ if may_stay && rows <= FEW_ROWS && b_step >= 1024 && depth * b_step > SECOND_LEVEL_CACHE => {
-                STREAMED_SLAB
-            }
+            _ if streams_b => STREAMED_SLABS[usize::from(b_collides)],
             Some(_) if for_all_columns >= DEEPEST_SLAB / 4 => for_all_columns.min(DEEPEST_SLAB),
             // A that is read across its lines takes more of the cache.
             _ if a_step > cell => DEEPEST_SLAB / 2,
             _ => DEEPEST_SLAB,
         };
-        let slab =
-            depth.div_ceil(depth.div_ceil(deepest.min(machine.deepest))).next_multiple_of(16).min(depth);
+        let slab = depth
+            .div_ceil(depth.div_ceil(deepest.min(machine.deepest)))
+            .next_multiple_of(deepest.min(16))
+            .min(depth);
         let panels = (cache / (slab * cell)).min(WIDEST) / machine.panel();
         let width = (panels.max(1) * machine.panel()).min(columns.next_multiple_of(lanes));
         let row_groups =
@@ -181,6 +184,7 @@ impl Layout {
             height: (2 * ROW_GROUP * row_groups).min(rows),
             cycles: 0.0,
             fetches_c: false,
+            streams_b,
             partners: [0; 3],
             swapped,
             dtypes,
