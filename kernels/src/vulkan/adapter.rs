@@ -5,10 +5,10 @@ use std::fmt;
 
 use ash::{ext, khr, vk};
 
-use super::failed_to;
 use super::generate::ALIGNMENT;
 use super::instance::Instance;
 use super::limits::{FloatModes, Limits, MatrixShape};
+use super::{failed_to, matrices};
 use crate::Error;
 
 /// The kinds of device, the best first: the name of each, and how many invocations keep one busy.
@@ -40,7 +40,7 @@ pub struct Adapter {
 pub struct Offer {
     pub limits: Limits,
     pub queue_family: u32,
-    /// Those that must be enabled, apart from that of cooperative matrices.
+    /// Those that must be enabled, apart from those of cooperative matrices.
     pub extensions: Vec<&'static CStr>,
 }
 
@@ -196,7 +196,10 @@ fn offer(
             && has(features12.shader_float16)
             && modes_f16 == FloatModes::all(true)
             && (modes_f64 == modes_f16 || !has(features.shader_float64)),
-        matrix: has_matrices.then(|| matrix_shape(instance, handle)).flatten(),
+        matrices: match has_matrices {
+            true => matrices::shapes(instance, handle, has_extension(matrices::BFLOAT16)),
+            false => Default::default(),
+        },
         exact_division: is_software,
         unrolls: !is_software,
         naive: false,
@@ -211,28 +214,6 @@ fn offer(
     let wanted = [(khr::portability_subset::NAME, true), (ext::subgroup_size_control::NAME, !has_1_3)];
     let extensions = wanted.into_iter().filter(|it| it.1 && has_extension(it.0)).map(|it| it.0).collect();
     Ok(Offer { limits, queue_family, extensions })
-}
-
-/// The largest shape in which a subgroup multiplies `f16` into `f32`, of a device with the extension.
-fn matrix_shape(instance: &Instance, handle: vk::PhysicalDevice) -> Option<MatrixShape> {
-    let mut feature = vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default();
-    let extension = khr::cooperative_matrix::Instance::new(instance.entry, &instance.handle);
-    // SAFETY: the handle is of this instance, and the device has the extension.
-    let offered = unsafe {
-        let mut features = vk::PhysicalDeviceFeatures2::default().push_next(&mut feature);
-        instance.handle.get_physical_device_features2(handle, &mut features);
-        extension.get_physical_device_cooperative_matrix_properties(handle).ok()?
-    };
-    let (half, single) = (vk::ComponentTypeKHR::FLOAT16, vk::ComponentTypeKHR::FLOAT32);
-    let usable = offered.iter().filter(|each| {
-        [each.a_type, each.b_type, each.c_type, each.result_type] == [half, half, single, single]
-            && each.scope == vk::ScopeKHR::SUBGROUP
-            && each.saturating_accumulation == vk::FALSE
-            && [each.m_size, each.n_size, each.k_size].iter().all(|size| size.is_multiple_of(8))
-    });
-    let largest = usable.max_by_key(|each| each.m_size * each.n_size * each.k_size)?;
-    let [m, n, k] = [largest.m_size, largest.n_size, largest.k_size].map(|size| size as usize);
-    (feature.cooperative_matrix == vk::TRUE).then_some(MatrixShape { m, n, k })
 }
 
 impl fmt::Display for Adapter {
@@ -250,7 +231,9 @@ impl fmt::Display for Adapter {
             Err(cause) => return write!(f, "\n  cannot be used: {cause}"),
         };
         let answer = |has: bool| if has { "yes" } else { "no" };
-        let matrices = limits.matrix.map_or("no".into(), |MatrixShape { m, n, k }| format!("{m}x{n}x{k}"));
+        let name = |&MatrixShape { m, n, k, factors: [a, b] }| format!("{m}x{n}x{k} of {a} by {b}");
+        let matrices = Vec::from_iter(limits.matrices.iter().flatten().map(name)).join(" and ");
+        let matrices = if limits.has_matrices() { &matrices } else { "no" };
         write!(
             f,
             "\n  f64: {}, native i64: {}, native f16: {}",

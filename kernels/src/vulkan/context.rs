@@ -8,11 +8,12 @@ use super::adapter::{self, Adapter, Offer};
 use super::cache::DiskCache;
 use super::instance::Instance;
 use super::limits::Limits;
+use super::matrices::{BFLOAT16, Bfloat16Features};
 use super::pipeline::Pipelines;
 use super::queue::Queue;
 use super::tuning::Tuner;
 use super::{failed_to, lock};
-use crate::Error;
+use crate::{DType, Error};
 
 /// The fields are dropped in order, each before those that it was made from.
 pub struct Context {
@@ -91,7 +92,8 @@ impl Context {
 
 /// Enables just the features that the limits promise, so that the validation layer sees any other that is used.
 fn open(instance: &Instance, handle: vk::PhysicalDevice, offer: &Offer) -> Result<LogicalDevice, Error> {
-    let (limits, matrices) = (&offer.limits, offer.limits.matrix.is_some());
+    let (limits, matrices) = (&offer.limits, offer.limits.has_matrices());
+    let has_bfloat16 = limits.matrix([DType::BF16; 2]).is_some();
     let features = vk::PhysicalDeviceFeatures::default()
         .shader_int16(limits.small_cells)
         .shader_int64(limits.int64)
@@ -110,8 +112,10 @@ fn open(instance: &Instance, handle: vk::PhysicalDevice, offer: &Offer) -> Resul
         vk::PhysicalDeviceSubgroupSizeControlFeatures::default().compute_full_subgroups(true);
     let mut matrix_features =
         vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default().cooperative_matrix(true);
+    let mut bfloat16 = Bfloat16Features::with_matrices(true);
     let extensions =
         offer.extensions.iter().copied().chain(matrices.then_some(khr::cooperative_matrix::NAME));
+    let extensions = extensions.chain(has_bfloat16.then_some(BFLOAT16));
     let extensions = Vec::from_iter(extensions.map(|name| name.as_ptr()));
     let queues = [vk::DeviceQueueCreateInfo::default()
         .queue_family_index(offer.queue_family)
@@ -127,6 +131,9 @@ fn open(instance: &Instance, handle: vk::PhysicalDevice, offer: &Offer) -> Resul
     }
     if matrices {
         info = info.push_next(&mut matrix_features);
+    }
+    if has_bfloat16 {
+        info = info.push_next(&mut bfloat16);
     }
     // SAFETY: the handle is of this instance, and the device has reported all that is asked of it.
     let device = unsafe { instance.handle.create_device(handle, &info, None) };

@@ -5,13 +5,17 @@
 
 use rustc_hash::FxHashMap;
 
-use super::generate::{Generator, Launch, Refusal, Touch};
+use super::bundles::bundles;
+use super::generate::{Generator, Launch, Member, Refusal, Touch};
 use super::limits::Limits;
 use super::shader::{Address, Code, FIRST_COUNTER, PUSH_WORDS};
 use crate::ir::{
     Access, Affine, Compare, Host, Kernel, Let, Nest, Place, Plan, Product, Repeat, Scalar, Store, Term, View,
 };
 use crate::{DType, Sorting};
+
+/// Kernels put their partial results one after another, so that they need not wait for each other, up to so many bytes.
+const MOST_PARTIALS: usize = 16 << 20;
 
 /// The size of a dispatch in three dimensions, and then the first of them for when its branch is taken.
 pub type Gate = [u32; 4];
@@ -43,10 +47,10 @@ impl Task {
     }
 }
 
-/// One kernel of the plan.
+/// A dispatch, a loop, a branch or a call of the host.
 pub struct Step {
-    /// Its position in the plan's listing.
-    pub number: usize,
+    /// The kernels that it does work of.
+    pub parts: Vec<Part>,
     /// Whether the host must wait for the device in it.
     pub stalls: bool,
     /// The number of dispatches that recording it takes.
@@ -54,8 +58,17 @@ pub struct Step {
     pub action: Action,
 }
 
+/// The work of one kernel in a step.
+#[derive(Clone, Copy)]
+pub struct Part {
+    /// The kernel's position in the plan's listing, and the number of this among its launches.
+    pub number: (usize, usize),
+    /// Its share of the step's work.
+    pub share: f64,
+}
+
 pub enum Action {
-    Launch(Vec<Task>),
+    Launch(Task),
     Repeat {
         count: usize,
         body: Vec<Step>,
@@ -77,7 +90,7 @@ pub enum Action {
 #[derive(Default)]
 pub struct Dispatches {
     pub steps: Vec<Step>,
-    /// The number of steps, those in bodies included.
+    /// The number of kernels, those in bodies included.
     pub kernels: usize,
     /// Each distinct shader.
     pub codes: Vec<Code>,
@@ -101,7 +114,8 @@ struct Preparer<'a> {
     cells: Vec<Option<View>>,
     gates: Place,
     is_gated: bool,
-    /// Where partial results start in the workspace.
+    /// Where partial results start in the workspace, and where those of the next kernel do.
+    partials: usize,
     free: usize,
 }
 
@@ -123,6 +137,7 @@ impl Dispatches {
             cells: Vec::new(),
             gates: Place::Output(plan.outputs.len()),
             is_gated: false,
+            partials: free,
             free,
         };
         let steps = preparer.steps(&plan.kernels)?;
@@ -138,19 +153,52 @@ impl Dispatches {
 
 impl Preparer<'_> {
     fn steps(&mut self, kernels: &[Kernel]) -> Result<Vec<Step>, Refusal> {
-        kernels.iter().map(|kernel| self.step(kernel)).collect()
+        let (mut steps, mut waiting) = (Vec::new(), Vec::new());
+        for kernel in kernels {
+            match self.launches(kernel)? {
+                Some(members) => {
+                    waiting.extend(members.into_iter().map(|member| (self.dispatches.kernels, member)));
+                    self.dispatches.kernels += count_all(std::slice::from_ref(kernel));
+                }
+                None => {
+                    self.dispatch(std::mem::take(&mut waiting), &mut steps);
+                    steps.push(self.control(kernel)?);
+                }
+            }
+        }
+        self.dispatch(waiting, &mut steps);
+        Ok(steps)
     }
 
-    fn step(&mut self, kernel: &Kernel) -> Result<Step, Refusal> {
+    /// Appends the steps of launches, each of which comes with the number of its kernel.
+    fn dispatch(&mut self, launches: Vec<(usize, Member)>, steps: &mut Vec<Step>) {
+        for bundle in bundles(&Vec::from_iter(launches.iter().map(|it| &it.1.launch))) {
+            let members = Vec::from_iter(bundle.iter().map(|&at| &launches[at].1));
+            let joined = (members.len() > 1).then(|| self.generator().bundle(&members)).flatten();
+            let sets = match &joined {
+                Some(launch) => vec![(launch, &bundle[..])],
+                None => members.iter().map(|member| &member.launch).zip(bundle.chunks(1)).collect(),
+            };
+            for (launch, set) in sets {
+                let work = |&at: &usize| {
+                    launches[at].1.launch.work as f64 * f64::from(launches[at].1.launch.groups.max(1))
+                };
+                let all: f64 = set.iter().map(work).sum();
+                let part = |at: &usize| Part {
+                    number: (launches[*at].0, launches[*at].1.number),
+                    share: work(at) / all,
+                };
+                let task = self.accept(launch);
+                let (parts, dispatches) = (set.iter().map(part).collect(), task.dispatches().count());
+                steps.push(Step { parts, stalls: false, dispatches, action: Action::Launch(task) });
+            }
+        }
+    }
+
+    fn control(&mut self, kernel: &Kernel) -> Result<Step, Refusal> {
         let (number, stalls) = (self.dispatches.kernels, stalls(kernel));
         self.dispatches.kernels += 1;
         let action = match kernel {
-            // Rounds are recorded before the device knows any limit.
-            Kernel::Repeat(Repeat { limit: Some(_), .. }) => return Err("runs no repeat with a limit".into()),
-            Kernel::Repeat(repeat) if let Some(tasks) = self.fused(repeat) => {
-                self.dispatches.kernels += count_all(&repeat.body);
-                Action::Launch(tasks)
-            }
             Kernel::Repeat(repeat) => {
                 Action::Repeat { count: repeat.count, body: self.counted(repeat.count, None, &repeat.body)? }
             }
@@ -166,7 +214,9 @@ impl Preparer<'_> {
                 self.is_gated = was_gated;
                 let decision =
                     Kernel::Nest(self.decision(flag, first, middle, if stalls { first } else { end }));
-                Action::If { flag: flag.clone(), decide: self.tasks(&decision)?, then, otherwise }
+                let members = self.launches(&decision)?.unwrap_or_default();
+                let decide = members.iter().map(|member| self.accept(&member.launch)).collect();
+                Action::If { flag: flag.clone(), decide, then, otherwise }
             }
             Kernel::While { flag, body } => Action::While { flag: flag.clone(), body: self.steps(body)? },
             Kernel::Host(host) => {
@@ -177,18 +227,17 @@ impl Preparer<'_> {
                 }
                 Action::Host(host.clone())
             }
-            _ => Action::Launch(self.tasks(kernel)?),
+            _ => unreachable!("any other kernel has launches"),
         };
         let of_tasks = |tasks: &[Task]| tasks.iter().map(|task| task.dispatches().count()).sum::<usize>();
         let dispatches = match &action {
-            Action::Launch(tasks) => of_tasks(tasks),
             Action::Repeat { count, body } => dispatch_count(body).saturating_mul(*count),
             Action::If { decide, then, otherwise, .. } => dispatch_count(then)
                 .saturating_add(dispatch_count(otherwise))
                 .saturating_add(of_tasks(decide)),
-            Action::While { .. } | Action::Host(_) => 0,
+            _ => 0,
         };
-        Ok(Step { number, stalls, dispatches, action })
+        Ok(Step { parts: vec![Part { number: (number, 0), share: 1.0 }], stalls, dispatches, action })
     }
 
     /// The steps of a body that has one more counter, which is in `cell` or else counts rounds.
@@ -205,53 +254,53 @@ impl Preparer<'_> {
         body
     }
 
-    fn tasks(&mut self, kernel: &Kernel) -> Result<Vec<Task>, Refusal> {
-        if self.counts.contains(&0) {
-            return Ok(Vec::new());
-        }
-        let mut generator = Generator::new(self.limits, &self.counts, &self.cells, self.free);
-        if let Kernel::Product(product) = kernel {
-            generator.rank = (self.rank_of)(product, &self.counts);
-        }
-        generator.kernel(kernel)?;
-        let Generator { launches, free, .. } = generator;
-        Ok(self.accept(launches, free))
+    fn generator(&self) -> Generator<'_> {
+        Generator::new(self.limits, &self.counts, &self.cells, self.free)
     }
 
-    /// A parallel repeat as one launch, if it can be that.
-    fn fused(&mut self, repeat: &Repeat) -> Option<Vec<Task>> {
-        let mut generator = Generator::new(self.limits, &self.counts, &self.cells, self.free);
-        (repeat.parallel && !self.counts.contains(&0) && generator.fuse(repeat)).then_some(())?;
-        let Generator { launches, free, .. } = generator;
-        Some(self.accept(launches, free))
-    }
-
-    fn accept(&mut self, launches: Vec<Launch>, workspace: usize) -> Vec<Task> {
-        let dispatches = &mut self.dispatches;
-        dispatches.workspace = dispatches.workspace.max(workspace);
-        let tasks = launches.into_iter().map(|launch| {
-            let next = self.numbers.len();
-            let mut task = Task {
-                code: *self.numbers.entry(launch.code).or_insert(next),
-                table: dispatches.table.len(),
-                touches: launch.touches,
-                groups: launch.groups,
-                batch: (self.limits.work / launch.work)
-                    .clamp(1, launch.slots.unwrap_or(usize::MAX).min(self.limits.groups) as u64)
-                    as u32,
-                takes_turns: launch.slots.is_some(),
-                work: launch.work,
-                gate: self.is_gated.then_some(dispatches.gates.len()),
-            };
-            dispatches.table.extend(launch.addresses);
-            if let Some(first) = task.gate {
-                dispatches.gates.extend(task.dispatches().map(|(_, groups)| [0, 1, 1, groups]));
-                let bytes = first * size_of::<Gate>()..dispatches.gates.len() * size_of::<Gate>();
-                task.touches.push(Touch { place: self.gates, bytes, writes: false });
+    /// `None` for control flow and the host, unless it is a parallel repeat that can be one launch.
+    fn launches<'k>(&mut self, kernel: &'k Kernel) -> Result<Option<Vec<Member<'k>>>, Refusal> {
+        let (mut generator, never_runs) = (self.generator(), self.counts.contains(&0));
+        match kernel {
+            // Rounds are recorded before the device knows any limit.
+            Kernel::Repeat(Repeat { limit: Some(_), .. }) => return Err("runs no repeat with a limit".into()),
+            Kernel::Repeat(repeat) if repeat.parallel && !never_runs && generator.fuse(repeat) => {}
+            _ if !kernel.bodies().is_empty() || matches!(kernel, Kernel::Host(_)) => return Ok(None),
+            _ if never_runs => {}
+            _ => {
+                if let Kernel::Product(product) = kernel {
+                    generator.rank = (self.rank_of)(product, &self.counts);
+                }
+                generator.kernel(kernel)?;
             }
-            task
-        });
-        tasks.collect()
+        }
+        let (Generator { launches, free: end, rank, .. }, free) = (generator, self.free);
+        self.dispatches.workspace = self.dispatches.workspace.max(end);
+        self.free = if end - self.partials > MOST_PARTIALS { self.partials } else { end };
+        let member = |(number, launch)| Member { kernel, free, rank, number, launch };
+        Ok(Some(launches.into_iter().enumerate().map(member).collect()))
+    }
+
+    fn accept(&mut self, launch: &Launch) -> Task {
+        let (dispatches, next) = (&mut self.dispatches, self.numbers.len());
+        let most = launch.slots.unwrap_or(usize::MAX).min(self.limits.groups);
+        let mut task = Task {
+            code: *self.numbers.entry(launch.code.clone()).or_insert(next),
+            table: dispatches.table.len(),
+            touches: launch.touches.clone(),
+            groups: launch.groups,
+            batch: (self.limits.work / launch.work).clamp(1, most as u64) as u32,
+            takes_turns: launch.slots.is_some(),
+            work: launch.work,
+            gate: self.is_gated.then_some(dispatches.gates.len()),
+        };
+        dispatches.table.extend(&launch.addresses);
+        if let Some(first) = task.gate {
+            dispatches.gates.extend(task.dispatches().map(|(_, groups)| [0, 1, 1, groups]));
+            let bytes = first * size_of::<Gate>()..dispatches.gates.len() * size_of::<Gate>();
+            task.touches.push(Touch { place: self.gates, bytes, writes: false });
+        }
+        task
     }
 
     /// Opens the gates from `first` to `middle` if the flag holds, and else those from there to `end`, and shuts the

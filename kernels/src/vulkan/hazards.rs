@@ -5,6 +5,13 @@ use super::generate::Touch;
 /// Beyond this many touches a barrier costs less than searching them.
 const MOST_PENDING: usize = 512;
 
+/// Whether one must wait for the other.
+pub fn clash(a: &Touch, b: &Touch) -> bool {
+    (a.writes || b.writes)
+        && a.place == b.place
+        && a.bytes.start.max(b.bytes.start) < a.bytes.end.min(b.bytes.end)
+}
+
 /// What the launches since the last barrier have touched.
 #[derive(Default)]
 pub struct Hazards {
@@ -14,11 +21,6 @@ pub struct Hazards {
 impl Hazards {
     /// Notes a launch, and says whether a barrier must go before it.
     pub fn admit(&mut self, touches: &[Touch]) -> bool {
-        let clash = |a: &Touch, b: &Touch| {
-            (a.writes || b.writes)
-                && a.place == b.place
-                && a.bytes.start.max(b.bytes.start) < a.bytes.end.min(b.bytes.end)
-        };
         let waits = self.pending.len() > MOST_PENDING
             || touches.iter().any(|touch| self.pending.iter().any(|earlier| clash(touch, earlier)));
         if waits {

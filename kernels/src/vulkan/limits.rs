@@ -3,13 +3,28 @@
 use std::ops::Range;
 
 use super::generate::{ALIGNMENT, Refusal};
+use crate::DType::{self, BF16, F16, I8, U8};
 
-/// The sizes of a product of cooperative matrices: `m × k` times `k × n`.
+/// The left and the right factors that cooperative matrices may have. Floats are summed in `f32`, and bytes in 32 bits.
+pub const FACTORS: [[DType; 2]; 6] = [[F16, F16], [BF16, BF16], [I8, I8], [U8, U8], [I8, U8], [U8, I8]];
+
+/// A product of cooperative matrices: `m × k` times `k × n`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MatrixShape {
     pub m: usize,
     pub n: usize,
     pub k: usize,
+    pub factors: [DType; 2],
+}
+
+impl MatrixShape {
+    pub fn sum(self) -> DType {
+        match self.factors {
+            [F16 | BF16, _] => DType::F32,
+            [U8, U8] => DType::U32,
+            _ => DType::I32,
+        }
+    }
 }
 
 /// Which parts of IEEE 754 a shader can ask for, for one type.
@@ -51,8 +66,8 @@ pub struct Limits {
     pub float64: bool,
     pub modes_f32: FloatModes,
     pub modes_f64: FloatModes,
-    /// The shape in which a subgroup multiplies `f16` into `f32`.
-    pub matrix: Option<MatrixShape>,
+    /// The shape in which a subgroup multiplies each of the [`FACTORS`].
+    pub matrices: [Option<MatrixShape>; FACTORS.len()],
     /// Whether division and the square root are correctly rounded, which Vulkan does not promise.
     pub exact_division: bool,
     /// Whether unrolling the inner loop of a product is worth the time to compile it.
@@ -76,6 +91,14 @@ pub struct Limits {
 }
 
 impl Limits {
+    pub fn matrix(&self, factors: [DType; 2]) -> Option<MatrixShape> {
+        self.matrices.into_iter().flatten().find(|shape| shape.factors == factors)
+    }
+
+    pub fn has_matrices(&self) -> bool {
+        self.matrices.iter().any(Option::is_some)
+    }
+
     /// The usual number of invocations in a group.
     pub fn group_size(&self) -> usize {
         self.threads.min(256)
@@ -111,7 +134,7 @@ impl Limits {
             small_cells: false,
             int64: false,
             halves: false,
-            matrix: None,
+            matrices: Default::default(),
             exact_division: false,
             mapping: false,
             occupancy: 1 << 14,

@@ -9,6 +9,7 @@
 #![allow(unsafe_code)]
 
 mod adapter;
+mod bundles;
 mod cache;
 mod context;
 mod dispatches;
@@ -17,6 +18,7 @@ mod generate;
 mod hazards;
 mod instance;
 mod limits;
+mod matrices;
 mod memory;
 mod pipeline;
 mod queue;

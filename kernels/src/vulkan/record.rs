@@ -63,7 +63,7 @@ impl<'a> Recorder<'a> {
 
     fn steps(&mut self, steps: &[Step]) -> Result<(), Error> {
         steps.iter().filter(|step| step.dispatches > 0).try_for_each(|step| match &step.action {
-            Action::Launch(tasks) => tasks.iter().try_for_each(|task| self.task(task)),
+            Action::Launch(task) => self.task(task),
             Action::Repeat { count, body } => {
                 self.depth += 1;
                 for round in 0..*count {

@@ -6,7 +6,7 @@ use ash::vk;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::dispatches::{Action, Step, dispatch_count};
+use super::dispatches::{Action, Part, Step, dispatch_count};
 use super::executable::Executable;
 use super::memory::Memory;
 use super::queue::Garbage;
@@ -24,7 +24,7 @@ pub struct Recording {
     /// What the table holds now.
     table: Vec<u64>,
     /// The commands of each stretch of steps between stalls, by the number of its first.
-    commands: FxHashMap<usize, Vec<vk::CommandBuffer>>,
+    commands: FxHashMap<(usize, usize), Vec<vk::CommandBuffer>>,
 }
 
 impl Recording {
@@ -116,8 +116,11 @@ impl<'a> Run<'a> {
             let start = Instant::now();
             self.on_host(step, |run, body| run.measure(body, measured))?;
             self.executable.gpu.wait()?;
-            measured[step.number].0 += 1;
-            measured[step.number].1 += start.elapsed();
+            let time = start.elapsed();
+            for &Part { number: (kernel, launch), share } in &step.parts {
+                measured[kernel].0 += u64::from(launch == 0);
+                measured[kernel].1 += time.mul_f64(share);
+            }
         }
         Ok(())
     }
@@ -154,7 +157,7 @@ impl<'a> Run<'a> {
     fn submit(&mut self, steps: &[Step], is_whole: bool) -> Result<(), Error> {
         let Executable { gpu, pipelines, .. } = self.executable;
         let Recording { control, commands, .. } = &mut *self.recording;
-        let (mut queue, number) = (gpu.queue(), steps[0].number);
+        let (mut queue, number) = (gpu.queue(), steps[0].parts[0].number);
         let is_kept = is_whole && self.counters.is_empty() && dispatch_count(steps) <= MOST_KEPT;
         if is_kept && let Some(recorded) = commands.get(&number) {
             return recorded.iter().try_for_each(|&commands| queue.submit(commands).map(drop));

@@ -151,7 +151,7 @@ impl Estimator<'_> {
     }
 }
 
-/// A product with only pointwise work has its epilogue, and one of `f16` has the matrix units, which a group lacks.
+/// A product with only pointwise work has its epilogue, and one of `f16` or bytes has the matrix units, which a group lacks.
 fn suits_groups(members: &[Member]) -> bool {
     let products = || members.iter().filter(|member| member.is_product());
     let folds = members.iter().filter(|member| member.nest.stores.iter().any(|store| store.fold.is_some()));
@@ -161,7 +161,9 @@ fn suits_groups(members: &[Member]) -> bool {
     };
     (products().count() == 0 || folds.count() > 1)
         && !members.iter().any(is_long)
-        && !products().any(|member| member.nest.reads.iter().all(|read| read.view.dtype == DType::F16))
+        && !products().any(|member| {
+            member.nest.reads.iter().all(|read| matches!(read.view.dtype, DType::F16 | DType::I8 | DType::U8))
+        })
 }
 
 /// How many times longer an array takes to move because tiles cut its rows. A product fetches ahead as it packs.

@@ -1,4 +1,4 @@
-//! Products of `f16` on the matrix units that a device offers as cooperative matrices.
+//! Products of half floats and of bytes, on the matrix units that a device offers as cooperative matrices.
 
 use super::Generator;
 use super::panel::Panel;
@@ -6,7 +6,7 @@ use super::product::{Block, Matrices, Station};
 use crate::DType;
 use crate::ir::Fold;
 use crate::vulkan::limits::MatrixShape;
-use crate::vulkan::shader::{Role, Ty, Value};
+use crate::vulkan::shader::{Role, Value};
 
 /// How the subgroups of a group share a block.
 #[derive(Clone, Copy, Debug)]
@@ -22,11 +22,10 @@ pub struct Cooperation {
 impl Generator<'_> {
     /// The largest block of cooperative matrices that fits the device and leaves it enough to do, if any serves.
     pub(super) fn cooperation(&self, matrices: &Matrices) -> Option<Cooperation> {
-        let (limits, shape) = (self.limits, self.limits.matrix?);
-        let halves = matrices.sides.iter().all(|side| side.cell.dtype == DType::F16);
-        if !halves || matrices.kind != Fold::Sum || matrices.dtype != DType::F32 {
-            return None;
-        }
+        let (limits, factors) = (self.limits, matrices.sides.each_ref().map(|side| side.cell.dtype));
+        let shape =
+            limits.matrix(factors).filter(|_| matrices.kind == Fold::Sum && matrices.dtype.size() == 4)?;
+        let size = factors[0].size();
         let subgroups = (limits.group_size() / limits.subgroup).clamp(1, 8);
         let grid = [subgroups.min(2), subgroups.div_ceil(2)];
         let is_held = |held: &[usize; 2]| {
@@ -37,7 +36,7 @@ impl Generator<'_> {
                 let sizes = [grid[0] * held[0] * shape.m, grid[1] * held[1] * shape.n];
                 let sums = 4 * subgroups * shape.m * shape.n;
                 let fits = |depth: &usize| {
-                    2 * (depth + 8) * (sizes[0] + sizes[1] + 16) + sums <= limits.shared_bytes
+                    (size * depth + 16) * (sizes[0] + sizes[1] + 32 / size) + sums <= limits.shared_bytes
                 };
                 let depth = [2 * shape.k, shape.k].into_iter().find(fits)?;
                 Some(Cooperation {
@@ -63,8 +62,11 @@ impl Cooperation {
     pub fn multiply<'s>(self, station: &Station<'s>) {
         let Cooperation { block, shape, grid, held } = self;
         let shader = station.point.shader;
-        let panels =
-            [0, 1].map(|side| Panel::new(station, side, shader.uint(0), 2, Box::new(|bits, _| bits)));
+        // A signed byte comes extended.
+        let bits = |cell: Value<'s>, dtype| if dtype == DType::I8 { cell & 0xff } else { cell };
+        let panels = [0, 1].map(|side| {
+            Panel::new(station, side, shader.uint(0), shape.factors[side].size(), Box::new(bits))
+        });
         let subgroup = shader.subgroup();
         let corner = [subgroup / grid[1] * (held[0] * shape.m), subgroup % grid[1] * (held[1] * shape.n)];
         let sums = station.sweep(&panels, &vec![shader.zero_matrix(shape); held[0] * held[1]], |sums| {
@@ -86,15 +88,16 @@ impl Cooperation {
                         };
                         Vec::from_iter((0..held[side]).map(factor))
                     });
-                let step =
-                    |(at, sum): (usize, Value<'s>)| sum.add_product(left[at / held[1]], right[at % held[1]]);
+                let step = |(at, sum): (usize, Value<'s>)| {
+                    sum.add_product(shape, left[at / held[1]], right[at % held[1]])
+                };
                 sums.into_iter().enumerate().map(step).collect()
             })
         });
 
         // Which invocation holds which cell of a matrix is hidden, so the sums pass through shared memory.
         let (cells, lanes) = (shape.m * shape.n, shader.limits.subgroup);
-        let board = shader.shared(Ty::F32, 1, grid[0] * grid[1] * cells);
+        let board = shader.shared(sums[0].ty, 1, grid[0] * grid[1] * cells);
         station.drain(&sums, 1, |number, sum| {
             board.store_sum(subgroup * cells, shape.n, sum[0]);
             shader.barrier();

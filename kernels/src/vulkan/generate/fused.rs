@@ -119,7 +119,8 @@ impl<'a> Generator<'a> {
         let teamwork = if self.limits.shuffles { Teamwork::Shuffles } else { Teamwork::None };
         let shader = self.shader(Form { threads, index: Ty::U32, teamwork });
         shader.share(scratch, tiles.exchanged());
-        let limits = Limits { occupancy: threads, matrix: None, naive: false, ..*self.limits };
+        let limits =
+            Limits { occupancy: threads, matrices: Default::default(), naive: false, ..*self.limits };
         let (turns, counts, mut work) =
             (tiles.rounds.div_ceil(groups), [self.counts, &tiles.counts].concat(), Ok(0));
         // A group's rounds lie far apart, so that masks leave each about as much to do.

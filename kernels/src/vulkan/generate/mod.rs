@@ -2,6 +2,7 @@
 
 mod access;
 mod arithmetic;
+mod bundle;
 mod cast;
 mod cooperative;
 mod flat;
@@ -17,6 +18,8 @@ mod sort;
 use std::ops::Range;
 
 use self::access::load_one;
+use self::bundle::Guest;
+pub use self::bundle::Member;
 use self::flat::{Cell, Flat};
 use super::limits::Limits;
 use super::shader::{Address, Code, Form, Shader, Ty, Value};
@@ -48,6 +51,8 @@ pub struct Launch {
     pub work: u64,
     /// The most groups that may run at once, if they have scratch in the workspace.
     pub slots: Option<usize>,
+    /// Its form, if it can be a guest in a bundle.
+    pub guest: Option<Form>,
 }
 
 /// Makes the launches of one kernel.
@@ -65,6 +70,7 @@ pub struct Generator<'a> {
     /// The shader whose group runs the whole kernel, if it is one of several, and the work of an invocation so far.
     host: Option<&'a Shader<'a>>,
     work: usize,
+    guest: Option<Guest<'a>>,
 }
 
 impl<'a> Generator<'a> {
@@ -74,7 +80,17 @@ impl<'a> Generator<'a> {
         cells: &'a [Option<View>],
         free: usize,
     ) -> Generator<'a> {
-        Generator { limits, counts, cells, free, rank: 0, launches: Vec::new(), host: None, work: 0 }
+        Generator {
+            limits,
+            counts,
+            cells,
+            free,
+            rank: 0,
+            launches: Vec::new(),
+            host: None,
+            work: 0,
+            guest: None,
+        }
     }
 
     /// Appends the launches of a kernel without a body.
@@ -120,24 +136,32 @@ impl<'a> Generator<'a> {
         shader
     }
 
-    /// A shader of its own for a nest or a product, unless it has a host.
+    /// A shader of its own for a nest or a product, unless it has a host or is a guest.
     fn own_shader(&self, form: Form) -> Result<Option<Shader<'a>>, Refusal> {
         match self.host {
             Some(host) if (host.form.threads, host.form.index) != (form.threads, form.index) => {
                 Err("cannot fuse these kernels".into())
             }
             Some(_) => Ok(None),
+            None if self.guest.is_some_and(|guest| guest.number == self.launches.len()) => Ok(None),
             None => Ok(Some(self.shader(form))),
         }
     }
 
-    /// Runs `block` for each number below `count`: each in a group of its `own` shader, or all in turn in the host's.
+    /// Runs `block` for each number below `count`: each in a group of its `own` shader or of a bundle, or all in turn in the host's.
     fn each_block<'s>(&self, own: &'s Option<Shader<'s>>, count: usize, block: impl FnOnce(Value<'s>))
     where
         'a: 's,
     {
         match (own, self.host) {
             (Some(own), _) => block(own.group()),
+            (None, None) if let Some(Guest { shader, first_group, .. }) = self.guest => {
+                let group = shader.group() - first_group;
+                shader.when(group.below(count), || {
+                    shader.begin_kernel();
+                    block(group);
+                });
+            }
             (None, host) => {
                 let host = host.expect("a kernel has a shader or a host");
                 host.begin_kernel();
@@ -159,7 +183,14 @@ impl<'a> Generator<'a> {
         flat: &Flat,
     ) -> Result<(), Refusal> {
         self.work = self.work.saturating_add(count.saturating_mul(work));
-        own.map_or(Ok(()), |own| self.launch(own, count, work, flat.reads(), flat.written()))
+        let Some(own) = own else {
+            self.guest = None;
+            return Ok(());
+        };
+        let form = own.form;
+        self.launch(own, count, work, flat.reads(), flat.written())?;
+        self.launches.last_mut().into_iter().for_each(|launch| launch.guest = Some(form));
+        Ok(())
     }
 
     /// A dense array that lives until the kernel ends.
@@ -191,7 +222,7 @@ impl<'a> Generator<'a> {
         let mut touches: Vec<Touch> =
             reads.into_iter().map(touch(false)).chain(writes.into_iter().map(touch(true))).collect();
         touches.extend(self.cells.iter().flatten().map(|cell| touch(false)(&Cell::whole(cell))));
-        self.launches.push(Launch { code, addresses, touches, groups, work, slots: None });
+        self.launches.push(Launch { code, addresses, touches, groups, work, slots: None, guest: None });
         Ok(())
     }
 }

@@ -81,7 +81,7 @@ impl<'s> Panel<'s> {
         };
         let shares = (0..count).step_by(block.threads).map(share).collect();
         let (shared, stride) = match size {
-            2 => (shader.shared(padding.ty, 2, runs * (run / 4 + 2)), run / 4 + 2),
+            ..=2 => (shader.shared(padding.ty, size, runs * (run / 4 + 4 / size)), run / 4 + 4 / size),
             _ => (shader.shared(padding.ty, 1, block.depth * (rows + 4)), rows / 4 + 1),
         };
         Panel { shared, stride, along_depth, side, size, padding, convert, patch, shares }
@@ -130,9 +130,9 @@ impl<'s> Panel<'s> {
                 counts.select((self.convert)(cell, self.side.cell.dtype), self.padding)
             };
             let cells = Vec::from_iter(cells.iter().map(cell));
-            if self.size == 2 {
+            if self.size <= 2 {
                 let (run, at) = if self.along_depth { (row, line) } else { (line, row) };
-                self.shared.store(run * self.stride + at / 4, row.shader.vector(&pack(&cells, 2)));
+                self.shared.store(run * self.stride + at / 4, row.shader.vector(&pack(&cells, self.size)));
                 continue;
             }
             // These are scalars, since on Metal a store to part of a vector rewrites all of it.

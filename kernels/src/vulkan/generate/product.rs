@@ -82,7 +82,7 @@ pub struct Station<'s> {
 impl Generator<'_> {
     pub(super) fn product(&mut self, product: &Product) -> Result<(), Refusal> {
         let flat = Flat::new(&product.to_nest(), product.epilogue.as_ref(), product.transient, self.counts);
-        let matrices = Matrices::new(flat.clone()).filter(|matrices| matrices.dtype.is_float());
+        let matrices = Matrices::new(flat.clone()).filter(|matrices| matrices.dtype != DType::I64);
         let Some(mut matrices) = matrices else { return self.loops(flat) };
         if self.limits.naive {
             return self.naive_loops(flat);
@@ -356,7 +356,7 @@ fn multiply_in_registers<'s>(station: &Station<'s>) {
             let step = |(at, &total): (usize, &Value<'s>)| {
                 let (a, b) = (left[at / columns], right[at % columns]);
                 if kind == Fold::Sum {
-                    return a.fma(b, total);
+                    return if dtype.is_float() { a.fma(b, total) } else { a * b + total };
                 }
                 let folded = fold(kind, dtype, total, a.bitcast(ty) + b.bitcast(ty));
                 if marks_padding {

@@ -1,8 +1,8 @@
 //! What a module declares before its function: capabilities, types and global variables.
 
-use spirv::{Capability, Decoration, Op, StorageClass, Word};
+use spirv::{Capability, Decoration, FPEncoding, Op, StorageClass, Word};
 
-use super::{PUSH_WORDS, Section, Shader, Ty};
+use super::{PUSH_WORDS, Section, Shader, Ty, string};
 
 /// A type that is declared once.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -15,6 +15,9 @@ pub(super) enum Type {
     Buffer(Word, usize, bool),
     /// A struct of two members of one type.
     Pair(Word),
+    /// Components that only cooperative matrices have: signed integers of so many bits, and `bf16`.
+    Signed(Word),
+    Bfloat16,
     /// The component type of a cooperative matrix, and the constants for its scope, rows, columns and use.
     Matrix([Word; 5]),
 }
@@ -73,6 +76,19 @@ impl Shader<'_> {
                     self.state.borrow_mut().module.push(Section::Decorations, Op::MemberDecorate, &coherent);
                 }
                 block
+            }
+            Type::Signed(bits) => {
+                if bits == 8 {
+                    self.require(Capability::Int8);
+                }
+                self.declare_with(Op::TypeInt, vec![bits, 1])
+            }
+            Type::Bfloat16 => {
+                self.require(Capability::BFloat16TypeKHR);
+                self.require(Capability::BFloat16CooperativeMatrixKHR);
+                let extension = string("SPV_KHR_bfloat16");
+                self.state.borrow_mut().module.push(Section::Extensions, Op::Extension, &extension);
+                self.declare_with(Op::TypeFloat, vec![16, FPEncoding::BFloat16KHR as Word])
             }
             Type::Pair(member) => self.declare_with(Op::TypeStruct, vec![member; 2]),
             Type::Matrix(operands) => self.declare_with(Op::TypeCooperativeMatrixKHR, operands.into()),

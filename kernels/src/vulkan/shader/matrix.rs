@@ -1,11 +1,14 @@
 //! Cooperative matrices: small matrices that a subgroup holds and multiplies together.
 
-use spirv::{CooperativeMatrixLayout, CooperativeMatrixUse, Op, Scope, Word};
+use spirv::{
+    CooperativeMatrixLayout, CooperativeMatrixOperands as Operands, CooperativeMatrixUse, Op, Scope, Word,
+};
 
-use super::{Shader, Shared, Ty, Type, Value};
+use super::{Section, Shader, Shared, Ty, Type, Value};
+use crate::DType;
 use crate::vulkan::limits::MatrixShape;
 
-/// The part that a matrix has in `sum + left × right`. The factors are `f16`, and the sum is `f32`.
+/// The part that a matrix has in `sum + left × right`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Left,
@@ -16,17 +19,36 @@ pub enum Role {
 impl Shader<'_> {
     /// A sum that is all zeros.
     pub fn zero_matrix(&self, shape: MatrixShape) -> Value<'_> {
-        let zero = self.constant(Ty::F32, 0).id;
-        self.compute(Op::CompositeConstruct, self.declare_matrix(shape, Role::Sum), Ty::F32, vec![zero])
+        let type_id = self.declare_matrix(shape, Role::Sum);
+        let id = self.state.borrow_mut().module.define(
+            Section::Declarations,
+            Op::ConstantNull,
+            Some(type_id),
+            &[],
+        );
+        Value {
+            shader: self,
+            id,
+            type_id,
+            ty: if shape.sum().is_float() { Ty::F32 } else { Ty::U32 },
+            known: None,
+        }
     }
 
-    fn declare_matrix(&self, MatrixShape { m, n, k }: MatrixShape, role: Role) -> Word {
-        let (ty, rows, columns, usage) = match role {
-            Role::Left => (Ty::F16, m, k, CooperativeMatrixUse::MatrixAKHR),
-            Role::Right => (Ty::F16, k, n, CooperativeMatrixUse::MatrixBKHR),
-            Role::Sum => (Ty::F32, m, n, CooperativeMatrixUse::MatrixAccumulatorKHR),
+    fn declare_matrix(&self, shape @ MatrixShape { m, n, k, factors }: MatrixShape, role: Role) -> Word {
+        let (dtype, rows, columns, usage) = match role {
+            Role::Left => (factors[0], m, k, CooperativeMatrixUse::MatrixAKHR),
+            Role::Right => (factors[1], k, n, CooperativeMatrixUse::MatrixBKHR),
+            Role::Sum => (shape.sum(), m, n, CooperativeMatrixUse::MatrixAccumulatorKHR),
         };
-        let component = self.declare_values(ty, 1);
+        let component = self.declare(match dtype {
+            DType::F16 => Type::Scalar(Ty::F16),
+            DType::BF16 => Type::Bfloat16,
+            DType::F32 => Type::Scalar(Ty::F32),
+            DType::U8 => Type::Scalar(Ty::U8),
+            DType::U32 => Type::Scalar(Ty::U32),
+            _ => Type::Signed(8 * dtype.size() as Word),
+        });
         let [scope, rows, columns, usage] =
             [Scope::Subgroup as usize, rows, columns, usage as usize].map(|number| self.uint(number).id);
         self.declare(Type::Matrix([component, scope, rows, columns, usage]))
@@ -50,7 +72,7 @@ impl<'s> Shared<'s> {
         };
         let [layout, stride] = [layout as usize, stride].map(|number| shader.uint(number).id);
         let operands = vec![self.pointer(start), layout, stride, self.access()];
-        shader.compute(Op::CooperativeMatrixLoadKHR, shader.declare_matrix(shape, role), Ty::F16, operands)
+        shader.compute(Op::CooperativeMatrixLoadKHR, shader.declare_matrix(shape, role), self.ty, operands)
     }
 
     /// Writes a sum from an element on, with `stride` elements from row to row.
@@ -64,8 +86,18 @@ impl<'s> Shared<'s> {
 
 impl<'s> Value<'s> {
     /// This sum plus the product of two matrices.
-    pub fn add_product(self, left: Value<'s>, right: Value<'s>) -> Value<'s> {
-        let operands = vec![left.id, right.id, self.id];
+    pub fn add_product(self, shape: MatrixShape, left: Value<'s>, right: Value<'s>) -> Value<'s> {
+        let signs = [
+            (shape.factors[0], Operands::MATRIX_A_SIGNED_COMPONENTS_KHR),
+            (shape.factors[1], Operands::MATRIX_B_SIGNED_COMPONENTS_KHR),
+            (
+                shape.sum(),
+                Operands::MATRIX_C_SIGNED_COMPONENTS_KHR | Operands::MATRIX_RESULT_SIGNED_COMPONENTS_KHR,
+            ),
+        ];
+        let signs =
+            Operands::from_iter(signs.into_iter().filter(|it| it.0.is_signed_integer()).map(|it| it.1));
+        let operands = vec![left.id, right.id, self.id, signs.bits()];
         self.shader.compute(Op::CooperativeMatrixMulAddKHR, self.type_id, self.ty, operands)
     }
 }

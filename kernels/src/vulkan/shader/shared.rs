@@ -22,7 +22,7 @@ pub struct Shared<'s> {
     pub(super) shader: &'s Shader<'s>,
     variable: Word,
     element: Word,
-    ty: Ty,
+    pub(super) ty: Ty,
 }
 
 impl Shader<'_> {

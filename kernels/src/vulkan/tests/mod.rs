@@ -2,6 +2,7 @@
 //!
 //! Without a driver the tests pass and say so, unless `EINFACH_REQUIRE_VULKAN` is set.
 
+mod bundles;
 mod control;
 mod faults;
 mod fused;

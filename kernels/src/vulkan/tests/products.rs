@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use super::*;
 use crate::ir::{Binary, Bound, Loop, Product, Repeat, Var};
 use crate::vulkan::generate::{Generator, Launch};
-use crate::vulkan::limits::MatrixShape;
+use crate::vulkan::limits::{FACTORS, MatrixShape};
 use crate::vulkan::{lock, tuning};
 
 fn product(extents: &[usize], kept: usize, operands: [Access; 2], fold: Fold, result: Access) -> Product {
@@ -28,7 +28,13 @@ fn matrices(trial: &mut Trial, dtype: DType, extents: [usize; 4], turned: usize,
     let loops = |bit: usize, a, b| if turned >> bit & 1 == 0 { [0, a, b] } else { [0, b, a] };
     let [a, b, c] = [loops(0, 1, 3), loops(1, 3, 2), loops(2, 1, 2)];
     let operands = [a, b].map(|loops| at(&trial.input(dtype, &loops.map(|index| extents[index])), &loops));
-    let result = at(&trial.output(dtype.arithmetic(), &c.map(|index| extents[index])), &c);
+    let result = at(
+        &trial.output(
+            if dtype.is_float() { dtype.arithmetic() } else { DType::I32 },
+            &c.map(|index| extents[index]),
+        ),
+        &c,
+    );
     product(&extents, 3, operands, fold, result)
 }
 
@@ -117,7 +123,7 @@ fn the_naive_baseline_is_right_too() {
 
 #[test]
 fn half_precision_uses_cooperative_matrices_where_there_are_any() {
-    if devices().first().is_some_and(|(_, gpu)| gpu.limits.matrix.is_none()) {
+    if devices().first().is_some_and(|(_, gpu)| !gpu.limits.has_matrices()) {
         assert!(
             env::var_os("EINFACH_REQUIRE_VULKAN").is_none_or(|what| what != "matrices"),
             "the device has none"
@@ -133,9 +139,28 @@ fn half_precision_uses_cooperative_matrices_where_there_are_any() {
             add_epilogue(&mut trial, &mut product);
         }
         for (_, gpu) in devices() {
-            assert_eq!(launches(&product, &gpu.limits)[0].code.full_subgroups, gpu.limits.matrix.is_some());
+            assert_eq!(launches(&product, &gpu.limits)[0].code.full_subgroups, gpu.limits.has_matrices());
         }
         check(trial, product, devices());
+    }
+}
+
+#[test]
+fn bytes_and_bf16_use_them_too_and_integers_wrap() {
+    let pairs = FACTORS[1..].iter().chain([&[DType::I32; 2]]);
+    for (number, &factors) in pairs.flat_map(|pair| [pair; 2]).enumerate() {
+        let (mut trial, extents) =
+            (Trial::new(number as u64), [[1, 64, 72, 48], [2, 37, 45, 301]][number % 2]);
+        let mut product = matrices(&mut trial, factors[0], extents, number % 8, Fold::Sum);
+        for (operand, dtype) in product.operands.iter_mut().zip(factors).filter(|it| it.1.is_integer()) {
+            let any = |random: &mut Random| Scalar::from_i128(DType::U64, random.bits().into()).cast(dtype);
+            operand.view = trial.input_of(dtype, &operand.view.dims, any);
+        }
+        for (_, gpu) in devices().iter().filter(|_| factors[0] == factors[1]) {
+            let has_them = gpu.limits.matrix(factors).is_some();
+            assert_eq!(launches(&product, &gpu.limits)[0].code.full_subgroups, has_them, "{factors:?}");
+        }
+        check(trial, product, in_turn(if number % 4 == 3 { number } else { 0 }));
     }
 }
 
@@ -144,19 +169,21 @@ fn half_precision_uses_cooperative_matrices_where_there_are_any() {
 fn shaders_for_large_gpus_are_valid() {
     let Some((_, gpu)) = devices().first() else { return };
     for (subgroup, n, shared_bytes) in [(32, 16, 49152), (64, 16, 65536), (32, 8, 32768), (16, 8, 16384)] {
-        let matrix = Some(MatrixShape { m: 16, n, k: 16 });
+        let matrices =
+            FACTORS.map(|factors| Some(MatrixShape { m: 16, n, k: 32 / factors[0].size(), factors }));
         let limits = Limits {
             subgroup,
-            matrix,
+            matrices,
             shared_bytes,
             threads: 1024,
             occupancy: 1 << 17,
             unrolls: true,
             ..gpu.limits
         };
-        for dtype in [DType::F16, DType::F32] {
-            let [a, b] = [0, 1].map(|input| View::dense(Place::Input(input), 0, dtype, &[4096; 2]));
-            let result = at(&View::dense(Place::Output(0), 0, DType::F32, &[4096; 2]), &[0, 1]);
+        for dtypes in FACTORS.into_iter().chain([[DType::F32; 2]]) {
+            let [a, b] = [0, 1].map(|input| View::dense(Place::Input(input), 0, dtypes[input], &[4096; 2]));
+            let sum = if dtypes[0].is_float() { DType::F32 } else { DType::I32 };
+            let result = at(&View::dense(Place::Output(0), 0, sum, &[4096; 2]), &[0, 1]);
             let product = product(&[4096; 3], 2, [at(&a, &[0, 2]), at(&b, &[2, 1])], Fold::Sum, result);
             let launches = launches(&product, &limits);
             assert!(
@@ -173,7 +200,7 @@ fn shaders_for_large_gpus_are_valid() {
             let output = validator.wait_with_output().unwrap();
             match String::from_utf8_lossy(&output.stderr) {
                 text if text.contains("Invalid capability operand") => {
-                    skip(&"spirv-val is older than cooperative matrices")
+                    return skip(&"spirv-val is older than cooperative matrices");
                 }
                 text => assert!(output.status.success(), "{text}"),
             }
