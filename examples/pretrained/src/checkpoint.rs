@@ -76,14 +76,13 @@ impl Checkpoint {
         match self {
             Self::Folder(folder) => Ok(files.iter().map(|file| folder.join(file)).find(|path| path.exists())),
             Self::Hub(name) => {
-                let cache = hub::cache().model(name.clone());
                 let downloaded = || {
                     files
                         .iter()
                         .filter(|_| !hub::is_offline())
                         .find_map(|file| download(name, file).transpose())
                 };
-                files.iter().find_map(|file| cache.get(file)).map(Ok).or_else(downloaded).transpose()
+                files.iter().find_map(|file| hub::cached(name, file)).map(Ok).or_else(downloaded).transpose()
             }
         }
     }

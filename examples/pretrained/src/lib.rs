@@ -4,6 +4,7 @@ pub mod bert;
 pub mod checkpoint;
 pub mod gpt2;
 mod hub;
+pub mod labelled;
 pub mod llama;
 pub mod resnet;
 pub mod text;

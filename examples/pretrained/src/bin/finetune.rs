@@ -14,7 +14,8 @@ use indicatif::ProgressBar;
 use plotters::prelude::{BLUE, ChartBuilder, IntoDrawingArea, LineSeries, SVGBackend, WHITE};
 use pretrained::bert;
 use pretrained::checkpoint::Checkpoint;
-use pretrained::text::{read_text, whole_tokenizer};
+use pretrained::labelled::read_rows;
+use pretrained::text::whole_tokenizer;
 use tokenizers::TruncationParams;
 
 const BATCH: usize = 16;
@@ -53,33 +54,6 @@ struct Texts {
 
 fn main() -> ExitCode {
     pretrained::exit_code(run(&Arguments::parse()))
-}
-
-/// Each text and its label.
-fn read_rows(path: &Path) -> Result<Vec<[String; 2]>> {
-    let text = read_text(path)?;
-    let header = text.lines().next().unwrap_or_default();
-    let delimiter = [b'\t', b';', b','].into_iter().max_by_key(|&it| header.matches(char::from(it)).count());
-    let mut builder = csv::ReaderBuilder::new();
-    let mut reader =
-        builder.delimiter(delimiter.unwrap_or(b',')).trim(csv::Trim::All).from_reader(text.as_bytes());
-    let names = reader.headers()?.clone();
-    let column = |name: &str| {
-        let found = Vec::from_iter((0..names.len()).filter(|&at| names[at].eq_ignore_ascii_case(name)));
-        ensure!(found.len() == 1, "its first line must name one column `{name}`, and is `{header}`");
-        Ok(found[0])
-    };
-    let (columns, mut rows) = ([column("text")?, column("label")?], Vec::new());
-    for record in reader.records() {
-        let record = record?;
-        if record.iter().any(|field| !field.is_empty()) {
-            let line = record.position().map_or(0, csv::Position::line);
-            ensure!(!record[columns[1]].is_empty(), "line {line} has no label");
-            rows.push(columns.map(|at| record[at].to_owned()));
-        }
-    }
-    ensure!(rows.len() >= 5, "it needs at least 5 rows, and has {}", rows.len());
-    Ok(rows)
 }
 
 fn run(Arguments { data, out, epochs, rate, model, device }: &Arguments) -> Result<()> {

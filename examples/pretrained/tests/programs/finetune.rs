@@ -60,5 +60,13 @@ fn it_learns_and_a_resumed_run_equals_a_whole_one() {
 
     assert_refused(&mut finetune(&table.replace("bad", "poor"), "whole", "13"), &["other labels"]);
     assert_refused(&mut finetune(&format!("{table}so,\n"), "new", "1"), &["data.csv", "line 52"]);
+    assert_refused(
+        &mut finetune(&format!("{table}so,Good.\n"), "new", "1"),
+        &["line 2", "line 52", "`Good.`"],
+    );
+    assert_refused(&mut finetune(&format!("{table}so, so,good\n"), "new", "1"), &["line 52 has 3 fields"]);
+    output(&mut finetune(&format!("{table}  \nso,caf\u{e9}\nso,cafe\u{301}\n"), "accents", "1"));
+    let labels = fs::read_to_string(folder.path().join("accents/labels.json")).unwrap();
+    assert_eq!(labels, "[\"bad\",\"caf\u{e9}\",\"good\"]");
     assert_refused(&mut finetune(&table.replace("label", "class"), "new", "1"), &["data.csv", "`label`"]);
 }

@@ -27,15 +27,14 @@ fn assert_message(model: &str, answer: &'static str, words: &[&str]) {
 #[test]
 fn a_failing_hub_is_a_clear_message() {
     assert_message("owner/model", "", &["owner/model", "127.0.0.1", "the hub cannot be reached"]);
-    assert_message("owner/model", "HTTP/1.0 503 Service Unavailable\r\n\r\n", &["the hub answers 503"]);
+    assert_message("owner/model", "HTTP/1.0 503 Service Unavailable\r\n\r\n", &["the hub fails", "503"]);
     assert_message("owner/model", "HTTP/1.0 401 Unauthorized\r\n\r\n", &["the name is wrong"]);
     assert_message("owner/model", "HTTP/1.0 404 Not Found\r\n\r\n", &["the hub has no `owner/model`"]);
 }
 
 #[test]
 fn a_download_is_read_unless_it_was_cut_short() {
-    let whole =
-        "HTTP/1.0 200 OK\r\nx-repo-commit: c0ffee\r\ncontent-length: 21\r\n\r\n{\"model_type\":\"bert\"}";
+    let whole = "HTTP/1.0 200 OK\r\nx-repo-commit: c0ffee\r\netag: \"e\"\r\ncontent-length: 21\r\n\r\n{\"model_type\":\"bert\"}";
     assert_message("owner/model", whole, &["describes a `bert` model"]);
     assert_message("owner/model", &whole[..whole.len() - 1], &["config.json failed"]);
     assert_message("owner/model", "HTTP/1.0 200 OK\r\n\r\n<html>", &["does not come from a hub"]);
@@ -53,8 +52,7 @@ fn the_variables_of_the_hub_are_obeyed_and_a_broken_transfer_starts_again() {
         (TcpListener::bind("127.0.0.1:0").unwrap(), [(); 2].map(|()| TempDir::new().unwrap()));
     let endpoint = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        let whole =
-            "HTTP/1.0 200 OK\r\nx-repo-commit: c0ffee\r\ncontent-length: 21\r\n\r\n{\"model_type\":\"bert\"}";
+        let whole = "HTTP/1.0 200 OK\r\nx-repo-commit: c0ffee\r\netag: \"e\"\r\ncontent-length: 21\r\n\r\n{\"model_type\":\"bert\"}";
         for (number, mut stream) in listener.incoming().flatten().enumerate() {
             let lines =
                 BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
