@@ -211,6 +211,8 @@ fn most_rows_in_place(step: usize, slab: usize, machine: &Machine) -> usize {
     match step.saturating_mul(slab) {
         _ if is_aligned && step <= (machine.panel() * machine.cell).max(NEAR_STEP) => usize::MAX,
         ..=FIRST_LEVEL_CACHE => usize::MAX,
+        // Such lines share few sets of the cache.
+        bytes if step.is_multiple_of(1024) && bytes > SECOND_LEVEL_CACHE / 4 => 32,
         ..=SECOND_LEVEL_CACHE if is_aligned => 128,
         _ => 32,
     }
