@@ -26,8 +26,6 @@ const CHUNK: usize = 16;
 const PARTIALS_SHARE: usize = 8;
 /// The side of a block of a large transpose, in cells.
 const TRANSPOSE_BLOCK: usize = 64;
-/// A loop whose step is below so many bytes comes back to lines that are fetched already.
-const NEAR_LINES: i64 = 256;
 
 /// One pass over a space.
 #[derive(Clone, Debug)]
@@ -302,7 +300,7 @@ impl Schedule {
         for stream in self.space.streams().filter(|_| !self.space.axes[vector_axis].folded) {
             let Some(stride) = self.transposed_stride(stream) else { continue };
             let is_near =
-                |axis: &&usize| (1..stride.abs().min(NEAR_LINES)).contains(&stream.stride(**axis).abs());
+                |axis: &&usize| (1..stride.abs().min(LINE as i64 + 1)).contains(&stream.stride(**axis).abs());
             along.extend(
                 self.order[..kept - 1]
                     .iter()

@@ -5,6 +5,7 @@
 
 use super::cost::{self, Packing};
 use super::machine::{Machine, ROW_GROUP};
+use super::pack::Way;
 use super::roles::Roles;
 use super::walk::{Axis, Walk};
 use crate::DType;
@@ -25,6 +26,8 @@ const BLOCK_CELLS: usize = 16 << 10;
 pub(super) const NEAR_STEP: usize = 192;
 /// The most bytes of a dense copy of A.
 const LARGEST_COPY: usize = 64 << 20;
+/// The bytes of a matrix of C whose batch is written nearly in order.
+const SMALL_MATRIX: usize = 4 << 10;
 const FIRST_LEVEL_CACHE: usize = 32 << 10;
 const SECOND_LEVEL_CACHE: usize = 1 << 20;
 
@@ -102,13 +105,14 @@ impl Layout {
         [&self.a_rows, &self.a_depth, &self.b_columns].map(Walk::most)
     }
 
-    /// Whether A would be packed so often that one dense copy of it all is cheaper.
+    /// Whether one dense copy of all of A is cheaper than packing it often, or than packing both from short runs.
     pub fn repacks_a(&self, machine: &Machine) -> bool {
         let walks = [&self.batch[A], &self.a_rows, &self.a_depth];
         let bytes = walks.iter().fold(machine.cell, |bytes, walk| bytes.saturating_mul(walk.most()));
         let is_no_window = bytes <= walks.map(Walk::span).iter().sum::<usize>() + machine.cell;
+        let is_crossed = matches!(self.pack_b.way, Way::Transposed { period: 2.. });
         self.pack_a.is_some()
-            && self.sizes()[2] > 3 * self.width
+            && (self.sizes()[2] > 3 * self.width || is_crossed)
             && machine.terms == 1
             && self.dtypes[A] == self.dtypes[C]
             && is_no_window
@@ -199,7 +203,8 @@ impl Layout {
             slab,
             width,
         };
-        layout.fetches_c = layout.buffer_c.is_none() && layout.is_large(C);
+        layout.fetches_c =
+            layout.buffer_c.is_none() && layout.is_large(C) && rows * columns * cell > SMALL_MATRIX;
         layout.cycles = cost::of_patches(&layout, machine);
         layout
     }
