@@ -19,6 +19,7 @@ mod shuffle;
 mod space;
 #[cfg(test)]
 mod tests;
+mod transposes;
 mod unroll;
 
 use super::{Frame, Needs, Setup};

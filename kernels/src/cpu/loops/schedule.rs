@@ -24,8 +24,6 @@ pub const BEYOND_CACHE: usize = 1 << 19;
 const CHUNK: usize = 16;
 /// Those reads are at least this many times larger than the partial folds of their chunks.
 const PARTIALS_SHARE: usize = 8;
-/// The side of a block of a large transpose, in cells.
-const TRANSPOSE_BLOCK: usize = 64;
 
 /// One pass over a space.
 #[derive(Clone, Debug)]
@@ -56,7 +54,7 @@ impl Tasks {
     }
 }
 
-/// The passes that run `space`, and the bytes of partial folds between them.
+/// The passes that run `space`, and the bytes of partial folds between them. An unrolled space comes with its vector loop.
 pub fn plan(
     space: Space,
     vector_axis: Option<usize>,
@@ -165,7 +163,7 @@ impl Schedule {
     }
 
     /// Splits the loop at `depth` in two neighbours, and returns the outer.
-    fn split(&mut self, depth: usize, least: usize) -> usize {
+    pub fn split(&mut self, depth: usize, least: usize) -> usize {
         let axis = self.order[depth];
         let size = even_size(self.space.axes[axis].extent, least, self.shape.step(axis));
         let outer = self.space.split(axis, size);
@@ -271,67 +269,6 @@ impl Schedule {
         }
         rest.coalesce();
         (rest, bytes)
-    }
-
-    /// The bytes from lane to lane of a stream whose cells are transposed in registers.
-    pub fn transposed_stride(&self, stream: &Stream) -> Option<i64> {
-        let Schedule { space, shape: Shape { vector_axis, row_axis, .. }, .. } = self;
-        let is_neighbour = |other: &Stream| {
-            (other.origin, other.address.terms()) == (stream.origin, stream.address.terms())
-                && other.address.offset.abs_diff(stream.address.offset) == stream.dtype.size() as u64
-        };
-        let stride = stream.stride(*vector_axis);
-        (stride != 0
-            && !stream.is_dense_along(*vector_axis)
-            && stream.dtype.size() >= 4
-            && stream.lookup.is_none())
-        .then_some(stride)
-        .filter(|_| {
-            row_axis.is_some_and(|axis| stream.is_dense_along(axis)) || space.streams().any(is_neighbour)
-        })
-    }
-
-    /// Walks a large transpose in blocks, so that neither side keeps too many pages and lines open.
-    ///
-    /// The vector loop is cut, and its blocks enclose the loops that go on along the lines of the transposed arrays.
-    fn block_transposes(&mut self) {
-        let (vector_axis, kept) = (self.shape.vector_axis, self.first_folded());
-        let mut along = Vec::new();
-        for stream in self.space.streams().filter(|_| !self.space.axes[vector_axis].folded) {
-            let Some(stride) = self.transposed_stride(stream) else { continue };
-            let is_near =
-                |axis: &&usize| (1..stride.abs().min(LINE as i64 + 1)).contains(&stream.stride(**axis).abs());
-            along.extend(
-                self.order[..kept - 1]
-                    .iter()
-                    .filter(is_near)
-                    .filter(|&&axis| self.space.axes[axis].extent > 1),
-            );
-        }
-        if along.is_empty()
-            || self.space.axes.iter().any(|axis| axis.limits.iter().any(|it| it.loops().count() > 0))
-        {
-            return;
-        }
-        self.order[..kept - 1].order_by(|axis| along.contains(axis));
-        let mut first = self.order.iter().position(|axis| along.contains(axis)).expect("it is a kept loop");
-        for depth in [first, kept - 1] {
-            let depth = depth + self.first_folded() - kept;
-            let axis = self.order[depth];
-            let cells = self
-                .space
-                .streams()
-                .filter_map(|it| {
-                    Some(it.stride(axis).unsigned_abs() as usize / it.dtype.size()).filter(|&it| it > 0)
-                })
-                .min();
-            let block = (TRANSPOSE_BLOCK / if axis == vector_axis { 1 } else { cells.unwrap_or(1) }).max(1);
-            if self.space.axes[axis].extent >= 2 * block && block > 1 {
-                self.split(depth, block);
-                self.order[first..=depth].rotate_right(1);
-                first += 1;
-            }
-        }
     }
 
     /// Turns long sums of floats into sums of sums, as one running total would stop growing.

@@ -148,7 +148,8 @@ impl<'a> Generator<'a> {
         }
     }
 
-    /// Runs `block` for each number below `count`: each in a group of its `own` shader or of a bundle, or all in turn in the host's.
+    /// Runs `block` for each number below `count`: each in a group of its `own` shader or of a bundle, or all in turn in
+    /// the host's.
     fn each_block<'s>(&self, own: &'s Option<Shader<'s>>, count: usize, block: impl FnOnce(Value<'s>))
     where
         'a: 's,

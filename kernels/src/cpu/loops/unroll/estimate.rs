@@ -72,7 +72,7 @@ impl Unrolling {
         let (points, cells) = (self.points(|_| true), self.points(|axis| !space.axes[axis].folded));
         let vector = &space.axes[self.vector_axis];
         let (needed, rounds) =
-            (vector.extent.div_ceil(machine.lanes) as f64, (space.points(true) * cells / points) as f64);
+            (vector.extent.div_ceil(machine.lanes) as f64, (space.points(true) / (points / cells)) as f64);
         let is_looped = |axis: usize| space.axes[axis].folded && self.factors[axis] < space.axes[axis].extent;
         let moves = |stream: &Stream, weight: f64| {
             let copies = self.points(|axis| stream.moves_along(axis)) as f64;
