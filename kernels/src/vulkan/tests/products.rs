@@ -200,7 +200,7 @@ fn shaders_for_large_gpus_are_valid() {
             let output = validator.wait_with_output().unwrap();
             match String::from_utf8_lossy(&output.stderr) {
                 text if text.contains("Invalid capability operand") => {
-                    return skip(&"spirv-val is older than cooperative matrices");
+                    skip(&"spirv-val is older than cooperative matrices")
                 }
                 text => assert!(output.status.success(), "{text}"),
             }
