@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs};
 
-use crate::Sorting;
 use etcetera::BaseStrategy;
+
+use crate::Sorting;
 
 /// The most files that are kept for one driver.
 const MOST_FILES: usize = 4096;

@@ -75,12 +75,8 @@ impl Compiler {
             compiled.passes.push(Pass::Shuffled(Box::new(shuffled)));
             return compiled;
         }
-        let unrolled = |piece: Space| match Unrolling::choose(&piece, machine) {
-            Some(unrolling) => unrolling.apply(&piece, machine),
-            None => vec![(piece, None)],
-        };
         let pieces = space.into_iter().flat_map(|space| peel::peel(space, machine));
-        for (piece, vector_axis) in pieces.flat_map(unrolled) {
+        for (piece, vector_axis) in pieces.flat_map(|piece| unroll::unroll(piece, machine)) {
             let (schedules, bytes) = schedule::plan(piece, vector_axis, machine, setup.serial);
             compiled.passes.extend(schedules.into_iter().map(|schedule| self.pass(schedule, setup)));
             compiled.partial_bytes = compiled.partial_bytes.max(bytes);

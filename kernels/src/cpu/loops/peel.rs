@@ -44,12 +44,7 @@ pub fn peel(space: Space, machine: Machine) -> Vec<Space> {
     if rows_reach(&pieces[0], Shape::choose(&pieces[0], machine)) >= rows_reach(&space, shape) {
         return vec![space];
     }
-    for border in [0..start, end..extent].into_iter().filter(|border| !border.is_empty()) {
-        let mut piece = space.restricted(axis, border);
-        for folding in piece.outputs.iter_mut().filter_map(|output| output.folding.as_mut()) {
-            folding.accumulate |= space.axes[axis].folded;
-        }
-        pieces.push(piece);
-    }
+    let borders = [0..start, end..extent].into_iter().filter(|border| !border.is_empty());
+    pieces.extend(borders.map(|border| space.later_part(axis, border)));
     pieces
 }

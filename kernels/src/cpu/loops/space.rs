@@ -344,6 +344,15 @@ impl Space {
         part
     }
 
+    /// The same part, to be run after another, whose folds along `axis` it continues.
+    pub fn later_part(&self, axis: usize, range: Range<usize>) -> Space {
+        let mut part = self.restricted(axis, range);
+        for folding in part.outputs.iter_mut().filter_map(|output| output.folding.as_mut()) {
+            folding.accumulate |= self.axes[axis].folded;
+        }
+        part
+    }
+
     /// Cuts `axis` into blocks of `size`, and returns the new loop over the blocks. `axis` runs within one.
     pub fn split(&mut self, axis: usize, size: usize) -> usize {
         let (outer, Axis { extent, folded, .. }) = (self.axes.len(), self.axes[axis].clone());

@@ -21,6 +21,14 @@ const RECORD: usize = 8;
 /// The share of the time that an unrolling must save.
 const GAIN: f64 = 0.1;
 
+/// Spaces that do the work of `space` when run in order, each with the loop that its vectors should run along.
+pub fn unroll(space: Space, machine: Machine) -> Vec<(Space, Option<usize>)> {
+    match Unrolling::choose(&space, machine) {
+        Some(unrolling) => unrolling.apply(&space, machine),
+        None => vec![(space, None)],
+    }
+}
+
 pub struct Unrolling {
     vector_axis: usize,
     /// How many positions of each loop are unrolled.
@@ -107,24 +115,16 @@ impl Unrolling {
             && !(leaves_terms && space.reads.iter().any(|read| space.writes(read)))
     }
 
-    /// Spaces that do the work of `space` when run in order, each with the loop that its vectors should run along.
-    pub fn apply(&self, space: &Space, machine: Machine) -> Vec<(Space, Option<usize>)> {
+    fn apply(&self, space: &Space, machine: Machine) -> Vec<(Space, Option<usize>)> {
         let (mut main, mut rests) = (space.clone(), Vec::new());
         for (axis, &factor) in self.factors.iter().enumerate() {
             let (extent, whole) = (main.axes[axis].extent, main.axes[axis].extent / factor * factor);
             if whole < extent {
-                let mut rest = main.restricted(axis, whole..extent);
-                for folding in rest.outputs.iter_mut().filter_map(|output| output.folding.as_mut()) {
-                    folding.accumulate |= space.axes[axis].folded;
-                }
-                rests.push(rest);
+                rests.push(main.later_part(axis, whole..extent));
                 main.axes[axis].extent = whole;
             }
         }
-        let rests = rests.into_iter().rev().flat_map(|rest| match Unrolling::choose(&rest, machine) {
-            Some(unrolling) => unrolling.apply(&rest, machine),
-            None => vec![(rest, None)],
-        });
+        let rests = rests.into_iter().rev().flat_map(|rest| unroll(rest, machine));
         [(self.expand(main), Some(self.vector_axis))].into_iter().chain(rests).collect()
     }
 }
