@@ -55,10 +55,19 @@ impl Batches {
     /// One pass over `data`, which is computed once. A batch is computed when it is used, where its data is.
     #[track_caller]
     pub fn over<T: Tree>(&self, data: &T) -> Result<impl ExactSizeIterator<Item = T> + use<T>> {
-        let (data, size) = (data.map(Tensor::clone).eval()?, self.size);
-        let mut counts = Vec::new();
-        for (name, tensor) in data.named_tensors() {
-            counts.push((name, Axis::of(&tensor, 0)?.size));
+        let data = data.map(Tensor::clone).eval()?;
+        Ok(self.cut(data.named_tensors())?.map(move |batch| data.with_tensors(batch)))
+    }
+
+    /// The tensors of each batch.
+    #[track_caller]
+    fn cut(
+        &self,
+        named: Vec<(String, Tensor)>,
+    ) -> Result<Box<dyn ExactSizeIterator<Item = Vec<Tensor>> + Send + Sync>> {
+        let (size, mut counts) = (self.size, Vec::new());
+        for (name, tensor) in &named {
+            counts.push((name, Axis::of(tensor, 0)?.size));
         }
         let rows = counts.first().map_or(0, |first| first.1);
         if let Some((name, count)) = counts.iter().find(|own| own.1 != rows) {
@@ -73,13 +82,13 @@ impl Batches {
         };
         let count = if self.last == LastBatch::Dropped { rows / size } else { rows.div_ceil(size) };
         let is_filled = self.last == LastBatch::Filled;
-        Ok((0..count).map(move |number| {
+        Ok(Box::new((0..count).map(move |number| {
             let taken = if is_filled { size } else { size.min(rows - number * size) };
             let positions = Tensor::from_fn([taken], |at| order[(number * size + at[0]) % rows]);
             let batch = |tensor: &Tensor| {
                 Ok::<_, Error>(Axis::of(tensor, 0)?.taken("row", &positions.to(&tensor.device()?)))
             };
-            data.map(|tensor| batch(tensor).unwrap_or_else(Tensor::from))
-        }))
+            named.iter().map(|(_, tensor)| batch(tensor).unwrap_or_else(Tensor::from)).collect()
+        })))
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use crate::files::disk::failure;
+use crate::files::foreign::Named;
 use crate::files::safetensors::{load_with_metadata, save_with_metadata};
 use crate::{
     Argument, Definition, Device, Error, ErrorKind, Interface, Options, Program, Result, Tensor, Tree,
@@ -112,14 +113,18 @@ impl SavedProgram {
     /// The file cannot be written, or a graph calls a host function.
     #[track_caller]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
+        self.write(path.as_ref())
+    }
+
+    #[track_caller]
+    fn write(&self, path: &Path) -> Result<()> {
         let graphs = match serde_json::to_string(&self.entries) {
             Ok(graphs) => graphs,
             Err(cause) => return Err(failure("save", path, cause)),
         };
         let metadata =
             HashMap::from([(VERSION_KEY.to_owned(), VERSION.to_string()), (PROGRAM_KEY.to_owned(), graphs)]);
-        save_with_metadata(path, &self.weights.tensors(), metadata)
+        save_with_metadata(path, Named::of(&self.weights.tensors()), metadata)
     }
 
     /// Reads what [`save`](SavedProgram::save) wrote, onto the CPU. Its graphs pass the same checks as those that are built.
@@ -128,7 +133,11 @@ impl SavedProgram {
     /// The file cannot be read, is damaged, or is of a newer version.
     #[track_caller]
     pub fn load(path: impl AsRef<Path>) -> Result<SavedProgram> {
-        let path = path.as_ref();
+        SavedProgram::read(path.as_ref())
+    }
+
+    #[track_caller]
+    fn read(path: &Path) -> Result<SavedProgram> {
         let (tensors, metadata) = load_with_metadata(path)?;
         match SavedProgram::from_parts(tensors, &metadata) {
             Ok(saved) => {

@@ -32,9 +32,16 @@ pub(super) fn unreadable(path: &Path, name: &str, cause: String) -> Error {
     )
 }
 
-/// The foreign entries of a tree, with their paths.
-pub(super) fn named_in(tree: &impl Tree) -> Vec<(String, Foreign)> {
-    Visitor::named_constants(tree)
+/// What a tree of any type holds by name. What works on this is not compiled again in each user's crate.
+pub(crate) struct Named {
+    pub tensors: Vec<(String, Tensor)>,
+    pub foreign: Vec<(String, Foreign)>,
+}
+
+impl Named {
+    pub fn of(tree: &impl Tree) -> Named {
+        Named { tensors: tree.named_tensors(), foreign: Visitor::named_constants(tree) }
+    }
 }
 
 impl Foreign {

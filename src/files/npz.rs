@@ -8,7 +8,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::disk::{self, Source, failure, invalid};
-use super::foreign::{self, unreadable};
+use super::foreign::{Named, unreadable};
 use super::format::Format;
 use super::npy;
 use super::npy_header::MAGIC;
@@ -21,7 +21,12 @@ use crate::{Result, Tensor, Tree};
 /// [`save_npz`] has an example.
 #[track_caller]
 pub fn load_npz(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
-    let (path, mut tensors) = (path.as_ref(), BTreeMap::new());
+    load(path.as_ref())
+}
+
+#[track_caller]
+fn load(path: &Path) -> Result<BTreeMap<String, Tensor>> {
+    let mut tensors = BTreeMap::new();
     for (name, array) in disk::read(path, Format::Npz, |source, _| read(source))? {
         let tensor = match array {
             Ok(tensor) => tensor,
@@ -87,11 +92,16 @@ fn starts_with(source: impl Read, mark: &[u8]) -> io::Result<bool> {
 /// ```
 #[track_caller]
 pub fn save_npz(path: impl AsRef<Path>, tree: &impl Tree) -> Result<()> {
-    if let Some((_, entry)) = foreign::named_in(tree).first() {
-        return Err(failure("save", path.as_ref(), entry.unwritable()));
+    save(path.as_ref(), Named::of(tree))
+}
+
+#[track_caller]
+fn save(path: &Path, Named { tensors, foreign }: Named) -> Result<()> {
+    if let Some((_, entry)) = foreign.first() {
+        return Err(failure("save", path, entry.unwritable()));
     }
-    let tensors = Computed::by_name(path.as_ref(), tree)?;
-    disk::write(path.as_ref(), |file| {
+    let tensors = Computed::by_name(path, tensors)?;
+    disk::write(path, |file| {
         let mut archive = ZipWriter::new(file);
         let options =
             SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);

@@ -10,7 +10,7 @@ use safetensors::tensor::TensorInfo;
 
 use super::checkpoint;
 use super::disk::{self, Source, failure, invalid};
-use super::foreign::{self, Foreign, unreadable};
+use super::foreign::{Foreign, Named, unreadable};
 use super::format::Format;
 use super::safetensors_header::{Entries, PAIRS, Part, SHAPES, TYPES, header_bytes, read_header};
 use super::stored::{Computed, Stored, inside};
@@ -23,7 +23,7 @@ use crate::{DType, Kind, Result, Shape, Tensor, Tree};
 /// The [module](super) has an example.
 #[track_caller]
 pub fn load_safetensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
-    Ok(checkpoint::load(path.as_ref())?.into_iter().flat_map(Contents::into_tensors).collect())
+    load_for(path.as_ref(), Vec::new())
 }
 
 /// What one file holds.
@@ -97,11 +97,11 @@ pub(crate) fn load_with_metadata(path: &Path) -> Result<(BTreeMap<String, Tensor
     Ok((contents.into_tensors(), metadata))
 }
 
-/// As [`load_safetensors`], without the foreign entries that `like` has too, and which a tree like it will have.
+/// As [`load_safetensors`], without the `foreign` entries of a tree, which the file must have too.
 #[track_caller]
-fn load_for(path: &Path, like: &impl Tree) -> Result<BTreeMap<String, Tensor>> {
+fn load_for(path: &Path, foreign: Vec<(String, Foreign)>) -> Result<BTreeMap<String, Tensor>> {
     let mut parts = checkpoint::load(path)?;
-    for (name, kept) in foreign::named_in(like) {
+    for (name, kept) in foreign {
         if parts.iter_mut().find_map(|part| part.foreign.remove(&name)) != Some(kept) {
             let cause = format!(
                 "it does not have the same `{}` as the tree, of a type that einfach lacks",
@@ -132,9 +132,12 @@ fn load_for(path: &Path, like: &impl Tree) -> Result<BTreeMap<String, Tensor>> {
 /// ```
 #[track_caller]
 pub fn restore_safetensors<T: Tree>(path: impl AsRef<Path>, like: &T) -> Result<T> {
-    let path = path.as_ref();
-    let mut loaded = load_for(path, like)?;
-    let (wanted, mut restored) = (like.named_tensors(), Vec::new());
+    Ok(like.with_tensors(restore(path.as_ref(), Named::of(like))?))
+}
+
+#[track_caller]
+fn restore(path: &Path, Named { tensors: wanted, foreign }: Named) -> Result<Vec<Tensor>> {
+    let (mut loaded, mut restored) = (load_for(path, foreign)?, Vec::new());
     super::upgrade::complete(&mut loaded, &wanted);
     for (name, model) in wanted {
         let Some(tensor) = loaded.remove(&name) else {
@@ -154,7 +157,7 @@ pub fn restore_safetensors<T: Tree>(path: impl AsRef<Path>, like: &T) -> Result<
     if let Some(name) = loaded.keys().next() {
         return Err(failure("load", path, format!("the tree has no tensor named `{}`", name.escape_debug())));
     }
-    Ok(like.with_tensors(restored))
+    Ok(restored)
 }
 
 /// Computes a tree of tensors and saves it. Each tensor is named by its path in the tree, such as `layers.0.weight`.
@@ -162,12 +165,16 @@ pub fn restore_safetensors<T: Tree>(path: impl AsRef<Path>, like: &T) -> Result<
 /// The same tensors always give the same bytes. The [module](super) has an example.
 #[track_caller]
 pub fn save_safetensors(path: impl AsRef<Path>, tree: &impl Tree) -> Result<()> {
-    save_with_metadata(path.as_ref(), tree, Entries::new())
+    save_with_metadata(path.as_ref(), Named::of(tree), Entries::new())
 }
 
 #[track_caller]
-pub(crate) fn save_with_metadata(path: &Path, tree: &impl Tree, entries: Entries) -> Result<()> {
-    let (tensors, foreign) = (Computed::by_name(path, tree)?, foreign::named_in(tree));
+pub(crate) fn save_with_metadata(
+    path: &Path,
+    Named { tensors, foreign }: Named,
+    entries: Entries,
+) -> Result<()> {
+    let tensors = Computed::by_name(path, tensors)?;
     let mut parts = BTreeMap::from_iter(tensors.iter().map(|(name, tensor)| (&**name, Part::Tensor(tensor))));
     for (name, entry) in &foreign {
         let Some(raw) = entry.raw() else { return Err(failure("save", path, entry.unwritable())) };

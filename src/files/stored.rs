@@ -103,8 +103,8 @@ impl Computed {
 
     /// Computes the tensors of a tree together, for the file at `path`.
     #[track_caller]
-    pub fn by_name(path: &Path, tree: &impl Tree) -> Result<BTreeMap<String, Computed>> {
-        let (names, tensors): (Vec<String>, Vec<Tensor>) = tree.named_tensors().into_iter().unzip();
+    pub fn by_name(path: &Path, named: Vec<(String, Tensor)>) -> Result<BTreeMap<String, Computed>> {
+        let (names, tensors): (Vec<String>, Vec<Tensor>) = named.into_iter().unzip();
         if let Some(entry) = tensors.iter().find_map(Foreign::in_place_of) {
             return Err(failure("save", path, entry.unwritable()));
         }

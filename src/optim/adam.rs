@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::progress::{Progress, Setting};
-use super::weights::{by_parts, remember, train};
+use super::weights::{Weights, by_parts, remember, train};
 use crate::prelude::*;
 
 /// Running averages of a weight's gradient and of its square.
@@ -24,13 +24,13 @@ struct Settings {
 
 #[op]
 #[track_caller]
-fn step<T: Tree>(
+fn step(
     progress: &mut Progress,
     (moments, skipped): (&mut BTreeMap<String, Moments>, &mut Tensor),
     settings: Settings,
-    weights: &T,
-    grads: &T,
-) -> T {
+    weights: &Weights,
+    grads: &Weights,
+) -> Vec<Tensor> {
     let [beta1, beta2] = settings.betas.map(Setting::get);
     let (epsilon, decay) = (settings.epsilon.get(), settings.weight_decay.get());
     progress.steps += 1;
@@ -82,6 +82,11 @@ macro_rules! adam {
             )]
             #[track_caller]
             pub fn new(weights: &impl Tree, rate: f64) -> Self {
+                Self::for_weights(&Weights::of(weights), rate)
+            }
+
+            #[track_caller]
+            fn for_weights(weights: &Weights, rate: f64) -> Self {
                 let moments = remember(weights, |zeros| Moments { first: zeros.clone(), second: zeros });
                 let progress = Progress::new(weights, rate);
                 Self {
@@ -128,8 +133,9 @@ macro_rules! adam {
 
         impl Optimizer for $name {
             fn update<T: Tree>(mut self, weights: T, grads: &T) -> (Self, T) {
-                let weights = step(&mut self.progress, (&mut self.moments, &mut self.skipped), self.settings, &weights, grads);
-                (self, weights)
+                let memory = (&mut self.moments, &mut self.skipped);
+                let new = step(&mut self.progress, memory, self.settings, &Weights::of(&weights), &Weights::of(grads));
+                (self, weights.with_tensors(new))
             }
 
             fn rate(&self) -> &Tensor {

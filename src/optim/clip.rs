@@ -1,6 +1,6 @@
 //! Gradient clipping.
 
-use super::weights::{by_parts, float_weights, map_weights};
+use super::weights::{Weights, by_parts, map_weights};
 use crate::complex::squared_abs;
 use crate::precision::{narrowed, rescaling};
 use crate::prelude::*;
@@ -14,14 +14,14 @@ use crate::prelude::*;
 /// ```
 #[track_caller]
 pub fn global_norm(tree: &impl Tree) -> Tensor {
-    let (scale, norm) = scaled_norm(tree);
+    let (scale, norm) = scaled_norm(&Weights::of(tree));
     norm / scale
 }
 
 /// A factor that keeps the squares of the cells from overflow and underflow, and the norm times that factor.
 #[track_caller]
-fn scaled_norm(tree: &impl Tree) -> (Tensor, Tensor) {
-    let cells: Vec<Tensor> = float_weights(tree).into_iter().map(|(_, x)| x.widened()).collect();
+fn scaled_norm(weights: &Weights) -> (Tensor, Tensor) {
+    let cells: Vec<Tensor> = weights.floats.iter().map(|(_, x)| x.widened()).collect();
     let scale = rescaling(&cells.iter().map(|x| abs(x).max()).fold(0.0.into(), maximum));
     let squares = cells
         .iter()
@@ -47,11 +47,11 @@ fn checked(limit: impl Into<Tensor>) -> Tensor {
 #[op]
 #[track_caller]
 pub fn clip_by_norm<T: Tree>(grads: &T, limit: impl Into<Tensor>) -> T {
-    let (limit, (scale, norm)) = (checked(limit), scaled_norm(grads));
+    let (limit, (scale, norm)) = (checked(limit), scaled_norm(&Weights::of(grads)));
     let is_within = norm / scale <= limit;
     // The product of these two may vanish where its product with a gradient does not.
     let (first, second) = (select(is_within, 1.0, scale), select(is_within, 1.0, limit / norm));
-    map_weights(grads, |_, grad| narrowed(grad * first * second, grad))
+    map_weights(grads, |grad| narrowed(grad * first * second, grad))
 }
 
 /// Clamps each cell of each gradient to `-limit..=limit`.
@@ -65,5 +65,5 @@ pub fn clip_by_norm<T: Tree>(grads: &T, limit: impl Into<Tensor>) -> T {
 #[track_caller]
 pub fn clip_by_value<T: Tree>(grads: &T, limit: impl Into<Tensor>) -> T {
     let limit = checked(limit);
-    map_weights(grads, |_, grad| narrowed(by_parts([grad], |[grad]| clamp(grad, -limit, limit)), grad))
+    map_weights(grads, |grad| narrowed(by_parts([grad], |[grad]| clamp(grad, -limit, limit)), grad))
 }

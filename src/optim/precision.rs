@@ -1,6 +1,6 @@
 //! Mixed precision: the model runs in a half type, and the optimiser keeps f32 master weights.
 
-use super::weights::{float_weights, map_weights};
+use super::weights::{Weights, map_weights};
 use crate::precision::narrowed;
 use crate::prelude::*;
 use crate::refusal::refused;
@@ -21,7 +21,7 @@ pub fn cast_weights<T: Tree>(weights: &T, dtype: DType) -> T {
         let failed = refused(format!("weights are floats, not {dtype}"));
         return weights.map(|_| failed.clone());
     }
-    map_weights(weights, |_, weight| weight.cast(dtype))
+    map_weights(weights, |weight| weight.cast(dtype))
 }
 
 /// Dynamic loss scaling, which keeps small gradients from vanishing in f16.
@@ -78,14 +78,14 @@ impl LossScale {
     #[track_caller]
     pub fn grad<T: Tree>(&self, loss: &Tensor, weights: &T) -> T {
         let grads = (loss.widened() * self.scale).grad(weights);
-        map_weights(&grads, |_, grad| narrowed(grad / self.scale, grad))
+        map_weights(&grads, |grad| narrowed(grad / self.scale, grad))
     }
 
     /// Lets `opt` take a step if all of `grads` are finite, and adjusts the scale, which never falls below 1.
     #[must_use]
     #[track_caller]
     pub fn update<O: Optimizer, T: Tree>(self, opt: O, weights: T, grads: &T) -> (Self, O, T) {
-        let finite = float_weights(grads).into_iter().map(|(_, grad)| is_finite(grad).all());
+        let finite = Weights::of(grads).floats.into_iter().map(|(_, grad)| is_finite(grad).all());
         let is_good = finite.reduce(|a, b| a & b).unwrap_or_else(|| true.into());
         let before = (opt.map(Tensor::clone), weights.map(Tensor::clone));
         let after = opt.update(weights, grads);

@@ -1,6 +1,6 @@
 //! What every optimiser holds besides its memory of the weights: settings, a rate and a count.
 
-use super::weights::float_weights;
+use super::weights::Weights;
 use crate::prelude::*;
 use crate::refusal::refused;
 
@@ -34,8 +34,8 @@ pub(super) struct Progress {
 impl Progress {
     /// The rate is f64 only beside f64 weights, since not every device has that type.
     #[track_caller]
-    pub fn new(weights: &impl Tree, rate: f64) -> Self {
-        let weights = float_weights(weights);
+    pub fn new(weights: &Weights, rate: f64) -> Self {
+        let weights = &weights.floats;
         let is_double =
             weights.iter().any(|(_, weight)| matches!(weight.dtype(), Ok(DType::F64 | DType::C128)));
         let rate_type = if is_double { DType::F64 } else { DType::F32 };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::progress::{Progress, Setting};
-use super::weights::{remember, train};
+use super::weights::{Weights, remember, train};
 use crate::prelude::*;
 
 /// Gradient descent with momentum: `velocity = momentum * velocity + gradient`, then `weight -= rate * velocity`.
@@ -35,6 +35,11 @@ impl Sgd {
     /// An optimiser for `weights`. With a momentum of 0 it stores nothing for them.
     #[track_caller]
     pub fn new(weights: &impl Tree, rate: f64, momentum: f64) -> Self {
+        Self::for_weights(&Weights::of(weights), rate, momentum)
+    }
+
+    #[track_caller]
+    fn for_weights(weights: &Weights, rate: f64, momentum: f64) -> Self {
         let mut progress = Progress::new(weights, rate);
         progress.require_size("momentum", momentum);
         Self {
@@ -67,14 +72,13 @@ impl Sgd {
         self.settings.weight_decay = Setting::new(decay);
         self
     }
-}
 
-impl Optimizer for Sgd {
     #[op]
-    fn update<T: Tree>(mut self, weights: T, grads: &T) -> (Self, T) {
+    #[track_caller]
+    fn step(&mut self, weights: &Weights, grads: &Weights) -> Vec<Tensor> {
         let (momentum, decay) = (self.settings.momentum.get(), self.settings.weight_decay.get());
         self.progress.steps += 1;
-        let weights = train(&mut self.velocity, &weights, grads, |_, velocity, weight, mut grad| {
+        train(&mut self.velocity, weights, grads, |_, velocity, weight, mut grad| {
             if decay != 0.0 {
                 grad += decay * weight;
             }
@@ -83,8 +87,14 @@ impl Optimizer for Sgd {
                 grad = if self.settings.is_nesterov { grad + momentum * *velocity } else { velocity.clone() };
             }
             weight - self.progress.rate * grad
-        });
-        (self, weights)
+        })
+    }
+}
+
+impl Optimizer for Sgd {
+    fn update<T: Tree>(mut self, weights: T, grads: &T) -> (Self, T) {
+        let new = self.step(&Weights::of(&weights), &Weights::of(grads));
+        (self, weights.with_tensors(new))
     }
 
     fn rate(&self) -> &Tensor {

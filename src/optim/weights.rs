@@ -8,31 +8,54 @@ use crate::prelude::*;
 use crate::refusal::refused;
 use crate::{Error, ErrorKind};
 
-/// The tensors that can be trained, with their paths. Those that share a path with another carry an error.
-#[track_caller]
-pub(super) fn float_weights(tree: &impl Tree) -> Vec<(String, Tensor)> {
-    let mut counts = HashMap::<String, usize>::new();
-    tree.named_tensors().into_iter().for_each(|(name, _)| *counts.entry(name).or_default() += 1);
-    let mut weights = tree.named_weights();
-    // A failed tensor stays, so that its error comes out.
-    weights.retain(|(_, weight)| weight.dtype().map_or(true, DType::is_continuous));
-    for (name, weight) in weights.iter_mut().filter(|(name, _)| counts[name] > 1) {
-        let message =
-            format!("two tensors have the path `{}`, so neither can be matched by it", name.escape_debug());
-        *weight = refused(message);
+/// The tensors of a tree of any type. What works on these is not compiled again in each user's crate.
+pub(super) struct Weights {
+    all: Vec<(String, Tensor)>,
+    /// Those that can be trained, with their paths. Those that share a path with another carry an error.
+    pub floats: Vec<(String, Tensor)>,
+}
+
+impl Weights {
+    #[track_caller]
+    pub fn of(tree: &impl Tree) -> Weights {
+        Weights::new(tree.named_tensors(), tree.named_weights())
     }
-    weights
+
+    #[track_caller]
+    fn new(all: Vec<(String, Tensor)>, mut floats: Vec<(String, Tensor)>) -> Weights {
+        let mut counts = HashMap::<&str, usize>::new();
+        all.iter().for_each(|(name, _)| *counts.entry(name).or_default() += 1);
+        // A failed tensor stays, so that its error comes out.
+        floats.retain(|(_, weight)| weight.dtype().map_or(true, DType::is_continuous));
+        for (name, weight) in floats.iter_mut().filter(|(name, _)| counts[name.as_str()] > 1) {
+            let message = format!(
+                "two tensors have the path `{}`, so neither can be matched by it",
+                name.escape_debug()
+            );
+            *weight = refused(message);
+        }
+        Weights { all, floats }
+    }
+
+    fn by_path(&self) -> HashMap<&str, &Tensor> {
+        self.floats.iter().map(|(name, weight)| (name.as_str(), weight)).collect()
+    }
+
+    /// All the tensors, with `change` of each that can be trained in its place.
+    pub fn changed(&self, change: &mut dyn FnMut(&str, &Tensor) -> Tensor) -> Vec<Tensor> {
+        let floats = self.by_path();
+        let new = |(name, tensor): &(String, Tensor)| match floats.get(name.as_str()) {
+            Some(weight) => change(name, weight),
+            None => tensor.clone(),
+        };
+        self.all.iter().map(new).collect()
+    }
 }
 
 /// A tree with `change` of each tensor that can be trained in its place.
 #[track_caller]
-pub(super) fn map_weights<T: Tree>(tree: &T, mut change: impl FnMut(&str, &Tensor) -> Tensor) -> T {
-    let trainable: HashMap<_, _> = float_weights(tree).into_iter().collect();
-    let mut names = tree.named_tensors().into_iter().map(|(name, _)| name);
-    tree.map(|tensor| match names.next().and_then(|name| trainable.get_key_value(&name)) {
-        Some((name, weight)) => change(name, weight),
-        None => tensor.clone(),
-    })
+pub(super) fn map_weights<T: Tree>(tree: &T, mut change: impl FnMut(&Tensor) -> Tensor) -> T {
+    tree.with_tensors(Weights::of(tree).changed(&mut |_, weight| change(weight)))
 }
 
 /// A function of real tensors, which takes each part of a complex weight for a weight of its own.
@@ -46,22 +69,21 @@ pub(super) fn by_parts<const N: usize>(tensors: [&Tensor; N], f: impl Fn([Tensor
 
 /// What an optimiser remembers of each weight at first. `memory` gets zeros like the weight.
 #[track_caller]
-pub(super) fn remember<M>(weights: &impl Tree, memory: impl Fn(Tensor) -> M) -> BTreeMap<String, M> {
+pub(super) fn remember<M>(weights: &Weights, memory: impl Fn(Tensor) -> M) -> BTreeMap<String, M> {
     let zeros = |weight: &Tensor| zeros_like(weight.widened());
-    float_weights(weights).into_iter().map(|(name, weight)| (name, memory(zeros(&weight)))).collect()
+    weights.floats.iter().map(|(name, weight)| (name.clone(), memory(zeros(weight)))).collect()
 }
 
-/// Replaces each trained weight by `rule(path, memory, weight, gradient)`, which works in f32 or better.
+/// The tensors of `weights`, with each trained one replaced by `rule(path, memory, weight, gradient)`, which works in f32 or better.
 #[track_caller]
-pub(super) fn train<T: Tree, M: Tree>(
+pub(super) fn train<M: Tree>(
     memories: &mut BTreeMap<String, M>,
-    weights: &T,
-    grads: &T,
+    weights: &Weights,
+    grads: &Weights,
     mut rule: impl FnMut(&str, &mut M, Tensor, Tensor) -> Tensor,
-) -> T {
-    let grads: HashMap<_, _> = float_weights(grads).into_iter().collect();
-    let mut is_idle = true;
-    let trained = map_weights(weights, |name, weight| {
+) -> Vec<Tensor> {
+    let (grads, mut is_idle) = (grads.by_path(), true);
+    let trained = weights.changed(&mut |name, weight| {
         let (Some(memory), Some(grad)) = (memories.get_mut(name), grads.get(name)) else {
             return weight.clone();
         };
@@ -77,6 +99,5 @@ pub(super) fn train<T: Tree, M: Tree>(
         return trained;
     }
     let message = "nothing to train: the optimiser, the weights and the gradients have no path in common";
-    let failed = Tensor::from(Error::new(ErrorKind::Argument, message));
-    trained.map(|_| failed.clone())
+    vec![Error::new(ErrorKind::Argument, message).into(); trained.len()]
 }

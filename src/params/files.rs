@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Params;
 use crate::files::checkpoint;
 use crate::files::disk::failure;
-use crate::files::foreign::Foreign;
+use crate::files::foreign::{Foreign, Named};
 use crate::files::safetensors::{Contents, save_with_metadata};
 use crate::{Result, Static};
 
@@ -35,8 +35,13 @@ impl Params {
     /// ```
     #[track_caller]
     pub fn load(path: impl AsRef<Path>) -> Result<Params> {
+        Params::read(path.as_ref())
+    }
+
+    #[track_caller]
+    fn read(path: &Path) -> Result<Params> {
         let mut params = Params::default();
-        for Contents { tensors, foreign, metadata } in checkpoint::load(path.as_ref())? {
+        for Contents { tensors, foreign, metadata } in checkpoint::load(path)? {
             match metadata.get(STATE).map(|json| serde_json::from_str::<BTreeSet<String>>(json)) {
                 None => params.extend(tensors),
                 Some(Ok(state)) => {
@@ -45,7 +50,7 @@ impl Params {
                     }
                 }
                 Some(Err(cause)) => {
-                    return Err(failure("load", path.as_ref(), format!("in `{STATE}`: {cause}")));
+                    return Err(failure("load", path, format!("in `{STATE}`: {cause}")));
                 }
             }
             foreign.into_iter().for_each(|(name, entry)| params.set_aside(name.into(), entry));
@@ -56,9 +61,14 @@ impl Params {
     /// Writes a safetensors file, whose metadata records the kinds of axes and which entries are running statistics.
     #[track_caller]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.write(path.as_ref())
+    }
+
+    #[track_caller]
+    fn write(&self, path: &Path) -> Result<()> {
         let state = self.in_scope().filter(|(_, entry)| entry.is_state).map(|(name, _)| &**name);
         let json = serde_json::Value::from_iter(state).to_string();
-        save_with_metadata(path.as_ref(), self, HashMap::from([(STATE.to_owned(), json)]))
+        save_with_metadata(path, Named::of(self), HashMap::from([(STATE.to_owned(), json)]))
     }
 
     pub(super) fn foreign_in_scope(&self) -> impl Iterator<Item = (&Arc<str>, &Static<Foreign>)> {

@@ -1,29 +1,15 @@
 //! Functions that are traced and compiled once, and then called many times.
 
 use std::fmt;
-use std::hash::Hash;
 use std::panic::Location;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, Weak};
 
-use einfach_shape_inference::{Kind, Shape};
-use smallvec::SmallVec;
-
-use super::kinds::{self, Kinds};
-use super::lengths::{Call, Forecast, Lengths, Line, Replay};
-use crate::error::{At, hear_leftover};
-use crate::memo::{Cache, lock};
-use crate::ops::control::within_control;
-use crate::run::constants;
-use crate::run::eval;
-use crate::run::placement;
-use crate::run::{Computation, Prepared, Sites, Workspaces, captured};
-use crate::tensor::Data;
-use crate::tensor::Listing;
-use crate::tensor::Type;
-use crate::tensor::{Ancestry, Answers, CONCRETE, Operation, Sources, next_serial};
-use crate::tree::{SAME_TENSORS, Structure, TreeRef, filled};
-use crate::{Options, Program, Result, Tensor, Tree, Visitor};
+use super::traces::{Inputs, Key, Slot, Trace, Traces};
+use crate::error::At;
+use crate::memo::lock;
+use crate::tree::{TreeRef, filled};
+use crate::{Options, Program, Result, Tensor, Tree};
 
 /// Compiles `function` for the shapes, element types and [`Static`](crate::Static) values that it is called with.
 /// Shapes that differ in their lengths share a few programs. The tensors that it captures become constants.
@@ -50,65 +36,19 @@ pub fn jit<A: Tree, R: Tree>(function: impl Fn(A) -> R + Send + Sync + 'static) 
 /// It keeps the traces that were used last: see [`Options::cache_capacity`].
 pub struct Jit<A, R> {
     function: Box<dyn Fn(A) -> R + Send + Sync>,
-    options: Options,
-    cache: Cache<Structure, Arc<Trace<R>>>,
-    families: Cache<Structure, Arc<Mutex<Family<R>>>>,
-    /// The traces of wrapped data, by a key without kinds.
-    of_wrapped: Cache<Structure, Weak<Trace<R>>>,
-    traces: AtomicUsize,
-    programs: AtomicUsize,
-    workspaces: Workspaces,
+    traces: Arc<Traces>,
+    /// The results without their tensors, by their slots.
+    outlines: Mutex<Vec<Option<Outline<R>>>>,
 }
 
-/// What is known of arguments that differ only in the sizes of their axes.
-struct Family<R> {
-    lengths: Lengths,
-    line: Line,
-    forecasts: Vec<(Forecast, Arc<Traced<R>>)>,
-    /// The forecasts that have been tried. Each costs a few traces, so a function that defeats them is left alone.
-    attempts: usize,
+struct Outline<R> {
+    slot: Weak<usize>,
+    result: Arc<R>,
 }
-
-const MOST_FORECASTS: usize = 12;
-
-struct Trace<R> {
-    work: Work,
-    traced: Arc<Traced<R>>,
-}
-
-enum Work {
-    Exact(Computation),
-    Elastic(Call),
-}
-
-/// The part of a trace that its lengths do not change.
-struct Traced<R> {
-    constants: Vec<Data>,
-    /// The result without its tensors.
-    outline: R,
-    are_wrapped: Vec<bool>,
-    sites: Sites,
-    kinds: Option<Kinds>,
-    /// What the results change smoothly with: of the captured tensors, and of each argument.
-    sources: (Sources, Vec<bool>),
-}
-
-type Inputs = SmallVec<[Option<Data>; 4]>;
 
 impl<A: Tree, R: Tree> Jit<A, R> {
     fn new(function: Box<dyn Fn(A) -> R + Send + Sync>, options: Options) -> Jit<A, R> {
-        let (cache, workspaces) = (Cache::new(options.cache_capacity), Workspaces::default());
-        let (families, of_wrapped) = (Cache::new(options.cache_capacity), Cache::new(options.cache_capacity));
-        Jit {
-            function,
-            options,
-            cache,
-            families,
-            of_wrapped,
-            traces: AtomicUsize::new(0),
-            programs: AtomicUsize::new(0),
-            workspaces,
-        }
+        Jit { function, traces: Traces::new(options), outlines: Mutex::default() }
     }
 
     /// The same function, compiled with other options.
@@ -119,20 +59,18 @@ impl<A: Tree, R: Tree> Jit<A, R> {
 
     /// How often the function has been traced. If this grows with the calls, a shape or a static value is changing.
     pub fn traces(&self) -> usize {
-        self.traces.load(Ordering::Relaxed)
+        self.traces.traces.load(Ordering::Relaxed)
     }
 
     /// How many programs its traces have needed. On the CPU, many lengths share one.
     pub fn programs(&self) -> usize {
-        self.programs.load(Ordering::Relaxed)
+        self.traces.programs.load(Ordering::Relaxed)
     }
 
     /// Forgets every trace, and frees the memory that waits for the next call.
     pub fn clear_cache(&self) {
-        self.cache.clear();
-        self.of_wrapped.clear();
-        self.families.clear();
-        self.workspaces.clear();
+        self.traces.clear();
+        forget_unused(&mut lock(&self.outlines));
     }
 
     /// Runs the function. A tensor of `arguments` that nobody else holds may give its memory to a result.
@@ -145,29 +83,14 @@ impl<A: Tree, R: Tree> Jit<A, R> {
     #[track_caller]
     pub fn call(&self, mut arguments: A) -> Result<R> {
         let at = Location::caller();
-        let mut key = Key::of(Visitor::over(&arguments));
-        let mut histories = SmallVec::<[Sources; 1]>::new();
-        if let Key::Lazy = key {
-            histories.extend(Visitor::over(&arguments).tensors.into_iter().map(Sources::of));
-            eval::in_place(&mut |f| arguments.visit_mut(f))?;
-            key = Key::of(Visitor::over(&arguments));
-        }
-        let Some(trace) = self.trace(key, || (&arguments).to_tree(), at)? else {
+        let (key, histories) = Key::of_call(&mut arguments)?;
+        let Some(trace) = self.trace(key, &|| (&arguments).to_tree(), at)? else {
             return Ok((self.function)(arguments));
         };
-        let (mut inputs, (captured, are_sources)) = (Inputs::new(), &trace.traced.sources);
-        let mut sources = captured.clone();
-        arguments.visit_mut(&mut |tensor| {
-            match histories.get(inputs.len()) {
-                _ if !are_sources[inputs.len()] => {}
-                Some(history) => sources.extend(history),
-                None => sources.add(tensor),
-            }
-            inputs.push(tensor.data().cloned());
-        });
+        let mut inputs = Inputs::of_call(&trace, &mut arguments, histories, at);
         drop(arguments);
-        let results = self.run(&trace, &mut inputs, sources.finish(at), at)?;
-        Ok(filled(&trace.traced.outline, results))
+        let results = self.traces.run(&trace, &mut inputs, at)?;
+        Ok(filled(&*self.outline(&trace), &mut results.into_iter()))
     }
 
     /// The compiled form of the function for arguments like these, to explain, profile or serve.
@@ -178,147 +101,47 @@ impl<A: Tree, R: Tree> Jit<A, R> {
     /// As for [`call`](Jit::call).
     #[track_caller]
     pub fn program(&self, arguments: &A) -> Result<Program> {
-        let arguments = arguments.to_tree().eval()?;
-        let stand_ins = stand_ins(&arguments, |ty| ty.dtype().into(), Location::caller());
+        let (arguments, at) = (arguments.to_tree().eval()?, Location::caller());
+        let stand_ins = arguments.map(|it| Tensor::argument(it.ty().dtype(), it.known().clone(), at));
         let inputs = stand_ins.named_tensors();
         let outputs = (self.function)(stand_ins).named_tensors();
-        Program::of_trees(inputs, &arguments.tensors(), outputs, &self.options)
+        Program::of_trees(inputs, &arguments.tensors(), outputs, &self.traces.options)
     }
 
     /// The trace for `key`, or `None` if the call is part of an outer trace.
-    fn trace(&self, key: Key, arguments: impl FnOnce() -> A, at: At) -> Result<Option<Arc<Trace<R>>>> {
+    fn trace(&self, key: Key, arguments: &dyn Fn() -> A, at: At) -> Result<Option<Arc<Trace>>> {
         let Key::Ready(key) = key else { return Ok(None) };
-        let is_worn = match self.cache.get(&key) {
-            Some(trace) if matches!(&trace.work, Work::Elastic(call) if call.is_worn()) => true,
-            Some(trace) => return Ok(Some(trace)),
-            None => false,
-        };
-        let arguments = arguments();
-        let without_kinds = kinds::key(Visitor::over(&arguments));
-        let fits = |trace: &Arc<Trace<R>>| {
-            trace.traced.kinds.as_ref().is_some_and(|it| it.fit(&arguments.tensors()))
-        };
-        if let Some(trace) = self.of_wrapped.get(&without_kinds).and_then(|it| it.upgrade()).filter(fits) {
-            self.cache.insert(key, Arc::clone(&trace), 1);
+        if let Some(trace) = self.traces.find(&key) {
             return Ok(Some(trace));
         }
-        let (family, sizes) = self.family(&arguments);
-        let foreseen = lock(&family)
-            .forecasts
-            .iter()
-            .find_map(|(it, traced)| Some((it.call(&sizes)?, Arc::clone(traced))));
-        let trace = match foreseen.filter(|_| !is_worn) {
-            Some((call, traced)) => Some(Trace { work: Work::Elastic(call?), traced }),
-            None => self.run_function(&arguments, (!is_worn).then_some(&family), &sizes, at)?,
+        let arguments = arguments();
+        let function = |stand_ins: Vec<Tensor>| {
+            let result = (self.function)(filled(&arguments, &mut stand_ins.into_iter()));
+            (result.tensors(), self.keep(result.map(|_| Tensor::vacant())))
         };
-        let Some(trace) = trace.map(Arc::new) else { return Ok(None) };
-        if trace.traced.kinds.is_some() {
-            self.of_wrapped.insert(without_kinds, Arc::downgrade(&trace), 1);
-        }
-        self.cache.insert(key, Arc::clone(&trace), 1);
-        Ok(Some(trace))
+        self.traces.add(key, &arguments, &function, at)
     }
 
-    /// The family of computed arguments, and the sizes of all their axes.
-    fn family(&self, arguments: &A) -> (Arc<Mutex<Family<R>>>, Vec<usize>) {
-        let (Visitor { tensors, mut structure, .. }, mut sizes) = (Visitor::over(arguments), Vec::new());
-        for (tensor, shape) in tensors.iter().filter_map(|tensor| Some((tensor, tensor.known().shape()?))) {
-            let (ranks, device) =
-                (Kind::WRITTEN.map(|kind| shape.row(kind).len()), tensor.data().map(Data::device));
-            (ranks, tensor.has_kinds(), tensor.ty(), device).hash(&mut structure.outline);
-            sizes.extend(shape.dims());
+    fn keep(&self, result: R) -> Slot {
+        let mut outlines = lock(&self.outlines);
+        forget_unused(&mut outlines);
+        let slot = Slot::new(outlines.iter().take_while(|outline| outline.is_some()).count());
+        if *slot == outlines.len() {
+            outlines.push(None);
         }
-        let family = self.families.get(&structure).unwrap_or_else(|| {
-            let lengths = Lengths::new(&self.options);
-            let family = Arc::new(Mutex::new(Family {
-                lengths,
-                line: Line::default(),
-                forecasts: Vec::new(),
-                attempts: 0,
-            }));
-            self.families.insert(structure, Arc::clone(&family), 1);
-            family
-        });
-        (family, sizes)
+        outlines[*slot] = Some(Outline { slot: Arc::downgrade(&slot), result: Arc::new(result) });
+        slot
     }
 
-    /// As [`trace`](Jit::trace), for what is not known yet. Without a family, it gets a program of its own.
-    fn run_function(
-        &self,
-        arguments: &A,
-        family: Option<&Mutex<Family<R>>>,
-        sizes: &[usize],
-        at: At,
-    ) -> Result<Option<Trace<R>>> {
-        let start = next_serial();
-        let (stand_ins, answers) = (stand_ins(arguments, |ty| ty, at), Answers::since(start));
-        let inputs = stand_ins.tensors();
-        let results = within_control(|| (self.function)(stand_ins));
-        let answers = answers.take();
-        let roots = results.tensors();
-        if roots.iter().any(|root| root.node().trace < start) {
-            return Ok(None);
-        }
-
-        hear_leftover()?;
-        constants::settle(&roots, start)?;
-        let listing = Listing::of_values(&roots)?;
-        let device =
-            placement::device(&listing, &inputs.iter().zip(&arguments.tensors()).collect::<Vec<_>>())?;
-        let prepared =
-            Prepared::new(&listing, &inputs, &device).map_err(|error| eval::blame_reader(error, at))?;
-        let constants = captured(&listing, &prepared.captures).map(|data| data.to(&device));
-        let constants = constants.collect::<Result<_>>().map_err(|error| error.at(at))?;
-        let shapes = prepared.results(&listing);
-        let traced = Arc::new(Traced {
-            constants,
-            outline: results.map(|_| Tensor::vacant()),
-            are_wrapped: roots.iter().map(|root| root.node().is_wrapped).collect(),
-            kinds: Kinds::of(&inputs, &listing, &prepared.shapes, &answers),
-            sites: Sites::new(&listing, &prepared.checks),
-            sources: Sources::of_trace(&roots, &inputs, start),
-        });
-        self.traces.fetch_add(1, Ordering::Relaxed);
-
-        let is_real = !listing.tensors.iter().copied().chain(&inputs).any(|tensor| tensor.ty().is_complex());
-        let mut family =
-            family.filter(|_| device.is_cpu() && self.options.share_lengths && is_real).map(lock);
-        family.iter_mut().for_each(|family| family.line.add(sizes));
-        let fit = family.as_mut().and_then(|family| family.lengths.fit(&prepared.graph, &shapes));
-        self.programs.fetch_add(fit.as_ref().is_none_or(|fit| fit.is_new).into(), Ordering::Relaxed);
-        let Some((fit, mut family)) = fit.zip(family) else {
-            let computation = Computation::new(prepared.graph, shapes, device, self.options.clone());
-            return Ok(Some(Trace { work: Work::Exact(computation), traced }));
-        };
-        let shapes: Vec<Shape> = shapes.into_iter().map(|result| result.0).collect();
-        let work = Work::Elastic(fit.call(shapes.clone())?);
-        if family.attempts < MOST_FORECASTS {
-            family.attempts += 1;
-            let replay = Replay { inputs: &inputs, roots: &roots, answers: &answers, start };
-            let forecast = Forecast::new(&replay, &family.line, sizes, fit, shapes);
-            family.forecasts.extend(forecast.map(|forecast| (forecast, Arc::clone(&traced))));
-        }
-        Ok(Some(Trace { work, traced }))
+    fn outline(&self, trace: &Trace) -> Arc<R> {
+        Arc::clone(
+            &lock(&self.outlines)[**trace.outline()].as_ref().expect("the trace holds its slot").result,
+        )
     }
+}
 
-    fn run<'t>(
-        &self,
-        trace: &'t Trace<R>,
-        inputs: &mut Inputs,
-        ancestry: Option<Arc<Ancestry>>,
-        at: At,
-    ) -> Result<impl Iterator<Item = Tensor> + use<'t, A, R>> {
-        let Trace { work, traced } = trace;
-        inputs.extend(traced.constants.iter().cloned().map(Some));
-        let results = match work {
-            Work::Exact(computation) => computation.run(inputs, Some(&self.workspaces), &traced.sites, at)?,
-            Work::Elastic(call) => call.run(inputs, &self.workspaces, &traced.sites, at)?,
-        };
-        Ok(results
-            .into_iter()
-            .zip(&traced.are_wrapped)
-            .map(move |(data, &is_wrapped)| Tensor::computed(data, is_wrapped, at).descended_from(&ancestry)))
-    }
+fn forget_unused<R>(outlines: &mut [Option<Outline<R>>]) {
+    outlines.iter_mut().for_each(|outline| drop(outline.take_if(|it| it.slot.strong_count() == 0)));
 }
 
 impl<S: Tree, I: Tree, O: Tree> Jit<(S, I), (S, O)> {
@@ -330,84 +153,32 @@ impl<S: Tree, I: Tree, O: Tree> Jit<(S, I), (S, O)> {
     #[track_caller]
     pub fn update(&self, state: &mut S, mut input: I) -> Result<O> {
         let at = Location::caller();
-        let key_of = |state: &S, input: &I| {
-            let mut visitor = Visitor::new();
-            visitor.item(0, state);
-            visitor.item(1, input);
-            Key::of(visitor)
-        };
-        let mut key = key_of(state, &input);
-        if let Key::Lazy = key {
-            eval::in_place(&mut |f| input.visit_mut(f))?;
-            key = key_of(state, &input);
-        }
+        let mut key = Key::of_update(state, &mut input)?;
         if let Key::Lazy = key {
             *state = (&*state).to_tree().eval()?;
-            key = key_of(state, &input);
+            key = Key::of_update(state, &mut input)?;
         }
-        let Some(trace) = self.trace(key, || (&*state, &input).to_tree(), at)? else {
+        let Some(trace) = self.trace(key, &|| (&*state, &input).to_tree(), at)? else {
             let output;
             (*state, output) = (self.function)(((&*state).to_tree(), input));
             return Ok(output);
         };
 
-        let mut inputs = Inputs::new();
-        state.visit_mut(&mut |tensor| inputs.push(tensor.lend()));
-        input.visit_mut(&mut |tensor| inputs.push(tensor.data().cloned()));
+        let mut inputs = Inputs::of_update(state, &mut input);
         drop(input);
-        match self.run(&trace, &mut inputs, None, at) {
-            Ok(mut results) => {
-                *state = filled(&trace.traced.outline.0, &mut results);
-                Ok(filled(&trace.traced.outline.1, results))
-            }
-            Err(error) => {
-                let mut lent = inputs.into_iter();
-                state.visit_mut(&mut |tensor| match lent.next().expect(SAME_TENSORS) {
-                    Some(data) => tensor.restore(data),
-                    None => {
-                        *tensor =
-                            error.clone().context("this tensor gave its memory to a call that failed").into()
-                    }
-                });
-                Err(error)
-            }
-        }
+        let results = self.traces.run(&trace, &mut inputs, at);
+        let mut results = results.inspect_err(|error| inputs.give_back(state, error))?.into_iter();
+        let outline = self.outline(&trace);
+        *state = filled(&outline.0, &mut results);
+        Ok(filled(&outline.1, &mut results))
     }
 }
 
 impl<A, R> fmt::Debug for Jit<A, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Jit")
-            .field("options", &self.options)
-            .field("traces", &self.traces)
+            .field("options", &self.traces.options)
+            .field("traces", &self.traces.traces)
             .finish_non_exhaustive()
     }
-}
-
-/// What selects a trace.
-#[expect(clippy::large_enum_variant, reason = "a warm call keeps its key on the stack")]
-enum Key {
-    Ready(Structure),
-    /// Some argument has yet to be computed.
-    Lazy,
-    /// Some argument is being traced itself.
-    Traced,
-}
-
-impl Key {
-    fn of(visitor: Visitor) -> Key {
-        let Visitor { tensors, mut structure, .. } = visitor;
-        if tensors.iter().any(|tensor| tensor.node().trace != CONCRETE) {
-            return Key::Traced;
-        }
-        for tensor in tensors {
-            let (Operation::Data, Some(data)) = (tensor.operation(), tensor.data()) else { return Key::Lazy };
-            (tensor.known(), data.ty(), data.device()).hash(&mut structure.outline);
-        }
-        Key::Ready(structure)
-    }
-}
-
-fn stand_ins<A: Tree>(arguments: &A, ty: fn(Type) -> Type, at: At) -> A {
-    arguments.map(|tensor| Tensor::argument(ty(tensor.ty()), tensor.known().clone(), at))
 }

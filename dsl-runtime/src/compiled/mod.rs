@@ -5,6 +5,7 @@ mod jit;
 mod kinds;
 mod lengths;
 pub(crate) mod program;
+mod traces;
 
 pub use self::einsum::Einsum;
 pub use self::jit::{Jit, jit};

@@ -14,7 +14,7 @@ use crate::memo::lock;
 use crate::tensor::Type;
 use crate::tensor::{Call, HostFunction, Operation, Relation};
 use crate::tree::calls::{results_of, stacked_results_of};
-use crate::tree::{counterparts, filled};
+use crate::tree::{AnyTree, counterparts, filled, tensors_of};
 use crate::{Error, ErrorKind, IntoSpec, Result, Tensor, Tree};
 
 thread_local! {
@@ -211,7 +211,7 @@ pub fn host_function<A: Tree + Send + 'static, R: Tree + Send + 'static>(
 ) -> R {
     let outlines = Mutex::new((arguments.map(|_| Tensor::vacant()), like.map(|_| Tensor::vacant())));
     let run = Arc::new(move |values: Vec<Tensor>, dtypes: &[DType]| {
-        let arguments = filled(&lock(&outlines).0, values);
+        let arguments = filled(&lock(&outlines).0, &mut values.into_iter());
         let results = catch_unwind(AssertUnwindSafe(|| function(arguments))).unwrap_or_else(|panic| {
             let text =
                 panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
@@ -253,15 +253,14 @@ impl Body {
 
     /// Adds an argument for each tensor of `like`.
     pub fn bind<T: Tree>(&mut self, like: &T, relation: Relation) -> T {
-        like.map(|source| {
-            let argument = Tensor::build_at(
-                Operation::Bound(relation),
-                [self.scope.clone(), source.clone()].into(),
-                self.at,
-            );
-            self.arguments.push(argument.clone());
-            argument
-        })
+        like.map(|source| self.argument(source, relation))
+    }
+
+    fn argument(&mut self, source: &Tensor, relation: Relation) -> Tensor {
+        let operands = [self.scope.clone(), source.clone()].into();
+        let argument = Tensor::build_at(Operation::Bound(relation), operands, self.at);
+        self.arguments.push(argument.clone());
+        argument
     }
 
     /// `tree`, in which each float without a type has that of its counterpart in `like`, if that is a float tensor.
@@ -278,15 +277,15 @@ impl Body {
     }
 
     /// Adds results.
-    pub fn give(&mut self, results: &impl Tree) {
-        self.results.extend(results.tensors());
+    pub fn give(&mut self, results: &dyn AnyTree) {
+        self.results.extend(tensors_of(results));
     }
 
     /// Adds results that must have the structure, shapes and types of `like`. `what` names the two for a message.
     #[track_caller]
-    pub fn give_like<T: Tree>(&mut self, results: &T, like: &T, what: &str) -> Result<()> {
+    pub fn give_like(&mut self, results: &dyn AnyTree, like: &dyn AnyTree, what: &str) -> Result<()> {
         let models = counterparts(results, like, what).map_err(|error| error.at(self.at))?;
-        for (result, model) in results.tensors().into_iter().zip(models) {
+        for (result, model) in tensors_of(results).into_iter().zip(models) {
             let (given, wanted) = (result.dtype()?, model.dtype()?);
             let is_adaptable = match (result.ty(), model.ty()) {
                 (_, Type::Complex) => true,
@@ -325,8 +324,8 @@ impl Body {
 
 /// The tensors of `tree`, of which there is at least one, and which must agree on their leading batch axis.
 #[track_caller]
-fn aligned(tree: &impl Tree, operation: &str) -> Vec<Tensor> {
-    let mut tensors = tree.tensors();
+fn aligned(tree: &dyn AnyTree, operation: &str) -> Vec<Tensor> {
+    let mut tensors = tensors_of(tree);
     let Some(first) = tensors.first().cloned() else {
         let message = format!("`{operation}` needs a tensor to take its leading batch axis from");
         return vec![Error::new(ErrorKind::Argument, message).into()];

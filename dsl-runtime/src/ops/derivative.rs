@@ -2,7 +2,7 @@
 
 use crate::ops::control::{Body, vmap, within_control};
 use crate::tensor::{Call, Operation, Relation};
-use crate::tree::calls::{reachable, results_of, vjp};
+use crate::tree::calls::{grad, results_of, vjp};
 use crate::tree::{TreeRef, failed};
 use crate::{Tensor, Tree, stop_gradient};
 
@@ -22,15 +22,8 @@ impl Tensor {
     /// [`Jit::call`](crate::Jit::call).
     #[track_caller]
     pub fn grad<T: TreeRef>(&self, targets: T) -> T::Owned {
-        let (targets, at) = (targets.to_tree(), std::panic::Location::caller());
-        let call = reachable(self, &targets, at).map(|targets| {
-            Tensor::build_at(
-                Operation::Call(Call::Grad),
-                [self.clone()].into_iter().chain(targets).collect(),
-                at,
-            )
-        });
-        results_of(&call.unwrap_or_else(Tensor::from), 0, &targets)
+        let targets = targets.to_tree();
+        results_of(&grad(self, &targets, std::panic::Location::caller()), 0, &targets)
     }
 
     /// The derivative of each cell by each cell of each target.
@@ -50,7 +43,7 @@ impl Tensor {
     pub fn jacobian<T: TreeRef>(&self, targets: T) -> T::Owned {
         let (targets, at) = (targets.to_tree(), std::panic::Location::caller());
         let basis = Tensor::build(Operation::Basis, [self.clone()]);
-        let rows = vmap(basis, |cotangent| vjp(self, &targets, &cotangent, at));
+        let rows = vmap(basis, |cotangent| results_of(&vjp(self, &targets, &cotangent, at), 0, &targets));
         rows.map(|rows| Tensor::build_at(Operation::Jacobian, [rows.clone(), self.clone()].into(), at))
     }
 

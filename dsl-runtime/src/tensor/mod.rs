@@ -348,7 +348,7 @@ impl Tensor {
     }
 
     /// The cells of a tensor that has been computed. A leaf that nobody else holds gives them up, until
-    /// [`restore`](Tensor::restore).
+    /// [`take_back`](Tensor::take_back).
     pub(crate) fn lend(&mut self) -> Option<Data> {
         match Arc::get_mut(&mut self.0) {
             Some(Node { operation: Operation::Data, value, .. }) => value.take().map(|value| value.data),
@@ -363,8 +363,12 @@ impl Tensor {
         Arc::get_mut(&mut node.value.get_mut()?.data.buffer)
     }
 
-    pub(crate) fn restore(&mut self, data: Data) {
-        self.0.value.get_or_init(|| data.into());
+    /// Undoes [`lend`](Tensor::lend) after a run that ended in `error`. Without its cells, it carries that error.
+    pub(crate) fn take_back(&mut self, cells: Option<Data>, error: &Error) {
+        match cells {
+            Some(data) => _ = self.0.value.get_or_init(|| data.into()),
+            None => *self = error.clone().context("this tensor gave its memory to a call that failed").into(),
+        }
     }
 
     /// The element type.

@@ -4,9 +4,11 @@ pub(crate) mod calls;
 mod containers;
 mod visitor;
 
+use std::panic::Location;
+
 pub use containers::{Static, TreeRef};
-pub(crate) use visitor::Structure;
 pub use visitor::Visitor;
+pub(crate) use visitor::{AnyTree, Structure};
 
 use crate::run::eval;
 use crate::{Device, Error, ErrorKind, Result, Tensor};
@@ -60,32 +62,22 @@ pub trait Tree: Sized {
     /// A tree like this one, of `tensors` in order. If they are too many or too few, each carries an error.
     #[track_caller]
     fn with_tensors(&self, tensors: Vec<Tensor>) -> Self {
-        let (wanted, given) = (Visitor::over(self).tensors.len(), tensors.len());
-        if wanted != given {
-            let message = format!("the tree has {wanted} tensors, but {given} are given");
-            return failed(self, Error::new(ErrorKind::Argument, message));
-        }
-        filled(self, tensors)
+        filled(self, &mut fitted(self, tensors).into_iter())
     }
 
     /// The tensors, in order.
     fn tensors(&self) -> Vec<Tensor> {
-        Visitor::over(self).tensors.into_iter().cloned().collect()
+        tensors_of(self)
     }
 
     /// The tensors with their paths, such as `layers.0.weight`.
     fn named_tensors(&self) -> Vec<(String, Tensor)> {
-        let visitor = Visitor::naming(self);
-        visitor.names.into_iter().zip(visitor.tensors.into_iter().cloned()).collect()
+        Visitor::naming(self).into_named()
     }
 
     /// As [`named_tensors`](Tree::named_tensors), without running statistics.
     fn named_weights(&self) -> Vec<(String, Tensor)> {
-        let visitor = Visitor::naming(self);
-        let mut named: Vec<_> =
-            visitor.names.into_iter().zip(visitor.tensors.into_iter().cloned()).map(Some).collect();
-        visitor.states.into_iter().for_each(|state| named[state].fill(None));
-        named.into_iter().flatten().collect()
+        Visitor::naming(self).into_named_weights()
     }
 
     /// The gradient by `targets` of the sum of these results, each weighted cell by cell by its cotangent.
@@ -100,7 +92,8 @@ pub trait Tree: Sized {
     /// ```
     #[track_caller]
     fn vjp<T: TreeRef>(&self, targets: T, cotangents: &Self) -> T::Owned {
-        calls::vjp(self, &targets.to_tree(), cotangents, std::panic::Location::caller())
+        let targets = targets.to_tree();
+        calls::results_of(&calls::vjp(self, &targets, cotangents, Location::caller()), 0, &targets)
     }
 
     /// How these results change as `targets` move along `tangents`.
@@ -114,7 +107,8 @@ pub trait Tree: Sized {
     /// ```
     #[track_caller]
     fn jvp<T: TreeRef>(&self, targets: T, tangents: T) -> Self {
-        calls::jvp(self, &targets.to_tree(), &tangents.to_tree())
+        let call = calls::jvp(self, &targets.to_tree(), &tangents.to_tree(), Location::caller());
+        calls::results_of(&call, 0, self)
     }
 
     /// Computes every tensor in one program, and drops their history so that a loop does not grow.
@@ -132,27 +126,45 @@ pub trait Tree: Sized {
     /// A fill, a range or a random tensor that has not been computed will be computed there.
     #[track_caller]
     fn to(&self, device: &Device) -> Self {
-        let at = std::panic::Location::caller();
+        let at = Location::caller();
         self.rebuild(&mut |tensor| tensor.moved_to(device, at))
     }
 }
 
 pub(crate) const SAME_TENSORS: &str = "the methods of a Tree meet the same tensors";
 
-/// A tree like `like`, of `tensors`.
-pub(crate) fn filled<T: Tree>(like: &T, tensors: impl IntoIterator<Item = Tensor>) -> T {
-    let mut tensors = tensors.into_iter();
+pub(crate) fn tensors_of(tree: &dyn AnyTree) -> Vec<Tensor> {
+    Visitor::over(tree).into_tensors()
+}
+
+/// A tree like `like`, of the next of `tensors`.
+pub(crate) fn filled<T: Tree>(like: &T, tensors: &mut dyn Iterator<Item = Tensor>) -> T {
     like.rebuild(&mut |_| tensors.next().expect(SAME_TENSORS))
 }
 
 /// A tree like `like`, whose tensors all carry `error`.
 pub(crate) fn failed<T: Tree>(like: &T, error: Error) -> T {
-    filled(like, std::iter::repeat(Tensor::from(error)))
+    filled(like, &mut std::iter::repeat(Tensor::from(error)))
 }
 
-/// The tensors of `other`, which must have the structure of `tree`. `what` names the two for a message.
+/// `tensors` if `like` has so many, and else as many as it has that carry an error.
 #[track_caller]
-pub(crate) fn counterparts<'a, T: Tree>(tree: &T, other: &'a T, what: &str) -> Result<Vec<&'a Tensor>> {
+fn fitted(like: &dyn AnyTree, tensors: Vec<Tensor>) -> Vec<Tensor> {
+    let (wanted, given) = (Visitor::over(like).tensors.len(), tensors.len());
+    if wanted == given {
+        return tensors;
+    }
+    let message = format!("the tree has {wanted} tensors, but {given} are given");
+    vec![Error::new(ErrorKind::Argument, message).into(); wanted]
+}
+
+/// The tensors of `other`, which is of the type of `tree` and must have its structure. `what` names the two for a message.
+#[track_caller]
+pub(crate) fn counterparts<'a>(
+    tree: &dyn AnyTree,
+    other: &'a dyn AnyTree,
+    what: &str,
+) -> Result<Vec<&'a Tensor>> {
     let (ours, theirs) = (Visitor::over(tree), Visitor::over(other));
     if ours.structure == theirs.structure {
         return Ok(theirs.tensors.into_vec());

@@ -43,7 +43,11 @@ impl Gguf {
     /// A part is missing, is not GGUF of version 2 or 3, or is damaged.
     #[track_caller]
     pub fn open(path: impl AsRef<Path>) -> Result<Gguf> {
-        let path = path.as_ref();
+        Gguf::open_parts(path.as_ref())
+    }
+
+    #[track_caller]
+    fn open_parts(path: &Path) -> Result<Gguf> {
         let header = disk::read(path, Format::Gguf, Header::read)?;
         let count = header.number("split.count").unwrap_or(1);
         if count <= 1 {

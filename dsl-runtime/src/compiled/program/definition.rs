@@ -100,6 +100,12 @@ impl Definition {
         let mut interface = Interface { inputs: Vec::new(), outputs: Vec::new(), mistake: None };
         let start = next_serial();
         define(&mut interface);
+        Definition::of_traced(weights, interface, start)
+    }
+
+    /// `start` is the serial of the first tensor of the trace.
+    #[track_caller]
+    fn of_traced(weights: &mut Weights, interface: Interface, start: u64) -> Result<Definition> {
         let Interface { inputs, outputs, mistake } = interface;
         hear_leftover().and(mistake.map_or(Ok(()), Err))?;
         let listing = Listing::of_values(outputs.iter().map(|output| &output.1))?;

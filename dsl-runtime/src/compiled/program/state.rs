@@ -6,7 +6,7 @@ use std::panic::Location;
 use super::{Direction, Interface, Program, path_under};
 use crate::run::Computation;
 use crate::tensor::Data;
-use crate::tree::SAME_TENSORS;
+use crate::tree::{AnyTree, SAME_TENSORS};
 use crate::{Error, ErrorKind, Result, Tensor, Tree, TreeRef};
 
 impl Interface {
@@ -61,9 +61,21 @@ impl Program {
         state: &mut S,
         inputs: &[(&str, Tensor)],
     ) -> Result<BTreeMap<String, Tensor>> {
-        let at = Location::caller();
         *state = (&*state).to_tree().eval()?;
-        let (paths, tensors): (Vec<_>, Vec<_>) = state.named_tensors().into_iter().unzip();
+        self.update_computed(name, state.named_tensors(), state, inputs)
+    }
+
+    /// `named` are the tensors of `state`.
+    #[track_caller]
+    fn update_computed(
+        &self,
+        name: &str,
+        named: Vec<(String, Tensor)>,
+        state: &mut dyn AnyTree,
+        inputs: &[(&str, Tensor)],
+    ) -> Result<BTreeMap<String, Tensor>> {
+        let at = Location::caller();
+        let (paths, tensors): (Vec<_>, Vec<_>) = named.into_iter().unzip();
         let names: Vec<String> = paths.iter().map(|path| path_under(name, path)).collect();
         let given =
             Vec::from_iter(names.iter().map(String::as_str).zip(tensors).chain(inputs.iter().cloned()));
@@ -90,28 +102,20 @@ impl Program {
                 Computation::new(graph.clone(), shapes, self.executable.device().clone(), options.clone());
             Box::new((computation, Default::default()))
         });
-        state.visit_mut(&mut |tensor| drop(tensor.lend()));
+        state.change(&mut |tensor| drop(tensor.lend()));
         let mut names = names.iter();
         let results =
             computation.run(&mut cells, Some(workspaces), &self.sites, at).inspect_err(|error| {
-                state.visit_mut(
-                    &mut |tensor| match cells[position(names.next().expect(SAME_TENSORS))].take() {
-                        Some(data) => tensor.restore(data),
-                        None => {
-                            *tensor = error
-                                .clone()
-                                .context("this tensor gave its memory to a call that failed")
-                                .into()
-                        }
-                    },
-                );
+                state.change(&mut |tensor| {
+                    tensor.take_back(cells[position(names.next().expect(SAME_TENSORS))].take(), error)
+                });
             })?;
         let named = outputs
             .iter()
             .zip(results)
             .map(|(output, data)| (output.name().to_owned(), Tensor::closed(data, at)));
         let mut named: BTreeMap<String, Tensor> = named.collect();
-        state.visit_mut(&mut |tensor| {
+        state.change(&mut |tensor| {
             *tensor = names.next().and_then(|name| named.remove(name)).expect(SAME_TENSORS)
         });
         Ok(named)
