@@ -8,6 +8,7 @@ use syn::{Attribute, Data, DeriveInput, Error, Field, Fields, Ident, Member, Res
 
 use crate::parse::declared::Declared;
 use crate::parse::macros::has_word;
+use crate::parse::syntax::{hidden, member_name};
 
 /// A struct, or one variant of an enum.
 struct Case<'a> {
@@ -65,7 +66,7 @@ pub fn derive(mut input: DeriveInput) -> Result<TokenStream> {
     let visits = cases.iter().enumerate().map(|(variant, case)| case.visit(is_enum.then_some(variant)));
     let changes = cases.iter().map(Case::visit_mut);
     let rebuilds = cases.iter().map(Case::rebuild);
-    let (visitor, f) = (visitor(), callback());
+    let (visitor, f) = (hidden("visitor"), hidden("f"));
     Ok(quote! {
         #[automatically_derived]
         #[allow(unused_variables)]
@@ -126,13 +127,10 @@ impl<'a> Case<'a> {
     }
 
     fn visit(&self, variant: Option<usize>) -> TokenStream {
-        let visitor = visitor();
+        let visitor = hidden("visitor");
         let variant = variant.map(|variant| quote!(#visitor.constant(&#variant);));
         let fields = self.fields.iter().map(|part @ Part { member, variable, role, .. }| {
-            let name = match member {
-                Member::Named(name) => name.unraw().to_string(),
-                Member::Unnamed(position) => position.index.to_string(),
-            };
+            let name = member_name(member);
             match role {
                 Role::Static => quote!(#visitor.constant(#variable);),
                 _ => {
@@ -145,7 +143,7 @@ impl<'a> Case<'a> {
     }
 
     fn visit_mut(&self) -> TokenStream {
-        let f = callback();
+        let f = hidden("f");
         let trees = self.fields.iter().filter(|part| part.role != Role::Static);
         let (methods, variables): (Vec<_>, Vec<_>) =
             trees.map(|part| (part.methods(), &part.variable)).unzip();
@@ -153,7 +151,7 @@ impl<'a> Case<'a> {
     }
 
     fn rebuild(&self) -> TokenStream {
-        let (path, f) = (&self.path, callback());
+        let (path, f) = (&self.path, hidden("f"));
         let fields = self.fields.iter().map(|part @ Part { field, member, variable, role }| match role {
             Role::Static => {
                 quote_spanned!(field.ty.span()=> #member: ::core::clone::Clone::clone(#variable))
@@ -192,12 +190,4 @@ fn role(field: &Field) -> Result<Role> {
         };
     }
     Ok(role)
-}
-
-fn visitor() -> Ident {
-    Ident::new("visitor", Span::mixed_site())
-}
-
-fn callback() -> Ident {
-    Ident::new("f", Span::mixed_site())
 }

@@ -29,20 +29,27 @@ impl Graph {
         dims: &[usize],
         term: impl FnOnce(&mut Term, &[Val]) -> Val,
     ) -> Id {
-        let widened = |(read, &input): (usize, &Id)| {
-            let cell = contraction.term.read(read, self.dtype(input));
-            contraction.term.cast(cell, self.dtype(input).arithmetic())
-        };
-        let cells: Vec<Val> = inputs.iter().enumerate().map(widened).collect();
+        let cells = self.read_widened(&mut contraction.term, inputs);
         contraction.value = term(&mut contraction.term, &cells);
         self.contract(contraction, inputs.to_vec(), dims)
     }
 
+    fn read_widened(&self, term: &mut Term, inputs: &[Id]) -> Vec<Val> {
+        let widened = |(read, &input): (usize, &Id)| {
+            let cell = term.read(read, self.dtype(input));
+            term.cast(cell, self.dtype(input).arithmetic())
+        };
+        inputs.iter().enumerate().map(widened).collect()
+    }
+
     /// A pointwise function of inputs that have `dims`, or no axes. Cells of half precision arrive as `f32`.
     pub fn map(&mut self, dims: &[usize], inputs: &[Id], term: impl FnOnce(&mut Term, &[Val]) -> Val) -> Id {
+        self.contract_with(self.pointwise(dims, inputs), inputs, dims, term)
+    }
+
+    fn pointwise(&self, dims: &[usize], inputs: &[Id]) -> Contraction {
         let reads = inputs.iter().map(|&input| Affine::identity(self.dims(input).len())).collect();
-        let contraction = Contraction::new(dims.to_vec(), reads, Affine::identity(dims.len()));
-        self.contract_with(contraction, inputs, dims, term)
+        Contraction::new(dims.to_vec(), reads, Affine::identity(dims.len()))
     }
 
     /// An array with one value everywhere.

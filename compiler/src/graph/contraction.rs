@@ -135,9 +135,40 @@ impl Contraction {
 
     /// Keeps the loops in `order`, in that order, and fixes the others at 0.
     pub fn select_loops(&mut self, order: &[usize]) {
-        let mut old = vec![Affine::default(); self.loops.len()];
-        order.iter().enumerate().for_each(|(new, &index)| old[index] = Affine::of_loop(new));
+        let old = Affine::renumbering(order, self.loops.len());
         self.change_loops(order.iter().map(|&index| self.loops[index]).collect(), &old);
+    }
+
+    /// Makes two loops of one, the second of which has the extent `inner`. The first is rounded up.
+    pub fn split_loop(&mut self, index: usize, inner: usize) {
+        let mut loops = self.loops.clone();
+        loops.splice(index..=index, [self.loops[index].div_ceil(inner), inner]);
+        let mut old = Affine::identity(loops.len());
+        old[index] = Affine::of_loop(index) * inner as i64 + old.remove(index + 1);
+        self.change_loops(loops, &old);
+    }
+
+    /// Appends a loop, and gives its position.
+    pub fn add_loop(&mut self, extent: usize) -> Affine {
+        self.loops.push(extent);
+        Affine::of_loop(self.loops.len() - 1)
+    }
+
+    /// Replaces a loop by an expression of the others, and skips the points where that is out of the loop's range.
+    pub fn eliminate(&mut self, index: usize, with: Affine) {
+        self.bounds.push(Bound { index: Affine::of_loop(index), size: self.loops[index] });
+        let (mut loops, mut old) = (self.loops.clone(), Affine::identity(self.loops.len()));
+        (loops[index], old[index]) = (1, with);
+        self.change_loops(loops, &old);
+    }
+
+    /// Keeps only the points where `mismatch` is 0. If it can, it solves that for one of the first `solvable` loops.
+    pub fn require_zero(&mut self, mismatch: Affine, solvable: usize) {
+        let solved = mismatch.loops().find(|&(index, step)| index < solvable && step.abs() == 1);
+        match solved {
+            Some((index, step)) => self.eliminate(index, Affine::of_loop(index) - mismatch * step),
+            None => self.bounds.push(Bound { index: mismatch, size: 1 }),
+        }
     }
 
     /// Writes 0 for every loop of one iteration.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use einfach_kernels::DType;
 use einfach_kernels::ir::HostFn;
 
-use super::{ArrayType, Call, Graph, HostCall, Id, Primitive};
+use super::{ArrayType, Call, Graph, HostCall, Id, Node, Primitive};
 
 impl Call {
     fn result_types(&self) -> Vec<ArrayType> {
@@ -93,6 +93,30 @@ impl Graph {
             moved[position] = self.push(node.primitive.clone(), inputs, node.dtype, &node.dims);
         }
         body.outputs.iter().map(|output| moved[output.0]).collect()
+    }
+
+    /// What the outputs become, given what the inputs are. For each node that they need, `step` gets what the node's
+    /// inputs have become, and gives what it becomes itself, or for a call what its results do.
+    pub(crate) fn follow<T: Copy>(
+        &self,
+        arguments: &[T],
+        step: &mut dyn FnMut(&Node, Vec<T>) -> Vec<T>,
+    ) -> Vec<T> {
+        let (uses, mut moved) = (self.uses(), vec![None; self.nodes.len()]);
+        self.inputs.iter().zip(arguments).for_each(|(input, &argument)| moved[input.0] = Some(argument));
+        let all = |moved: &[Option<T>], ids: &[Id]| {
+            ids.iter().map(|id| moved[id.0].expect("it came first")).collect()
+        };
+        for (position, node) in self.nodes.iter().enumerate().filter(|(position, _)| uses[*position] > 0) {
+            let first = match node.primitive {
+                Primitive::Input | Primitive::Result(_) => continue,
+                Primitive::Call(_) => position + 1,
+                _ => position,
+            };
+            let results = step(node, all(&moved, &node.inputs));
+            moved[first..].iter_mut().zip(results).for_each(|(slot, result)| *slot = Some(result));
+        }
+        all(&moved, &self.outputs)
     }
 
     /// See [`Call::Scan`].

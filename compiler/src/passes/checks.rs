@@ -63,29 +63,22 @@ fn with_record(body: &Graph) -> Vec<ArrayType> {
 impl Checks {
     /// Copies `source` into `graph`. Both `arguments` and the results start with a record.
     fn inline(&mut self, graph: &mut Graph, source: &Graph, arguments: &[Id]) -> Vec<Id> {
-        let (mut record, mut moved) = (arguments[0], vec![Id(0); source.nodes.len()]);
-        source.inputs.iter().zip(&arguments[1..]).for_each(|(input, &argument)| moved[input.0] = argument);
-        let (uses, mut seen) = (source.uses(), FxHashSet::default());
-        for id in source.ids().filter(|id| uses[id.0] > 0) {
-            let node = source.node(id);
-            let inputs: Vec<Id> = node.inputs.iter().map(|input| moved[input.0]).collect();
-            match &node.primitive {
-                Primitive::Input | Primitive::Result(_) => {}
-                Primitive::Check(check) => {
-                    moved[id.0] = inputs[0];
-                    if seen.insert(inputs[1]) {
-                        record = self.note(graph, check, record, inputs[1], inputs[2]);
-                    }
+        let (mut record, mut seen) = (arguments[0], FxHashSet::default());
+        let outputs = source.follow(&arguments[1..], &mut |node, inputs| match &node.primitive {
+            Primitive::Check(check) => {
+                if seen.insert(inputs[1]) {
+                    record = self.note(graph, check, record, inputs[1], inputs[2]);
                 }
-                Primitive::Call(call) => {
-                    let results = self.call(graph, call, &[&[record], &inputs[..]].concat());
-                    record = results[0];
-                    moved[id.0 + 1..][..results.len() - 1].copy_from_slice(&results[1..]);
-                }
-                op => moved[id.0] = graph.push(op.clone(), inputs, node.dtype, &node.dims),
+                vec![inputs[0]]
             }
-        }
-        [record].into_iter().chain(source.outputs.iter().map(|output| moved[output.0])).collect()
+            Primitive::Call(call) => {
+                let mut results = self.call(graph, call, &[&[record], &inputs[..]].concat());
+                record = results.remove(0);
+                results
+            }
+            op => vec![graph.push(op.clone(), inputs, node.dtype, &node.dims)],
+        });
+        [vec![record], outputs].concat()
     }
 
     fn body(&mut self, source: &Graph) -> Graph {

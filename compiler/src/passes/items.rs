@@ -1,10 +1,11 @@
 //! Lets the kernels of a scan read the item of a sequence, and write that of a stacked result, where it lies.
 
-use einfach_kernels::ir::{Access, Affine, Kernel, Loop, Var, View};
+use einfach_kernels::ir::{Access, Affine, Kernel, Var, View};
 use rustc_hash::FxHashMap;
 
 use super::common::draft::{Buffer, Draft, Home, buffer};
 use super::common::lifetimes::each_kernel;
+use super::common::nests::{as_move, covers};
 
 /// How kernels touch a buffer.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -83,25 +84,16 @@ fn forward_in(kernels: &mut [Kernel], depth: usize, buffers: &[Buffer], all: &Fx
 /// For a copy between a whole buffer and an item of a sequence that the counter of `depth` chooses: the buffer, the
 /// item, and whether the item is read.
 fn as_item_copy(kernel: &Kernel, depth: usize, count: usize) -> Option<(&View, &Access, bool)> {
-    let Kernel::Nest(nest) = kernel else { return None };
-    let ([from], [to], [_], []) =
-        (&nest.reads[..], &nest.stores[..], &nest.term.instrs[..], &nest.bounds[..])
-    else {
-        return None;
-    };
-    let is_whole = |dims: &[usize], index: &[Affine]| {
-        dims.iter().map(|&size| Loop::from(size)).eq(nest.loops.iter().cloned())
-            && index == Affine::identity(dims.len())
-    };
+    let (loops, from, to) = as_move(kernel)?;
     let is_item = |access: &Access| {
         let is_inside = access.bounds().next().is_some_and(|bound| bound.always_holds(|_| count));
         matches!(access.index.first().map(Affine::terms), Some(&[(Var::Counter(own), _)]) if own == depth)
             && is_inside
-            && is_whole(&access.view.dims[1..], &access.index[1..])
+            && covers(loops, &access.view.dims[1..], &access.index[1..])
     };
-    let pairs = [(&to.access, from, true), (from, &to.access, false)];
+    let pairs = [(to, from, true), (from, to, false)];
     let (item, place, is_read) = pairs
         .into_iter()
-        .find(|(item, place, _)| is_whole(&item.view.dims, &item.index) && is_item(place))?;
-    to.fold.is_none().then_some((&item.view, place, is_read))
+        .find(|(item, place, _)| covers(loops, &item.view.dims, &item.index) && is_item(place))?;
+    Some((&item.view, place, is_read))
 }

@@ -81,9 +81,7 @@ fn merged(first: &Nest, second: &Nest) -> Option<Nest> {
 
     let order: Vec<usize> =
         (0..nest.loops.len()).filter(|index| !folded.contains(index)).chain(folded.iter().copied()).collect();
-    let mut old = vec![Affine::default(); order.len()];
-    order.iter().enumerate().for_each(|(new, &index)| old[index] = Affine::of_loop(new));
-    nest.compose(&old);
+    nest.compose(&Affine::renumbering(&order, order.len()));
     (nest.loops, nest.kept) =
         (order.iter().map(|&index| first.loops[index].clone()).collect(), order.len() - folded.len());
     Some(nest)

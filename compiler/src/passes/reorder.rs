@@ -8,7 +8,7 @@ use einfach_kernels::ir::{Access, Affine, Kernel, Loop, Nest, Var};
 
 use super::common::draft::{Draft, Home, buffer, least_tiled};
 use super::common::nests::{copy_cells, to_kernel, whole};
-use super::common::outline::{Outline, Task};
+use super::common::outline::Outline;
 
 /// The cells of a vector. They should be neighbours in every array.
 const RUN: usize = 16;
@@ -16,17 +16,9 @@ const RUN: usize = 16;
 const DENSE_PRODUCT: f64 = 32.0;
 
 pub(super) fn reorder_operands(outline: &mut Outline, machine: &Machine) {
-    outline.rewrite(|tasks, around| {
-        let mut rewritten = Vec::with_capacity(tasks.len());
-        for task in tasks {
-            let kernel = task.only_kernel().filter(|_| !machine.is_gpu);
-            match kernel.and_then(|kernel| reordered(kernel, around.draft, machine)) {
-                Some(kernels) => rewritten.extend(kernels.into_iter().map(|kernel| Task::new(vec![kernel]))),
-                None => rewritten.push(task),
-            }
-        }
-        rewritten
-    });
+    if !machine.is_gpu {
+        outline.replace_kernels(&|kernel, draft| reordered(kernel, draft, machine));
+    }
 }
 
 fn step(address: &Affine, index: usize) -> usize {
@@ -96,11 +88,8 @@ fn reordered(kernel: &Kernel, draft: &mut Draft, machine: &Machine) -> Option<Ve
         }
         let mut named: Vec<usize> = address.loops().map(|(index, _)| index).collect();
         named.order_by(|&index| std::cmp::Reverse(step(&order, index).wrapping_sub(1)));
-        let mut point = vec![Affine::default(); loops.len()];
-        named.iter().enumerate().for_each(|(axis, &index)| point[index] = Affine::of_loop(axis));
         let dims: Vec<usize> = named.iter().map(|&index| loops[index].extent).collect();
-        let index = access.index.iter().map(|index| index.compose(&point)).collect();
-        let original = Access { view: access.view.clone(), index };
+        let original = access.composed(&Affine::renumbering(&named, loops.len()));
         *access = Access { view: draft.temporary(access.view.dtype, &dims), index: Affine::of_loops(&named) };
         match position < reads {
             true => before.push(copy_cells(&dims, original, whole(&access.view))),

@@ -19,38 +19,25 @@ const LEAST_STEPS: usize = 4;
 
 /// Takes a simplified graph. It is `None` if that has no scans.
 pub(super) fn split_scans(source: &Graph, machine: &Machine) -> Option<Graph> {
-    let uses = source.uses();
-    let live = || source.ids().filter(|id| uses[id.0] > 0);
-    live().any(|id| has_scan(&source.node(id).primitive)).then_some(())?;
-    let (mut graph, inputs) = Graph::with_inputs(&source.array_types(&source.inputs));
-    let mut moved = vec![Id(0); source.nodes.len()];
-    source.inputs.iter().zip(inputs).for_each(|(input, own)| moved[input.0] = own);
-    for id in live() {
-        let node = source.node(id);
-        let inputs: Vec<Id> = node.inputs.iter().map(|input| moved[input.0]).collect();
-        match &node.primitive {
-            Primitive::Input | Primitive::Result(_) => {}
-            Primitive::Call(call) => {
-                let mut call = Call::clone(call);
-                for body in call.bodies_mut() {
-                    *body = split_scans(body, machine).unwrap_or_else(|| body.clone());
-                }
-                let results = match call {
-                    Call::Scan { body, carries, constants, steps, limit, reverse }
-                        if steps >= LEAST_STEPS =>
-                    {
-                        let scan =
-                            Scan::new(&mut graph, machine, body, inputs, [carries, constants, steps], limit);
-                        scan.split(reverse)
-                    }
-                    call => graph.call(call, inputs),
-                };
-                source.results(id).iter().zip(results).for_each(|(result, own)| moved[result.0] = own);
-            }
-            primitive => moved[id.0] = graph.push(primitive.clone(), inputs, node.dtype, &node.dims),
+    let mut live = source.nodes.iter().zip(source.uses()).filter(|(_, uses)| *uses > 0);
+    live.any(|(node, _)| has_scan(&node.primitive)).then_some(())?;
+    let (mut graph, arguments) = Graph::with_inputs(&source.array_types(&source.inputs));
+    graph.outputs = source.follow(&arguments, &mut |node, inputs| {
+        let Primitive::Call(call) = &node.primitive else {
+            return vec![graph.push(node.primitive.clone(), inputs, node.dtype, &node.dims)];
+        };
+        let mut call = Call::clone(call);
+        for body in call.bodies_mut() {
+            split_scans(body, machine).into_iter().for_each(|split| *body = split);
         }
-    }
-    graph.outputs = source.outputs.iter().map(|output| moved[output.0]).collect();
+        match call {
+            Call::Scan { body, carries, constants, steps, limit, reverse } if steps >= LEAST_STEPS => {
+                Scan::new(&mut graph, machine, body, inputs, [carries, constants, steps], limit)
+                    .split(reverse)
+            }
+            call => graph.call(call, inputs),
+        }
+    });
     Some(graph)
 }
 

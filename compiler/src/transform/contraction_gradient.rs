@@ -50,7 +50,7 @@ impl Graph {
                 self.weigh_by_ties(&mut body, &mut reads, other, counts);
             }
             body.prune(self, &mut reads);
-            let (_, dims) = self.array_type(inputs[operand]);
+            let dims = self.dims(inputs[operand]).to_vec();
             Some(self.contract(body, reads, &dims))
         };
         (0..operands).map(gradient).collect()
@@ -113,7 +113,7 @@ impl Graph {
         let (loses, own) = (self.loses(id, &mut body, &mut inputs), rank(&mut body));
         let never = body.term.constant(Scalar::highest(body.term.dtype(own)));
         (body.fold, body.value) = (Fold::Min, body.term.select(loses, never, own));
-        let (_, dims) = self.array_type(id);
+        let dims = self.dims(id).to_vec();
         self.contract(body, inputs, &dims)
     }
 
@@ -125,7 +125,7 @@ impl Graph {
         let [one, zero] = [1.0, 0.0].map(|number| body.term.number(body.value, number));
         (body.fold, body.value) = (Fold::Sum, body.term.select(loses, zero, one));
         (0..operands).for_each(|read| self.weigh_by_ties(&mut body, &mut inputs, read, counts));
-        let (_, dims) = self.array_type(id);
+        let dims = self.dims(id).to_vec();
         let count = self.contract(body, inputs, &dims);
         self.stop_gradient(count)
     }

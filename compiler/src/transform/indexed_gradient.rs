@@ -87,7 +87,7 @@ impl Graph {
     fn clamped(&mut self, index: &[Option<Affine>], positions: &[Id], table: &[usize]) -> Vec<Id> {
         let sizes = index.iter().zip(table).filter(|(axis, _)| axis.is_none()).map(|(_, &size)| size);
         let clamp = |(&position, size): (&Id, usize)| {
-            let (_, dims) = self.array_type(position);
+            let dims = self.dims(position).to_vec();
             self.map(&dims, &[position], |term, cells| {
                 let (first, last) =
                     (term.number(cells[0], 0.0), term.number(cells[0], size.saturating_sub(1) as f64));

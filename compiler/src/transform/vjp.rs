@@ -128,7 +128,7 @@ impl Graph {
     /// The table of gradient rules, for the operations with one result. A cotangent may come out widened.
     fn node_vjp(&mut self, id: Id, cotangent: Id, wanted: &[bool], counts: &mut TieCounts) -> Cotangents {
         let inputs = self.node(id).inputs.clone();
-        let (_, dims) = self.array_type(inputs[0]);
+        let dims = self.dims(inputs[0]).to_vec();
         Ok(match self.node(id).primitive.clone() {
             Primitive::Input
             | Primitive::StopGradient

@@ -54,31 +54,18 @@ fn is_harmless(body: &Graph) -> bool {
 impl Graph {
     /// Applies `body` along a leading axis of `size`, which the arguments marked true and all the results have.
     pub fn vmap(&mut self, body: &Graph, arguments: &[Mapped], size: usize) -> Vec<Id> {
-        let mut mapped = vec![(Id(0), false); body.nodes.len()];
-        body.inputs.iter().zip(arguments).for_each(|(input, &argument)| mapped[input.0] = argument);
-        let uses = body.uses();
-        for (position, node) in body.nodes.iter().enumerate().filter(|(position, _)| uses[*position] > 0) {
-            let inputs: Vec<Mapped> = node.inputs.iter().map(|input| mapped[input.0]).collect();
+        let outputs = body.follow(arguments, &mut |node, inputs| {
             let (ids, batched) =
                 (inputs.iter().map(|input| input.0).collect(), inputs.iter().any(|input| input.1));
-            match &node.primitive {
-                Primitive::Input | Primitive::Result(_) => {}
-                Primitive::Call(call) => {
-                    let results = if batched {
-                        self.vmap_call(call, &inputs, size)
-                    } else {
-                        self.call(call.clone(), ids)
-                    };
-                    mapped[position + 1..]
-                        .iter_mut()
-                        .zip(results)
-                        .for_each(|(slot, result)| *slot = (result, batched));
-                }
-                _ if batched => mapped[position] = (self.vmap_node(node, &inputs, size), true),
-                op => mapped[position] = (self.push(op.clone(), ids, node.dtype, &node.dims), false),
-            }
-        }
-        body.outputs.iter().map(|output| self.with_batch(mapped[output.0], size)).collect()
+            let results = match &node.primitive {
+                Primitive::Call(call) if batched => self.vmap_call(call, &inputs, size),
+                Primitive::Call(call) => self.call(call.clone(), ids),
+                _ if batched => vec![self.vmap_node(node, &inputs, size)],
+                op => vec![self.push(op.clone(), ids, node.dtype, &node.dims)],
+            };
+            results.into_iter().map(|result| (result, batched)).collect()
+        });
+        self.all_with_batch(&outputs, size)
     }
 
     fn with_batch(&mut self, (id, batched): Mapped, size: usize) -> Id {
@@ -258,7 +245,7 @@ impl Graph {
     /// For each pair, the samples of the first whose flag is set, and the rest of the second.
     fn select_samples(&mut self, flags: Id, then: &[Id], otherwise: &[Id]) -> Vec<Id> {
         let select = |(&then, &otherwise): (&Id, &Id)| {
-            let (_, dims) = self.array_type(then);
+            let dims = self.dims(then).to_vec();
             let flags = self.view(flags, &dims, Affine::identity(1));
             self.select(flags, then, otherwise)
         };

@@ -1,21 +1,15 @@
 //! The checks of a spec that need no shapes.
 
 use einfach_shape_inference::{self as inference, ErrorKind, Spec};
-use proc_macro2::Span;
 use syn::{Error, LitStr, Result};
 
 use crate::parse::literal::hole_value;
 use crate::parse::names::Rule;
 use crate::parse::steps::{Notation, Use};
 
-/// Shows the parser's or the solver's message at `span`.
-pub fn report(error: &inference::Error, span: Span) -> Error {
-    Error::new(span, error)
-}
-
 pub fn declaration(shape: &LitStr) -> Result<Spec> {
     let parsed = Spec::parse_declaration(&shape.value()).and_then(|spec| with_valid_holes(spec, shape));
-    parsed.map_err(|error| report(&error, shape.span()))
+    parsed.map_err(|error| Error::new(shape.span(), error))
 }
 
 /// The spec of an operation or the shape of a new tensor, if it is written out and suits the operation.
@@ -23,7 +17,7 @@ pub fn of_use(used: &Use) -> Result<Option<Spec>> {
     let Some(Notation { text, .. }) = &used.spec else { return Ok(None) };
     if used.rule == Rule::Made {
         let shape = declaration(text)?;
-        return shape.require_sizes().map(|()| Some(shape)).map_err(|error| report(&error, text.span()));
+        return shape.require_sizes().map(|()| Some(shape)).map_err(|error| Error::new(text.span(), error));
     }
     let checked = Spec::parse(&text.value()).and_then(|spec| {
         let count = used.operands.as_ref().map_or(spec.operand_count(), Vec::len);
@@ -36,7 +30,7 @@ pub fn of_use(used: &Use) -> Result<Option<Spec>> {
         }
         with_valid_holes(spec, text)
     });
-    checked.map(Some).map_err(|error| report(&error, text.span()))
+    checked.map(Some).map_err(|error| Error::new(text.span(), error))
 }
 
 fn with_valid_holes(spec: Spec, text: &LitStr) -> std::result::Result<Spec, inference::Error> {

@@ -12,6 +12,7 @@ use super::{Expander, hidden, static_spec, static_spec_with, verbatim};
 use crate::parse::declared::Declared;
 use crate::parse::literal::hole_values;
 use crate::parse::macros::diverges;
+use crate::parse::syntax::conditions;
 
 /// The declared result of the function or closure being expanded.
 pub(super) struct Returned {
@@ -119,7 +120,7 @@ impl Expander {
         let (value, ty, labels) = (hidden("value"), &typed.ty, own_labels());
         let (before, checked) =
             self.subject(&declared, &typed.pat, caller(false)).checked(&declared, &value, stays);
-        let conditions = local.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
+        let conditions = conditions(&local.attrs);
         let conditions = quote!(#(#conditions)*);
         let before = before.map(|before| quote!(#conditions #before));
         let first = quote!(#conditions let #value: #ty = #init; #conditions #labels #before);

@@ -10,7 +10,7 @@ use super::{Expander, hidden, static_spec};
 use crate::parse::declared::Declared;
 use crate::parse::literal::hole_values;
 use crate::parse::marks;
-use crate::parse::syntax::peel;
+use crate::parse::syntax::{conditions, peel};
 
 /// The struct without its declarations, and the `impl` that checks them.
 pub(super) fn structure(definition: &mut ItemStruct) -> TokenStream {
@@ -18,8 +18,7 @@ pub(super) fn structure(definition: &mut ItemStruct) -> TokenStream {
     let (mut declared, mut required) = (TokenStream::new(), TokenStream::new());
     for (field, member) in definition.fields.iter_mut().zip(members) {
         let Some(shapes) = Declared::take(&mut field.ty) else { continue };
-        let conditions =
-            Vec::from_iter(field.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg")));
+        let conditions = conditions(&field.attrs);
         let subject = format!("`{}` of `{name}`", member.to_token_stream());
         for (checks, may_change) in [(&mut declared, true), (&mut required, false)] {
             let check = check(&shapes, quote!(self.#member), &subject, may_change);
@@ -30,7 +29,7 @@ pub(super) fn structure(definition: &mut ItemStruct) -> TokenStream {
         return definition.to_token_stream();
     }
     let (parameters, arguments, bounds) = definition.generics.split_for_impl();
-    let conditions = definition.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
+    let conditions = conditions(&definition.attrs);
     let (labels, caller) = (labels(), hidden("caller"));
     let inputs = quote!(#labels: &mut ::einfach::__private::Labels, #caller: ::einfach::__private::Caller);
     quote! {

@@ -22,10 +22,10 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Expr, Ident, ImplItem, Item, LitStr, Local, Macro, Pat, Stmt};
+use syn::{Expr, ImplItem, Item, LitStr, Local, Macro, Pat, Stmt};
 
 use crate::parse::macros::visit_arguments;
-use crate::parse::syntax::{as_label_size, has_tail, is_array, is_conditional};
+use crate::parse::syntax::{as_label_size, has_tail, hidden, is_array, is_conditional, untyped};
 use body::Body;
 use variables::{Variable, Variables};
 pub use warning::add_warnings;
@@ -120,8 +120,7 @@ impl Expander {
         while let Some(mut statement) = rest.next() {
             if let Stmt::Local(local) = &mut statement {
                 statements.extend(self.local(local, rest.as_slice()));
-                let pattern = if let Pat::Type(typed) = &local.pat { &typed.pat } else { &local.pat };
-                if let Pat::Ident(name) = pattern {
+                if let Pat::Ident(name) = untyped(&local.pat) {
                     names.push((name.ident.clone(), statements.len() + 1, self.variables.bound.len() - 1));
                 }
             } else {
@@ -282,11 +281,6 @@ fn static_spec_with(text: &LitStr, sizes: Option<TokenStream>) -> TokenStream {
         Some(sizes) => quote_spanned!(span=> ::einfach::__private::StaticSpec::fill(#spec, &#sizes)),
         None => spec,
     }
-}
-
-/// A variable that the user's code cannot see or shadow.
-fn hidden(name: &str) -> Ident {
-    Ident::new(name, Span::mixed_site())
 }
 
 /// Tokens in the place of statements. They bring their own semicolons.

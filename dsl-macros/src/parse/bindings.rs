@@ -8,6 +8,7 @@ use super::flow::Reader;
 use super::outline::Type;
 use super::scope::{Binding, Found, Steady};
 use super::steps::{Role, Step};
+use super::syntax::untyped;
 
 impl Reader<'_> {
     pub fn local(&mut self, local: &mut Local) {
@@ -27,8 +28,7 @@ impl Reader<'_> {
             }
             other => self.bind(other, found),
         }
-        let pattern = if let Pat::Type(typed) = &local.pat { &typed.pat } else { &local.pat };
-        if let (Pat::Ident(name), Some(steady)) = (pattern, steady) {
+        if let (Pat::Ident(name), Some(steady)) = (untyped(&local.pat), steady) {
             self.settle(&name.ident, steady);
         }
     }

@@ -177,7 +177,7 @@ pub fn variable_name(expr: &Expr) -> Option<String> {
         Expr::Reference(inner) => variable_name(&inner.expr),
         Expr::MethodCall(call) if call.method == "clone" => variable_name(&call.receiver),
         Expr::Field(field) => {
-            Some(format!("{}.{}", variable_name(&field.base)?, super::sizes::member_name(&field.member)))
+            Some(format!("{}.{}", variable_name(&field.base)?, super::syntax::member_name(&field.member)))
         }
         other => as_ident(other).map(ToString::to_string),
     }

@@ -10,9 +10,8 @@ use super::flow::Reader;
 use super::marks;
 use super::outline::{Definition, Type, names};
 use super::scope::Found;
-use super::sizes::member_name;
 use super::steps::{Contract, Value};
-use super::syntax::{as_ident, is_conditional};
+use super::syntax::{as_ident, is_conditional, member_name};
 
 /// The holes of a field hold constants, or what `self` has, which is not followed.
 const UNSEEN: [Variable; 1] = [(String::new(), None)];

@@ -1,14 +1,14 @@
 //! Tells the `usize`s in holes and arguments apart, and finds the labels that are used as such.
 
 use syn::ext::IdentExt;
-use syn::{Expr, Ident, LitStr, Member, parse_quote_spanned};
+use syn::{Expr, Ident, LitStr, parse_quote_spanned};
 
 use super::flow::Reader;
 use super::literal::distinct_holes;
 use super::outline::{Named, evaluate};
 use super::scope::Steady;
 use super::steps::{Notation, Size};
-use super::syntax::{as_ident, as_label_size, peel};
+use super::syntax::{as_ident, as_label_size, member_name, peel};
 
 impl Steady {
     pub fn of(size: Size) -> Steady {
@@ -98,12 +98,5 @@ impl Reader<'_> {
         let cast: Expr = parse_quote_spanned!(name.span()=> dim(#name) as usize);
         *expr = syn::parse_quote!((#cast));
         true
-    }
-}
-
-pub fn member_name(member: &Member) -> String {
-    match member {
-        Member::Named(name) => name.unraw().to_string(),
-        Member::Unnamed(position) => position.index.to_string(),
     }
 }

@@ -1,5 +1,6 @@
 //! Small questions about Rust's syntax that more than one step asks.
 
+use syn::ext::IdentExt;
 use syn::{BinOp, Expr, ExprLit, ExprMacro, ExprUnary, Ident, Lit, LitStr, Path, Stmt, UnOp};
 
 /// Looks through parentheses, and the invisible groups that `macro_rules!` leaves.
@@ -63,8 +64,13 @@ pub fn has_cfg(expr: &Expr) -> bool {
     is_conditional(attributes) || first.is_some_and(has_cfg)
 }
 
+/// The `cfg`s among `attributes`.
+pub fn conditions(attributes: &[syn::Attribute]) -> Vec<&syn::Attribute> {
+    attributes.iter().filter(|attribute| attribute.path().is_ident("cfg")).collect()
+}
+
 pub fn is_conditional(attributes: &[syn::Attribute]) -> bool {
-    attributes.iter().any(|attribute| attribute.path().is_ident("cfg"))
+    !conditions(attributes).is_empty()
 }
 
 pub fn is_array(expr: &Expr) -> bool {
@@ -239,4 +245,21 @@ pub fn tails_of(statements: &mut [Stmt]) -> Vec<&mut Expr> {
         *last = Stmt::Expr(Expr::Macro(ExprMacro { attrs: tail.attrs.clone(), mac: tail.mac.clone() }), None);
     }
     if let Stmt::Expr(tail, _) = last { tails(tail) } else { Vec::new() }
+}
+
+pub fn member_name(member: &syn::Member) -> String {
+    match member {
+        syn::Member::Named(name) => name.unraw().to_string(),
+        syn::Member::Unnamed(position) => position.index.to_string(),
+    }
+}
+
+/// A pattern without its type.
+pub fn untyped(pattern: &syn::Pat) -> &syn::Pat {
+    if let syn::Pat::Type(typed) = pattern { &typed.pat } else { pattern }
+}
+
+/// A variable that the user's code cannot see or shadow.
+pub fn hidden(name: &str) -> Ident {
+    Ident::new(name, proc_macro2::Span::mixed_site())
 }

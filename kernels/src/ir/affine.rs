@@ -43,6 +43,13 @@ impl Affine {
         (0..rank).map(Affine::of_loop).collect()
     }
 
+    /// Each of `count` loops, once only those in `order` are kept, in that order. The others are 0.
+    pub fn renumbering(order: &[usize], count: usize) -> Vec<Affine> {
+        let mut old = vec![Affine::default(); count];
+        order.iter().enumerate().for_each(|(new, &index)| old[index] = Affine::of_loop(new));
+        old
+    }
+
     /// The row-major position of the cell at `index`, in an array of `dims`.
     pub fn row_major(index: &[Affine], dims: &[usize]) -> Affine {
         index
@@ -88,6 +95,11 @@ impl Affine {
             Var::Loop(index) => loops[index].clone(),
             Var::Counter(_) => var.into(),
         })
+    }
+
+    /// [`compose`](Affine::compose) for each axis of an index map.
+    pub fn compose_all(index: &[Affine], loops: &[Affine]) -> Vec<Affine> {
+        index.iter().map(|axis| axis.compose(loops)).collect()
     }
 
     /// The value at one point.

@@ -99,6 +99,11 @@ impl Access {
         steps.fold(Affine::default(), |sum, step| sum + step)
     }
 
+    /// The same access, with loop `i` replaced by `loops[i]`.
+    pub fn composed(&self, loops: &[Affine]) -> Access {
+        Access { view: self.view.clone(), index: Affine::compose_all(&self.index, loops) }
+    }
+
     /// The conditions under which the cell lies inside the view.
     pub fn bounds(&self) -> impl Iterator<Item = Bound> + '_ {
         self.index.iter().zip(&self.view.dims).map(|(index, &size)| Bound { index: index.clone(), size })

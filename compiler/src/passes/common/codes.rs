@@ -1,7 +1,7 @@
 //! Finds the arrays that are *decoded*: floats that pointwise work makes of far fewer bytes of integer codes and
 //! float scales, as quantised weights are. Such an array should never be whole in memory.
 
-use crate::graph::{Graph, Id, Primitive};
+use crate::graph::{Graph, Id};
 
 /// How many times smaller than an array its sources are, at least.
 const COMPRESSION: f64 = 2.5;
@@ -58,9 +58,4 @@ impl Sources {
             && graph.dtype(id).is_float()
             && COMPRESSION * self.bytes as f64 <= as_floats
     }
-}
-
-/// What lies behind a node if that is a reshape, and otherwise the node.
-pub fn unshaped(graph: &Graph, id: Id) -> Id {
-    if let Primitive::Reshape = graph.node(id).primitive { graph.node(id).inputs[0] } else { id }
 }

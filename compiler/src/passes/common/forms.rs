@@ -100,3 +100,8 @@ pub fn product_operands(graph: &Graph, id: Id) -> Option<[Id; 2]> {
     let takes = |pair: &[Id; 2]| Product::takes(pair.map(|operand| graph.dtype(operand)), node.dtype, *fold);
     [[a, b], [a, own[1]], [own[0], b], own].into_iter().find(takes)
 }
+
+/// What lies behind a node if that is a reshape, and otherwise the node.
+pub fn unshaped(graph: &Graph, id: Id) -> Id {
+    if let Primitive::Reshape = graph.node(id).primitive { graph.node(id).inputs[0] } else { id }
+}

@@ -1,6 +1,6 @@
 //! Making, recognising and comparing nests.
 
-use einfach_kernels::ir::{Access, Affine, Kernel, Loop, Nest, Op, Product, Scalar, Store, Term, View};
+use einfach_kernels::ir::{Access, Affine, Kernel, Loop, Nest, Op, Product, Scalar, Store, Term, Var, View};
 
 use super::forms::{as_semiring, reuses_both};
 
@@ -36,16 +36,23 @@ pub fn copy(from: &View, to: &View) -> Kernel {
     copy_cells(&to.dims, whole(from), whole(to))
 }
 
-/// The source and the destination of a kernel that only copies a whole buffer.
-pub fn as_copy(kernel: &Kernel) -> Option<(&View, &View)> {
+/// The loops of a kernel that only moves cells, what it reads, and what it writes.
+pub fn as_move(kernel: &Kernel) -> Option<(&[Loop], &Access, &Access)> {
     let Kernel::Nest(nest) = kernel else { return None };
     let ([from], [to], [_]) = (&nest.reads[..], &nest.stores[..], &nest.term.instrs[..]) else { return None };
-    let to = Some(&to.access).filter(|_| to.fold.is_none() && nest.bounds.is_empty())?;
-    let is_whole = |access: &Access| {
-        access.view.dims.iter().map(|&size| Loop::from(size)).eq(nest.loops.iter().cloned())
-            && access.index == Affine::identity(nest.loops.len())
-    };
-    (is_whole(from) && is_whole(to)).then_some((&from.view, &to.view))
+    (to.fold.is_none() && nest.bounds.is_empty()).then_some((&nest.loops, from, &to.access))
+}
+
+/// Whether `index` visits each cell of `dims` at the point of `loops` with its own indices.
+pub fn covers(loops: &[Loop], dims: &[usize], index: &[Affine]) -> bool {
+    dims.iter().map(|&size| Loop::from(size)).eq(loops.iter().cloned())
+        && index == Affine::identity(dims.len())
+}
+
+/// The source and the destination of a kernel that only copies a whole buffer.
+pub fn as_copy(kernel: &Kernel) -> Option<(&View, &View)> {
+    let (loops, from, to) = as_move(kernel)?;
+    [from, to].iter().all(|it| covers(loops, &it.view.dims, &it.index)).then_some((&from.view, &to.view))
 }
 
 /// A nest as a product if it is one.
@@ -101,4 +108,17 @@ pub fn correspondence(first: &Nest, second: &Nest) -> Option<Vec<Affine>> {
     };
     let pairs = first.accesses().flat_map(|a| second.reads.iter().map(move |b| (a, b)));
     pairs.filter(|(a, b)| a.view == b.view).find_map(through)
+}
+
+/// Lets a loop run over the `length` positions that the counter of this `depth` chooses. Gives the count of that.
+pub fn cut_loop(nest: &mut Nest, own: usize, length: usize, depth: usize) -> usize {
+    let (start, mut point) =
+        (Affine::from(Var::Counter(depth)) * length as i64, Affine::identity(nest.loops.len()));
+    point[own] = start.clone() + Affine::of_loop(own);
+    nest.compose(&point);
+    let each = &mut nest.loops[own];
+    let (extent, is_ragged) = (each.extent, !each.extent.is_multiple_of(length));
+    let end = each.limit.take().or(is_ragged.then(|| Affine::constant(extent as i64)));
+    (each.extent, each.limit) = (length, end.map(|end| end - start));
+    extent.div_ceil(length)
 }

@@ -69,7 +69,25 @@ impl Outline {
             }
         }
     }
+
+    /// Replaces each task of one kernel by a task for each of the kernels that `rule` makes of it, if it applies.
+    pub fn replace_kernels(&mut self, rule: &Rule) {
+        self.rewrite(|tasks, around| {
+            let mut rewritten = Vec::with_capacity(tasks.len());
+            for task in tasks {
+                match task.only_kernel().and_then(|kernel| rule(kernel, around.draft)) {
+                    Some(kernels) => {
+                        rewritten.extend(kernels.into_iter().map(|kernel| Task::new(vec![kernel])))
+                    }
+                    None => rewritten.push(task),
+                }
+            }
+            rewritten
+        });
+    }
 }
+
+type Rule<'a> = dyn Fn(&Kernel, &mut Draft) -> Option<Vec<Kernel>> + 'a;
 
 impl Task {
     pub fn new(mut kernels: Vec<Kernel>) -> Task {

@@ -43,12 +43,7 @@ pub fn split_loop(reader: &mut Contraction, read: usize, reshaped: &[usize], sou
         return false;
     };
 
-    let mut loops = reader.loops.clone();
-    loops[split] /= inner;
-    loops.insert(split + 1, inner);
-    let mut old = Affine::identity(loops.len());
-    old[split] = Affine::of_loop(split) * inner as i64 + old.remove(split + 1);
-    reader.change_loops(loops, &old);
+    reader.split_loop(split, inner);
     reader.write = Affine::identity(reader.loops.len());
     true
 }

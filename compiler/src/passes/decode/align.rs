@@ -28,15 +28,12 @@ pub(super) fn align(
             (reader.loops[own] > inner).then_some((own, inner))
         };
         let (own, inner) = Affine::row_major(&reader.reads[read], reshaped).loops().find_map(inner_extent)?;
-        let (extent, mut loops) = (reader.loops[own], reader.loops.clone());
+        let extent = reader.loops[own];
         // Points past the end of a kept loop fall outside the result.
         if !extent.is_multiple_of(inner) && !reader.write.iter().flat_map(Affine::loops).any(|it| it.0 == own)
         {
             reader.bounds.push(Bound { index: Affine::of_loop(own), size: extent });
         }
-        loops.splice(own..=own, [extent.div_ceil(inner), inner]);
-        let mut old = Affine::identity(loops.len());
-        old[own] = Affine::of_loop(own) * inner as i64 + old.remove(own + 1);
-        reader.change_loops(loops, &old);
+        reader.split_loop(own, inner);
     }
 }

@@ -91,7 +91,7 @@ impl Factored {
             let read = |term: &mut Term, read: usize| {
                 let dtype =
                     sum.term.instrs.iter().find(|it| it.op == Op::Read(read)).expect("it is read").dtype;
-                let index = Vec::from_iter(sum.reads[read].iter().map(|axis| axis.compose(&point)));
+                let index = Affine::compose_all(&sum.reads[read], &point);
                 algebra::add(term, Op::Read(algebra::intern(&mut reads, (read, index))), dtype)
             };
             values = algebra::splice(&mut term, &sum.term, |axis| axis.compose(&point), read);

@@ -22,8 +22,8 @@ use self::align::align;
 use self::factor::Factored;
 pub(super) use self::tiles::decode_in_tiles;
 use super::common::algebra;
-use super::common::codes::{Sources, unshaped};
-use super::common::forms::{as_semiring, as_view, is_product};
+use super::common::codes::Sources;
+use super::common::forms::{as_semiring, as_view, is_product, unshaped};
 use crate::graph::{Contraction, Graph, Id, Node, Primitive, cell, cells, index_type};
 
 /// Up to so many uses of a cell, decoding it for each is as quick as passing it through a tile.
@@ -97,7 +97,7 @@ impl Pass<'_> {
             return algebra::add(term, Op::Read(read), self.source.dtype(id));
         };
         let read = |term: &mut Term, read: usize| {
-            let inner = work.reads[read].iter().map(|axis| axis.compose(&index)).collect();
+            let inner = Affine::compose_all(&work.reads[read], &index);
             self.cell(term, spliced, self.source.node(id).inputs[read], inner, true)
         };
         algebra::splice(term, &work.term, |axis| axis.compose(&index), read)[work.value.0]
@@ -185,7 +185,7 @@ impl Pass<'_> {
             point.push(axis.clone().unwrap_or_else(|| Affine::of_loop(loops.len())));
             loops.extend(axis.is_none().then_some(size));
         }
-        let point = part.map_or(point.clone(), |part| part.iter().map(|axis| axis.compose(&point)).collect());
+        let point = part.map_or(point.clone(), |part| Affine::compose_all(part, &point));
         let mut reader =
             Contraction::new(loops.clone(), vec![point, Affine::identity(loops.len())], Vec::new());
         let index = align(&mut reader, 0, source.dims(whole), source.dims(decoded))?;

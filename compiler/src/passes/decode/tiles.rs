@@ -1,13 +1,13 @@
 //! Decodes an operand of a product a few columns at a time, into a tile that the microkernel reads in place.
 
 use einfach_kernels::cost::{Machine, touched};
-use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Product, Repeat, Var};
+use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Product, Repeat};
 use rustc_hash::FxHashMap;
 
 use crate::graph::cells;
 use crate::passes::common::chain::names;
 use crate::passes::common::draft::{Draft, Home, buffer, bytes};
-use crate::passes::common::nests::{to_kernel, whole};
+use crate::passes::common::nests::{cut_loop, to_kernel, whole};
 use crate::passes::common::outline::{Outline, Surroundings, Task, count_readers};
 
 /// The columns of a tile: whole patches of every microkernel, and few, so that a small matrix has work for all threads.
@@ -93,8 +93,8 @@ fn tiled(
     for (at, &(axis, own)) in columns.iter().enumerate() {
         let inner = cells(&Vec::from_iter(columns[at + 1..].iter().map(|&(axis, _)| dims[axis])));
         dims[axis] = (most / inner).clamp(1, dims[axis]);
-        cut(&mut decoder, axis, dims[axis], depth + at);
-        counts.push(cut(&mut reader, own, dims[axis], depth + at));
+        cut_loop(&mut decoder, axis, dims[axis], depth + at);
+        counts.push(cut_loop(&mut reader, own, dims[axis], depth + at));
         if inner <= most || depth + counts.len() >= MOST_CUTS {
             break;
         }
@@ -106,7 +106,7 @@ fn tiled(
         !machine.is_gpu && cells(&counts) < ENOUGH_TILES && product.loops[row].extent >= 2 * ROWS
     }) {
         let extent = product.loops[row].extent;
-        counts.push(cut(&mut reader, row, extent.div_ceil(extent / ROWS), depth + counts.len()));
+        counts.push(cut_loop(&mut reader, row, extent.div_ceil(extent / ROWS), depth + counts.len()));
     }
     let tile =
         draft.add(if machine.is_gpu { Home::Workspace } else { Home::Scratch }, operand.view.dtype, &dims);
@@ -116,17 +116,4 @@ fn tiled(
     let repeated =
         |body, count| vec![Kernel::Repeat(Repeat { count, limit: None, parallel: !machine.is_gpu, body })];
     counts.into_iter().rev().fold(vec![Kernel::Nest(decoder), to_kernel(reader)], repeated).pop()
-}
-
-/// Lets a loop run over the `length` positions that the counter of this `depth` chooses. Gives the count of that.
-fn cut(nest: &mut Nest, own: usize, length: usize, depth: usize) -> usize {
-    let (start, mut point) =
-        (Affine::from(Var::Counter(depth)) * length as i64, Affine::identity(nest.loops.len()));
-    point[own] = start.clone() + Affine::of_loop(own);
-    nest.compose(&point);
-    let each = &mut nest.loops[own];
-    let (extent, is_ragged) = (each.extent, !each.extent.is_multiple_of(length));
-    let end = each.limit.take().or(is_ragged.then(|| Affine::constant(extent as i64)));
-    (each.extent, each.limit) = (length, end.map(|end| end - start));
-    extent.div_ceil(length)
 }

@@ -61,7 +61,7 @@ impl<'a> NestBuilder<'a> {
         let value = self.evaluate(&mut term, id, &self.point());
         let fold =
             Some(contraction.fold).filter(|_| !contraction.is_pointwise(graph, &node.inputs, &node.dims));
-        let store = Store { access: self.shifted(result), value, fold, accumulate: false };
+        let store = Store { access: result.composed(&self.point()), value, fold, accumulate: false };
         let mut nest = self.finish(id, node.dims.len(), term, store)?;
 
         let reads = node.inputs.iter().zip(&contraction.reads);
@@ -82,7 +82,7 @@ impl<'a> NestBuilder<'a> {
 
     /// The nest that puts each cell of `id` at `result`, or adds it there.
     pub fn placement(mut self, id: Id, result: Access, add: bool) -> Result<Nest, Straddle> {
-        let result = self.shifted(result);
+        let result = result.composed(&self.point());
         let (dims, mut term) = (self.sources.graph.dims(id), Term::default());
         let mut value = self.cell(&mut term, id, self.point());
         if add {
@@ -93,11 +93,6 @@ impl<'a> NestBuilder<'a> {
             value = term.cast(sum, dtype);
         }
         self.finish(id, dims.len(), term, Store { access: result, value, fold: None, accumulate: false })
-    }
-
-    fn shifted(&self, Access { view, index }: Access) -> Access {
-        let point = self.point();
-        Access { view, index: index.iter().map(|index| index.compose(&point)).collect() }
     }
 
     /// `id` is the node whose cells are its kept loops.
@@ -199,7 +194,7 @@ impl<'a> NestBuilder<'a> {
         let graph = self.sources.graph;
         let contraction = graph.contraction(id).expect("only contractions are inlined");
         let read = |term: &mut Term, read: usize| {
-            let index = contraction.reads[read].iter().map(|index| index.compose(point)).collect();
+            let index = Affine::compose_all(&contraction.reads[read], point);
             self.cell(term, graph.node(id).inputs[read], index)
         };
         algebra::splice(term, &contraction.term, |index| index.compose(point), read)[contraction.value.0]

@@ -27,9 +27,7 @@ impl Simplifier {
                 {
                     None
                 }
-                (_, Some((source, inner))) => {
-                    Some((source, inner.iter().map(|inner| inner.compose(&index)).collect()))
-                }
+                (_, Some((source, inner))) => Some((source, Affine::compose_all(inner, &index))),
                 (Primitive::Reshape, _) => {
                     let source = node.inputs[0];
                     reshapes::index_of_source(reader, &index, &node.dims, self.graph.dims(source))

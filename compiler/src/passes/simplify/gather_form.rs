@@ -34,7 +34,7 @@ pub(super) fn to_gather_form(contraction: &mut Contraction, dims: &[usize]) -> P
     for (axis, &size) in padded.iter().enumerate() {
         // An axis of size 1 keeps a loop, so that the result needs no reshape.
         if size == 1 {
-            contraction.write[axis] = add_loop(contraction, 1);
+            contraction.write[axis] = contraction.add_loop(1);
         }
         for (index, _) in digits(&contraction.write[axis]).into_iter().rev() {
             named += 1;
@@ -70,19 +70,6 @@ fn is_injective(contraction: &Contraction, axis: usize, size: usize) -> bool {
         && !contraction.can_fail(&Bound { index: index.clone(), size })
 }
 
-fn add_loop(contraction: &mut Contraction, extent: usize) -> Affine {
-    contraction.loops.push(extent);
-    Affine::of_loop(contraction.loops.len() - 1)
-}
-
-/// Replaces a loop by an expression of the others, and skips the points where that is out of the loop's range.
-fn eliminate(contraction: &mut Contraction, index: usize, with: Affine) {
-    contraction.bounds.push(Bound { index: Affine::of_loop(index), size: contraction.loops[index] });
-    let (mut loops, mut old) = (contraction.loops.clone(), Affine::identity(contraction.loops.len()));
-    (loops[index], old[index]) = (1, with);
-    contraction.change_loops(loops, &old);
-}
-
 /// Gives an axis of the write loops of its own, and returns the size that they cover.
 ///
 /// With `position = stride·long + rest = stride·block + phase`, the loop `long` is `block − shift` for a short range
@@ -90,32 +77,26 @@ fn eliminate(contraction: &mut Contraction, index: usize, with: Affine) {
 fn invert(contraction: &mut Contraction, axis: usize, size: usize, original: usize) -> usize {
     let index = contraction.write[axis].clone();
     let replaceable = index.loops().filter(|&(index, step)| index < original && step > 0);
-    let (mismatch, position, covered) = match replaceable.max_by_key(|&(index, _)| contraction.loops[index]) {
-        // Under a dilation, most shifts would meet no tap.
-        Some((_, 1)) if index.loops().filter(|(_, step)| step.abs() == 1).count() == 1 => {
-            let position = add_loop(contraction, size);
-            (index - position.clone(), position, size)
-        }
-        Some((long, stride)) if stride as usize <= size => {
+    let longest = replaceable.max_by_key(|&(index, _)| contraction.loops[index]);
+    // Under a dilation, most shifts would meet no tap.
+    let is_dilated = |stride| stride == 1 && index.loops().filter(|(_, step)| step.abs() == 1).count() == 1;
+    let (mismatch, position, covered) = match longest {
+        Some((long, stride)) if stride as usize <= size && !is_dilated(stride) => {
             let rest = index - Affine::of_loop(long) * stride;
             let (least, greatest) = rest.range(|var| contraction.extent(var));
             let [least, greatest] = [least, greatest].map(|end| end.div_euclid(stride.into()) as i64);
             let blocks = size.div_ceil(stride as usize);
-            let (block, phase) = (add_loop(contraction, blocks), add_loop(contraction, stride as usize));
-            let shift = add_loop(contraction, (greatest - least + 1) as usize) + least;
-            eliminate(contraction, long, block.clone() - shift.clone());
+            let (block, phase) = (contraction.add_loop(blocks), contraction.add_loop(stride as usize));
+            let shift = contraction.add_loop((greatest - least + 1) as usize) + least;
+            contraction.eliminate(long, block.clone() - shift.clone());
             (rest - shift * stride - phase.clone(), block * stride + phase, blocks * stride as usize)
         }
         _ => {
-            let position = add_loop(contraction, size);
+            let position = contraction.add_loop(size);
             (index - position.clone(), position, size)
         }
     };
     contraction.write[axis] = position;
-    let solvable = mismatch.loops().find(|&(index, step)| index < original && step.abs() == 1);
-    match solvable {
-        Some((solved, step)) => eliminate(contraction, solved, Affine::of_loop(solved) - mismatch * step),
-        None => contraction.bounds.push(Bound { index: mismatch, size: 1 }),
-    }
+    contraction.require_zero(mismatch, original);
     covered
 }

@@ -20,7 +20,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::gather_form::{Placement, to_gather_form};
 use self::sparse::Sparse;
 use super::common::algebra;
-use super::common::forms::as_fill;
+use super::common::forms::{as_fill, unshaped};
 use crate::graph::{Call, Contraction, Graph, Id, Node, Primitive, Ties, cells, chosen};
 
 pub(super) fn simplify(source: &Graph) -> Graph {
@@ -196,11 +196,7 @@ impl Simplifier {
     }
 
     fn reshape(&mut self, x: Id, dims: &[usize]) -> Id {
-        let x = if let Primitive::Reshape = self.graph.node(x).primitive {
-            self.graph.node(x).inputs[0]
-        } else {
-            x
-        };
+        let x = unshaped(&self.graph, x);
         if self.graph.dims(x) == dims {
             return x;
         }

@@ -114,10 +114,8 @@ fn totals(graph: &mut Graph, summands: Id, positions: &[Id], along: &[usize], pl
     let (dtype, dims) = graph.array_type(summands);
     let across: Vec<usize> = (0..dims.len()).filter(|axis| !along.contains(axis)).collect();
     let sizes = |axes: &[usize]| Vec::from_iter(axes.iter().map(|&axis| dims[axis]));
-    let of_row =
-        |axis| across.iter().position(|&own| own == axis).map_or_else(Affine::default, Affine::of_loop);
     let of_rows =
-        |&position: &Id| graph.view(position, &sizes(&across), (0..dims.len()).map(of_row).collect());
+        |&position: &Id| graph.view(position, &sizes(&across), Affine::renumbering(&across, dims.len()));
     let positions: Vec<Id> = positions.iter().map(of_rows).collect();
     let (_, slots) = graph.last_writers(&vec![None; places.len()], &positions, places);
     let slots = [graph.view(slots, &dims, Affine::of_loops(&across))];

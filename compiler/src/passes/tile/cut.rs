@@ -7,7 +7,7 @@ use super::stage::{Staging, stage};
 use super::tiling::{Axis, Tiling};
 use crate::passes::common::chain::{Member, names, sharers};
 use crate::passes::common::draft::{Draft, Home, buffer};
-use crate::passes::common::nests::{copy_cells, fill, store_each, whole};
+use crate::passes::common::nests::{copy_cells, cut_loop, fill, store_each, whole};
 
 pub(super) struct Cutter<'a> {
     pub tiling: Tiling,
@@ -36,12 +36,7 @@ impl Cutter<'_> {
             }
             let own: Vec<usize> = (0..loops.len()).filter(|&index| names(access, index)).collect();
             let dims: Vec<usize> = own.iter().map(|&index| loops[index].extent).collect();
-            let axis = |index| Affine::of_loop(own.iter().take_while(|&&it| it != index).count());
-            let axes: Vec<Affine> = (0..loops.len()).map(axis).collect();
-            let part = Access {
-                view: access.view.clone(),
-                index: access.index.iter().map(|it| it.compose(&axes)).collect(),
-            };
+            let part = access.composed(&Affine::renumbering(&own, loops.len()));
             access.view = self.draft.add(home, part.view.dtype, &dims);
             match position {
                 0 => before.push(copy_cells(&dims, part, whole(&access.view))),
@@ -57,19 +52,9 @@ impl Cutter<'_> {
         let mut after = Vec::new();
         for (number, Member { nest, .. }) in members.iter_mut().enumerate() {
             let own: Vec<Access> = nest.accesses().cloned().collect();
-            let mut points = Affine::identity(nest.loops.len());
             for (position, axis) in self.tiling.axes.iter().enumerate() {
-                let (index, start) = (axis.loops[number], self.counter(position) * axis.tile as i64);
-                nest.loops[index].extent = axis.tile;
-                let is_ragged = !axis.extent.is_multiple_of(axis.tile);
-                let end = nest.loops[index]
-                    .limit
-                    .take()
-                    .or(is_ragged.then(|| Affine::constant(axis.extent as i64)));
-                nest.loops[index].limit = end.map(|end| end - start.clone());
-                points[index] = start + Affine::of_loop(index);
+                cut_loop(nest, axis.loops[number], axis.tile, self.depth + position);
             }
-            nest.compose(&points);
             for (access, own) in nest.accesses_mut().zip(own) {
                 if let Some(tile) = tiles.get(&buffer(&own.view)) {
                     // Along a cut axis a tile starts at 0. Along the others it is whole.

@@ -49,13 +49,7 @@ impl Part {
             loops.extend(index.loops().map(|(index, _)| index));
         }
         loops.order_by(|&index| Some(index) == innermost);
-        let axis =
-            |index| loops.iter().position(|&own| own == index).map_or_else(Affine::default, Affine::of_loop);
-        let axes: Vec<Affine> = (0..nest.loops.len()).map(axis).collect();
-        let source = Access {
-            view: access.view.clone(),
-            index: access.index.iter().map(|index| index.compose(&axes)).collect(),
-        };
+        let source = access.composed(&Affine::renumbering(&loops, nest.loops.len()));
         let dims: Vec<usize> = loops.iter().map(|&index| nest.loops[index].extent).collect();
 
         let dense = View::dense(source.view.place, 0, source.view.dtype, &dims);

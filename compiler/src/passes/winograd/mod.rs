@@ -16,7 +16,7 @@ use self::window::{Side, Window};
 use super::common::chain::names;
 use super::common::draft::{Draft, bytes};
 use super::common::nests::{store_each, whole};
-use super::common::outline::{Outline, Task};
+use super::common::outline::Outline;
 
 /// For each of the four sums along a side, the factor of each cell.
 type Matrix = [&'static [f64]; 4];
@@ -29,21 +29,10 @@ const OF_POSITIONS: Matrix = [&[1.0, 0.0], &[1.0, 1.0], &[1.0, -1.0], &[0.0, -1.
 const MOST_TIME: f64 = 0.85;
 
 pub(super) fn shorten_windows(outline: &mut Outline, machine: &Machine) {
-    outline.rewrite(|tasks, around| {
-        let mut rewritten = Vec::with_capacity(tasks.len());
-        for task in tasks {
-            match task.only_kernel() {
-                Some(Kernel::Product(product))
-                    if let Some(window) = Window::of(product).filter(|it| pays(product, it, machine)) =>
-                {
-                    let kernels =
-                        Rewriter { product, window, draft: around.draft, kernels: Vec::new() }.kernels();
-                    rewritten.extend(kernels.into_iter().map(|kernel| Task::new(vec![kernel])));
-                }
-                _ => rewritten.push(task),
-            }
-        }
-        rewritten
+    outline.replace_kernels(&|kernel, draft| {
+        let Kernel::Product(product) = kernel else { return None };
+        let window = Window::of(product).filter(|it| pays(product, it, machine))?;
+        Some(Rewriter { product, window, draft, kernels: Vec::new() }.kernels())
     });
 }
 
@@ -89,7 +78,7 @@ impl Rewriter<'_> {
         }
 
         let (loops, kept, renamed) = self.loops(&[result, &of_image, other]);
-        let [a, b, c] = [&of_image, other, result].map(|access| composed(access, &renamed));
+        let [a, b, c] = [&of_image, other, result].map(|access| access.composed(&renamed));
         let loops = loops.into_iter().map(Into::into).collect();
         self.kernels.push(Kernel::Product(Box::new(Product {
             loops,
@@ -196,7 +185,7 @@ impl Rewriter<'_> {
                 Affine::of_loop(side.position) * (2 * dilation) + Affine::of_loop(side.tap) + step * dilation;
             point[side.tap] = Affine::constant(if side.is_reversed { 2 - tap } else { tap });
         }
-        composed(access, &point)
+        access.composed(&point)
     }
 
     /// Adds the nest from an array to its spectrum, or `back`.
@@ -205,7 +194,7 @@ impl Rewriter<'_> {
         let in_spectrum = |cell: usize| {
             let mut point = Affine::identity(self.product.loops.len());
             point.push(Affine::constant(cell as i64));
-            composed(spectrum, &point)
+            spectrum.composed(&point)
         };
         let sums: Vec<Access> = (0..16).map(in_spectrum).collect();
         let (loops, kept, renamed) = self.loops(&[&sums[0]]);
@@ -251,13 +240,6 @@ impl Rewriter<'_> {
             Kernel::Nest(verdict),
             Kernel::If { flag, then: direct, otherwise: Vec::new() },
         ]);
-    }
-}
-
-fn composed(access: &Access, point: &[Affine]) -> Access {
-    Access {
-        view: access.view.clone(),
-        index: access.index.iter().map(|index| index.compose(point)).collect(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Contractions whose loops stop at lengths.
 
-use einfach_kernels::ir::{Affine, Binary, Bound, Let, Op, Scalar, Val, Var};
+use einfach_kernels::ir::{Affine, Binary, Bound, Let, Op, Scalar, Val};
 
 use super::{Array, Builder, Number, Size, Target, capacities};
 use crate::graph::length::{below, lengths_in};
@@ -94,16 +94,7 @@ fn give_own_loop(contraction: &mut Contraction, axis: usize, capacity: usize) {
     if lengths_in(&contraction.write[axis]).next().is_none() {
         return;
     }
-    let position = Affine::of_loop(contraction.loops.len());
-    contraction.loops.push(capacity);
+    let (others, position) = (contraction.loops.len(), contraction.add_loop(capacity));
     let mismatch = std::mem::replace(&mut contraction.write[axis], position.clone()) - position;
-    let own = contraction.loops.len() - 1;
-    let Some((solved, _)) = mismatch.loops().find(|&(index, step)| index != own && step.abs() == 1) else {
-        return contraction.bounds.push(Bound { index: mismatch, size: 1 });
-    };
-    contraction.bounds.push(Bound { index: Affine::of_loop(solved), size: contraction.loops[solved] });
-    let (mut loops, mut old) = (contraction.loops.clone(), Affine::identity(own + 1));
-    let step = mismatch.coefficient(Var::Loop(solved));
-    (loops[solved], old[solved]) = (1, Affine::of_loop(solved) - mismatch * step);
-    contraction.change_loops(loops, &old);
+    contraction.require_zero(mismatch, others);
 }

@@ -3,8 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::resolve::Namespace;
-use super::{Definition, Function, Meaning, Method, Outline, Place};
+use super::{Definition, Function, Method, Outline, Place};
 
 impl Outline {
     /// The method of this name, if a value of the struct can mean no other.
@@ -41,10 +40,7 @@ impl Outline {
 
     /// The struct that `Self` is in an `impl` block.
     fn owner(&mut self, block: Place) -> Option<Definition> {
-        match self.resolve(block, &["Self".into()], Namespace::Type)? {
-            Meaning::Struct(owner) => Some(owner),
-            _ => None,
-        }
+        self.structure(block, &["Self".into()])
     }
 
     /// What stands before `self`.

@@ -8,7 +8,7 @@ use syn::{Expr, FnArg, GenericArgument, Pat, PathArguments, ReturnType};
 use super::resolve::Namespace;
 use super::{Definition, Meaning, Outline, Place, names};
 use crate::parse::declared::shape_of;
-use crate::parse::syntax::is_conditional;
+use crate::parse::syntax::{is_conditional, member_name};
 
 /// How many constants deep a value is followed.
 const MOST_CONSTANTS_DEEP: usize = 8;
@@ -123,11 +123,9 @@ impl Outline {
             let parsed = syn::parse_str::<syn::ItemStruct>(self.text(owner)).ok();
             let parsed =
                 parsed.filter(|parsed| !parsed.fields.iter().any(|field| is_conditional(&field.attrs)));
-            let field = |(position, field): (usize, &syn::Field)| {
-                let name = field.ident.as_ref().map_or(position.to_string(), |name| name.unraw().to_string());
-                (name, self.ty(owner.place, &field.ty))
-            };
-            let fields = parsed.iter().flat_map(|parsed| &parsed.fields).enumerate().map(field).collect();
+            let all = parsed.iter().flat_map(|parsed| parsed.fields.members().zip(&parsed.fields));
+            let fields =
+                all.map(|(member, field)| (member_name(&member), self.ty(owner.place, &field.ty))).collect();
             self.fields.insert(owner, fields);
         }
         self.fields[&owner].clone()

@@ -178,11 +178,7 @@ fn lay_out(graph: &mut Graph, space: &Space, x: Id, padding: Id) -> Checked<Id> 
     let terms = if is_inside(&space.operands[0], graph.dims(x), &space.loops) {
         let moved: Vec<usize> =
             (0..order.len()).filter_map(|old| order.iter().position(|&at| at == old)).collect();
-        graph.view(
-            x,
-            &dims,
-            space.operands[0].iter().map(|index| index.compose(&Affine::of_loops(&moved))).collect(),
-        )
+        graph.view(x, &dims, Affine::compose_all(&space.operands[0], &Affine::of_loops(&moved)))
     } else {
         let unfolded = Space { result: Affine::of_loops(&order), dims: dims.clone(), ..space.clone() };
         let (terms, inside) = (graph.copy(&unfolded, x), graph.count(&unfolded, &[x], DType::Bool));

@@ -316,10 +316,7 @@ impl Space {
             }
         }
         if gone.contains(&true) {
-            let mut renamed = vec![Affine::default(); count];
-            for (name, axis) in (0..count).filter(|&axis| !gone[axis]).enumerate() {
-                renamed[axis] = Affine::of_loop(name);
-            }
+            let renamed = Affine::renumbering(&Vec::from_iter((0..count).filter(|&axis| !gone[axis])), count);
             let mut gone = gone.into_iter();
             self.axes.retain(|_| gone.next() == Some(false));
             self.affines().for_each(|affine| *affine = affine.compose(&renamed));

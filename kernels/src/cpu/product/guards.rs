@@ -147,12 +147,11 @@ fn by_loops(operand: &Access, bounds: &[Bound], loops: &[Loop]) -> Coordinates {
     let address = operand.address();
     let mut named: Vec<usize> = (0..loops.len()).filter(|&index| names(operand, index)).collect();
     named.order_by(|&index| std::cmp::Reverse(address.coefficient(Var::Loop(index)).unsigned_abs()));
-    let mut renamed = vec![Affine::default(); loops.len()];
-    named.iter().enumerate().for_each(|(position, &index)| renamed[index] = Affine::of_loop(position));
+    let renamed = Affine::renumbering(&named, loops.len());
     Coordinates {
         dims: named.iter().map(|&index| loops[index].extent).collect(),
-        index: named.iter().map(|&index| Affine::of_loop(index)).collect(),
-        source: operand.index.iter().map(|index| index.compose(&renamed)).collect(),
+        index: Affine::of_loops(&named),
+        source: Affine::compose_all(&operand.index, &renamed),
         bounds: bounds
             .iter()
             .map(|bound| Bound { index: bound.index.compose(&renamed), size: bound.size })

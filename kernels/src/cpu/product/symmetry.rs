@@ -2,7 +2,7 @@
 
 use super::layout::Layout;
 use super::transfer::{TO, moved};
-use crate::ir::{Access, Affine, Bound, Nest, Product, Store, Term};
+use crate::ir::{Affine, Bound, Nest, Product, Store, Term};
 
 /// Below these, copying half of the result takes about as long as computing it.
 const SHALLOWEST: usize = 64;
@@ -14,11 +14,8 @@ pub(super) fn mirror(product: &Product, layout: &Layout) -> Option<Nest> {
     let ([row], [column]) = (&layout.roles.rows[..], &layout.roles.columns[..]) else { return None };
     let mut exchanged = Affine::identity(product.loops.len());
     exchanged.swap(row.index, column.index);
-    let mirrored = |access: &Access| Access {
-        view: access.view.clone(),
-        index: access.index.iter().map(|index| index.compose(&exchanged)).collect(),
-    };
-    let is_symmetric = row.extent == column.extent && mirrored(&product.operands[0]) == product.operands[1];
+    let is_symmetric =
+        row.extent == column.extent && product.operands[0].composed(&exchanged) == product.operands[1];
     if !is_symmetric || product.accumulate || row.extent < FEWEST_ROWS || layout.sizes()[1] < SHALLOWEST {
         return None;
     }
@@ -30,7 +27,7 @@ pub(super) fn mirror(product: &Product, layout: &Layout) -> Option<Nest> {
         loops: product.loops[..product.kept].to_vec(),
         kept: product.kept,
         // It reads only cells that it does not write.
-        reads: vec![mirrored(&access)],
+        reads: vec![access.composed(&exchanged)],
         bounds: vec![past],
         term,
         stores: vec![Store { access, value, fold: None, accumulate: false }],

@@ -58,9 +58,7 @@ impl Mask {
                 has_column |= intern(&mut named, index) == 0;
             }
         });
-        let renamed =
-            |index| named.iter().position(|&own| own == index).map_or_else(Affine::default, Affine::of_loop);
-        condition.compose(&Vec::from_iter((0..nest.loops.len()).map(renamed)));
+        condition.compose(&Affine::renumbering(&named, nest.loops.len()));
         condition.loops = named.iter().map(|&index| Loop::from(nest.loops[index].extent)).collect();
         condition.loops[0] = nest.loops[column].clone();
         has_column.then_some(condition)

@@ -80,12 +80,8 @@ pub(super) fn kernels(fourier: Fourier, source: &[Access], result: &View, site: 
                 counts.push(rounds);
             }
         }
-        let [source, target] = [source, &target].map(|parts| {
-            let index = |access: &Access| access.index.iter().map(|it| it.compose(&points)).collect();
-            Vec::from_iter(
-                parts.iter().map(|access| Access { view: access.view.clone(), index: index(access) }),
-            )
-        });
+        let [source, target] =
+            [source, &target].map(|parts| Vec::from_iter(parts.iter().map(|it| it.composed(&points))));
         // A buffer's innermost axis is the one that vectors run along.
         let innermost = across.filter(|&other| extents[other] >= FEWEST_ROWS / 2).unwrap_or(axis);
         let mut order = Vec::from_iter(0..dims.len());

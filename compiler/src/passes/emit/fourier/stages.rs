@@ -84,10 +84,7 @@ impl Stages<'_> {
     fn moved(&self, access: &Access, position: Affine) -> Access {
         let mut loops = Affine::identity(self.extents.len());
         loops[self.fourier.axis] = position;
-        Access {
-            view: access.view.clone(),
-            index: access.index.iter().map(|it| it.compose(&loops)).collect(),
-        }
+        access.composed(&loops)
     }
 
     fn at(&self, line: &Line, position: Affine) -> Line {
