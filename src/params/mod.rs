@@ -222,9 +222,11 @@ impl Params {
     /// The entries whose full names pass `keep`. Differentiate by them, or give them to an optimiser, to train no others.
     #[must_use]
     pub fn filter(&self, mut keep: impl FnMut(&str) -> bool) -> Params {
-        let mut kept = self.with_entries(
-            self.in_scope().filter(|(name, _)| keep(name)).map(|(name, entry)| (name, entry.clone())),
-        );
+        self.filtered(&mut keep)
+    }
+
+    fn filtered(&self, keep: &mut dyn FnMut(&str) -> bool) -> Params {
+        let mut kept = self.with_entries(&mut |name, entry| keep(name).then(|| entry.clone()));
         Arc::make_mut(&mut kept.foreign).retain(|name, _| name.starts_with(&self.prefix) && keep(name));
         kept
     }
@@ -235,9 +237,9 @@ impl Params {
     /// `running_mean`, `running_var` and `num_batches_tracked` are statistics already.
     #[must_use]
     pub fn with_state(&self, mut is_state: impl FnMut(&str) -> bool) -> Params {
-        self.with_entries(self.in_scope().map(|(name, entry)| {
-            (name, Entry { tensor: entry.tensor.clone(), is_state: entry.is_state || is_state(name) })
-        }))
+        self.with_entries(&mut |name, entry| {
+            Some(Entry { tensor: entry.tensor.clone(), is_state: entry.is_state || is_state(name) })
+        })
     }
 
     #[track_caller]
@@ -287,8 +289,20 @@ impl Params {
         from_prefix.take_while(|(name, _)| name.starts_with(&self.prefix))
     }
 
-    fn with_entries<'a>(&self, entries: impl Iterator<Item = (&'a Arc<str>, Entry)>) -> Params {
-        let entries = Arc::new(entries.map(|(name, entry)| (name.clone(), entry)).collect());
+    fn add_loaded(&mut self, name: String, tensor: Tensor) {
+        let last = name.rsplit('.').next();
+        let is_state = matches!(last, Some("running_mean" | "running_var" | "num_batches_tracked"))
+            || name.contains(INFIX);
+        match Foreign::in_place_of(&tensor) {
+            Some(entry) => self.set_aside(name.into(), entry),
+            None => self.insert(name.into(), tensor, is_state),
+        }
+    }
+
+    /// With what `new` makes of each entry in scope.
+    fn with_entries(&self, new: &mut dyn FnMut(&str, &Entry) -> Option<Entry>) -> Params {
+        let entries = self.in_scope().filter_map(|(name, entry)| Some((name.clone(), new(name, entry)?)));
+        let entries = Arc::new(entries.collect());
         Params { entries, ..self.clone() }
     }
 
@@ -332,16 +346,7 @@ fn missing<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Error {
 /// Adds or replaces tensors by their full names, such as a new head for a loaded model.
 impl<Name: Into<String>> Extend<(Name, Tensor)> for Params {
     fn extend<I: IntoIterator<Item = (Name, Tensor)>>(&mut self, named: I) {
-        for (name, tensor) in named {
-            let name: String = name.into();
-            let last = name.rsplit('.').next();
-            let is_state = matches!(last, Some("running_mean" | "running_var" | "num_batches_tracked"))
-                || name.contains(INFIX);
-            match Foreign::in_place_of(&tensor) {
-                Some(entry) => self.set_aside(name.into(), entry),
-                None => self.insert(name.into(), tensor, is_state),
-            }
-        }
+        named.into_iter().for_each(|(name, tensor)| self.add_loaded(name.into(), tensor));
     }
 }
 
@@ -380,9 +385,9 @@ impl Tree for Params {
     }
 
     fn rebuild(&self, f: &mut dyn FnMut(&Tensor) -> Tensor) -> Params {
-        let rebuilt = |(name, entry): (_, &Entry)| {
-            (name, Entry { tensor: f(self.current(entry)), is_state: entry.is_state })
-        };
-        Params { lost_update: Arc::default(), ..self.with_entries(self.in_scope().map(rebuilt)) }
+        let rebuilt = self.with_entries(&mut |_, entry| {
+            Some(Entry { tensor: f(self.current(entry)), is_state: entry.is_state })
+        });
+        Params { lost_update: Arc::default(), ..rebuilt }
     }
 }

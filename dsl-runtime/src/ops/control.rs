@@ -266,14 +266,18 @@ impl Body {
     /// `tree`, in which each float without a type has that of its counterpart in `like`, if that is a float tensor.
     fn typed_like<T: Tree>(&self, tree: &T, like: &T) -> T {
         let mut types = like.tensors().into_iter().map(|model| model.ty());
-        tree.map(|tensor| match (tensor.ty(), types.next()) {
+        tree.map(|tensor| self.typed_as(tensor, types.next()))
+    }
+
+    fn typed_as(&self, tensor: &Tensor, model: Option<Type>) -> Tensor {
+        match (tensor.ty(), model) {
             (ty @ (Type::Float | Type::Complex), Some(Type::Of(dtype)))
                 if dtype.is_complex() || dtype.is_float() && ty == Type::Float =>
             {
                 Tensor::build_at(Operation::Cast(dtype), [tensor.clone()].into_iter().collect(), self.at)
             }
             _ => tensor.clone(),
-        })
+        }
     }
 
     /// Adds results.
