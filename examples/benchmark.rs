@@ -12,8 +12,8 @@ use einfach::prelude::*;
 #[derive(Parser)]
 struct Arguments {
     /// `cpu`, `vulkan` or `vulkan:N` [default: the best Vulkan device]
-    #[arg(long, default_value = "vulkan", hide_default_value = true)]
-    device: Device,
+    #[arg(long)]
+    device: Option<Device>,
     /// The side of the matrices [default: the least power of two, up to 4096, whose product takes 20 ms]
     #[arg(long, value_parser = clap::value_parser!(u16).range(64..))]
     size: Option<u16>,
@@ -155,6 +155,8 @@ fn naive_times(device: &Device, size: usize) -> anyhow::Result<Vec<f64>> {
 
 fn main() -> anyhow::Result<()> {
     let Arguments { device, size, seconds } = Arguments::parse();
+    let device =
+        device.map_or_else(Device::vulkan, Ok).context("there is no GPU; `--device cpu` measures the CPU")?;
     let size = size.map_or_else(|| fitting_size(&device), |size| Ok(size.into()))?;
     let workloads = Workload::all(size);
     if seconds {
