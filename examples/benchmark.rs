@@ -155,8 +155,10 @@ fn naive_times(device: &Device, size: usize) -> anyhow::Result<Vec<f64>> {
 
 fn main() -> anyhow::Result<()> {
     let Arguments { device, size, seconds } = Arguments::parse();
-    let device =
-        device.map_or_else(Device::vulkan, Ok).context("there is no GPU; `--device cpu` measures the CPU")?;
+    let device = match device {
+        Some(device) => device,
+        None => Device::vulkan().context("there is no GPU; `--device cpu` measures the CPU")?,
+    };
     let size = size.map_or_else(|| fitting_size(&device), |size| Ok(size.into()))?;
     let workloads = Workload::all(size);
     if seconds {
