@@ -6,7 +6,7 @@
 use einfach_kernels::cost::Machine;
 use einfach_kernels::ir::{Access, Affine, Kernel, Let, Var, View};
 
-use super::common::chain::{Member, names};
+use super::common::chain::Member;
 use super::common::draft::{Home, buffer};
 use super::common::masks::{Search, Sites, Skip};
 use super::common::nests::fill;
@@ -66,7 +66,7 @@ fn narrow(body: &mut Vec<Kernel>, mut sites: Sites, machine: &Machine) -> Option
         if let Some(&(_, column)) = skip.narrowing.loops.iter().find(|narrowed| narrowed.0 == number) {
             let nest = &mut member.nest;
             // A tile that only narrowed loops touch holds the window at its start, where it stays in cache.
-            let stores = nest.stores.iter().filter(|store| !store.accumulate && names(&store.access, column));
+            let stores = nest.stores.iter().filter(|store| !store.accumulate && store.access.names(column));
             packed.extend(
                 stores.map(|store| buffer(&store.access.view)).filter(|&own| draft.buffers[own].is_tile),
             );

@@ -99,6 +99,11 @@ impl Access {
         steps.fold(Affine::default(), |sum, step| sum + step)
     }
 
+    /// Whether it depends on the loop `index`.
+    pub fn names(&self, index: usize) -> bool {
+        self.index.iter().any(|axis| axis.coefficient(Var::Loop(index)) != 0)
+    }
+
     /// The same access, with loop `i` replaced by `loops[i]`.
     pub fn composed(&self, loops: &[Affine]) -> Access {
         Access { view: self.view.clone(), index: Affine::compose_all(&self.index, loops) }

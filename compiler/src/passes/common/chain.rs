@@ -92,8 +92,3 @@ pub fn largest(members: &[Member]) -> (usize, &Access) {
     own.max_by_key(|(_, access)| (access.view.cells(), access.view.dtype.size()))
         .expect("every member stores")
 }
-
-/// Whether an access depends on the loop `index`.
-pub fn names(access: &Access, index: usize) -> bool {
-    access.index.iter().any(|axis| axis.loops().any(|(own, _)| own == index))
-}

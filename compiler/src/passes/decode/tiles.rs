@@ -5,7 +5,6 @@ use einfach_kernels::ir::{Access, Affine, Kernel, Nest, Product, Repeat};
 use rustc_hash::FxHashMap;
 
 use crate::graph::cells;
-use crate::passes::common::chain::names;
 use crate::passes::common::draft::{Draft, Home, buffer, bytes};
 use crate::passes::common::nests::{cut_loop, to_kernel, whole};
 use crate::passes::common::outline::{Outline, Surroundings, Task, count_readers};
@@ -79,7 +78,7 @@ fn tiled(
     (operand.view == decoder.stores[0].access.view && operand.index.iter().zip(&dims).all(is_whole))
         .then_some(())?;
     let column = |axis: usize| {
-        Some((axis, operand.index[axis].as_loop().filter(|&own| own < product.kept && !names(other, own))?))
+        Some((axis, operand.index[axis].as_loop().filter(|&own| own < product.kept && !other.names(own))?))
     };
     let columns = Vec::from_iter((0..dims.len()).filter(|&axis| dims[axis] > 1).filter_map(column));
     let most = match machine.is_gpu {
@@ -101,7 +100,7 @@ fn tiled(
     }
     counts.first()?;
     let rows =
-        (0..product.kept).filter(|&row| !names(operand, row)).max_by_key(|&row| product.loops[row].extent);
+        (0..product.kept).filter(|&row| !operand.names(row)).max_by_key(|&row| product.loops[row].extent);
     if let Some(row) = rows.filter(|&row| {
         !machine.is_gpu && cells(&counts) < ENOUGH_TILES && product.loops[row].extent >= 2 * ROWS
     }) {

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::stage::{Staging, stage};
 use super::tiling::{Axis, Tiling};
-use crate::passes::common::chain::{Member, names, sharers};
+use crate::passes::common::chain::{Member, sharers};
 use crate::passes::common::draft::{Draft, Home, buffer};
 use crate::passes::common::nests::{copy_cells, cut_loop, fill, store_each, whole};
 
@@ -34,7 +34,7 @@ impl Cutter<'_> {
             if self.draft.buffers[buffer(&access.view)].is_tile {
                 continue;
             }
-            let own: Vec<usize> = (0..loops.len()).filter(|&index| names(access, index)).collect();
+            let own: Vec<usize> = (0..loops.len()).filter(|&index| access.names(index)).collect();
             let dims: Vec<usize> = own.iter().map(|&index| loops[index].extent).collect();
             let part = access.composed(&Affine::renumbering(&own, loops.len()));
             access.view = self.draft.add(home, part.view.dtype, &dims);

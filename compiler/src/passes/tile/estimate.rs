@@ -6,7 +6,7 @@ use einfach_kernels::ir::{Access, Var};
 use rustc_hash::FxHashMap;
 
 use super::tiling::{Axis, Tiling, is_of_groups};
-use crate::passes::common::chain::{Member, largest, names, sharers};
+use crate::passes::common::chain::{Member, largest, sharers};
 use crate::passes::common::draft::{buffer, bytes, least_tiled};
 
 /// How many times a product moves an operand that it packs.
@@ -112,7 +112,7 @@ impl Estimator<'_> {
                 let in_memory = self.in_memory(member, access) * scattering(tiling, number, member, access);
                 time += cached * size * in_tile + (1.0 - cached) * in_memory;
                 // What is the same along a cut axis is visited again in each round of it.
-                let visits = rounds(&|axis| !names(access, axis.loops[number]));
+                let visits = rounds(&|axis| !access.names(axis.loops[number]));
                 let again = size * (visits - 1.0) * machine.byte_time(size * visits / all);
                 time += again * if member.is_product() && !machine.is_gpu { PACKING } else { 1.0 };
             }

@@ -5,7 +5,7 @@ use einfach_kernels::ir::Access;
 
 use super::labels::Labels;
 use crate::passes::common::algebra;
-use crate::passes::common::chain::{Member, largest, names, sharers};
+use crate::passes::common::chain::{Member, largest, sharers};
 use crate::passes::common::draft::bytes;
 use einfach_kernels::cost::Machine;
 
@@ -142,16 +142,15 @@ impl Tiling {
             cut.map_or(member.nest.loops[other].extent, |axis| axis.tile)
         };
         let reuse = |access: &Access| {
-            let others =
-                (0..member.nest.loops.len()).filter(|&other| other != index && !names(access, other));
+            let others = (0..member.nest.loops.len()).filter(|&other| other != index && !access.names(other));
             others.map(length).fold(1, usize::saturating_mul).max(1)
         };
-        member.nest.accesses().filter(|access| !names(access, index)).map(reuse).min()
+        member.nest.accesses().filter(|access| !access.names(index)).map(reuse).min()
     }
 
     /// The positions in `axes` of those that a member's store folds.
     pub fn folded_axes(&self, member: usize, store: &Access) -> Vec<usize> {
-        (0..self.axes.len()).filter(|&axis| !names(store, self.axes[axis].loops[member])).collect()
+        (0..self.axes.len()).filter(|&axis| !store.names(self.axes[axis].loops[member])).collect()
     }
 
     /// Whether a store that folds across tiles is small enough to get one result from each, to be folded afterwards.
@@ -184,7 +183,7 @@ fn completes_in_tiles(members: &[Member], loops: &[usize]) -> bool {
             .nest
             .stores
             .iter()
-            .all(|store| names(&store.access, index) || sharers(members, &store.access).count() == 1)
+            .all(|store| store.access.names(index) || sharers(members, &store.access).count() == 1)
     })
 }
 
@@ -194,7 +193,7 @@ fn is_folded_along(members: &[Member], loops: &[usize]) -> bool {
 
 /// Whether a product has an array that is the same all along these loops.
 fn is_reused_along(members: &[Member], loops: &[usize]) -> bool {
-    let lacks = |member: &Member, index| member.nest.accesses().any(|access| !names(access, index));
+    let lacks = |member: &Member, index| member.nest.accesses().any(|access| !access.names(index));
     members.iter().zip(loops).any(|(member, &index)| member.is_product() && lacks(member, index))
 }
 

@@ -13,7 +13,6 @@ use einfach_kernels::ir::{
 use einfach_kernels::{DType, Sorting};
 
 use self::window::{Side, Window};
-use super::common::chain::names;
 use super::common::draft::{Draft, bytes};
 use super::common::nests::{store_each, whole};
 use super::common::outline::Outline;
@@ -107,7 +106,7 @@ impl Rewriter<'_> {
                 order.push(index);
             }
         }
-        let kept = order.iter().take_while(|&&index| names(accesses[0], index)).count();
+        let kept = order.iter().take_while(|&&index| accesses[0].names(index)).count();
         (order.into_iter().map(|index| self.extent(index)).collect(), kept, renamed)
     }
 
@@ -128,8 +127,8 @@ impl Rewriter<'_> {
     fn spectrum(&mut self, access: &Access) -> Access {
         let ([rows, columns], cell) = (self.window.sides, self.product.loops.len());
         let (inner, outer): (Vec<usize>, _) =
-            self.other_loops(access).into_iter().partition(|&index| names(self.window.taps, index));
-        let order = match names(access, rows.position) {
+            self.other_loops(access).into_iter().partition(|&index| self.window.taps.names(index));
+        let order = match access.names(rows.position) {
             true => {
                 [&outer, &[rows.position, rows.tap, cell, columns.position, columns.tap][..], &inner].concat()
             }
@@ -179,7 +178,7 @@ impl Rewriter<'_> {
     fn cell(&self, access: &Access, steps: [usize; 2]) -> Access {
         let mut point = Affine::identity(self.product.loops.len());
         for (side, step) in self.window.sides.iter().zip(steps.map(|step| step as i64)) {
-            let is_along_positions = names(access, side.position);
+            let is_along_positions = access.names(side.position);
             let (dilation, tap) = (side.dilation as i64, if is_along_positions { 0 } else { step });
             point[side.position] =
                 Affine::of_loop(side.position) * (2 * dilation) + Affine::of_loop(side.tap) + step * dilation;

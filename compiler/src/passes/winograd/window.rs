@@ -3,8 +3,6 @@
 use einfach_kernels::DType;
 use einfach_kernels::ir::{Access, Affine, Fold, Product, Var};
 
-use crate::passes::common::chain::names;
-
 /// One axis of the window: an index `position + dilation × tap + start`, where the taps may run backwards.
 #[derive(Clone, Copy)]
 pub struct Side {
@@ -90,8 +88,8 @@ impl<'a> Window<'a> {
             [(image, side.tap), (image, side.position), (taps, side.tap), (positions, side.position)]
                 .iter()
                 .all(|&(access, own)| once(access, own))
-                && !names(taps, side.position)
-                && !names(positions, side.tap)
+                && !taps.names(side.position)
+                && !positions.names(side.tap)
                 && is_outer(image)
                 && is_outer(positions)
         };

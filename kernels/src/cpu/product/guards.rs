@@ -54,7 +54,7 @@ impl Guards {
                 continue;
             }
             let owners = product.operands.each_ref().map(|operand| operand.bounds().any(|own| own == bound));
-            let names_all = |operand: &Access| bound.index.loops().all(|(index, _)| names(operand, index));
+            let names_all = |operand: &Access| bound.index.loops().all(|(index, _)| operand.names(index));
             if owners.contains(&true) {
                 padding
                     .iter_mut()
@@ -85,10 +85,6 @@ impl Guards {
             _ => None,
         }
     }
-}
-
-pub(super) fn names(access: &Access, index: usize) -> bool {
-    access.index.iter().any(|position| position.coefficient(Var::Loop(index)) != 0)
 }
 
 /// The coordinates of a copy.
@@ -145,7 +141,7 @@ fn by_axes(operand: &Access, bounds: &[Bound], loops: &[Loop]) -> Option<Coordin
 /// One cell for each point of the loops that the operand names.
 fn by_loops(operand: &Access, bounds: &[Bound], loops: &[Loop]) -> Coordinates {
     let address = operand.address();
-    let mut named: Vec<usize> = (0..loops.len()).filter(|&index| names(operand, index)).collect();
+    let mut named: Vec<usize> = (0..loops.len()).filter(|&index| operand.names(index)).collect();
     named.order_by(|&index| std::cmp::Reverse(address.coefficient(Var::Loop(index)).unsigned_abs()));
     let renamed = Affine::renumbering(&named, loops.len());
     Coordinates {

@@ -7,7 +7,6 @@
 
 use std::ops::Range;
 
-use super::guards::names;
 use crate::cpu::arithmetic::within;
 use crate::ir::{Affine, Bound, Product, Var};
 
@@ -69,14 +68,14 @@ pub(super) fn cut(product: &Product, counters: &[usize]) -> Option<Vec<Product>>
             .product()
     };
     let first = windows.first()?.position;
-    let weights = product.operands.iter().chain([&product.result]).find(|access| !names(access, first))?;
+    let weights = product.operands.iter().chain([&product.result]).find(|access| !access.names(first))?;
     // The padded copy also widens half precision, once rather than for each tap.
     let widens = product.operands.iter().any(|operand| operand.view.dtype != product.result.view.dtype);
     if widens
         || count > MOST_REGIONS
         || loops.windows(2).any(|pair| pair[0] == pair[1])
         || points(&|_| true) < count * LEAST_POINTS
-        || points(&|index| !names(weights, index)) < count * LEAST_POSITIONS
+        || points(&|index| !weights.names(index)) < count * LEAST_POSITIONS
     {
         return None;
     }

@@ -1,6 +1,5 @@
 //! The nests around a product, which move cells between its arrays and its temporary memory.
 
-use super::guards::names;
 use super::layout::{C, Layout};
 use super::walk::Axis;
 use crate::Sorting;
@@ -92,8 +91,7 @@ pub(super) fn dense_copy(product: &Product, which: usize, mut axes: Vec<Axis>) -
     let dims: Vec<usize> = axes.iter().rev().map(|axis| axis.extent).collect();
     let index = axes.iter().rev().map(|axis| Affine::of_loop(axis.index)).collect();
     let copy = Access { view: View::dense(TO, 0, operand.view.dtype, &dims), index };
-    let own = |(index, each): (usize, &Loop)| if names(&copy, index) { each.clone() } else { 1.into() };
-    let loops = product.loops.iter().enumerate().map(own).collect();
+    let loops = own_loops(product, &copy);
     let mut nest = fold_into(copy, product.fold, moved(operand, FROM), loops, product.loops.len());
     nest.stores[0].fold = None;
     nest
@@ -101,13 +99,12 @@ pub(super) fn dense_copy(product: &Product, which: usize, mut axes: Vec<Axis>) -
 
 /// Folds all cells of one operand into one.
 pub(super) fn extreme(product: &Product, operand: &Access) -> Nest {
-    let own = |(index, each): (usize, &Loop)| if names(operand, index) { each.clone() } else { 1.into() };
     let cell = Access { view: View::dense(TO, 0, product.result.view.dtype, &[]), index: Vec::new() };
-    fold_into(
-        cell,
-        product.fold,
-        moved(operand, FROM),
-        product.loops.iter().enumerate().map(own).collect(),
-        0,
-    )
+    fold_into(cell, product.fold, moved(operand, FROM), own_loops(product, operand), 0)
+}
+
+/// The loops of a product, of which those that `access` does not name run once.
+fn own_loops(product: &Product, access: &Access) -> Vec<Loop> {
+    let own = |(index, each): (usize, &Loop)| if access.names(index) { each.clone() } else { 1.into() };
+    product.loops.iter().enumerate().map(own).collect()
 }

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::Search;
 use super::mask::Mask;
-use crate::passes::common::chain::names;
 use crate::passes::common::draft::buffer;
 
 /// The loops that need only run inside the window of a mask.
@@ -71,7 +70,7 @@ impl Search<'_> {
                         nest.stores.iter().enumerate().filter(|(_, store)| needed(store) != Some(column))
                     {
                         let value = outside.as_ref()?.1[position]?;
-                        let has_cells = !store.accumulate && names(&store.access, column);
+                        let has_cells = !store.accumulate && store.access.names(column);
                         if store.fold.is_some_and(|fold| fold.neutral(value.dtype).to_f64() != value.to_f64())
                             || has_cells && (!self.may_fill || (self.is_local)(&store.access.view))
                         {

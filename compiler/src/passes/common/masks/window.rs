@@ -14,7 +14,6 @@ use super::mask::Mask;
 use crate::graph::cell::Cell;
 use crate::graph::length::as_length;
 use crate::passes::common::algebra;
-use crate::passes::common::chain::names;
 use crate::passes::common::draft::{Draft, Home};
 use crate::passes::common::nests::{prune, whole};
 
@@ -158,10 +157,10 @@ impl<'t> Builder<'_, '_, 't> {
             return Interval::new(exact, exact);
         }
         // The loops are the block if it matters, the column within it, and the others.
-        let kept = usize::from(names(access, 0));
+        let kept = usize::from(access.names(0));
         let dims = &[loops[0].extent.div_ceil(BLOCK)][..kept];
         let own = |(number, each): (usize, &Loop)| match number {
-            _ if !names(access, number) => 1,
+            _ if !access.names(number) => 1,
             0 => BLOCK,
             _ => each.extent,
         };
