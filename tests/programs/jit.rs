@@ -200,3 +200,23 @@ fn a_function_keeps_the_traces_that_were_used_last_until_they_are_cleared() {
     total.clear_cache();
     assert_eq!([3, 3].map(traces_after), [5, 5]);
 }
+
+#[test]
+fn each_result_has_the_form_of_its_own_trace_while_threads_evict_the_others() {
+    let witness = Arc::new(0);
+    let in_result = Static(Arc::clone(&witness));
+    let multiples = jit(move |(x, Static(count)): (Tensor, Static<i32>)| {
+        (Vec::from_iter((0..count).map(|factor| &x * factor)), Static(count), in_result.clone())
+    });
+    let multiples = multiples.with_options(Options::new().cache_capacity(2));
+    let ask = |first: i32| {
+        for count in (first..first + 40).map(|round| 1 + round * round % 7) {
+            let (results, Static(said), _) = multiples.call((Tensor::from([3]), Static(count))).unwrap();
+            let found = Vec::from_iter(results.iter().map(|it| it.item::<i32>().unwrap()));
+            assert_eq!((found, said), (Vec::from_iter((0..count).map(|factor| 3 * factor)), count));
+        }
+    };
+    std::thread::scope(|scope| (0..3).for_each(|first| drop(scope.spawn(move || ask(first)))));
+    multiples.clear_cache();
+    assert_eq!(Arc::strong_count(&witness), 2, "only the function still holds it");
+}
