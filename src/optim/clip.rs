@@ -47,11 +47,12 @@ fn checked(limit: impl Into<Tensor>) -> Tensor {
 #[op]
 #[track_caller]
 pub fn clip_by_norm<T: Tree>(grads: &T, limit: impl Into<Tensor>) -> T {
-    let (limit, (scale, norm)) = (checked(limit), scaled_norm(&Weights::of(grads)));
+    let (limit, weights) = (checked(limit), Weights::of(grads));
+    let (scale, norm) = scaled_norm(&weights);
     let is_within = norm / scale <= limit;
     // The product of these two may vanish where its product with a gradient does not.
     let (first, second) = (select(is_within, 1.0, scale), select(is_within, 1.0, limit / norm));
-    map_weights(grads, |grad| narrowed(grad * first * second, grad))
+    grads.with_tensors(weights.changed(&mut |_, grad| narrowed(grad * first * second, grad)))
 }
 
 /// Clamps each cell of each gradient to `-limit..=limit`.

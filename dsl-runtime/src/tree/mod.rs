@@ -134,7 +134,7 @@ pub trait Tree: Sized {
 pub(crate) const SAME_TENSORS: &str = "the methods of a Tree meet the same tensors";
 
 pub(crate) fn tensors_of(tree: &dyn AnyTree) -> Vec<Tensor> {
-    Visitor::over(tree).into_tensors()
+    Visitor::over(tree).tensors.into_iter().cloned().collect()
 }
 
 /// A tree like `like`, of the next of `tensors`.

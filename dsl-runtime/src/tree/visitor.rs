@@ -64,11 +64,7 @@ impl<'a> Visitor<'a> {
         visitor
     }
 
-    pub(super) fn into_tensors(self) -> Vec<Tensor> {
-        self.tensors.into_iter().cloned().collect()
-    }
-
-    pub(super) fn into_named(self) -> Vec<(String, Tensor)> {
+    pub(crate) fn into_named(self) -> Vec<(String, Tensor)> {
         self.names.into_iter().zip(self.tensors.into_iter().cloned()).collect()
     }
 

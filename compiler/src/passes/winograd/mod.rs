@@ -13,6 +13,7 @@ use einfach_kernels::ir::{
 use einfach_kernels::{DType, Sorting};
 
 use self::window::{Side, Window};
+use super::common::algebra::intern;
 use super::common::draft::{Draft, bytes};
 use super::common::nests::{store_each, whole};
 use super::common::outline::Outline;
@@ -99,13 +100,11 @@ impl Rewriter<'_> {
 
     /// The loops of `accesses`: their extents, how many the first has, and each of all the loops in their terms.
     fn loops(&self, accesses: &[&Access]) -> (Vec<usize>, usize, Vec<Affine>) {
-        let (mut order, mut renamed) = (Vec::new(), vec![Affine::default(); self.product.loops.len() + 1]);
+        let mut order = Vec::new();
         for (index, _) in accesses.iter().flat_map(|access| &access.index).flat_map(Affine::loops) {
-            if !order.contains(&index) {
-                renamed[index] = Affine::of_loop(order.len());
-                order.push(index);
-            }
+            intern(&mut order, index);
         }
+        let renamed = Affine::renumbering(&order, self.product.loops.len() + 1);
         let kept = order.iter().take_while(|&&index| accesses[0].names(index)).count();
         (order.into_iter().map(|index| self.extent(index)).collect(), kept, renamed)
     }

@@ -7,7 +7,7 @@ use super::{Direction, Interface, Program, path_under};
 use crate::run::Computation;
 use crate::tensor::Data;
 use crate::tree::{AnyTree, SAME_TENSORS};
-use crate::{Error, ErrorKind, Result, Tensor, Tree, TreeRef};
+use crate::{Error, ErrorKind, Result, Tensor, Tree, TreeRef, Visitor};
 
 impl Interface {
     /// Adds an input for each tensor of a tree, named by its path under `name`, with its shape and type. Gives the tree
@@ -62,20 +62,18 @@ impl Program {
         inputs: &[(&str, Tensor)],
     ) -> Result<BTreeMap<String, Tensor>> {
         *state = (&*state).to_tree().eval()?;
-        self.update_computed(name, state.named_tensors(), state, inputs)
+        self.update_computed(name, state, inputs)
     }
 
-    /// `named` are the tensors of `state`.
     #[track_caller]
     fn update_computed(
         &self,
         name: &str,
-        named: Vec<(String, Tensor)>,
         state: &mut dyn AnyTree,
         inputs: &[(&str, Tensor)],
     ) -> Result<BTreeMap<String, Tensor>> {
         let at = Location::caller();
-        let (paths, tensors): (Vec<_>, Vec<_>) = named.into_iter().unzip();
+        let (paths, tensors): (Vec<_>, Vec<_>) = Visitor::naming(state).into_named().into_iter().unzip();
         let names: Vec<String> = paths.iter().map(|path| path_under(name, path)).collect();
         let given =
             Vec::from_iter(names.iter().map(String::as_str).zip(tensors).chain(inputs.iter().cloned()));

@@ -176,9 +176,11 @@ fn lay_out(graph: &mut Graph, space: &Space, x: Id, padding: Id) -> Checked<Id> 
     let dims: Vec<usize> = order.iter().map(|&index| space.loops[index]).collect();
     Shape::output(&dims).check_limits().map_err(|error| error.to_string())?;
     let terms = if is_inside(&space.operands[0], graph.dims(x), &space.loops) {
-        let moved: Vec<usize> =
-            (0..order.len()).filter_map(|old| order.iter().position(|&at| at == old)).collect();
-        graph.view(x, &dims, Affine::compose_all(&space.operands[0], &Affine::of_loops(&moved)))
+        graph.view(
+            x,
+            &dims,
+            Affine::compose_all(&space.operands[0], &Affine::renumbering(&order, order.len())),
+        )
     } else {
         let unfolded = Space { result: Affine::of_loops(&order), dims: dims.clone(), ..space.clone() };
         let (terms, inside) = (graph.copy(&unfolded, x), graph.count(&unfolded, &[x], DType::Bool));
